@@ -1,0 +1,18 @@
+cmake_minimum_required(VERSION 3.27)
+project(eligo VERSION 0.1.0 LANGUAGES CXX)
+
+option(ELIGO_BUILD_TESTS "Build the tests and the benchmarks" ON)
+set(ELIGO_SANITIZE "" CACHE STRING "What to pass to -fsanitize=")
+
+include(cmake/settings.cmake)
+include(cmake/dependencies.cmake)
+include(cmake/library.cmake)
+
+add_subdirectory(proto)
+add_subdirectory(core)
+add_subdirectory(worker)
+
+if(ELIGO_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,34 @@
+# Everything that must exist before a source file can be parsed, for the linter's sake.
+add_custom_target(eligo_generated)
+
+# eligo_proto_library(TARGET [GRPC] FILES NAME...): compiles eligo/v1/NAME.proto, to messages or, with
+# GRPC, to service stubs.
+function(eligo_proto_library target)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "GRPC" "" "FILES")
+  set(out ${CMAKE_CURRENT_BINARY_DIR})
+  set(extension pb)
+  set(flags --cpp_out=${out})
+  if(arg_GRPC)
+    set(extension grpc.pb)
+    set(flags --grpc_out=${out} --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>)
+  endif()
+  set(sources)
+  foreach(name IN LISTS arg_FILES)
+    set(stem ${out}/eligo/v1/${name}.${extension})
+    add_custom_command(
+      OUTPUT ${stem}.cc ${stem}.h
+      COMMAND protobuf::protoc -I${CMAKE_CURRENT_SOURCE_DIR} ${flags} eligo/v1/${name}.proto
+      DEPENDS eligo/v1/${name}.proto
+      WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+    list(APPEND sources ${stem}.cc)
+  endforeach()
+  add_custom_target(${target}_sources DEPENDS ${sources})
+  add_dependencies(eligo_generated ${target}_sources)
+  eligo_library(${target} ${sources})
+  add_dependencies(${target} ${target}_sources)
+  target_include_directories(${target} SYSTEM PUBLIC ${out})
+  target_compile_options(${target} PRIVATE -w)
+endfunction()
+
+eligo_proto_library(eligo_proto FILES job model round rule task tensor)
+target_link_libraries(eligo_proto PUBLIC protobuf::libprotobuf)

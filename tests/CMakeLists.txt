@@ -1,0 +1,28 @@
+find_package(GTest CONFIG REQUIRED)
+find_library(RAPIDCHECK_LIBRARY rapidcheck REQUIRED)
+
+# Tests spend longer in the compiler than on the processor.
+add_compile_options(-O0)
+eligo_precompile(eligo_test_headers <gmock/gmock.h> <gtest/gtest.h>)
+target_link_libraries(eligo_test_headers PRIVATE GTest::gmock)
+
+# eligo_test(NAME SOURCES ... LIBRARIES ... [THREADS]): a GoogleTest program. THREADS marks one that
+# ThreadSanitizer runs, which must link neither gRPC nor LibTorch.
+function(eligo_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "THREADS" "" "SOURCES;LIBRARIES")
+  if(ELIGO_SANITIZE STREQUAL "thread" AND NOT arg_THREADS)
+    return()
+  endif()
+  add_executable(${name} ${arg_SOURCES})
+  target_precompile_headers(${name} REUSE_FROM eligo_test_headers)
+  target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} protobuf::libprotobuf GTest::gmock_main
+                                        ${RAPIDCHECK_LIBRARY})
+  add_test(NAME ${name} COMMAND ${name} --gtest_brief=1 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1")
+  if(arg_THREADS)
+    set_tests_properties(${name} PROPERTIES LABELS threads)
+  endif()
+endfunction()
+
+add_subdirectory(core)
+add_subdirectory(worker)
