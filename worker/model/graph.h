@@ -1,6 +1,8 @@
 // A model as the backends see it: checked, with every shape known. Free of Protobuf.
 #pragma once
 
+#include <array>
+#include <cstdint>
 #include <string>
 #include <variant>
 #include <vector>
@@ -9,7 +11,8 @@
 
 namespace eligo {
 
-// Shapes and axes leave out the batch dimension. Definitions and layouts are PyTorch's.
+// Shapes and axes leave out the batch dimension, values are in row-major order, and no axis is
+// negative. Definitions and layouts are PyTorch's. Any bias is optional.
 namespace op {
 
 struct Observation {};
@@ -17,15 +20,68 @@ struct Observation {};
 struct Reshape {};
 // Weight [out, in] and bias [out], on the last dimension.
 struct Linear {};
+// [length, features] → [frames, out]. Weight [out, kernel·features], frame after frame; bias [out].
+struct Conv1d {
+  int kernel = 1;
+  int stride = 1;
+};
+// [length, features] → [frames, features]. Weight [features, kernel] and bias [features].
+struct RowConv {
+  int kernel = 1;
+  int stride = 1;
+  int padding = 0;  // Frames of zeros at each end.
+};
+// [in, height, width] → [out, height', width']. Weight [out, in, kernel[0], kernel[1]]; bias [out].
+struct Conv2d {
+  std::array<int, 2> kernel = {1, 1};
+  std::array<int, 2> stride = {1, 1};
+  // Zeros above and to the left, and below and to the right. They differ under `same` with an even
+  // kernel.
+  std::array<int, 2> padding_before = {};
+  std::array<int, 2> padding_after = {};
+};
+// Over the last `axes` dimensions. It has both a weight and a bias of that shape, or neither.
+struct LayerNorm {
+  int axes = 1;
+  double epsilon = 1e-5;
+};
 // A learned constant: the node's weight, the same for every sample.
 struct Parameter {};
 enum class Activation { kTanh, kRelu, kLeakyRelu, kGelu, kSigmoid };
 inline constexpr double kLeakySlope = 0.01;
+// These two broadcast their inputs to the node's shape. `add` is a weighted sum with weights of 1.
+struct WeightedSum {
+  std::vector<double> weights;
+};
+struct Multiply {};
+struct Concat {
+  int axis = 0;
+};
+// One result of a `split`: from `start`, as much of the axis as the node's shape has.
+struct Slice {
+  int axis = 0;
+  int64_t start = 0;
+};
+// Axis i of the result is axis axes[i] of the input.
+struct Permute {
+  std::vector<int64_t> axes;
+};
+// The sum or mean over these axes, of which there is at least one, in the node's shape.
+struct Reduce {
+  std::vector<int64_t> axes;
+  bool mean = false;
+};
 
 }  // namespace op
 
 using Operation =
-    std::variant<op::Observation, op::Reshape, op::Linear, op::Parameter, op::Activation>;
+    std::variant<op::Observation, op::Reshape, op::Linear, op::Conv1d, op::RowConv, op::Conv2d,
+                 op::LayerNorm, op::Parameter, op::Activation, op::WeightedSum, op::Multiply,
+                 op::Concat, op::Slice, op::Permute, op::Reduce>;
+
+// Every node's shape is within these, and so are a convolution's padded input and its patches.
+inline constexpr int kMaxRank = 8;
+inline constexpr int64_t kMaxNodeSize = int64_t{1} << 28;
 
 inline constexpr int kNone = -1;
 
@@ -37,13 +93,20 @@ struct Node {
   Operation operation;
   std::vector<int> inputs;  // Earlier nodes.
   Shape shape;              // Of the result.
-  int weight = kNone;       // Slots of the graph's manifests.
+  int weight = kNone;       // Slots of the graph's manifests. Nodes may share them.
   int bias = kNone;
   bool feeds[kHeads] = {};  // Whether each head depends on this node.
+  std::string kind;         // The operation as the job file names it, for messages.
+};
+
+// The normal distribution that a tensor's initial values come from.
+struct Initializer {
+  double mean = 0;
+  double deviation = 0;
 };
 
 struct Graph {
-  // Each comes after its inputs, and some head needs it. The first is the observation.
+  // The first is the observation. Each other comes after its inputs, and some head needs it.
   std::vector<Node> nodes;
 
   // The actor's output is the results of `policy` side by side: the logits, or the Gaussian's mean
@@ -52,7 +115,8 @@ struct Graph {
   int value = kNone;
 
   Manifest parameters;
-  Manifest gradient;  // The same slots, unset where a parameter is not learned.
+  Manifest gradient;                      // The same slots, unset where a parameter is not learned.
+  std::vector<Initializer> initializers;  // By slot.
 
   int64_t observation_size() const { return ElementCount(nodes.front().shape); }
   int64_t policy_size() const {
