@@ -1,17 +1,15 @@
 // The job file: YAML or JSON, mapped onto JobSpec by reflection (docs/job-file.md).
 #pragma once
 
-#include <filesystem>
 #include <span>
 #include <string>
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "core/job/limits.h"
 #include "eligo/v1/job.pb.h"
 
 namespace eligo {
-
-inline constexpr size_t kMaxJobBytes = size_t{1} << 20;
 
 // Returns the resolved job, with `model.init_from` as typed. Each override is
 // "path.to.field=value". Fails with InvalidArgument, saying what, where and what to do; `file_name`

@@ -1,0 +1,171 @@
+// FormatJob: a job in its short forms, with each part on one line where that fits.
+#include <algorithm>
+#include <map>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "core/job/job_file.h"
+#include "core/job/scalars.h"
+#include "core/job/schema.h"
+#include "google/protobuf/text_format.h"
+
+namespace eligo {
+namespace {
+
+using schema::Field;
+using schema::Message;
+
+constexpr size_t kColumns = 100;
+
+// A value, and the parts that it can be broken into when it is too long for a line.
+struct Layout {
+  std::string line;
+  std::vector<std::pair<std::string, Layout>> parts;  // By key; a list's keys are empty.
+};
+
+Layout Collection(std::string_view brackets, std::vector<std::pair<std::string, Layout>> parts) {
+  std::string line(1, brackets.front());
+  for (const auto& [key, part] : parts) {
+    absl::StrAppend(&line, line.size() > 1 ? ", " : "", key, key.empty() ? "" : ": ", part.line);
+  }
+  return {line + brackets.back(), std::move(parts)};
+}
+
+// In quotes, unless every YAML reader takes it for text as it is.
+std::string Text(std::string_view text) {
+  const auto is_plain = [](char c) {
+    return absl::ascii_isalnum(c) || absl::StrContains("_-./", c);
+  };
+  const std::string word = absl::AsciiStrToLower(text);
+  if (!text.empty() && absl::ascii_isalpha(text.front()) && std::ranges::all_of(text, is_plain) &&
+      !ParseFlag(word).ok() && word != "null" && word != "y" && word != "n") {
+    return std::string(text);
+  }
+  std::string quoted = "\"";
+  for (const char c : text) {
+    if (c == '"' || c == '\\') quoted += '\\';
+    quoted += absl::ascii_iscntrl(c) ? absl::StrFormat("\\x%02x", c) : std::string(1, c);
+  }
+  return quoted + '"';
+}
+
+Layout LayOutOptions(const google::protobuf::Map<std::string, v1::Value>& options);
+
+Layout LayOutOption(const v1::Value& value) {
+  switch (value.kind_case()) {
+    case v1::Value::kFlag:
+      return {value.flag() ? "true" : "false"};
+    case v1::Value::kInteger:
+      return {absl::StrCat(value.integer())};
+    case v1::Value::kReal: {
+      const std::string text = FormatReal(value.real());
+      return {absl::StrContains(text, '.') ? text : text + ".0"};
+    }
+    case v1::Value::kText:
+      return {Text(value.text())};
+    case v1::Value::kList: {
+      std::vector<std::pair<std::string, Layout>> parts;
+      for (const v1::Value& item : value.list().items()) parts.emplace_back("", LayOutOption(item));
+      return Collection("[]", std::move(parts));
+    }
+    case v1::Value::kMap:
+      return LayOutOptions(value.map().entries());
+    case v1::Value::KIND_NOT_SET:
+      break;
+  }
+  return {"null"};
+}
+
+Layout LayOutOptions(const google::protobuf::Map<std::string, v1::Value>& options) {
+  std::map<std::string, Layout> sorted;
+  for (const auto& [key, value] : options) sorted[Text(key)] = LayOutOption(value);
+  return Collection("{}", {sorted.begin(), sorted.end()});
+}
+
+Layout LayOutMessage(const Message& message);
+
+// A field's one value, or the element at `index`.
+Layout LayOutValue(const Message& message, const Field& field, int index) {
+  const auto& fields = *message.GetReflection();
+  const bool only = index == schema::kNoIndex;
+  switch (field.cpp_type()) {
+    case Field::CPPTYPE_MESSAGE:
+      return LayOutMessage(only ? fields.GetMessage(message, &field)
+                                : fields.GetRepeatedMessage(message, &field, index));
+    case Field::CPPTYPE_STRING:
+      return {Text(only ? fields.GetString(message, &field)
+                        : fields.GetRepeatedString(message, &field, index))};
+    case Field::CPPTYPE_DOUBLE:
+      return {FormatReal(only ? fields.GetDouble(message, &field)
+                              : fields.GetRepeatedDouble(message, &field, index))};
+    case Field::CPPTYPE_ENUM:
+      return {schema::EnumWord(*(only ? fields.GetEnum(message, &field)
+                                      : fields.GetRepeatedEnum(message, &field, index)))};
+    default: {
+      Layout layout;
+      google::protobuf::TextFormat::PrintFieldValueToString(message, &field, index, &layout.line);
+      return layout;
+    }
+  }
+}
+
+Layout LayOutField(const Message& message, const Field& field) {
+  if (field.is_map()) {
+    return LayOutOptions(google::protobuf::DynamicCastMessage<v1::EnvSpec>(message).options());
+  }
+  if (!field.is_repeated()) return LayOutValue(message, field, schema::kNoIndex);
+  std::vector<std::pair<std::string, Layout>> parts(
+      message.GetReflection()->FieldSize(message, &field));
+  for (size_t i = 0; i < parts.size(); ++i) parts[i].second = LayOutValue(message, field, i);
+  return Collection("[]", std::move(parts));
+}
+
+Layout LayOutMessage(const Message& message) {
+  const schema::Descriptor& type = *message.GetDescriptor();
+  if (const Field* list = schema::WrappedList(type)) return LayOutField(message, *list);
+  std::vector<std::pair<std::string, Layout>> parts;
+  const Field* last = nullptr;
+  for (int i = 0; i < type.field_count(); ++i) {
+    if (!schema::IsSet(message, *type.field(i))) continue;
+    last = type.field(i);
+    parts.emplace_back(last->name(), LayOutField(message, *last));
+  }
+  if (parts.size() == 1) {
+    const auto& [key, part] = parts.front();
+    if (schema::IsChoice(type) || (&type == v1::Schedule::descriptor() && key == "start")) {
+      return part;
+    }
+    if (last->real_containing_oneof() != nullptr && part.line == "{}") return {key};
+  }
+  return Collection("{}", std::move(parts));
+}
+
+// Writes each part on a line of its own. The first goes on where `out` ends.
+void WriteParts(const Layout& layout, size_t indent, std::string& out) {
+  for (const auto& entry : layout.parts) {
+    const auto& [key, part] = entry;
+    if (&entry != &layout.parts.front()) out.append(indent, ' ');
+    const std::string head = key.empty() ? "-" : key + ":";
+    if (part.parts.empty() || indent + head.size() + 1 + part.line.size() <= kColumns) {
+      absl::StrAppend(&out, head, " ", part.line, "\n");
+    } else {
+      absl::StrAppend(&out, head, key.empty() ? " " : "\n" + std::string(indent + 2, ' '));
+      WriteParts(part, indent + 2, out);
+    }
+  }
+}
+
+}  // namespace
+
+std::string FormatJob(const v1::JobSpec& spec) {
+  std::string out;
+  WriteParts(LayOutMessage(spec), 0, out);
+  return out;
+}
+
+}  // namespace eligo

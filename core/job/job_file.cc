@@ -1,0 +1,188 @@
+// ParseJob: the file, then each override, then defaults and ranges.
+#include "core/job/job_file.h"
+
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "core/job/binder.h"
+#include "core/job/resolve.h"
+#include "core/job/schema.h"
+#include "core/job/wording.h"
+#include "core/job/yaml_tree.h"
+#include "core/status_macros.h"
+
+namespace eligo {
+namespace {
+
+using schema::Field;
+using schema::Message;
+using Keys = std::span<const std::string>;
+
+// One `--set path=value`. It walks down the path, through defaults where the file left a part out,
+// and replaces what is at its end.
+class Override {
+ public:
+  Override(std::string_view assignment, Places& places)
+      : assignment_(assignment),
+        source_{FlagName(assignment), /*has_lines=*/false},
+        binder_(source_, places),
+        places_(places) {}
+
+  absl::Status Apply(v1::JobSpec& spec) {
+    const size_t equals = assignment_.find('=');
+    const std::vector<std::string> keys = absl::StrSplit(
+        absl::StrReplaceAll(absl::StripAsciiWhitespace(assignment_.substr(0, equals)),
+                            {{"[", "."}, {"]", ""}}),
+        '.');
+    if (equals == std::string_view::npos || std::ranges::count(keys, "") > 0) {
+      return Error("write it as path.to.field=value");
+    }
+    if (keys.size() > kMaxJobDepth) {
+      return Error(absl::StrCat("nested deeper than the limit of ", kMaxJobDepth, " levels"));
+    }
+    value_ = assignment_.substr(equals + 1);
+    return EnterMessage(spec, keys, "");
+  }
+
+ private:
+  static std::string FlagName(std::string_view assignment) {
+    const std::string quoted = Quoted(assignment);
+    return "--set " + quoted.substr(1, quoted.size() - 2);
+  }
+
+  absl::Status EnterMessage(Message& message, Keys keys, const std::string& path) {
+    const schema::Descriptor& type = *message.GetDescriptor();
+    if (const Field* list = schema::WrappedList(type)) return EnterList(message, *list, keys, path);
+    const auto& fields = *message.GetReflection();
+    if (schema::IsChoice(type)) {
+      const Field* member = fields.GetOneofFieldDescriptor(message, type.real_oneof_decl(0));
+      if (member == nullptr || member->message_type() == nullptr) return HasNoParts(path);
+      return EnterMessage(*fields.MutableMessage(&message, member), keys, path);
+    }
+    ELIGO_ASSIGN_OR_RETURN(const Field* field, binder_.FindField(type, keys.front(), 0, path));
+    const std::string inner = schema::FieldPath(path, *field);
+    keys = keys.subspan(1);
+    if (keys.empty()) {
+      ELIGO_ASSIGN_OR_RETURN(const YamlTree node, Value(inner, field));
+      if (node->kind != YamlNode::Kind::kNull)
+        return binder_.BindField(*node, message, *field, inner);
+      fields.ClearField(&message, field);
+      return absl::OkStatus();
+    }
+    if (field->is_map()) {
+      auto& env = google::protobuf::DynamicCastMessage<v1::EnvSpec>(message);
+      return EnterOption((*env.mutable_options())[keys.front()], keys.subspan(1), inner);
+    }
+    schema::ApplyFallback(message, *field);
+    if (field->is_repeated()) return EnterList(message, *field, keys, inner);
+    if (field->message_type() == nullptr) return HasNoParts(inner);
+    places_.try_emplace(inner, source_.name);
+    return EnterMessage(*fields.MutableMessage(&message, field), keys, inner);
+  }
+
+  absl::Status EnterList(Message& message, const Field& field, Keys keys, const std::string& path) {
+    const auto& fields = *message.GetReflection();
+    ELIGO_ASSIGN_OR_RETURN(const int index,
+                           Index(keys.front(), fields.FieldSize(message, &field), path));
+    const std::string element = schema::ElementPath(path, index);
+    if (keys.size() == 1) {
+      ELIGO_ASSIGN_OR_RETURN(const YamlTree node, Value(element, &field));
+      return binder_.BindValue(*node, message, field, index, element);
+    }
+    if (field.message_type() == nullptr) return HasNoParts(element);
+    return EnterMessage(*fields.MutableRepeatedMessage(&message, &field, index), keys.subspan(1),
+                        element);
+  }
+
+  absl::Status EnterOption(v1::Value& value, Keys keys, const std::string& path) {
+    if (keys.empty()) {
+      ELIGO_ASSIGN_OR_RETURN(const YamlTree node, Value(path, nullptr));
+      return binder_.BindOption(*node, value, path);
+    }
+    if (value.has_list()) {
+      ELIGO_ASSIGN_OR_RETURN(const int index,
+                             Index(keys.front(), value.list().items_size(), "the option"));
+      return EnterOption(*value.mutable_list()->mutable_items(index), keys.subspan(1), path);
+    }
+    if (!value.has_map() && value.kind_case() != v1::Value::KIND_NOT_SET) {
+      return HasNoParts("the option");
+    }
+    return EnterOption((*value.mutable_map()->mutable_entries())[keys.front()], keys.subspan(1),
+                       path);
+  }
+
+  // The value as YAML, except that a text field takes it as typed: the shell has dealt with quotes.
+  // From here on, errors at `path` and below it are this flag's.
+  absl::StatusOr<YamlTree> Value(const std::string& path, const Field* field) {
+    std::erase_if(places_, [&](const auto& place) {
+      return place.first.starts_with(path + ".") || place.first.starts_with(path + "[");
+    });
+    places_[path] = source_.name;
+    if (field != nullptr && field->cpp_type() == Field::CPPTYPE_STRING && !field->is_repeated() &&
+        value_ != "null") {
+      return std::make_shared<const YamlNode>(
+          YamlNode{.kind = YamlNode::Kind::kScalar, .text = std::string(value_)});
+    }
+    // Most likely a shell variable that is not set.
+    if (absl::StripAsciiWhitespace(value_).empty()) {
+      return Error("the value is missing; null removes the field");
+    }
+    return ReadYaml(value_, source_);
+  }
+
+  absl::StatusOr<int> Index(std::string_view key, int size, std::string_view list) const {
+    int index = 0;
+    if (absl::SimpleAtoi(key, &index) && index >= 0 && index < size) return index;
+    return Error(absl::StrCat(list, " is a list of ", size, ", counted from 0, and has no element ",
+                              Quoted(key)));
+  }
+
+  absl::Status HasNoParts(std::string_view path) const {
+    return Error(absl::StrCat(path, " is a single value, with no parts to set"));
+  }
+
+  absl::Status Error(std::string_view message) const { return source_.Error(0, message); }
+
+  std::string_view assignment_;
+  std::string_view value_;
+  Source source_;
+  Binder binder_;
+  Places& places_;
+};
+
+// Where the field was set, or else the nearest part around it.
+std::string_view PlaceOf(std::string_view path, const Places& places, std::string_view file_name) {
+  while (true) {
+    if (const auto found = places.find(path); found != places.end()) return found->second;
+    const size_t parent = path.find_last_of(".[");
+    if (parent == std::string_view::npos) return file_name;
+    path = path.substr(0, parent);
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<v1::JobSpec> ParseJob(std::string_view text, std::string_view file_name,
+                                     std::span<const std::string> overrides) {
+  const Source source = {std::string(file_name)};
+  ELIGO_ASSIGN_OR_RETURN(const YamlTree root, ReadYaml(text, source));
+  if (root->kind == YamlNode::Kind::kNull && overrides.empty()) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(file_name, ": the file is empty; a job needs env and stop.steps"));
+  }
+  v1::JobSpec spec;
+  Places places;
+  ELIGO_RETURN_IF_ERROR(Binder(source, places).BindMessage(*root, spec, ""));
+  for (const std::string& assignment : overrides) {
+    ELIGO_RETURN_IF_ERROR(Override(assignment, places).Apply(spec));
+  }
+  absl::StatusOr<v1::JobSpec> resolved = ResolveJob(std::move(spec));
+  if (resolved.ok()) return resolved;
+  return Annotate(resolved.status(), PlaceOf(FaultyField(resolved.status()), places, file_name));
+}
+
+}  // namespace eligo

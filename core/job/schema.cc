@@ -1,0 +1,64 @@
+#include "core/job/schema.h"
+
+#include <algorithm>
+
+#include "absl/log/absl_check.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "google/protobuf/text_format.h"
+
+namespace eligo::schema {
+
+const v1::Rule& RuleOf(const Field& field) { return field.options().GetExtension(v1::rule); }
+
+bool IsSet(const Message& message, const Field& field) {
+  const auto& reflection = *message.GetReflection();
+  return field.is_repeated() ? reflection.FieldSize(message, &field) > 0
+                             : reflection.HasField(message, &field);
+}
+
+void ApplyFallback(Message& message, const Field& field) {
+  if (!RuleOf(field).has_fallback() || IsSet(message, field)) return;
+  const std::string text = absl::StrCat(field.name(), ": ", RuleOf(field).fallback());
+  ABSL_CHECK(google::protobuf::TextFormat::MergeFromString(text, &message)) << field.full_name();
+}
+
+const Field* WrappedList(const Descriptor& type) {
+  if (type.field_count() != 1) return nullptr;
+  const Field* field = type.field(0);
+  return field->is_repeated() && field->name() == "values" ? field : nullptr;
+}
+
+bool IsChoice(const Descriptor& type) {
+  if (type.real_oneof_decl_count() != 1) return false;
+  for (int i = 0; i < type.field_count(); ++i) {
+    const Field& field = *type.field(i);
+    if (field.real_containing_oneof() == nullptr) return false;
+    if (field.message_type() != nullptr && !WrappedList(*field.message_type())) return false;
+  }
+  return true;
+}
+
+std::string EnumWord(const google::protobuf::EnumValueDescriptor& value) {
+  // The first value is always PREFIX_UNSPECIFIED.
+  const size_t prefix = value.type()->value(0)->name().rfind('_') + 1;
+  return absl::AsciiStrToLower(value.name().substr(prefix));
+}
+
+std::vector<std::string> EnumWords(const google::protobuf::EnumDescriptor& type) {
+  std::vector<std::string> words;
+  for (int i = 1; i < type.value_count(); ++i) words.push_back(EnumWord(*type.value(i)));
+  return words;
+}
+
+std::string FieldPath(std::string_view parent, const Field& field) {
+  const Descriptor& owner = *field.containing_type();
+  if (WrappedList(owner) != nullptr || IsChoice(owner)) return std::string(parent);
+  return absl::StrCat(parent, parent.empty() ? "" : ".", field.name());
+}
+
+std::string ElementPath(std::string_view list, int index) {
+  return absl::StrCat(list, "[", index, "]");
+}
+
+}  // namespace eligo::schema
