@@ -1,0 +1,90 @@
+// What a built-in task is made of. Its rules are a small struct of constexpr functions on one
+// environment's state. They call no library, so that the compiler can vectorise them across a
+// batch, a CUDA kernel can call them, and every machine gets the same bits.
+//
+//   static constexpr std::string_view kName;
+//   static constexpr std::array<int, N> kShape;   // Of an observation.
+//   static constexpr int kMaxSteps;
+//   static constexpr int kActions;                // Or: static constexpr float kActionBound;
+//   struct State;                                 // Plain numbers, without padding.
+//
+//   State Reset(RandomStream& random) const;
+//   Outcome Step(State& state, int action) const;             // Or a float action.
+//   void Observe(const State& state, float* out) const;
+//   bool IsValid(const State& state) const;                   // Whether Step and Observe take it.
+//   bool IsLegal(const State& state, int action) const;       // Only in a masked task.
+//   void VisitOptions(auto visit);                            // Only in a task that has any.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstdint>
+#include <numbers>
+#include <string_view>
+
+#include "core/random.h"
+
+namespace eligo {
+
+struct Outcome {
+  double reward;
+  bool terminated;
+};
+
+inline constexpr double kPi = std::numbers::pi;
+
+// False for NaN.
+constexpr bool IsWithin(double value, double bound) { return value >= -bound && value <= bound; }
+
+constexpr double Clip(double value, double low, double high) {
+  const double raised = value < low ? low : value;
+  return raised > high ? high : raised;
+}
+
+// Adding this pushes the fraction out of a double, which leaves the nearest integer in its low
+// bits.
+inline constexpr double kRounder = 0x1.8p52;
+
+// The same direction, from -pi to pi.
+constexpr double WrapAngle(double angle) {
+  const double turns = angle * (0.5 / kPi) + kRounder - kRounder;
+  return angle - turns * (2 * kPi);
+}
+
+struct SineCosine {
+  double sin;
+  double cos;
+};
+
+// Within 1e-15 for angles up to a million, and without a branch.
+constexpr SineCosine SinCos(double angle) {
+  // The head of pi/2 is short enough for an exact product.
+  constexpr double kQuarterHead = 0x1.921fb544p0;
+  constexpr double kQuarterTail = 0x1.0b4611a626331p-34;
+  const double rounded = angle * (2 / kPi) + kRounder;
+  const double quarters = rounded - kRounder;
+  const double x = angle - quarters * kQuarterHead - quarters * kQuarterTail;
+
+  // Taylor's series on [-pi/4, pi/4], in pairs of terms to shorten the chain of dependencies.
+  const double x2 = x * x;
+  const double x4 = x2 * x2;
+  const double x8 = x4 * x4;
+  const double sin = x * ((1 - x2 * (1.0 / 6)) + x4 * (1.0 / 120 - x2 * (1.0 / 5040)) +
+                          x8 * ((1.0 / 362880 - x2 * (1.0 / 39916800)) +
+                                x4 * (1.0 / 6227020800 - x2 * (1.0 / 1307674368000))));
+  const double cos =
+      (1 - x2 * 0.5) + x4 * (1.0 / 24 - x2 * (1.0 / 720)) +
+      x8 * ((1.0 / 40320 - x2 * (1.0 / 3628800)) +
+            x4 * (1.0 / 479001600 - x2 * (1.0 / 87178291200)) + x8 * (1.0 / 20922789888000));
+
+  // Each quarter turn swaps the two and changes one sign.
+  const auto quadrant = std::bit_cast<uint64_t>(rounded);
+  const auto sin_bits = std::bit_cast<uint64_t>(sin);
+  const auto cos_bits = std::bit_cast<uint64_t>(cos);
+  const uint64_t swap = (sin_bits ^ cos_bits) & -(quadrant & 1);
+  return {std::bit_cast<double>(sin_bits ^ swap ^ (quadrant & 2) << 62),
+          std::bit_cast<double>(cos_bits ^ swap ^ ((quadrant + 1) & 2) << 62)};
+}
+
+}  // namespace eligo
