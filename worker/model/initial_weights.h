@@ -1,0 +1,13 @@
+#pragma once
+
+#include <cstdint>
+
+#include "core/tensor_list.h"
+#include "worker/model/graph.h"
+
+namespace eligo {
+
+// The parameters that a job starts from. In float32 they are those of float64, rounded.
+TensorList InitialParameters(const Graph& graph, uint64_t seed);
+
+}  // namespace eligo
