@@ -1,0 +1,313 @@
+#include "worker/backends/torch/operations.h"
+
+#include <ATen/ops/addcmul.h>
+#include <ATen/ops/addmm.h>
+#include <ATen/ops/cat.h>
+#include <ATen/ops/col2im.h>
+#include <ATen/ops/constant_pad_nd.h>
+#include <ATen/ops/gelu.h>
+#include <ATen/ops/gelu_backward.h>
+#include <ATen/ops/im2col.h>
+#include <ATen/ops/leaky_relu.h>
+#include <ATen/ops/leaky_relu_backward.h>
+#include <ATen/ops/native_layer_norm.h>
+#include <ATen/ops/native_layer_norm_backward.h>
+#include <ATen/ops/sigmoid_backward.h>
+#include <ATen/ops/tanh_backward.h>
+#include <ATen/ops/threshold_backward.h>
+#include <ATen/ops/unfold_backward.h>
+
+#include <array>
+#include <tuple>
+#include <variant>
+
+namespace eligo::torch_backend {
+namespace {
+
+using at::Tensor;
+using Tensors = std::vector<Tensor>;
+
+int64_t BatchOf(const Call& call) { return call.inputs.front().size(0); }
+at::DimVector OutputShape(const Call& call) { return Batched(BatchOf(call), call.node->shape); }
+
+// Each operation is a pair: Apply gives its output, and Back the errors at its inputs.
+
+// These two have no inputs. The backend supplies their outputs.
+Tensor Apply(op::Observation, Call& call) { return call.output; }
+Tensors Back(op::Observation, const Call&, const Tensor&) { return {}; }
+Tensor Apply(op::Parameter, Call& call) { return call.output; }
+Tensors Back(op::Parameter, const Call&, const Tensor&) { return {}; }
+
+Tensor Apply(op::Reshape, Call& call) { return call.inputs[0].reshape(OutputShape(call)); }
+Tensors Back(op::Reshape, const Call& call, const Tensor& error) {
+  return {error.reshape(call.inputs[0].sizes())};
+}
+
+Tensor AsRows(const Tensor& x) { return x.dim() == 2 ? x : x.reshape({-1, x.size(-1)}); }
+
+// The weight and bias on the last dimension of `patches`.
+Tensor Affine(Call& call, const Tensor& patches) {
+  call.patches = AsRows(patches);
+  const Tensor rows = call.bias.defined() ? at::addmm(call.bias, call.patches, call.weight.t())
+                                          : call.patches.mm(call.weight.t());
+  return patches.dim() == 2 ? rows : rows.view(OutputShape(call));
+}
+
+Tensor Apply(op::Linear, Call& call) { return Affine(call, call.inputs[0]); }
+Tensors Back(op::Linear, const Call& call, const Tensor& error) {
+  return {AsRows(error).mm(call.weight).view(call.inputs[0].sizes())};
+}
+
+// A patch of frames is a run of the flattened sequence.
+Tensor Apply(const op::Conv1d& conv, Call& call) {
+  const Tensor& x = call.inputs[0];
+  const int64_t features = x.size(2);
+  return Affine(
+      call, x.flatten(1).unfold(1, conv.kernel * features, conv.stride * features).contiguous());
+}
+Tensors Back(const op::Conv1d& conv, const Call& call, const Tensor& error) {
+  const Tensor& x = call.inputs[0];
+  const int64_t features = x.size(2);
+  return {at::unfold_backward(error.matmul(call.weight), {x.size(0), x.size(1) * features}, 1,
+                              conv.kernel * features, conv.stride * features)
+              .view(x.sizes())};
+}
+
+Tensor Apply(const op::RowConv& conv, Call& call) {
+  // [batch, frames, features, kernel]
+  call.patches = at::constant_pad_nd(call.inputs[0], {0, 0, conv.padding, conv.padding})
+                     .unfold(1, conv.kernel, conv.stride);
+  const Tensor y = call.patches.mul(call.weight).sum(3);
+  return call.bias.defined() ? y.add_(call.bias) : y;
+}
+Tensors Back(const op::RowConv& conv, const Call& call, const Tensor& error) {
+  const Tensor& x = call.inputs[0];
+  const int64_t padded = x.size(1) + int64_t{2} * conv.padding;
+  return {at::unfold_backward(error.unsqueeze(3).mul(call.weight), {x.size(0), padded, x.size(2)},
+                              1, conv.kernel, conv.stride)
+              .narrow(1, conv.padding, x.size(1))};
+}
+
+// im2col pads both sides alike, so what `same` needs beyond that is added to the image first.
+struct Window {
+  explicit Window(const op::Conv2d& conv)
+      : kernel{conv.kernel[0], conv.kernel[1]},
+        stride{conv.stride[0], conv.stride[1]},
+        padding{conv.padding_before[0], conv.padding_before[1]},
+        extra_rows(conv.padding_after[0] - conv.padding_before[0]),
+        extra_columns(conv.padding_after[1] - conv.padding_before[1]) {}
+
+  std::array<int64_t, 2> kernel;
+  std::array<int64_t, 2> stride;
+  std::array<int64_t, 2> padding;
+  int64_t extra_rows;
+  int64_t extra_columns;
+};
+
+Tensor Apply(const op::Conv2d& conv, Call& call) {
+  const Window window(conv);
+  Tensor x = call.inputs[0];
+  if (window.extra_rows + window.extra_columns > 0) {
+    x = at::constant_pad_nd(x, {0, window.extra_columns, 0, window.extra_rows});
+  }
+  // [batch, patch, places]
+  call.patches = at::im2col(x, window.kernel, {1, 1}, window.padding, window.stride);
+  const Tensor y = call.weight.flatten(1).expand({x.size(0), -1, -1}).bmm(call.patches);
+  if (call.bias.defined()) y.add_(call.bias.unsqueeze(1));
+  return y.view(OutputShape(call));
+}
+Tensors Back(const op::Conv2d& conv, const Call& call, const Tensor& error) {
+  const Window window(conv);
+  const Tensor& x = call.inputs[0];
+  const Tensor patches =
+      call.weight.flatten(1).t().expand({x.size(0), -1, -1}).bmm(error.flatten(2).contiguous());
+  return {at::col2im(patches, {x.size(2) + window.extra_rows, x.size(3) + window.extra_columns},
+                     window.kernel, {1, 1}, window.padding, window.stride)
+              .narrow(2, 0, x.size(2))
+              .narrow(3, 0, x.size(3))};
+}
+
+at::IntArrayRef NormalizedShape(const op::LayerNorm& norm, const Call& call) {
+  const at::IntArrayRef shape = call.node->shape;
+  return shape.slice(shape.size() - norm.axes);
+}
+
+Tensor Apply(const op::LayerNorm& norm, Call& call) {
+  std::tie(call.patches, call.mean, call.inverse_deviation) =
+      at::native_layer_norm(call.inputs[0], NormalizedShape(norm, call), {}, {}, norm.epsilon);
+  return call.weight.defined() ? at::addcmul(call.bias, call.patches, call.weight) : call.patches;
+}
+Tensors Back(const op::LayerNorm& norm, const Call& call, const Tensor& error) {
+  return {std::get<0>(at::native_layer_norm_backward(
+      error.contiguous(), call.inputs[0], NormalizedShape(norm, call), call.mean,
+      call.inverse_deviation, call.weight, call.bias, {true, false, false}))};
+}
+
+Tensor Apply(op::Activation activation, Call& call) {
+  const Tensor& x = call.inputs[0];
+  switch (activation) {
+    case op::Activation::kTanh:
+      return x.tanh();
+    case op::Activation::kRelu:
+      return x.relu();
+    case op::Activation::kLeakyRelu:
+      return at::leaky_relu(x, op::kLeakySlope);
+    case op::Activation::kGelu:
+      return at::gelu(x);
+    case op::Activation::kSigmoid:
+      return x.sigmoid();
+  }
+  return {};
+}
+Tensors Back(op::Activation activation, const Call& call, const Tensor& error) {
+  const Tensor& x = call.inputs[0];
+  switch (activation) {
+    case op::Activation::kTanh:
+      return {at::tanh_backward(error, call.output)};
+    case op::Activation::kRelu:
+      return {at::threshold_backward(error, x, 0)};
+    case op::Activation::kLeakyRelu:
+      return {at::leaky_relu_backward(error, x, op::kLeakySlope, /*self_is_result=*/false)};
+    case op::Activation::kGelu:
+      return {at::gelu_backward(error, x)};
+    case op::Activation::kSigmoid:
+      return {at::sigmoid_backward(error, call.output)};
+  }
+  return {};
+}
+
+// Input i with the result's rank. Broadcasting adds its dimensions of 1 after the batch.
+Tensor Aligned(const Call& call, size_t i) {
+  Tensor x = call.inputs[i];
+  while (x.dim() <= std::ssize(call.node->shape)) x = x.unsqueeze(1);
+  return x;
+}
+Tensor Unbroadcast(const Call& call, size_t i, const Tensor& error) {
+  return error.sum_to_size(Aligned(call, i).sizes()).reshape(call.inputs[i].sizes());
+}
+Tensor Scaled(const Tensor& x, double factor) { return factor == 1 ? x : x.mul(factor); }
+
+Tensor Apply(const op::WeightedSum& sum, Call& call) {
+  Tensor y = Scaled(Aligned(call, 0), sum.weights[0]);
+  for (size_t i = 1; i < call.inputs.size(); ++i) y = y.add(Aligned(call, i), sum.weights[i]);
+  return y;
+}
+Tensors Back(const op::WeightedSum& sum, const Call& call, const Tensor& error) {
+  Tensors errors;
+  for (size_t i = 0; i < call.inputs.size(); ++i) {
+    errors.push_back(Scaled(Unbroadcast(call, i, error), sum.weights[i]));
+  }
+  return errors;
+}
+
+Tensor Apply(op::Multiply, Call& call) {
+  Tensor y = Aligned(call, 0);
+  for (size_t i = 1; i < call.inputs.size(); ++i) y = y.mul(Aligned(call, i));
+  return y;
+}
+// Each input gets the error times the inputs before it, times those after it.
+Tensors Back(op::Multiply, const Call& call, const Tensor& error) {
+  Tensors errors = {error};
+  for (size_t i = 1; i < call.inputs.size(); ++i) {
+    errors.push_back(errors.back().mul(Aligned(call, i - 1)));
+  }
+  Tensor after;
+  for (size_t i = errors.size(); i-- > 0;) {
+    errors[i] = Unbroadcast(call, i, after.defined() ? errors[i].mul(after) : errors[i]);
+    if (i > 0) after = after.defined() ? after.mul(Aligned(call, i)) : Aligned(call, i);
+  }
+  return errors;
+}
+
+Tensor Apply(const op::Concat& concat, Call& call) { return at::cat(call.inputs, concat.axis + 1); }
+Tensors Back(const op::Concat& concat, const Call& call, const Tensor& error) {
+  at::DimVector sizes;
+  for (const Tensor& input : call.inputs) sizes.push_back(input.size(concat.axis + 1));
+  return error.split_with_sizes(sizes, concat.axis + 1);
+}
+
+Tensor Apply(const op::Slice& slice, Call& call) {
+  return call.inputs[0].narrow(slice.axis + 1, slice.start, call.node->shape[slice.axis]);
+}
+Tensors Back(const op::Slice& slice, const Call& call, const Tensor& error) {
+  const Tensor whole = error.new_zeros(call.inputs[0].sizes());
+  whole.narrow(slice.axis + 1, slice.start, call.node->shape[slice.axis]).copy_(error);
+  return {whole};
+}
+
+// The axes in a tensor that has the batch.
+at::DimVector AfterBatch(const std::vector<int64_t>& axes) {
+  at::DimVector shifted;
+  for (const int64_t axis : axes) shifted.push_back(axis + 1);
+  return shifted;
+}
+
+Tensor Apply(const op::Permute& permute, Call& call) {
+  return call.inputs[0].permute(Batched(0, AfterBatch(permute.axes))).contiguous();
+}
+Tensors Back(const op::Permute& permute, const Call&, const Tensor& error) {
+  at::DimVector inverse(error.dim(), 0);
+  for (size_t i = 0; i < permute.axes.size(); ++i) inverse[permute.axes[i] + 1] = i + 1;
+  return {error.permute(inverse)};
+}
+
+double ReductionFactor(const op::Reduce& reduce, const Call& call) {
+  const double results = BatchOf(call) * ElementCount(call.node->shape);
+  return reduce.mean ? results / call.inputs[0].numel() : 1;
+}
+
+Tensor Apply(const op::Reduce& reduce, Call& call) {
+  const Tensor sum = call.inputs[0].sum(at::IntArrayRef(AfterBatch(reduce.axes)));
+  return Scaled(sum, ReductionFactor(reduce, call)).reshape(OutputShape(call));
+}
+Tensors Back(const op::Reduce& reduce, const Call& call, const Tensor& error) {
+  const at::IntArrayRef sizes = call.inputs[0].sizes();
+  at::DimVector kept(sizes);
+  for (const int64_t axis : reduce.axes) kept[axis + 1] = 1;
+  return {Scaled(error, ReductionFactor(reduce, call)).reshape(kept).expand(sizes)};
+}
+
+template <typename Op>
+bool Is(const Call& call) {
+  return std::holds_alternative<Op>(call.node->operation);
+}
+
+// For a tensor that is broadcast along the leading dimensions of each sample.
+Tensor SumOverPlaces(const Tensor& x, const Tensor& tensor) {
+  if (x.numel() == x.size(0) * tensor.numel()) return x;
+  return x.reshape({x.size(0), -1, tensor.numel()}).sum(1);
+}
+
+}  // namespace
+
+at::DimVector Batched(int64_t batch, at::IntArrayRef shape) {
+  at::DimVector sizes = {batch};
+  sizes.append(shape.begin(), shape.end());
+  return sizes;
+}
+
+void Forward(Call& call) {
+  call.output = std::visit([&](const auto& op) { return Apply(op, call); }, call.node->operation);
+}
+
+std::vector<Tensor> InputErrors(const Call& call, const Tensor& error) {
+  return std::visit([&](const auto& op) { return Back(op, call, error); }, call.node->operation);
+}
+
+SampleGradients WeightGradients(const Call& call, const Tensor& error) {
+  if (Is<op::Parameter>(call)) return {error};
+  if (Is<op::LayerNorm>(call)) return {SumOverPlaces(error.mul(call.patches), call.weight)};
+  if (Is<op::RowConv>(call)) return {error.unsqueeze(3).mul(call.patches).sum(1)};
+  if (Is<op::Conv2d>(call)) {
+    return {error.flatten(2).contiguous().transpose(1, 2), call.patches.transpose(1, 2)};
+  }
+  const int64_t batch = error.size(0);
+  return {error.reshape({batch, -1, call.weight.size(0)}),
+          call.patches.reshape({batch, -1, call.weight.size(1)})};
+}
+
+SampleGradients BiasGradients(const Call& call, const Tensor& error) {
+  return {Is<op::Conv2d>(call) ? error.flatten(2).sum(2) : SumOverPlaces(error, call.bias)};
+}
+
+}  // namespace eligo::torch_backend

@@ -1,0 +1,21 @@
+// The torch backend as seen from outside its module. Loading LibTorch takes longer than solving a
+// small task, so it waits until a backend is needed.
+#pragma once
+
+#include <filesystem>
+
+#include "absl/status/statusor.h"
+#include "worker/backends/torch/module.h"
+
+namespace eligo {
+
+// In lib/eligo beside the program's bin. Fails with FailedPrecondition if it is not there.
+absl::StatusOr<std::filesystem::path> FindTorchModule();
+
+// Thread-safe. The module stays loaded for the life of the process.
+absl::StatusOr<const TorchModule*> LoadTorchModule();
+
+// About how many bytes a backend takes at its peak, without LibTorch's own.
+double EstimateTorchMemory(const Graph& graph, const BackendConfig& config);
+
+}  // namespace eligo
