@@ -5,6 +5,7 @@
 
 #include "absl/status/statusor.h"
 #include "core/policy.h"
+#include "worker/learn/setup.h"
 
 namespace eligo {
 
@@ -22,7 +23,8 @@ struct EpisodeResult {
 // Plays the policy in its job's environment. Episode i depends only on the seed and i, so short
 // episodes are not favoured. Fails with InvalidArgument if the policy's tensors do not fit its own
 // job.
-absl::StatusOr<std::vector<EpisodeResult>> Evaluate(const Policy& policy,
-                                                    const EvaluationOptions& options);
+absl::StatusOr<std::vector<EpisodeResult>> Evaluate(
+    const Policy& policy, const EvaluationOptions& options,
+    EnvironmentFactory make_environment = MakeEnvironment);
 
 }  // namespace eligo

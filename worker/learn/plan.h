@@ -5,6 +5,7 @@
 
 #include "absl/status/statusor.h"
 #include "eligo/v1/job.pb.h"
+#include "worker/learn/setup.h"
 #include "worker/learn/shard.h"
 #include "worker/model/graph.h"
 
@@ -20,6 +21,7 @@ struct Plan {
 // Takes a resolved job. Quick, whatever the job's size: it allocates no tensor and does not load
 // LibTorch. Fails with InvalidArgument if the job can run nowhere, and with FailedPrecondition if
 // this machine or build lacks something that it needs.
-absl::StatusOr<Plan> PlanJob(const v1::JobSpec& spec, const std::string& device = "cpu");
+absl::StatusOr<Plan> PlanJob(const v1::JobSpec& spec, const std::string& device = "cpu",
+                             EnvironmentFactory make_environment = MakeEnvironment);
 
 }  // namespace eligo

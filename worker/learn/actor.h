@@ -1,0 +1,101 @@
+// What training and evaluation have in common: a batch of environments that a model plays in.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "core/policy.h"
+#include "worker/backends/backend.h"
+#include "worker/envs/environment.h"
+#include "worker/learn/distribution.h"
+#include "worker/learn/setup.h"
+
+namespace eligo {
+
+// Plays rollouts and keeps what they showed. Whatever an environment or the actor gives is checked
+// here, and an error names the environment, its step and the index. Steps allocate nothing. Not
+// thread-safe. After an error, only the destructor may be called.
+template <typename Real>
+class Actor {
+ public:
+  // The range may be smaller than the backend's batch. The setup must outlive the actor.
+  static absl::StatusOr<std::unique_ptr<Actor>> Create(const JobSetup& setup, const EnvRange& range,
+                                                       const BackendConfig& config);
+
+  // One of these comes first, once. See Environment.
+  absl::Status Start();
+  absl::Status Restore(std::string_view state, uint64_t clock, std::span<uint8_t> abandoned);
+
+  // The weights must have passed JobSetup::CheckWeights.
+  absl::Status SetWeights(const Weights& weights);
+
+  // Takes the config's number of steps.
+  absl::Status Play(double temperature, bool greedy);
+
+  // Of the last rollout, each [steps, envs, ...].
+  std::span<const float> raw_observations() const {
+    return std::span(observations_).first(steps_ * step_size_);
+  }
+  std::span<const double> rewards() const { return rewards_; }
+  std::span<const Ending> endings() const { return endings_; }
+  // The normalised observations whose values the rollout bootstraps from: the last of each episode
+  // that was cut off, by step and then by environment, and after those every environment's current.
+  std::span<const Real> bootstrap_observations() const {
+    return bootstrap_.As<Real>().first(bootstrap_size_);
+  }
+
+  // How many steps each environment has taken.
+  uint64_t clock() const { return clock_; }
+
+  const Environment& environment() const { return *environment_; }
+  Backend<Real>& backend() const { return *backend_; }
+  const Distribution<Real>& distribution() const { return *distribution_; }
+
+ private:
+  Actor(const JobSetup& setup, const EnvRange& range, const BackendConfig& config);
+
+  // Where the observations before this step of the rollout go.
+  Observations Before(size_t step);
+  absl::Status Step(const Draw& draw);
+  absl::Status CheckObservations(const Observations& observations) const;
+  absl::Status KeepLastObservations(std::span<const Ending> endings);
+  void Normalize(std::span<const float> raw, std::span<Real> normalized) const;
+  void AddBootstrap(std::span<const float> raw);
+
+  // `values` has a row of `width` for each environment from `first_env`, or a scalar if that is 0.
+  template <typename T>
+  absl::Status CheckFinite(std::string_view what, std::span<const T> values, size_t width,
+                           size_t first_env = 0) const;
+  absl::Status Fault(size_t env, std::string_view what) const;
+
+  const JobSetup& setup_;
+  const EnvRange range_;
+  const size_t steps_;
+  const size_t width_;      // Of an observation.
+  const size_t step_size_;  // Of one step's observations.
+  uint64_t clock_ = 0;
+
+  std::unique_ptr<Environment> environment_;
+  std::unique_ptr<Backend<Real>> backend_;
+  std::unique_ptr<Distribution<Real>> distribution_;
+
+  // The normaliser's, repeated over enough observations to fill a few vectors. Empty if it is off.
+  std::vector<double> mean_;
+  std::vector<double> scale_;
+
+  std::vector<float> observations_;  // [steps + 1, envs, width]. The last are the current ones.
+  std::vector<float> last_observations_;
+  std::vector<uint8_t> masks_;
+  std::vector<double> rewards_;
+  std::vector<Ending> endings_;
+  std::vector<Real> inputs_;  // The backend's, for one step.
+  std::vector<Real> policy_;
+  Buffer bootstrap_;  // Room for the worst case, most of which is never touched.
+  size_t bootstrap_size_ = 0;
+};
+
+}  // namespace eligo
