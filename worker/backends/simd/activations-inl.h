@@ -1,0 +1,134 @@
+// Activations and their derivatives. They use only operations whose results IEEE 754 fixes, so two
+// processors that run the same target agree to the bit.
+#if defined(ELIGO_SIMD_ACTIVATIONS_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef ELIGO_SIMD_ACTIVATIONS_INL_H_
+#undef ELIGO_SIMD_ACTIVATIONS_INL_H_
+#else
+#define ELIGO_SIMD_ACTIVATIONS_INL_H_
+#endif
+
+#include "worker/backends/simd/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace eligo::simd::HWY_NAMESPACE {
+
+// The coefficients rise in degree.
+template <typename... Floats>
+HWY_INLINE Vector Polynomial(Vector x, float constant, Floats... higher) {
+  if constexpr (sizeof...(higher) == 0) {
+    return Splat(constant);
+  } else {
+    return hn::MulAdd(Polynomial(x, higher...), x, Splat(constant));
+  }
+}
+
+// Each curve has Value(x), and Slope(y) of its output unless it says otherwise.
+
+struct Tanh {
+  // x·P(x²)/Q(x²), a minimax fit on |x| ≤ 9 with a relative error of 2.2e-8 before rounding. Past 9
+  // it is ±1, plus 0·x so that an overflow upstream is not hidden.
+  static HWY_INLINE Vector Value(Vector x) {
+    const Vector square = hn::Mul(x, x);
+    const Vector p =
+        Polynomial(square, 1, 1.338398038e-1F, 3.498996202e-3F, 2.066126468e-5F, 1.341982495e-8F);
+    const Vector q =
+        Polynomial(square, 1, 4.671730186e-1F, 2.589020685e-2F, 3.291038580e-4F, 7.804730595e-7F);
+    const Vector limit = hn::MulAdd(Zero(), x, hn::CopySignToAbs(Splat(1), x));
+    return hn::IfThenElse(hn::Gt(square, Splat(81)), limit, hn::Div(hn::Mul(x, p), q));
+  }
+  static HWY_INLINE Vector Slope(Vector y) { return hn::NegMulAdd(y, y, Splat(1)); }
+};
+
+struct Sigmoid {
+  static HWY_INLINE Vector Value(Vector x) {
+    const Vector half = Splat(0.5F);
+    return hn::MulAdd(half, Tanh::Value(hn::Mul(half, x)), half);
+  }
+  static HWY_INLINE Vector Slope(Vector y) { return hn::NegMulAdd(y, y, y); }
+};
+
+// x·Φ(x) with the exact normal distribution: Φ(x) = sigmoid(2x·R(x²)), where R is a minimax fit
+// that leaves an error of 3e-8 in Φ. Past |x| = 6, Φ rounds to 0 or 1.
+struct Gelu {
+  static constexpr float kR[] = {7.978849415e-1F,  3.633308450e-2F, -3.259487921e-5F,
+                                 -5.530624427e-5F, 3.964756021e-6F, -1.322645027e-7F,
+                                 1.756211937e-9F};
+
+  static HWY_INLINE Vector Square(Vector x) { return hn::Min(hn::Mul(x, x), Splat(36)); }
+  static HWY_INLINE Vector Phi(Vector x) {
+    const Vector r = Polynomial(Square(x), kR[0], kR[1], kR[2], kR[3], kR[4], kR[5], kR[6]);
+    return hn::MulAdd(Splat(0.5F), Tanh::Value(hn::Mul(x, r)), Splat(0.5F));
+  }
+  static HWY_INLINE Vector Value(Vector x) { return hn::Mul(x, Phi(x)); }
+  // Of the input.
+  static HWY_INLINE Vector Slope(Vector x) {
+    const Vector inner = Polynomial(Square(x), 2 * kR[0], 6 * kR[1], 10 * kR[2], 14 * kR[3],
+                                    18 * kR[4], 22 * kR[5], 26 * kR[6]);
+    const Vector phi = Phi(x);
+    return hn::MulAdd(x, hn::Mul(Sigmoid::Slope(phi), inner), phi);
+  }
+};
+
+// A product rather than a maximum, which would drop a NaN.
+struct Rectifier {
+  float slope;
+
+  HWY_INLINE Vector Value(Vector x) const { return hn::Mul(x, Slope(x)); }
+  HWY_INLINE Vector Slope(Vector y) const {
+    return hn::IfThenElse(hn::Gt(y, Zero()), Splat(1), Splat(slope));
+  }
+};
+
+template <typename Function>
+void ActivateWith(Function function, Index rows, Index size, In in, Out out) {
+  for (Index row = 0; row < rows; ++row, in.data += in.stride, out.data += out.stride) {
+    for (Index j = 0; j < size; j += kLanes) Store(function.Value(Load(in.data + j)), out.data + j);
+  }
+}
+
+template <typename Function>
+void ActivateBackwardWith(Function function, Index rows, Index size, In at, In error, Out in_error,
+                          bool accumulate) {
+  for (Index row = 0; row < rows; ++row) {
+    const float* const point = at.data + row * at.stride;
+    const float* const from = error.data + row * error.stride;
+    float* const to = in_error.data + row * in_error.stride;
+    for (Index j = 0; j < size; j += kLanes) {
+      StoreOrAdd(hn::Mul(Load(from + j), function.Slope(Load(point + j))), to + j, kLanes,
+                 accumulate);
+    }
+  }
+}
+
+inline void Activate(Activation activation, Index rows, Index size, In in, Out out) {
+  switch (activation.curve) {
+    case Curve::kTanh:
+      return ActivateWith(Tanh{}, rows, size, in, out);
+    case Curve::kSigmoid:
+      return ActivateWith(Sigmoid{}, rows, size, in, out);
+    case Curve::kGelu:
+      return ActivateWith(Gelu{}, rows, size, in, out);
+    case Curve::kRectifier:
+      return ActivateWith(Rectifier{activation.slope}, rows, size, in, out);
+  }
+}
+
+inline void ActivateBackward(Activation activation, Index rows, Index size, In at, In error,
+                             Out in_error, bool accumulate) {
+  switch (activation.curve) {
+    case Curve::kTanh:
+      return ActivateBackwardWith(Tanh{}, rows, size, at, error, in_error, accumulate);
+    case Curve::kSigmoid:
+      return ActivateBackwardWith(Sigmoid{}, rows, size, at, error, in_error, accumulate);
+    case Curve::kGelu:
+      return ActivateBackwardWith(Gelu{}, rows, size, at, error, in_error, accumulate);
+    case Curve::kRectifier:
+      return ActivateBackwardWith(Rectifier{activation.slope}, rows, size, at, error, in_error,
+                                  accumulate);
+  }
+}
+
+}  // namespace eligo::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

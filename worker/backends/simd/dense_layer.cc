@@ -1,0 +1,168 @@
+// `linear`, `conv1d` and `conv2d`: one weight matrix times each patch of the input. The patches are
+// read where they lie, through tables of offsets.
+
+#include <algorithm>
+#include <array>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "worker/backends/simd/layers.h"
+
+namespace eligo::simd {
+namespace {
+
+// The offsets of rows that lie at `starts` within each sample of a value.
+class RowTable {
+ public:
+  RowTable(const Value& value, const std::vector<Index>& starts, const Dimensions& dimensions) {
+    for (const bool across_envs : {false, true}) {
+      const Index samples = std::min(dimensions.chunk_samples(),
+                                     across_envs ? dimensions.envs : dimensions.samples());
+      for (Index sample = 0; sample < samples; ++sample) {
+        for (const Index start : starts) {
+          offsets_[across_envs].push_back(sample * value.stride(across_envs) + start);
+        }
+      }
+    }
+  }
+
+  const Index* data(bool across_envs = false) const { return offsets_[across_envs].data(); }
+
+ private:
+  std::array<std::vector<Index>, 2> offsets_;
+};
+
+std::vector<Index> Multiples(Index count, Index step) {
+  std::vector<Index> multiples = NaturalOrder(count);
+  for (Index& multiple : multiples) multiple *= step;
+  return multiples;
+}
+
+class Dense final : public Layer {
+ public:
+  Dense(Workspace& workspace, const Node& node, Patches patches, Value& in, Value& out)
+      : kernels_(workspace.kernels),
+        slot_(node.weight),
+        positions_(std::ssize(patches.starts)),
+        inputs_(std::ssize(patches.order)),
+        outputs_(out.size() / positions_),
+        runs_(patches.runs),
+        run_stride_(patches.run_stride),
+        in_(in),
+        out_(out),
+        in_rows_(in, patches.starts, workspace.dimensions),
+        out_rows_(out, Multiples(positions_, outputs_), workspace.dimensions),
+        out_columns_(NaturalOrder(outputs_)),
+        packing_(Packing::Transposed(kernels_, outputs_, patches.order)),
+        by_input_(packing_.shape().size()),
+        run_shape_(kernels_.Shape(outputs_, inputs_ / runs_)),
+        bias_(workspace, node.bias, NaturalOrder(outputs_)) {
+    for (Index run = 0; run < runs_; ++run) {
+      for (Index i = 0; i < run_shape_.columns; ++i) in_columns_.push_back(run * run_stride_ + i);
+    }
+    tiles_input_ = runs_ == 1 && in.size() == positions_ * inputs_ &&
+                   patches.starts == Multiples(positions_, inputs_);
+    // Vectors run along the outputs unless that would leave most of their lanes empty.
+    narrow_ = runs_ == 1 && 2 * run_shape_.size() <= packing_.shape().size();
+    if (narrow_ || in.has_error()) by_output_ = Floats(runs_ * run_shape_.size());
+    accumulator_ = workspace.AccumulatorOf(
+        slot_, narrow_ ? Packing::Upright(kernels_, outputs_, std::move(patches.order)) : packing_);
+  }
+
+  void SetParameters(const TensorList& parameters) override {
+    bias_.Set(parameters);
+    packing_.Pack(parameters.Values<float>(slot_).data(), by_input_.data());
+    if (by_output_.empty()) return;
+    for (Index run = 0; run < runs_; ++run) TransposeRun(run);
+  }
+
+  void Forward(const Batch& batch) override {
+    (narrow_ ? kernels_.multiply_narrow : kernels_.multiply)(
+        {.rows = batch.count * positions_,
+         .left = {in_.sample(batch.first), in_rows_.data(batch.across_envs), in_columns_.data()},
+         .right = narrow_ ? by_output_.data() : by_input_.data(),
+         .right_shape = narrow_ ? run_shape_ : packing_.shape(),
+         .bias = bias_.values(),
+         .out = out_.sample(batch.first),
+         .out_rows = out_rows_.data(batch.across_envs)});
+  }
+
+  void Backward(const Chunk& chunk) override {
+    bias_.AddErrorOf(out_, chunk);
+    if (accumulator_ != nullptr) AddWeightTerms(chunk);
+    if (!in_.has_error()) return;
+    if (!tiles_input_) in_.ClaimErrorAsSum(chunk.samples());
+    const bool accumulate = in_.ClaimError();
+    for (Index run = 0; run < runs_; ++run) {
+      kernels_.multiply({.rows = chunk.samples() * positions_,
+                         .left = {out_.error(), out_rows_.data(), out_columns_.data()},
+                         .right = &by_output_[run * run_shape_.size()],
+                         .right_shape = run_shape_,
+                         .out = in_.error() + run * run_stride_,
+                         .out_rows = in_rows_.data(),
+                         .accumulate = accumulate});
+    }
+  }
+
+ private:
+  void TransposeRun(Index run) {
+    const Panels& from = packing_.shape();
+    const Panels& to = run_shape_;
+    for (Index input = 0; input < to.columns; input += to.panel_width) {
+      for (Index output = 0; output < from.columns; output += from.panel_width) {
+        const Index row = run * to.columns + input;
+        kernels_.transpose(
+            to.width(input), from.width(output),
+            {&by_input_[from.start(output) + row * from.stride(output)], from.stride(output)},
+            {&by_output_[run * to.size() + to.start(input) + output * to.stride(input)],
+             to.stride(input)});
+      }
+    }
+  }
+
+  void AddWeightTerms(const Chunk& chunk) {
+    Scattered left = {in_.sample(chunk.first_sample()), in_columns_.data(), in_rows_.data()};
+    Scattered right = {out_.error(), out_columns_.data(), out_rows_.data()};
+    if (narrow_) std::swap(left, right);
+    kernels_.add_outer_products({.shape = accumulator_->shape(),
+                                 .positions = positions_,
+                                 .left = left,
+                                 .right = right.data,
+                                 .right_rows = right.columns},
+                                accumulator_->Use(chunk));
+  }
+
+  const Kernels& kernels_;
+  int slot_;
+  Index positions_;
+  Index inputs_;  // Of one patch.
+  Index outputs_;
+  Index runs_;
+  Index run_stride_;
+  bool tiles_input_;  // Each input value is in exactly one patch.
+  bool narrow_;
+
+  Value& in_;
+  Value& out_;
+  RowTable in_rows_;
+  RowTable out_rows_;
+  std::vector<Index> in_columns_;
+  std::vector<Index> out_columns_;
+
+  Packing packing_;
+  Floats by_input_;  // The weight as [inputs, outputs].
+  Panels run_shape_;
+  Floats by_output_;  // The weight as [outputs, inputs of the run], for each run.
+  Accumulator* accumulator_;
+  VectorParameter bias_;
+};
+
+}  // namespace
+
+std::unique_ptr<Layer> MakeDense(Workspace& workspace, const Node& node, Patches patches, Value& in,
+                                 Value& out) {
+  return std::make_unique<Dense>(workspace, node, std::move(patches), in, out);
+}
+
+}  // namespace eligo::simd

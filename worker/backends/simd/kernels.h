@@ -1,0 +1,166 @@
+// The arithmetic of the simd backend, behind one table of functions for each instruction set.
+//
+// No kernel allocates, and none touches memory outside the extents given here. "Whole vectors"
+// marks an operand whose rows are aligned and padded to a multiple of Kernels::lanes.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+namespace eligo::simd {
+
+using Index = int64_t;
+
+constexpr Index RoundUp(Index value, Index step) { return (value + step - 1) / step * step; }
+
+// A matrix cut into panels of columns, each as wide as a register tile and stored row after row, so
+// that a product reads it as one stream. The last panel is padded with zeros to whole vectors.
+struct Panels {
+  Index rows = 0;
+  Index columns = 0;
+  Index padded_columns = 0;
+  Index panel_width = 0;
+
+  Index size() const { return rows * padded_columns; }
+
+  // Of the panel that begins at column `first`: its offset, row stride and number of real columns.
+  Index start(Index first) const { return first * rows; }
+  Index stride(Index first) const { return std::min(panel_width, padded_columns - first); }
+  Index width(Index first) const { return std::min(panel_width, columns - first); }
+};
+
+// A matrix whose element (i, j) is data[rows[i] + columns[j]]. That covers a strided batch and the
+// patches of a convolution without copying them, and swapping the tables transposes it.
+struct Scattered {
+  const float* data;
+  const Index* rows;
+  const Index* columns;
+};
+
+// Row i of `out`, at out + out_rows[i], becomes or gains bias + left[i, :]·right.
+struct Product {
+  Index rows;
+  Scattered left;
+  const float* right;
+  Panels right_shape;
+  const float* bias;  // Whole vectors, or null.
+  float* out;
+  const Index* out_rows;  // Rows may overlap if `accumulate` is set.
+  bool accumulate;
+};
+
+// Where one tensor's per-sample gradients u[e, t] go, for a run of environments with traces c[e]:
+//
+//   gradient += Σe gradient_weight[e, 0]·c[e] + Σe,t gradient_weight[e, t]·u[e, t]
+//   c[e]      ←    carry_weight[e, 0]·c[e]    + Σt   carry_weight[e, t]·u[e, t]
+//
+// Without traces, the gradient gains Σ u[e, t] and the weights are not read.
+struct Sums {
+  Index envs;
+  Index steps;
+  const float* gradient_weight;
+  const float* carry_weight;
+  float* gradient;
+  float* traces;  // Or null. Followed by kTraceSlack floats, which may be prefetched.
+  Index trace_stride;
+  // False if another use of the tensor has dealt with the traces carried in: c[e] only gains.
+  bool first_use;
+};
+inline constexpr Index kTraceSlack = 1024;
+
+// Per-sample gradients that are sums of outer products, u[s] = Σp left[:, r] ⊗ right[r, :] with
+// r = s·positions + p. Row r of `right` is at right + right_rows[r].
+struct OuterProducts {
+  Panels shape;  // Of u, the gradient and each trace.
+  Index positions;
+  Scattered left;
+  const float* right;
+  const Index* right_rows;
+};
+
+// Row i is at data + i·stride, or at data + order[i]·stride if there is an order.
+template <typename Float>
+struct Rows {
+  Float* data;
+  Index stride;
+  const Index* order = nullptr;
+};
+using In = Rows<const float>;
+using Out = Rows<float>;
+
+enum class Curve { kTanh, kSigmoid, kGelu, kRectifier };
+struct Activation {
+  Curve curve;
+  float slope = 0;  // Of a rectifier below zero.
+};
+
+// One sample of a layer norm: `groups` runs of `size` values, each normalised by itself.
+struct Normalization {
+  Index groups;
+  Index size;
+  float epsilon;
+  const float* scale;  // Both or neither.
+  const float* shift;
+};
+
+// out[i, j] becomes or gains bias[j] + Σk a[i·a_stride + k·a_step + j]·b[k·b_step + j].
+struct Correlation {
+  Index rows;
+  Index depth;
+  Index columns;
+  const float* a;
+  Index a_stride;
+  Index a_step;
+  const float* b;
+  Index b_step;
+  const float* bias;  // Or null.
+  Out out;
+  bool accumulate;
+};
+
+// Only `transpose` looks at the order of its rows.
+struct Kernels {
+  const char* name;
+  Index lanes;
+  Index panel_width;
+
+  Panels Shape(Index rows, Index columns) const {
+    return {rows, columns, RoundUp(columns, lanes), panel_width};
+  }
+
+  void (*multiply)(const Product& product);
+  // The same with `right` transposed, for results much narrower than a vector. The columns of
+  // `left` must be consecutive, and it does not accumulate.
+  void (*multiply_narrow)(const Product& product);
+
+  void (*add_outer_products)(const OuterProducts& terms, const Sums& sums);
+  // The same for per-sample gradients that are given outright, in whole vectors.
+  void (*add_vectors)(In terms, Index size, const Sums& sums);
+
+  // On whole vectors, in place or not. What is not finite stays so.
+  void (*activate)(Activation activation, Index rows, Index size, In in, Out out);
+  // in_error becomes or gains error·derivative. `at` is the activation's input for GELU, and its
+  // output for the others.
+  void (*activate_backward)(Activation activation, Index rows, Index size, In at, In error,
+                            Out in_error, bool accumulate);
+
+  void (*normalize)(const Normalization& norm, const float* in, float* out);
+  // in_error becomes or gains its gradient, and scale_gradient becomes its. Either may be null.
+  void (*normalize_backward)(const Normalization& norm, const float* in, const float* error,
+                             float* in_error, bool accumulate, float* scale_gradient);
+
+  void (*correlate)(const Correlation& correlation);
+  void (*sum_rows)(Index rows, Index columns, In in, float* out);
+  // Row i of `out` becomes or gains factors[i] times that of `in`. Without factors they are 1.
+  void (*copy_rows)(Index rows, Index columns, In in, const float* factors, Out out,
+                    bool accumulate);
+  // `in` is rows × columns.
+  void (*transpose)(Index rows, Index columns, In in, Out out);
+  // Of whole vectors.
+  double (*square_sum)(const float* values, Index size);
+};
+
+// For the best instruction set that is compiled in and that the processor has.
+const Kernels& BestKernels();
+
+}  // namespace eligo::simd

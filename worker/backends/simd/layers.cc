@@ -1,0 +1,342 @@
+#include "worker/backends/simd/layers.h"
+
+#include <algorithm>
+#include <variant>
+
+namespace eligo::simd {
+namespace {
+
+// Rows a large power of two apart would compete for a few cache sets.
+Index RowStride(Index size, Index lanes) {
+  const Index stride = RoundUp(size, lanes);
+  return stride % 256 == 0 ? stride + 16 : stride;
+}
+
+class ActivationLayer final : public Layer {
+ public:
+  ActivationLayer(const Kernels& kernels, Activation activation, Value& in, Value& out)
+      : kernels_(kernels), activation_(activation), in_(in), out_(out) {}
+
+  void Forward(const Batch& batch) override {
+    kernels_.activate(activation_, batch.count, in_.size(), in_.Read(batch), out_.Write(batch));
+  }
+
+  void Backward(const Chunk& chunk) override {
+    Value& at = activation_.curve == Curve::kGelu ? in_ : out_;
+    kernels_.activate_backward(activation_, chunk.samples(), in_.size(),
+                               at.Read({chunk.first_sample()}), out_.ReadError(), in_.WriteError(),
+                               &in_ != &out_ && in_.ClaimError());
+  }
+
+ private:
+  const Kernels& kernels_;
+  Activation activation_;
+  Value& in_;
+  Value& out_;
+};
+
+class LayerNorm final : public Layer {
+ public:
+  LayerNorm(Workspace& workspace, const Node& node, const Order& order, Value& in, Value& out)
+      : kernels_(workspace.kernels),
+        scale_(workspace, node.weight, order),
+        shift_(workspace, node.bias, order),
+        norm_{.groups = in.size() / std::ssize(order),
+              .size = std::ssize(order),
+              .epsilon = static_cast<float>(std::get<op::LayerNorm>(node.operation).epsilon),
+              .scale = scale_.values(),
+              .shift = shift_.values()},
+        in_(in),
+        out_(out) {}
+
+  void SetParameters(const TensorList& parameters) override {
+    scale_.Set(parameters);
+    shift_.Set(parameters);
+  }
+
+  void Forward(const Batch& batch) override {
+    const In in = in_.Read(batch);
+    const Out out = out_.Write(batch);
+    for (Index i = 0; i < batch.count; ++i) {
+      kernels_.normalize(norm_, in.data + i * in.stride, out.data + i * out.stride);
+    }
+  }
+
+  void Backward(const Chunk& chunk) override {
+    const bool accumulate = in_.ClaimError();
+    for (Index i = 0; i < chunk.samples(); ++i) {
+      kernels_.normalize_backward(norm_, in_.sample(chunk.first_sample() + i), out_.error(i),
+                                  in_.has_error() ? in_.error(i) : nullptr, accumulate,
+                                  scale_.term(i));
+    }
+    scale_.AddTerms(chunk);
+    shift_.AddErrorOf(out_, chunk);
+  }
+
+ private:
+  const Kernels& kernels_;
+  VectorParameter scale_;
+  VectorParameter shift_;
+  Normalization norm_;
+  Value& in_;
+  Value& out_;
+};
+
+// Keeps its weight as [kernel, features], so that vectors run along the features.
+class RowConv final : public Layer {
+ public:
+  RowConv(Workspace& workspace, const Node& node, Value& in, Value& out)
+      : kernels_(workspace.kernels),
+        taps_(std::get<op::RowConv>(node.operation).kernel),
+        frames_(node.shape[0]),
+        features_(node.shape[1]),
+        hop_(std::get<op::RowConv>(node.operation).stride * features_),
+        weight_(workspace, node.weight, TapMajorOrder()),
+        bias_(workspace, node.bias, NaturalOrder(features_)),
+        in_(in),
+        out_(out) {}
+
+  void SetParameters(const TensorList& parameters) override {
+    weight_.Set(parameters);
+    bias_.Set(parameters);
+  }
+
+  void Forward(const Batch& batch) override {
+    const In in = in_.Read(batch);
+    const Out out = out_.Write(batch);
+    for (Index i = 0; i < batch.count; ++i) {
+      kernels_.correlate({.rows = frames_,
+                          .depth = taps_,
+                          .columns = features_,
+                          .a = in.data + i * in.stride,
+                          .a_stride = hop_,
+                          .a_step = features_,
+                          .b = weight_.values(),
+                          .b_step = features_,
+                          .bias = bias_.values(),
+                          .out = {out.data + i * out.stride, features_}});
+    }
+  }
+
+  void Backward(const Chunk& chunk) override {
+    if (in_.has_error()) in_.ClaimErrorAsSum(chunk.samples());
+    for (Index i = 0; i < chunk.samples(); ++i) {
+      if (float* const term = weight_.term(i)) {
+        kernels_.correlate({.rows = taps_,
+                            .depth = frames_,
+                            .columns = features_,
+                            .a = in_.sample(chunk.first_sample() + i),
+                            .a_stride = features_,
+                            .a_step = hop_,
+                            .b = out_.error(i),
+                            .b_step = features_,
+                            .out = {term, features_}});
+      }
+      for (Index tap = 0; in_.has_error() && tap < taps_; ++tap) {
+        kernels_.correlate({.rows = frames_,
+                            .depth = 1,
+                            .columns = features_,
+                            .a = out_.error(i),
+                            .a_stride = features_,
+                            .b = weight_.values() + tap * features_,
+                            .out = {in_.error(i) + tap * features_, hop_},
+                            .accumulate = true});
+      }
+    }
+    weight_.AddTerms(chunk);
+    bias_.AddErrorOf(out_, chunk);
+  }
+
+ private:
+  Order TapMajorOrder() const {
+    Order order;
+    for (Index feature = 0; feature < features_; ++feature) {
+      for (Index tap = 0; tap < taps_; ++tap) order.push_back(tap * features_ + feature);
+    }
+    return order;
+  }
+
+  const Kernels& kernels_;
+  Index taps_;
+  Index frames_;
+  Index features_;
+  Index hop_;  // Between the inputs of consecutive frames.
+  VectorParameter weight_;
+  VectorParameter bias_;
+  Value& in_;
+  Value& out_;
+};
+
+class Constant final : public Layer {
+ public:
+  Constant(Workspace& workspace, const Node& node, Value& out)
+      : kernels_(workspace.kernels),
+        weight_(workspace, node.weight, NaturalOrder(out.size())),
+        out_(out) {}
+
+  void SetParameters(const TensorList& parameters) override { weight_.Set(parameters); }
+
+  void Forward(const Batch& batch) override {
+    kernels_.copy_rows(batch.count, out_.size(), {weight_.values(), 0}, nullptr, out_.Write(batch),
+                       false);
+  }
+
+  void Backward(const Chunk& chunk) override { weight_.AddErrorOf(out_, chunk); }
+
+ private:
+  const Kernels& kernels_;
+  VectorParameter weight_;
+  Value& out_;
+};
+
+class Move final : public Layer {
+ public:
+  Move(const Order& from, const Order& to, Value& in, Value& out) : in_(in), out_(out) {
+    Order destinations(from.size());
+    for (size_t i = 0; i < from.size(); ++i) destinations[from[i]] = to[i];
+    for (Index source = 0; source < std::ssize(destinations); ++source) {
+      if (source > 0 && destinations[source] == destinations[source - 1] + 1) {
+        ++runs_.back().size;
+      } else {
+        runs_.push_back({source, destinations[source], 1});
+      }
+    }
+  }
+
+  void Forward(const Batch& batch) override {
+    const In in = in_.Read(batch);
+    const Out out = out_.Write(batch);
+    for (Index i = 0; i < batch.count; ++i) {
+      for (const Run& run : runs_) {
+        Copy(in.data + i * in.stride + run.from, run.size, out.data + i * out.stride + run.to);
+      }
+    }
+  }
+
+  void Backward(const Chunk& chunk) override {
+    const bool accumulate = in_.ClaimError();
+    for (Index i = 0; i < chunk.samples(); ++i) {
+      for (const Run& run : runs_) {
+        const float* const from = out_.error(i) + run.to;
+        float* const to = in_.error(i) + run.from;
+        if (accumulate) {
+          std::transform(from, from + run.size, to, to, std::plus());
+        } else {
+          Copy(from, run.size, to);
+        }
+      }
+    }
+  }
+
+ private:
+  struct Run {
+    Index from;
+    Index to;
+    Index size;
+  };
+
+  // A change of axis order is all single values, which are not worth a call.
+  static void Copy(const float* from, Index size, float* to) {
+    if (size == 1) {
+      *to = *from;
+    } else {
+      std::copy_n(from, size, to);
+    }
+  }
+
+  std::vector<Run> runs_;
+  Value& in_;
+  Value& out_;
+};
+
+Activation KernelOf(op::Activation kind) {
+  switch (kind) {
+    case op::Activation::kTanh:
+      return {Curve::kTanh};
+    case op::Activation::kSigmoid:
+      return {Curve::kSigmoid};
+    case op::Activation::kGelu:
+      return {Curve::kGelu};
+    case op::Activation::kLeakyRelu:
+      return {Curve::kRectifier, op::kLeakySlope};
+    case op::Activation::kRelu:
+      break;
+  }
+  return {Curve::kRectifier, 0};
+}
+
+}  // namespace
+
+Value::Value(Index size, const Dimensions& dimensions, Index lanes, bool has_error)
+    : size_(size),
+      stride_(RowStride(size, lanes)),
+      steps_(dimensions.steps),
+      values_((dimensions.samples() + dimensions.chunk_samples()) * stride_),
+      errors_(has_error ? dimensions.chunk_samples() * stride_ : 0) {}
+
+void Value::ClaimErrorAsSum(Index samples) {
+  if (!ClaimError()) std::fill_n(error(), samples * stride_, 0);
+}
+
+Accumulator* Workspace::AccumulatorOf(int slot, const Packing& packing) {
+  if (slot == kNone || gradient[slot].unset) return nullptr;
+  std::optional<Accumulator>& accumulator = accumulators[slot];
+  if (!accumulator) accumulator.emplace(packing, trace_layout.offsets[slot], dimensions.envs);
+  return &*accumulator;
+}
+
+VectorParameter::VectorParameter(Workspace& workspace, int slot, Order order)
+    : kernels_(workspace.kernels),
+      slot_(slot),
+      packing_(Packing::Upright(kernels_, 1, std::move(order))),
+      values_(packing_.shape().size()),
+      accumulator_(workspace.AccumulatorOf(slot, packing_)),
+      terms_(accumulator_ == nullptr ? 0 : workspace.dimensions.chunk_samples() * values_.size()) {}
+
+void VectorParameter::Set(const TensorList& parameters) {
+  if (slot_ != kNone) packing_.Pack(parameters.Values<float>(slot_).data(), values_.data());
+}
+
+void VectorParameter::AddTerms(const Chunk& chunk) {
+  if (accumulator_ == nullptr) return;
+  kernels_.add_vectors({terms_.data(), values_.size()}, packing_.shape().columns,
+                       accumulator_->Use(chunk));
+}
+
+void VectorParameter::AddErrorOf(Value& output, const Chunk& chunk) {
+  if (accumulator_ == nullptr) return;
+  const Index size = packing_.shape().columns;
+  if (size == output.size()) {
+    kernels_.add_vectors(output.ReadError(), size, accumulator_->Use(chunk));
+    return;
+  }
+  const Index repeats = output.size() / size;
+  for (Index i = 0; i < chunk.samples(); ++i) {
+    kernels_.sum_rows(repeats, size, {output.error(i), size}, term(i));
+  }
+  AddTerms(chunk);
+}
+
+std::unique_ptr<Layer> MakeRowConv(Workspace& workspace, const Node& node, Value& in, Value& out) {
+  return std::make_unique<RowConv>(workspace, node, in, out);
+}
+
+std::unique_ptr<Layer> MakeLayerNorm(Workspace& workspace, const Node& node, const Order& order,
+                                     Value& in, Value& out) {
+  return std::make_unique<LayerNorm>(workspace, node, order, in, out);
+}
+
+std::unique_ptr<Layer> MakeActivation(Workspace& workspace, op::Activation kind, Value& in,
+                                      Value& out) {
+  return std::make_unique<ActivationLayer>(workspace.kernels, KernelOf(kind), in, out);
+}
+
+std::unique_ptr<Layer> MakeConstant(Workspace& workspace, const Node& node, Value& out) {
+  return std::make_unique<Constant>(workspace, node, out);
+}
+
+std::unique_ptr<Layer> MakeMove(const Order& from, const Order& to, Value& in, Value& out) {
+  return std::make_unique<Move>(from, to, in, out);
+}
+
+}  // namespace eligo::simd

@@ -1,0 +1,146 @@
+// The steps that a graph is lowered to. A layer takes one input, and works on many samples at once.
+#pragma once
+
+#include <array>
+#include <memory>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "core/tensor_list.h"
+#include "worker/backends/simd/kernels.h"
+#include "worker/backends/simd/storage.h"
+#include "worker/backends/trace_layout.h"
+
+namespace eligo::simd {
+
+// Samples are numbered env·steps + step, so that an environment's rollout is in one piece. After
+// the rollout's samples comes room for one chunk of others.
+struct Dimensions {
+  Index envs;
+  Index steps;
+  Index chunk_envs;
+
+  Index samples() const { return envs * steps; }
+  Index chunk_samples() const { return chunk_envs * steps; }
+};
+
+// At most a chunk's number of samples: consecutive ones, or the same step of consecutive
+// environments.
+struct Batch {
+  Index first;
+  Index count;
+  bool across_envs = false;
+};
+
+// An intermediate result for every sample, and its error for the samples of one chunk. Each sample
+// is a row of whole vectors. The padding of an error is zero.
+class Value {
+ public:
+  Value(Index size, const Dimensions& dimensions, Index lanes, bool has_error);
+
+  Index size() const { return size_; }
+  Index stride(bool across_envs = false) const { return across_envs ? stride_ * steps_ : stride_; }
+  float* sample(Index index) { return &values_[index * stride_]; }
+  In Read(const Batch& batch) { return {sample(batch.first), stride(batch.across_envs)}; }
+  Out Write(const Batch& batch) { return {sample(batch.first), stride(batch.across_envs)}; }
+
+  // False if nothing is learned between here and the observation.
+  bool has_error() const { return !errors_.empty(); }
+  float* error(Index index = 0) { return &errors_[index * stride_]; }
+  In ReadError() { return {error(), stride_}; }
+  Out WriteError() { return {error(), stride_}; }
+
+  // Each reader of a value calls this before it writes the error, and if it is true, adds to it.
+  bool ClaimError() { return std::exchange(claimed_, true); }
+  // For a reader that can only add.
+  void ClaimErrorAsSum(Index samples);
+  void ReleaseError() { claimed_ = false; }
+
+ private:
+  Index size_;
+  Index stride_;
+  Index steps_;
+  Floats values_;
+  Floats errors_;
+  bool claimed_ = false;
+};
+
+// What the layers of one network share.
+struct Workspace {
+  // The accumulator of a slot, or null if it is not learned. All users of a slot must pack it
+  // alike.
+  Accumulator* AccumulatorOf(int slot, const Packing& packing);
+
+  const Kernels& kernels;
+  Dimensions dimensions;
+  Manifest gradient;
+  TraceLayout trace_layout;
+  std::vector<std::optional<Accumulator>> accumulators;  // By slot.
+};
+
+class Layer {
+ public:
+  virtual ~Layer() = default;
+
+  virtual void SetParameters(const TensorList& /*parameters*/) {}
+  virtual void Forward(const Batch& batch) = 0;
+  // From the output's error, which must exist: adds to the layer's accumulators, and gives the
+  // input its error if it has one.
+  virtual void Backward(const Chunk& chunk) = 0;
+};
+
+// A bias, a scale or another tensor whose per-sample gradient is written out in full.
+class VectorParameter {
+ public:
+  // The slot may be kNone.
+  VectorParameter(Workspace& workspace, int slot, Order order);
+
+  void Set(const TensorList& parameters);
+  const float* values() const { return slot_ == kNone ? nullptr : values_.data(); }
+
+  // Where a layer writes the gradient of a chunk's sample, or null if the tensor is not learned.
+  float* term(Index sample) {
+    return accumulator_ == nullptr ? nullptr : &terms_[sample * values_.size()];
+  }
+  void AddTerms(const Chunk& chunk);
+  // For a tensor that is added to `output`, repeated to fill it.
+  void AddErrorOf(Value& output, const Chunk& chunk);
+
+ private:
+  const Kernels& kernels_;
+  int slot_;
+  Packing packing_;
+  Floats values_;
+  Accumulator* accumulator_;
+  Floats terms_;
+};
+
+// How a dense layer finds the patches that it multiplies, within one sample of its input: `linear`
+// has one for each row, and a convolution one for each position of its kernel.
+struct Patches {
+  std::vector<Index> starts;
+  // A patch is `runs` pieces of consecutive values, `run_stride` apart.
+  Index runs = 1;
+  Index run_stride = 0;
+  Order order;  // Where in a patch each column of the weight applies.
+};
+
+// Each keeps references to the workspace and the values.
+
+// The output is [patches, out].
+std::unique_ptr<Layer> MakeDense(Workspace& workspace, const Node& node, Patches patches, Value& in,
+                                 Value& out);
+// The input holds its padding already.
+std::unique_ptr<Layer> MakeRowConv(Workspace& workspace, const Node& node, Value& in, Value& out);
+// Over runs of consecutive values, each in `order`.
+std::unique_ptr<Layer> MakeLayerNorm(Workspace& workspace, const Node& node, const Order& order,
+                                     Value& in, Value& out);
+// `in` and `out` may be one value, except for GELU.
+std::unique_ptr<Layer> MakeActivation(Workspace& workspace, op::Activation kind, Value& in,
+                                      Value& out);
+std::unique_ptr<Layer> MakeConstant(Workspace& workspace, const Node& node, Value& out);
+// Moves each value of `in` from from[i] to to[i]. The rest of `out` stays zero.
+std::unique_ptr<Layer> MakeMove(const Order& from, const Order& to, Value& in, Value& out);
+
+}  // namespace eligo::simd
