@@ -126,7 +126,7 @@ class BuiltinBatch final : public Environment {
                                                         double* __restrict rewards,
                                                         int32_t* __restrict terminated) {
     for (size_t env = 0; env < count; ++env) {
-      const Outcome outcome = rules.Step(states[env], actions[env]);
+      Outcome outcome = rules.Step(states[env], actions[env]);
       rewards[env] = outcome.reward;
       terminated[env] = outcome.terminated;
     }

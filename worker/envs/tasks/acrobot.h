@@ -30,11 +30,11 @@ struct Acrobot {
   constexpr Outcome Step(State& state, int action) const {
     constexpr double kSeconds = 0.2;
     const double torque = action - 1;
-    const State k1 = Rates(state, torque);
-    const State k2 = Rates(Plus(state, kSeconds / 2, k1), torque);
-    const State k3 = Rates(Plus(state, kSeconds / 2, k2), torque);
-    const State k4 = Rates(Plus(state, kSeconds, k3), torque);
-    const State next = Plus(state, kSeconds / 6, Plus(Plus(Plus(k1, 2, k2), 2, k3), 1, k4));
+    State k1 = Rates(state, torque);
+    State k2 = Rates(Plus(state, kSeconds / 2, k1), torque);
+    State k3 = Rates(Plus(state, kSeconds / 2, k2), torque);
+    State k4 = Rates(Plus(state, kSeconds, k3), torque);
+    State next = Plus(state, kSeconds / 6, Plus(Plus(Plus(k1, 2, k2), 2, k3), 1, k4));
     state = {WrapAngle(next.shoulder), WrapAngle(next.elbow),
              Clip(next.shoulder_spin, -kMaxShoulderSpin, kMaxShoulderSpin),
              Clip(next.elbow_spin, -kMaxElbowSpin, kMaxElbowSpin)};
@@ -44,8 +44,8 @@ struct Acrobot {
   }
 
   constexpr void Observe(const State& state, float* out) const {
-    const SineCosine shoulder = SinCos(state.shoulder);
-    const SineCosine elbow = SinCos(state.elbow);
+    SineCosine shoulder = SinCos(state.shoulder);
+    SineCosine elbow = SinCos(state.elbow);
     out[0] = static_cast<float>(shoulder.cos);
     out[1] = static_cast<float>(shoulder.sin);
     out[2] = static_cast<float>(elbow.cos);
@@ -70,8 +70,8 @@ struct Acrobot {
   // inertia of 1, and its centre of mass in the middle.
   static constexpr State Rates(const State& state, double torque) {
     constexpr double kGravity = 9.8;
-    const SineCosine shoulder = SinCos(state.shoulder);
-    const SineCosine elbow = SinCos(state.elbow);
+    SineCosine shoulder = SinCos(state.shoulder);
+    SineCosine elbow = SinCos(state.elbow);
 
     const double upper = 3.5 + elbow.cos;
     const double coupling = 1.25 + 0.5 * elbow.cos;

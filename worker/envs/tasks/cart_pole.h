@@ -38,7 +38,7 @@ struct CartPole {
     constexpr double kPoleShare = 0.1 / kMass;
     constexpr double kPush = 10 / kMass;
 
-    const auto [sin, cos] = SinCos(state.angle);
+    auto [sin, cos] = SinCos(state.angle);
     const double drive =
         (2 * action - 1) * kPush + kPoleShare * kHalfLength * state.spin * state.spin * sin;
     const double turning =

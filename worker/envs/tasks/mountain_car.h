@@ -27,9 +27,10 @@ struct Valley {
   constexpr bool Drive(State& state, double push, double goal) const {
     const double slope = 0.0025 * SinCos(3 * state.position).cos;
     const double velocity = Clip(state.velocity + (push - slope), -kMaxSpeed, kMaxSpeed);
-    const double position = Clip(state.position + velocity, kLeftWall, kRightEnd);
-    state = {position, position == kLeftWall && velocity < 0 ? 0 : velocity};
-    return state.position >= goal && state.velocity >= goal_velocity;
+    const double position = state.position + velocity;
+    state = {Clip(position, kLeftWall, kRightEnd),
+             position <= kLeftWall && velocity < 0 ? 0 : velocity};
+    return state.velocity >= goal_velocity && state.position >= goal;
   }
 
   constexpr void Observe(const State& state, float* out) const {

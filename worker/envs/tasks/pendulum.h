@@ -37,7 +37,7 @@ struct Pendulum {
   }
 
   constexpr void Observe(const State& state, float* out) const {
-    const auto [sin, cos] = SinCos(state.angle);
+    auto [sin, cos] = SinCos(state.angle);
     out[0] = static_cast<float>(cos);
     out[1] = static_cast<float>(sin);
     out[2] = static_cast<float>(state.spin);

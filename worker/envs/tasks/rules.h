@@ -14,11 +14,12 @@
 //   bool IsValid(const State& state) const;                   // Whether Step and Observe take it.
 //   bool IsLegal(const State& state, int action) const;       // Only in a masked task.
 //   void VisitOptions(auto visit);                            // Only in a task that has any.
+//
+// Local structs are not const: GCC would keep them in memory, and not vectorise.
 #pragma once
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cstdint>
 #include <numbers>
 #include <string_view>
@@ -42,15 +43,11 @@ constexpr double Clip(double value, double low, double high) {
   return raised > high ? high : raised;
 }
 
-// Adding this pushes the fraction out of a double, which leaves the nearest integer in its low
-// bits.
-inline constexpr double kRounder = 0x1.8p52;
+// To the nearest integer: the sum has no room for a fraction.
+constexpr double Round(double value) { return value + 0x1.8p52 - 0x1.8p52; }
 
 // The same direction, from -pi to pi.
-constexpr double WrapAngle(double angle) {
-  const double turns = angle * (0.5 / kPi) + kRounder - kRounder;
-  return angle - turns * (2 * kPi);
-}
+constexpr double WrapAngle(double angle) { return angle - Round(angle * (0.5 / kPi)) * (2 * kPi); }
 
 struct SineCosine {
   double sin;
@@ -62,8 +59,7 @@ constexpr SineCosine SinCos(double angle) {
   // The head of pi/2 is short enough for an exact product.
   constexpr double kQuarterHead = 0x1.921fb544p0;
   constexpr double kQuarterTail = 0x1.0b4611a626331p-34;
-  const double rounded = angle * (2 / kPi) + kRounder;
-  const double quarters = rounded - kRounder;
+  const double quarters = Round(angle * (2 / kPi));
   const double x = angle - quarters * kQuarterHead - quarters * kQuarterTail;
 
   // Taylor's series on [-pi/4, pi/4], in pairs of terms to shorten the chain of dependencies.
@@ -78,13 +74,11 @@ constexpr SineCosine SinCos(double angle) {
       x8 * ((1.0 / 40320 - x2 * (1.0 / 3628800)) +
             x4 * (1.0 / 479001600 - x2 * (1.0 / 87178291200)) + x8 * (1.0 / 20922789888000));
 
-  // Each quarter turn swaps the two and changes one sign.
-  const auto quadrant = std::bit_cast<uint64_t>(rounded);
-  const auto sin_bits = std::bit_cast<uint64_t>(sin);
-  const auto cos_bits = std::bit_cast<uint64_t>(cos);
-  const uint64_t swap = (sin_bits ^ cos_bits) & -(quadrant & 1);
-  return {std::bit_cast<double>(sin_bits ^ swap ^ (quadrant & 2) << 62),
-          std::bit_cast<double>(cos_bits ^ swap ^ ((quadrant + 1) & 2) << 62)};
+  // Rotates by the quarter turns, from -2 to 2, whose own sine and cosine are 0, 1 or -1.
+  const double turn = quarters - 4 * Round(0.25 * quarters);
+  const double turn_cos = 1 - (turn < 0 ? -turn : turn);
+  const double turn_sin = turn * (1 + turn_cos);
+  return {sin * turn_cos + cos * turn_sin, cos * turn_cos - sin * turn_sin};
 }
 
 }  // namespace eligo
