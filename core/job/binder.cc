@@ -205,7 +205,7 @@ absl::Status Binder::BindChoice(const YamlNode& node, Message& message, const st
     // The list's own error, or the one about a comma, says more than the choice can.
     const bool is_meant = node.kind == Kind::kList || absl::StrContains(node.text, ',');
     if (status.ok() || (is_meant && member.message_type() != nullptr)) return status;
-    wanted.push_back(member.message_type() ? "a number or a list" : Wanted(member));
+    wanted.push_back(Wanted(member));
   }
   return Mismatch(node, absl::StrJoin(wanted, ", or "), path);
 }

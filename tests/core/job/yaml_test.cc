@@ -1,0 +1,163 @@
+// Files as editors and scripts save them, and files that would exhaust a careless reader.
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include "absl/strings/str_replace.h"
+#include "core/random.h"
+#include "tests/core/job/jobs.h"
+
+namespace eligo {
+namespace {
+
+using ::testing::HasSubstr;
+using ::testing::StartsWith;
+
+const std::string kClean = R"(# A comment.
+env:
+  builtin: CartPole-v1
+model:
+  layers:
+    actor: [{linear: {size: 8, bias: false}}, relu]
+    critic: [{linear: {size: 4, bias: false}}, relu]
+stop:
+  steps: 1000
+)";
+
+std::string Repeat(std::string_view text, int times) {
+  std::string repeated;
+  for (int i = 0; i < times; ++i) repeated += text;
+  return repeated;
+}
+
+std::string WithOptions(std::string_view options) {
+  return absl::StrCat("stop: {steps: 1}\nenv:\n  builtin: x\n  options:\n", options);
+}
+
+TEST(Yaml, ReadsAFileHoweverItWasSaved) {
+  std::string little_endian = "\xFF\xFE";
+  std::string big_endian = "\xFE\xFF";
+  for (const char c : kClean) {
+    little_endian += {c, '\0'};
+    big_endian += {'\0', c};
+  }
+  const std::string expected = Read(kClean);
+  ASSERT_THAT(expected, StartsWith("name: cartpole"));
+  for (const std::string& text : {
+           "\xEF\xBB\xBF" + kClean,
+           absl::StrReplaceAll(kClean, {{"\n", "\r\n"}}),
+           absl::StrReplaceAll(kClean, {{"\n", " \t\n"}}),
+           absl::StrReplaceAll(kClean, {{": ", ":\t"}}),
+           absl::StrReplaceAll(kClean, {{"comment", "caf\xE9"}}),
+           kClean.substr(0, kClean.size() - 1),
+           "---\n" + kClean,
+           "%YAML 1.2\n---\n" + kClean + "...\n",
+           "---\n" + kClean + "---\n",
+           little_endian,
+           big_endian,
+       }) {
+    EXPECT_EQ(Read(text), expected) << text;
+  }
+}
+
+TEST(Yaml, ReadsJson) {
+  const std::string expected = Read(kSmallestJob);
+  EXPECT_EQ(Read(R"({"env":{"builtin":"CartPole-v1"},"stop":{"steps":1e3}})"), expected);
+  EXPECT_EQ(Read("{\n\t\"env\": {\n\t\t\"builtin\": \"CartPole-v1\"\n\t},\n"
+                 "\t\"stop\": {\"steps\": 1000}\n}\n"),
+            expected);
+}
+
+TEST(Yaml, ExpandsAnchorsAndMergeKeys) {
+  EXPECT_EQ(Read(R"(
+env: {builtin: CartPole-v1}
+model:
+  layers:
+    actor: [{linear: &wide {size: 8, bias: false}}, &bend relu]
+    critic: [{linear: {size: 4, <<: *wide}}, *bend]
+stop: {<<: [{steps: 1000}, {steps: 5}]}
+)"),
+            Read(kClean));
+}
+
+TEST(Yaml, NamesTheCauseOfABrokenFile) {
+  EXPECT_THAT(Read(""), StartsWith("job.yaml: the file is empty"));
+  EXPECT_THAT(Read("# nothing\n---\n"), StartsWith("job.yaml: the file is empty"));
+  EXPECT_THAT(Read("[1]"), StartsWith("job.yaml:1: the job must be a mapping"));
+  EXPECT_THAT(Read(kClean + "---\n" + kClean), StartsWith("job.yaml:12: a second YAML document"));
+  EXPECT_THAT(Read("env:\n\tbuiltin: x\n"),
+              StartsWith("job.yaml:2: this line is indented with a tab"));
+  EXPECT_THAT(Read("env:\n  builtin: x\n   history: 2\n"),
+              StartsWith("job.yaml:3: this is not valid"));
+  EXPECT_THAT(Read(kClean + "name: \"open\n"), HasSubstr("a quote is never closed"));
+  EXPECT_THAT(Read(kClean + "name: caf\xE9\n"),
+              StartsWith(R"(job.yaml:10: "caf\xe9" is not valid UTF-8)"));
+  EXPECT_THAT(Read(kClean + "seed: !env SEED"),
+              StartsWith(R"(job.yaml:10: the tag "!env" is not)"));
+  EXPECT_THAT(Read(kClean + "seed: *none"), StartsWith("job.yaml:10: this is not valid YAML"));
+  EXPECT_THAT(Read(kClean + "seed: {{ seed }}"), StartsWith("job.yaml:10: a key must be a name"));
+  EXPECT_THAT(Read(kClean + "<<: 1"), HasSubstr("merges a mapping"));
+  EXPECT_THAT(Read(","), HasSubstr("a stray comma"));
+  EXPECT_THAT(Read("{\"seed\": 1},\n"), HasSubstr("a stray comma"));
+}
+
+TEST(Yaml, RefusesAFileOverOneMebibyte) {
+  const std::string padded = kClean + std::string(kMaxJobBytes - kClean.size(), '#');
+  EXPECT_EQ(Read(padded), Read(kClean));
+  EXPECT_EQ(Read(padded + "#"), "job.yaml: the job is over the limit of 1 MiB");
+}
+
+TEST(Yaml, RefusesAliasesThatExpandPastTheLimits) {
+  std::string wide = "    k0: &k0 [x]\n";
+  std::string merged = "    k0: &k0 {x: 1}\n";
+  std::string deep = wide;
+  for (int i = 1; i < 70; ++i) {
+    const std::string key = absl::StrCat("    k", i, ": &k", i);
+    const std::string alias = absl::StrCat("*k", i - 1, " , ");
+    absl::StrAppend(&wide, key, " [", Repeat(alias, 9), "]\n");
+    absl::StrAppend(&merged, key, " {<<: [", Repeat(alias, 9), "]}\n");
+    absl::StrAppend(&deep, key, " [", alias, "]\n");
+  }
+  EXPECT_THAT(Read(WithOptions(wide)), HasSubstr("expanded, the job is over the limit of 1 MiB"));
+  EXPECT_THAT(Read(WithOptions(merged)), HasSubstr("over the limit of 1 MiB"));
+  EXPECT_THAT(Read(WithOptions(deep)), HasSubstr("deeper than the limit of 64 levels"));
+}
+
+TEST(Yaml, RefusesAnAliasInsideItsAnchor) {
+  EXPECT_THAT(Read(WithOptions("    a: &a [*a]")), StartsWith("job.yaml:5: this alias is inside"));
+  EXPECT_THAT(Read("&a {<<: *a}"), HasSubstr("this alias is inside"));
+}
+
+TEST(Yaml, RefusesDeepNesting) {
+  for (const std::string& text : {Repeat("[", 20000), Repeat("{a: ", 20000), Repeat("- ", 20000),
+                                  Repeat("[", 65) + Repeat("]", 65)}) {
+    EXPECT_EQ(Read(text), "job.yaml:1: nested deeper than the limit of 64 levels");
+  }
+  EXPECT_THAT(ParseWith("", {"env.options" + Repeat(".a", 50000) + "=1"}), FailsWith("64 levels"));
+}
+
+TEST(Yaml, GivesAJobOrAOneLineErrorForADamagedFile) {
+  using std::string_view_literals::operator""sv;
+  constexpr std::string_view kBytes = "[]{},:-?&*!|>'\"#%\\ \t\n\r01ae<\0\x04\xFF"sv;
+  int accepted = 0;
+  for (int seed = 0; seed < 3000; ++seed) {
+    RandomStream random(seed, Purpose::kDynamics, 0, 0);
+    std::string text = kClean;
+    for (int edits = 1 + seed % 4; edits > 0; --edits) {
+      text.replace(random.Bits32() % text.size(), random.Bits32() % 3, random.Bits32() % 3,
+                   kBytes[random.Bits32() % kBytes.size()]);
+    }
+    const absl::StatusOr<v1::JobSpec> spec = ParseJob(text, "job.yaml");
+    if (spec.ok()) {
+      ++accepted;
+      ASSERT_EQ(Read(FormatJob(*spec)), FormatJob(*spec)) << text;
+    } else {
+      ASSERT_TRUE(absl::IsInvalidArgument(spec.status())) << text;
+      ASSERT_TRUE(spec.status().message().starts_with("job.yaml:")) << text;
+      ASSERT_EQ(spec.status().message().find('\n'), std::string_view::npos) << text;
+    }
+  }
+  EXPECT_GT(accepted, 100);
+}
+
+}  // namespace
+}  // namespace eligo
