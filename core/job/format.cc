@@ -1,6 +1,5 @@
 // FormatJob: a job in its short forms, with each part on one line where that fits.
 #include <algorithm>
-#include <map>
 #include <string>
 #include <utility>
 #include <vector>
@@ -8,7 +7,6 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "core/job/job_file.h"
 #include "core/job/scalars.h"
 #include "core/job/schema.h"
@@ -25,13 +23,15 @@ constexpr size_t kColumns = 100;
 // A value, and the parts that it can be broken into when it is too long for a line.
 struct Layout {
   std::string line;
-  std::vector<std::pair<std::string, Layout>> parts;  // By key; a list's keys are empty.
+  std::vector<Layout> parts;
+  std::string key;  // Set by the mapping that it is a part of.
 };
 
-Layout Collection(std::string_view brackets, std::vector<std::pair<std::string, Layout>> parts) {
+Layout Collection(std::string_view brackets, std::vector<Layout> parts) {
   std::string line(1, brackets.front());
-  for (const auto& [key, part] : parts) {
-    absl::StrAppend(&line, line.size() > 1 ? ", " : "", key, key.empty() ? "" : ": ", part.line);
+  for (const Layout& part : parts) {
+    absl::StrAppend(&line, line.size() > 1 ? ", " : "", part.key, part.key.empty() ? "" : ": ",
+                    part.line);
   }
   return {line + brackets.back(), std::move(parts)};
 }
@@ -49,7 +49,8 @@ std::string Text(std::string_view text) {
   std::string quoted = "\"";
   for (const char c : text) {
     if (c == '"' || c == '\\') quoted += '\\';
-    quoted += absl::ascii_iscntrl(c) ? absl::StrFormat("\\x%02x", c) : std::string(1, c);
+    quoted += absl::ascii_iscntrl(c) ? absl::StrCat("\\x", absl::Hex(c, absl::kZeroPad2))
+                                     : std::string(1, c);
   }
   return quoted + '"';
 }
@@ -69,8 +70,8 @@ Layout LayOutOption(const v1::Value& value) {
     case v1::Value::kText:
       return {Text(value.text())};
     case v1::Value::kList: {
-      std::vector<std::pair<std::string, Layout>> parts;
-      for (const v1::Value& item : value.list().items()) parts.emplace_back("", LayOutOption(item));
+      std::vector<Layout> parts;
+      for (const v1::Value& item : value.list().items()) parts.push_back(LayOutOption(item));
       return Collection("[]", std::move(parts));
     }
     case v1::Value::kMap:
@@ -82,9 +83,10 @@ Layout LayOutOption(const v1::Value& value) {
 }
 
 Layout LayOutOptions(const google::protobuf::Map<std::string, v1::Value>& options) {
-  std::map<std::string, Layout> sorted;
-  for (const auto& [key, value] : options) sorted[Text(key)] = LayOutOption(value);
-  return Collection("{}", {sorted.begin(), sorted.end()});
+  std::vector<Layout> parts;
+  for (const auto& [key, value] : options) parts.emplace_back(LayOutOption(value)).key = Text(key);
+  std::ranges::sort(parts, {}, &Layout::key);
+  return Collection("{}", std::move(parts));
 }
 
 Layout LayOutMessage(const Message& message);
@@ -119,42 +121,40 @@ Layout LayOutField(const Message& message, const Field& field) {
     return LayOutOptions(google::protobuf::DynamicCastMessage<v1::EnvSpec>(message).options());
   }
   if (!field.is_repeated()) return LayOutValue(message, field, schema::kNoIndex);
-  std::vector<std::pair<std::string, Layout>> parts(
-      message.GetReflection()->FieldSize(message, &field));
-  for (size_t i = 0; i < parts.size(); ++i) parts[i].second = LayOutValue(message, field, i);
+  std::vector<Layout> parts(message.GetReflection()->FieldSize(message, &field));
+  for (size_t i = 0; i < parts.size(); ++i) parts[i] = LayOutValue(message, field, i);
   return Collection("[]", std::move(parts));
 }
 
 Layout LayOutMessage(const Message& message) {
   const schema::Descriptor& type = *message.GetDescriptor();
   if (const Field* list = schema::WrappedList(type)) return LayOutField(message, *list);
-  std::vector<std::pair<std::string, Layout>> parts;
+  std::vector<Layout> parts;
   const Field* last = nullptr;
   for (int i = 0; i < type.field_count(); ++i) {
     if (!schema::IsSet(message, *type.field(i))) continue;
     last = type.field(i);
-    parts.emplace_back(last->name(), LayOutField(message, *last));
+    parts.emplace_back(LayOutField(message, *last)).key = last->name();
   }
   if (parts.size() == 1) {
-    const auto& [key, part] = parts.front();
-    if (schema::IsChoice(type) || (&type == v1::Schedule::descriptor() && key == "start")) {
-      return part;
+    const Layout& part = parts.front();
+    if (schema::IsChoice(type) || (&type == v1::Schedule::descriptor() && part.key == "start")) {
+      return {part.line, part.parts};
     }
-    if (last->real_containing_oneof() != nullptr && part.line == "{}") return {key};
+    if (last->real_containing_oneof() != nullptr && part.line == "{}") return {part.key};
   }
   return Collection("{}", std::move(parts));
 }
 
 // Writes each part on a line of its own. The first goes on where `out` ends.
 void WriteParts(const Layout& layout, size_t indent, std::string& out) {
-  for (const auto& entry : layout.parts) {
-    const auto& [key, part] = entry;
-    if (&entry != &layout.parts.front()) out.append(indent, ' ');
-    const std::string head = key.empty() ? "-" : key + ":";
+  for (const Layout& part : layout.parts) {
+    if (&part != &layout.parts.front()) out.append(indent, ' ');
+    const std::string head = part.key.empty() ? "-" : part.key + ":";
     if (part.parts.empty() || indent + head.size() + 1 + part.line.size() <= kColumns) {
       absl::StrAppend(&out, head, " ", part.line, "\n");
     } else {
-      absl::StrAppend(&out, head, key.empty() ? " " : "\n" + std::string(indent + 2, ' '));
+      absl::StrAppend(&out, head, part.key.empty() ? " " : "\n" + std::string(indent + 2, ' '));
       WriteParts(part, indent + 2, out);
     }
   }

@@ -1,6 +1,7 @@
 #include "worker/envs/history.h"
 
 #include <algorithm>
+#include <cstring>
 #include <string>
 #include <utility>
 #include <vector>
@@ -87,8 +88,9 @@ class History final : public Environment {
   // Drops the oldest frame, and adds this environment's row of `frames`.
   void Push(size_t env, std::span<const float> frames) {
     const std::span<float> stack = Stack(env);
-    std::ranges::copy(frames.subspan(env * frame_size_, frame_size_),
-                      std::shift_left(stack.begin(), stack.end(), frame_size_));
+    std::memmove(stack.data(), stack.data() + frame_size_,
+                 (stack_size_ - frame_size_) * sizeof(float));
+    std::ranges::copy(frames.subspan(env * frame_size_, frame_size_), stack.end() - frame_size_);
   }
 
   void Begin(size_t env) {

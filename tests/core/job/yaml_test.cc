@@ -12,7 +12,8 @@ namespace {
 using ::testing::HasSubstr;
 using ::testing::StartsWith;
 
-const std::string kClean = R"(# A comment.
+std::string Clean() {
+  return R"(# A comment.
 env:
   builtin: CartPole-v1
 model:
@@ -22,6 +23,7 @@ model:
 stop:
   steps: 1000
 )";
+}
 
 std::string Repeat(std::string_view text, int times) {
   std::string repeated;
@@ -36,22 +38,22 @@ std::string WithOptions(std::string_view options) {
 TEST(Yaml, ReadsAFileHoweverItWasSaved) {
   std::string little_endian = "\xFF\xFE";
   std::string big_endian = "\xFE\xFF";
-  for (const char c : kClean) {
+  for (const char c : Clean()) {
     little_endian += {c, '\0'};
     big_endian += {'\0', c};
   }
-  const std::string expected = Read(kClean);
+  const std::string expected = Read(Clean());
   ASSERT_THAT(expected, StartsWith("name: cartpole"));
   for (const std::string& text : {
-           "\xEF\xBB\xBF" + kClean,
-           absl::StrReplaceAll(kClean, {{"\n", "\r\n"}}),
-           absl::StrReplaceAll(kClean, {{"\n", " \t\n"}}),
-           absl::StrReplaceAll(kClean, {{": ", ":\t"}}),
-           absl::StrReplaceAll(kClean, {{"comment", "caf\xE9"}}),
-           kClean.substr(0, kClean.size() - 1),
-           "---\n" + kClean,
-           "%YAML 1.2\n---\n" + kClean + "...\n",
-           "---\n" + kClean + "---\n",
+           "\xEF\xBB\xBF" + Clean(),
+           absl::StrReplaceAll(Clean(), {{"\n", "\r\n"}}),
+           absl::StrReplaceAll(Clean(), {{"\n", " \t\n"}}),
+           absl::StrReplaceAll(Clean(), {{": ", ":\t"}}),
+           absl::StrReplaceAll(Clean(), {{"comment", "caf\xE9"}}),
+           Clean().substr(0, Clean().size() - 1),
+           "---\n" + Clean(),
+           "%YAML 1.2\n---\n" + Clean() + "...\n",
+           "---\n" + Clean() + "---\n",
            little_endian,
            big_endian,
        }) {
@@ -76,33 +78,33 @@ model:
     critic: [{linear: {size: 4, <<: *wide}}, *bend]
 stop: {<<: [{steps: 1000}, {steps: 5}]}
 )"),
-            Read(kClean));
+            Read(Clean()));
 }
 
 TEST(Yaml, NamesTheCauseOfABrokenFile) {
   EXPECT_THAT(Read(""), StartsWith("job.yaml: the file is empty"));
   EXPECT_THAT(Read("# nothing\n---\n"), StartsWith("job.yaml: the file is empty"));
   EXPECT_THAT(Read("[1]"), StartsWith("job.yaml:1: the job must be a mapping"));
-  EXPECT_THAT(Read(kClean + "---\n" + kClean), StartsWith("job.yaml:12: a second YAML document"));
+  EXPECT_THAT(Read(Clean() + "---\n" + Clean()), StartsWith("job.yaml:12: a second YAML document"));
   EXPECT_THAT(Read("env:\n\tbuiltin: x\n"),
               StartsWith("job.yaml:2: this line is indented with a tab"));
   EXPECT_THAT(Read("env:\n  builtin: x\n   history: 2\n"),
               StartsWith("job.yaml:3: this is not valid"));
-  EXPECT_THAT(Read(kClean + "name: \"open\n"), HasSubstr("a quote is never closed"));
-  EXPECT_THAT(Read(kClean + "name: caf\xE9\n"),
+  EXPECT_THAT(Read(Clean() + "name: \"open\n"), HasSubstr("a quote is never closed"));
+  EXPECT_THAT(Read(Clean() + "name: caf\xE9\n"),
               StartsWith(R"(job.yaml:10: "caf\xe9" is not valid UTF-8)"));
-  EXPECT_THAT(Read(kClean + "seed: !env SEED"),
+  EXPECT_THAT(Read(Clean() + "seed: !env SEED"),
               StartsWith(R"(job.yaml:10: the tag "!env" is not)"));
-  EXPECT_THAT(Read(kClean + "seed: *none"), StartsWith("job.yaml:10: this is not valid YAML"));
-  EXPECT_THAT(Read(kClean + "seed: {{ seed }}"), StartsWith("job.yaml:10: a key must be a name"));
-  EXPECT_THAT(Read(kClean + "<<: 1"), HasSubstr("merges a mapping"));
+  EXPECT_THAT(Read(Clean() + "seed: *none"), StartsWith("job.yaml:10: this is not valid YAML"));
+  EXPECT_THAT(Read(Clean() + "seed: {{ seed }}"), StartsWith("job.yaml:10: a key must be a name"));
+  EXPECT_THAT(Read(Clean() + "<<: 1"), HasSubstr("merges a mapping"));
   EXPECT_THAT(Read(","), HasSubstr("a stray comma"));
   EXPECT_THAT(Read("{\"seed\": 1},\n"), HasSubstr("a stray comma"));
 }
 
 TEST(Yaml, RefusesAFileOverOneMebibyte) {
-  const std::string padded = kClean + std::string(kMaxJobBytes - kClean.size(), '#');
-  EXPECT_EQ(Read(padded), Read(kClean));
+  const std::string padded = Clean() + std::string(kMaxJobBytes - Clean().size(), '#');
+  EXPECT_EQ(Read(padded), Read(Clean()));
   EXPECT_EQ(Read(padded + "#"), "job.yaml: the job is over the limit of 1 MiB");
 }
 
@@ -141,7 +143,7 @@ TEST(Yaml, GivesAJobOrAOneLineErrorForADamagedFile) {
   int accepted = 0;
   for (int seed = 0; seed < 3000; ++seed) {
     RandomStream random(seed, Purpose::kDynamics, 0, 0);
-    std::string text = kClean;
+    std::string text = Clean();
     for (int edits = 1 + seed % 4; edits > 0; --edits) {
       text.replace(random.Bits32() % text.size(), random.Bits32() % 3, random.Bits32() % 3,
                    kBytes[random.Bits32() % kBytes.size()]);
