@@ -3,7 +3,10 @@
 #include <gtest/gtest.h>
 
 #include <cmath>
+#include <fstream>
+#include <iterator>
 
+#include "core/job/schema.h"
 #include "core/job/wording.h"
 #include "tests/core/job/jobs.h"
 
@@ -250,8 +253,8 @@ TEST(JobFile, SaysWhatIsWrongAndWhere) {
           {"model: {layers: {actor: [{conv2d: {channels: 1, padding: [1, -1]}}]}}",
            "conv2d.padding[1] must be at least 0, not -1"},
           {"name: \"\"", "job.yaml:3: name must not be empty"},
-          {"name: \"a\\e[2J\"", "name must have no control characters"},
-          {"name: \"a\\u009b\"", "name must have no control characters"},
+          {R"(name: "a\e[2J")", "name must have no control characters"},
+          {R"(name: "a\u009b")", "name must have no control characters"},
           {"name: " + std::string(129, 'x'), "name has 129 bytes, over the limit of 128"},
           {"execution: {backend: simd, precision: float64}", "3: execution.precision is float64"},
           {"execution: {backend: simd, device: cuda}", "3: execution.device is cuda"},
@@ -270,6 +273,21 @@ TEST(JobFile, NamesWhatIsRequired) {
   EXPECT_EQ(Read("env: {builtin: x}\nstop: {seconds: 1}"), "job.yaml:2: stop.steps is required");
   EXPECT_THAT(Read("stop: {steps: 1}"), HasSubstr("builtin"));
   EXPECT_THAT(Read("env: CartPole-v1"), HasSubstr("such as {builtin: CartPole-v1}"));
+}
+
+TEST(JobFile, HasEveryFieldOfEverySectionInItsManual) {
+  std::ifstream file("docs/job-file.md");
+  const std::string manual(std::istreambuf_iterator<char>(file), {});
+  for (int i = 0; i < v1::JobSpec::descriptor()->field_count(); ++i) {
+    const schema::Field& section = *v1::JobSpec::descriptor()->field(i);
+    if (section.message_type() == nullptr) continue;
+    const size_t start = manual.find(absl::StrCat("### `", section.name(), "`"));
+    ASSERT_NE(start, std::string::npos) << section.name();
+    const std::string text = manual.substr(start, manual.find("\n#", start) - start);
+    for (const std::string_view name : schema::FieldNames(*section.message_type())) {
+      EXPECT_THAT(text, HasSubstr(absl::StrCat("`", name, "`")));
+    }
+  }
 }
 
 TEST(Override, ReplacesAValueAndTheLastOneWins) {
