@@ -1,0 +1,202 @@
+// Both backends against the literal rule.
+#include <fstream>
+#include <map>
+#include <sstream>
+#include <string>
+#include <vector>
+
+#include "core/job/job_file.h"
+#include "tests/support/status.h"
+#include "tests/worker/learn/rule_check.h"
+#include "tests/worker/learn/scripted_environment.h"
+#include "tests/worker/model/random_graph.h"
+#include "worker/learn/plan.h"
+
+namespace eligo {
+namespace {
+
+using ::testing::SizeIs;
+
+struct Execution {
+  std::string backend;
+  std::string precision;
+};
+
+class Rule : public testing::TestWithParam<Execution> {
+ protected:
+  // Once for each kind of action.
+  void Check(std::vector<std::string> overrides, int updates = 6) {
+    overrides.push_back("execution.backend=" + GetParam().backend);
+    overrides.push_back("execution.precision=" + GetParam().precision);
+    for (const v1::Task& task : {DiscreteTask({3}, {3}), ContinuousTask({3}),
+                                 DiscreteTask({2, 2}, {5, 1, 4}, /*masked=*/true)}) {
+      SCOPED_TRACE(task.ShortDebugString());
+      coverage_ =
+          ExpectLiteralRule(TestJob(overrides), Scripted({.task = task}), {.updates = updates});
+      EXPECT_EQ(coverage_.backend, GetParam().backend);
+    }
+  }
+
+  const RuleCoverage& coverage() const { return coverage_; }
+
+ private:
+  RuleCoverage coverage_;
+};
+
+TEST_P(Rule, HoldsWithEpisodesEndingEitherWayInsideAndAtTheEdgeOfRollouts) {
+  Check({});
+  EXPECT_THAT(coverage().endings, SizeIs(4));
+  EXPECT_THAT(coverage().nonzero_gradients, SizeIs(12));
+}
+
+TEST_P(Rule, HoldsWithUnequalLambdas) {
+  Check({"actor_critic={lambda_actor: 0.6, lambda_critic: 0.95, critic_weight: 0.3}"});
+}
+
+TEST_P(Rule, HoldsWithDiscountedActor) {
+  Check({"actor_critic={gamma: 0.8, lambda_actor: 1, lambda_critic: 0.5, discount_actor: true}"});
+}
+
+TEST_P(Rule, HoldsWithTruncatedTraces) {
+  Check({"actor_critic={traces: truncated, discount_actor: true}"}, 3);
+  Check({"actor_critic={traces: truncated, lambda_actor: 0, critic_weight: 2}"}, 3);
+}
+
+TEST_P(Rule, HoldsAsSchedulesMoveEntropyWeightAndTemperature) {
+  Check({"actor_critic.entropy_weight={start: 0.5, end: 0.1, steps: 60}",
+         "actor_critic.temperature={start: 2, end: 0.5, steps: 60}"},
+        4);
+}
+
+TEST_P(Rule, HoldsWithoutNormalizing) {
+  Check({"normalize={observations: false, rewards: false}"}, 3);
+}
+
+TEST_P(Rule, HoldsForOneEnvironmentAndOneStep) {
+  Check({"rollout={shards: 1, envs_per_shard: 1, steps: 1}",
+         "actor_critic={lambda_actor: 0.7, discount_actor: true}"},
+        24);
+  EXPECT_THAT(coverage().endings, SizeIs(2));
+}
+
+TEST_P(Rule, HoldsWhenSeveralEpisodesFitInOneRollout) {
+  Check({"rollout={envs_per_shard: 2, steps: 17}"}, 2);
+}
+
+TEST_P(Rule, HoldsForEveryActivation) {
+  for (const char* activation : {"relu", "leaky_relu", "gelu", "sigmoid"}) {
+    Check({absl::StrCat("model.mlp.activation=", activation)}, 2);
+  }
+}
+
+TEST_P(Rule, HoldsForALinearModel) { Check({"model.mlp.hidden=[]"}, 3); }
+
+TEST_P(Rule, HoldsForATrunkSharedUnderEqualAndUnequalLambdas) {
+  for (const char* lambda : {"0.9", "0.4"}) {
+    Check({"model={layers: {shared: [flatten, {linear: {size: 9}}, layer_norm, tanh], "
+           "critic: [{linear: {size: 5}}, gelu]}}",
+           absl::StrCat("actor_critic={critic_weight: 0.5, lambda_critic: ", lambda, "}")},
+          3);
+  }
+}
+
+TEST_P(Rule, HoldsForATensorUsedTwiceInOneHeadAndOnceInTheOther) {
+  for (const char* lambda : {"0.9", "0.4"}) {
+    Check({R"(model={layers: {shared: [flatten, {linear: {size: 6}}],
+               actor: [{linear: {size: 6}}, tanh, {linear: {size: 6}, parameters: actor.0}],
+               critic: [gelu, {linear: {size: 6}, parameters: actor.0}]}})",
+           absl::StrCat("actor_critic.lambda_actor=", lambda)},
+          3);
+  }
+}
+
+// Counts the kinds of the nodes that run, and the situations that a backend could get wrong.
+void Tally(const v1::JobSpec& spec, const Graph& graph, std::map<std::string, int>& tally) {
+  const bool unequal = spec.actor_critic().lambda_actor() != spec.actor_critic().lambda_critic();
+  std::map<int, int> uses;
+  for (const Node& node : graph.nodes) {
+    ++tally[node.kind];
+    if (node.weight == kNone) continue;
+    if (graph.gradient[node.weight].unset) {
+      ++tally["frozen"];
+      continue;
+    }
+    if (++uses[node.weight] == 2) ++tally["used twice"];
+    if (unequal && node.feeds[kActor] && node.feeds[kCritic]) ++tally["trunk with two traces"];
+  }
+}
+
+TEST_P(Rule, HoldsForRandomGraphs) {
+  const bool simd = GetParam().backend == "simd";
+  std::map<std::string, int> tally;
+  for (int seed = 0; seed < 120 && !HasFailure(); ++seed) {
+    const RandomGraph random = MakeRandomGraph(seed, simd ? Operations::kStacks : Operations::kAll);
+    v1::JobSpec spec = TestJob(
+        {"execution.backend=" + GetParam().backend, "execution.precision=" + GetParam().precision,
+         absl::StrCat("rollout={envs_per_shard: ", 1 + seed % 3, ", steps: ", 1 + seed % 4, "}"),
+         absl::StrCat("actor_critic={critic_weight: 0.7, lambda_actor: ", seed % 5 < 3 ? 0.6 : 0.9,
+                      ", traces: ", seed % 7 == 0 ? "truncated" : "carried", "}"),
+         "normalize.observations=false"});
+    *spec.mutable_model() = random.model;
+    SCOPED_TRACE(absl::StrCat("seed ", seed, " on ", ShapeToString(random.observation), ": ",
+                              random.model.ShortDebugString()));
+    const EnvironmentFactory factory =
+        Scripted({.task = seed % 11 < 8 ? DiscreteTask(random.observation, {4})
+                                        : ContinuousTask(random.observation)});
+    ExpectLiteralRule(spec, factory, {.updates = 3, .norm_floor = 1e-2});
+    Tally(spec, *PlanJob(spec, "cpu", factory).value().graph, tally);
+  }
+
+  std::vector<std::string> expected = {
+      "linear",  "conv1d",  "row_conv", "conv2d",     "layer_norm", "parameter",
+      "tanh",    "relu",    "gelu",     "leaky_relu", "sigmoid",    "permute",
+      "reshape", "flatten", "frozen",   "used twice", "trunk with two traces"};
+  if (!simd) {
+    expected.insert(expected.end(),
+                    {"add", "multiply", "weighted_sum", "concat", "split", "sum", "mean"});
+  }
+  for (const std::string& what : expected) EXPECT_GE(tally[what], 5) << what;
+}
+
+INSTANTIATE_TEST_SUITE_P(Backends, Rule,
+                         testing::Values(Execution{"simd", "float32"},
+                                         Execution{"torch", "float32"},
+                                         Execution{"torch", "float64"}),
+                         [](const auto& info) {
+                           return info.param.backend + "_" + info.param.precision;
+                         });
+
+v1::JobSpec RealSizeJob() {
+  std::stringstream text;
+  text << std::ifstream("examples/real_size.yaml").rdbuf();
+  return ParseJob(text.str(), "real_size.yaml").value();
+}
+
+TEST(RealSizeModel, HasItsConvolutionsConstantsAndNorms) {
+  ASSERT_OK_AND_ASSIGN(const Plan plan, PlanJob(RealSizeJob()));
+  std::map<std::string, int> weights;
+  for (const Node& node : plan.graph->nodes) {
+    if (node.weight == kNone) continue;
+    ++weights[node.kind + " " + ShapeToString(plan.graph->parameters[node.weight].shape)];
+  }
+  EXPECT_EQ(weights, (std::map<std::string, int>{{"conv2d [8, 8, 13, 5]", 16},
+                                                 {"conv2d [8, 2, 13, 5]", 2},
+                                                 {"conv2d [8, 1, 1, 1]", 3},
+                                                 {"parameter [8, 13, 5]", 2},
+                                                 {"parameter [5]", 3},
+                                                 {"parameter [8]", 1},
+                                                 {"layer_norm [8]", 2},
+                                                 {"linear [8, 8]", 1},
+                                                 {"linear [1, 8]", 2}}));
+  EXPECT_EQ(plan.graph->gradient.total_size(), 70017);
+}
+
+TEST(RealSizeModel, MatchesTheLiteralRuleWithAGradientInEveryTensor) {
+  const RuleCoverage coverage =
+      ExpectLiteralRule(RealSizeJob(), MakeEnvironment, {.updates = 15, .perturbation = 0});
+  EXPECT_THAT(coverage.nonzero_gradients, SizeIs(58));
+  EXPECT_THAT(coverage.endings, SizeIs(1));
+}
+
+}  // namespace
+}  // namespace eligo

@@ -1,0 +1,24 @@
+// Seeded random models, for the properties of the builder and of the backends.
+#pragma once
+
+#include <cstdint>
+
+#include "core/manifest.h"
+#include "eligo/v1/model.pb.h"
+
+namespace eligo {
+
+struct RandomGraph {
+  Shape observation;
+  // Valid and resolved, with nodes named "n0", "n1" and so on, declared in any order.
+  v1::ModelSpec model;
+};
+
+enum class Operations {
+  kAll,
+  kStacks,  // Those of one input and one result, without reductions: what simd runs.
+};
+
+RandomGraph MakeRandomGraph(uint64_t seed, Operations operations);
+
+}  // namespace eligo
