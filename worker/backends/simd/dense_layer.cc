@@ -54,26 +54,25 @@ class Dense final : public Layer {
         in_rows_(in, patches.starts, workspace.dimensions),
         out_rows_(out, Multiples(positions_, outputs_), workspace.dimensions),
         out_columns_(NaturalOrder(outputs_)),
-        packing_(Packing::Transposed(kernels_, outputs_, patches.order)),
-        by_input_(packing_.shape().size()),
         run_shape_(kernels_.Shape(outputs_, inputs_ / runs_)),
+        tiles_input_(runs_ == 1 && in.size() == positions_ * inputs_ &&
+                     patches.starts == Multiples(positions_, inputs_)),
+        narrow_(runs_ == 1 && 2 * run_shape_.size() <= kernels_.Shape(inputs_, outputs_).size()),
+        packing_((narrow_ ? Packing::Upright : Packing::Transposed)(kernels_, outputs_,
+                                                                    std::move(patches.order))),
+        weight_(packing_.shape().size()),
+        backward_weight_(in.has_error() && !narrow_ ? runs_ * run_shape_.size() : 0),
+        accumulator_(workspace.AccumulatorOf(slot_, packing_)),
         bias_(workspace, node.bias, NaturalOrder(outputs_)) {
     for (Index run = 0; run < runs_; ++run) {
       for (Index i = 0; i < run_shape_.columns; ++i) in_columns_.push_back(run * run_stride_ + i);
     }
-    tiles_input_ = runs_ == 1 && in.size() == positions_ * inputs_ &&
-                   patches.starts == Multiples(positions_, inputs_);
-    // Vectors run along the outputs unless that would leave most of their lanes empty.
-    narrow_ = runs_ == 1 && 2 * run_shape_.size() <= packing_.shape().size();
-    if (narrow_ || in.has_error()) by_output_ = Floats(runs_ * run_shape_.size());
-    accumulator_ = workspace.AccumulatorOf(
-        slot_, narrow_ ? Packing::Upright(kernels_, outputs_, std::move(patches.order)) : packing_);
   }
 
   void SetParameters(const TensorList& parameters) override {
     bias_.Set(parameters);
-    packing_.Pack(parameters.Values<float>(slot_).data(), by_input_.data());
-    if (by_output_.empty()) return;
+    packing_.Pack(parameters.Values<float>(slot_).data(), weight_.data());
+    if (backward_weight_.empty()) return;
     for (Index run = 0; run < runs_; ++run) TransposeRun(run);
   }
 
@@ -81,8 +80,8 @@ class Dense final : public Layer {
     (narrow_ ? kernels_.multiply_narrow : kernels_.multiply)(
         {.rows = batch.count * positions_,
          .left = {in_.sample(batch.first), in_rows_.data(batch.across_envs), in_columns_.data()},
-         .right = narrow_ ? by_output_.data() : by_input_.data(),
-         .right_shape = narrow_ ? run_shape_ : packing_.shape(),
+         .right = weight_.data(),
+         .right_shape = packing_.shape(),
          .bias = bias_.values(),
          .out = out_.sample(batch.first),
          .out_rows = out_rows_.data(batch.across_envs)});
@@ -95,13 +94,14 @@ class Dense final : public Layer {
     if (!tiles_input_) in_.ClaimErrorAsSum(chunk.samples());
     const bool accumulate = in_.ClaimError();
     for (Index run = 0; run < runs_; ++run) {
-      kernels_.multiply({.rows = chunk.samples() * positions_,
-                         .left = {out_.error(), out_rows_.data(), out_columns_.data()},
-                         .right = &by_output_[run * run_shape_.size()],
-                         .right_shape = run_shape_,
-                         .out = in_.error() + run * run_stride_,
-                         .out_rows = in_rows_.data(),
-                         .accumulate = accumulate});
+      kernels_.multiply(
+          {.rows = chunk.samples() * positions_,
+           .left = {out_.error(), out_rows_.data(), out_columns_.data()},
+           .right = narrow_ ? weight_.data() : &backward_weight_[run * run_shape_.size()],
+           .right_shape = run_shape_,
+           .out = in_.error() + run * run_stride_,
+           .out_rows = in_rows_.data(),
+           .accumulate = accumulate});
     }
   }
 
@@ -114,8 +114,8 @@ class Dense final : public Layer {
         const Index row = run * to.columns + input;
         kernels_.transpose(
             to.width(input), from.width(output),
-            {&by_input_[from.start(output) + row * from.stride(output)], from.stride(output)},
-            {&by_output_[run * to.size() + to.start(input) + output * to.stride(input)],
+            {&weight_[from.start(output) + row * from.stride(output)], from.stride(output)},
+            {&backward_weight_[run * to.size() + to.start(input) + output * to.stride(input)],
              to.stride(input)});
       }
     }
@@ -125,7 +125,7 @@ class Dense final : public Layer {
     Scattered left = {in_.sample(chunk.first_sample()), in_columns_.data(), in_rows_.data()};
     Scattered right = {out_.error(), out_columns_.data(), out_rows_.data()};
     if (narrow_) std::swap(left, right);
-    kernels_.add_outer_products({.shape = accumulator_->shape(),
+    kernels_.add_outer_products({.shape = packing_.shape(),
                                  .positions = positions_,
                                  .left = left,
                                  .right = right.data,
@@ -140,8 +140,6 @@ class Dense final : public Layer {
   Index outputs_;
   Index runs_;
   Index run_stride_;
-  bool tiles_input_;  // Each input value is in exactly one patch.
-  bool narrow_;
 
   Value& in_;
   Value& out_;
@@ -150,10 +148,14 @@ class Dense final : public Layer {
   std::vector<Index> in_columns_;
   std::vector<Index> out_columns_;
 
+  Panels run_shape_;  // The part of the weight that one run of a patch meets: [outputs, run].
+  bool tiles_input_;  // Each input value is in exactly one patch.
+  // Vectors run along the outputs, and the weight is kept as [inputs, outputs], unless the layer is
+  // so narrow that most lanes would be empty.
+  bool narrow_;
   Packing packing_;
-  Floats by_input_;  // The weight as [inputs, outputs].
-  Panels run_shape_;
-  Floats by_output_;  // The weight as [outputs, inputs of the run], for each run.
+  Floats weight_;
+  Floats backward_weight_;  // For each run. A narrow layer's weight has this form already.
   Accumulator* accumulator_;
   VectorParameter bias_;
 };

@@ -1,6 +1,7 @@
 #include "worker/backends/simd/network.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <span>
 #include <utility>
 #include <variant>
@@ -118,6 +119,7 @@ class Lowering {
 
   View Lower(const op::Permute& permute) {
     std::vector<Index> strides;
+    strides.reserve(permute.axes.size());
     for (const int64_t axis : permute.axes) {
       strides.push_back(ElementCount(std::span(input_shape()).subspan(axis + 1)));
     }

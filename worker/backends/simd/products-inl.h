@@ -24,10 +24,9 @@ struct PanelProduct {
   template <int kRows, int kVectors>
   HWY_NOINLINE void Run(Index row) const {
     const Panels& shape = product.right_shape;
-    const Scattered& left = product.left;
     Tile<kRows, kVectors> tile(product.bias == nullptr ? nullptr : product.bias + first);
-    tile.AddProduct({left.data, left.rows + row, left.columns}, product.right + shape.start(first),
-                    shape.rows);
+    tile.AddProduct(LeftRows<kRows>(product.left, row), product.left.columns,
+                    product.right + shape.start(first), 0, shape.rows);
 
     constexpr int kLast = kVectors - 1;
     const Index tail = shape.width(first) - kLast * kLanes;

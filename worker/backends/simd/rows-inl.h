@@ -141,26 +141,33 @@ HWY_INLINE Float* RowOf(const Rows<Float>& rows, Index i) {
   return rows.data + (rows.order == nullptr ? i : rows.order[i]) * rows.stride;
 }
 
-// A perfect shuffle of a square block's halves, done log2(kLanes) times, transposes it.
+// A perfect shuffle of a square block's halves, done log2(kLanes) times, transposes it. The block
+// begins at (i, j), and has this many rows and columns.
+HWY_INLINE void TransposeBlock(Index i, Index j, Index rows, Index columns, In in, Out out) {
+  Vector block[kLanes];
+  ELIGO_UNROLLED for (Index k = 0; k < kLanes; ++k) {
+    block[k] = k < rows ? Load(RowOf(in, i + k) + j, columns) : Zero();
+  }
+  ELIGO_UNROLLED for (Index done = 1; done < kLanes; done *= 2) {
+    Vector next[kLanes];
+    ELIGO_UNROLLED for (Index k = 0; k < kLanes / 2; ++k) {
+      next[2 * k] = hn::InterleaveWholeLower(Tag(), block[k], block[k + kLanes / 2]);
+      next[2 * k + 1] = hn::InterleaveWholeUpper(Tag(), block[k], block[k + kLanes / 2]);
+    }
+    ELIGO_UNROLLED for (Index k = 0; k < kLanes; ++k) block[k] = next[k];
+  }
+  ELIGO_UNROLLED for (Index k = 0; k < kLanes; ++k) {
+    if (k < columns) Store(block[k], RowOf(out, j + k) + i, rows);
+  }
+}
+
 inline void Transpose(Index rows, Index columns, In in, Out out) {
   for (Index i = 0; i < rows; i += kLanes) {
     for (Index j = 0; j < columns; j += kLanes) {
-      Vector block[kLanes];
-      ELIGO_UNROLLED for (Index k = 0; k < kLanes; ++k) {
-        block[k] = i + k < rows ? Load(RowOf(in, i + k) + j, columns - j) : Zero();
-      }
-      if constexpr (kLanes > 1) {
-        ELIGO_UNROLLED for (Index done = 1; done < kLanes; done *= 2) {
-          Vector next[kLanes];
-          ELIGO_UNROLLED for (Index k = 0; k < kLanes / 2; ++k) {
-            next[2 * k] = hn::InterleaveWholeLower(Tag(), block[k], block[k + kLanes / 2]);
-            next[2 * k + 1] = hn::InterleaveWholeUpper(Tag(), block[k], block[k + kLanes / 2]);
-          }
-          ELIGO_UNROLLED for (Index k = 0; k < kLanes; ++k) block[k] = next[k];
-        }
-      }
-      ELIGO_UNROLLED for (Index k = 0; k < kLanes; ++k) {
-        if (j + k < columns) Store(block[k], RowOf(out, j + k) + i, rows - i);
+      if (i + kLanes <= rows && j + kLanes <= columns) {
+        TransposeBlock(i, j, kLanes, kLanes, in, out);
+      } else {
+        TransposeBlock(i, j, rows - i, columns - j, in, out);
       }
     }
   }

@@ -1,6 +1,7 @@
 #include "worker/backends/simd/simd_backend.h"
 
 #include <algorithm>
+#include <ranges>
 #include <variant>
 #include <vector>
 
@@ -195,8 +196,8 @@ class SimdBackend final : public Backend<float> {
                            .carry_weight = carry_weight_.data()};
       for (Value& value : network_.values) value.ReleaseError();
       for (const Head head : heads) Seed(head, terms[head], chunk);
-      for (auto step = network_.steps.rbegin(); step != network_.steps.rend(); ++step) {
-        if (step->has_error && (one_pass_ || step->feeds[chunk.head])) step->layer->Backward(chunk);
+      for (const Network::Step& step : std::views::reverse(network_.steps)) {
+        if (step.has_error && (one_pass_ || step.feeds[chunk.head])) step.layer->Backward(chunk);
       }
     }
   }

@@ -77,8 +77,6 @@ class Accumulator {
   // `offsets` are the tensor's in a TraceLayout.
   Accumulator(Packing packing, std::array<int64_t, kHeads> offsets, Index envs);
 
-  const Panels& shape() const { return packing_.shape(); }
-
   void BeginUpdate();
   // Within an update, each layer must go through the same chunks in rising order.
   Sums Use(const Chunk& chunk);
@@ -95,6 +93,8 @@ class Accumulator {
     Floats values;         // [envs, packed size]
     Index moved_envs = 0;  // How many have been used in this update.
   };
+
+  const Panels& shape() const { return packing_.shape(); }
 
   Packing packing_;
   Index envs_;

@@ -23,8 +23,28 @@ constexpr int TileRows(int vectors) { return vectors == kPanelVectors ? 6 : 8; }
 
 // Memory to fetch during a product, a little at each step, so that it never holds the product up.
 struct Prefetch {
-  const float* next = nullptr;
-  Index step = 0;
+  const float* next;
+  Index step;
+
+  HWY_INLINE void Step() {
+    hwy::Prefetch(next);
+    Skip();
+  }
+  HWY_INLINE void Skip() { next += step; }
+};
+struct NoPrefetch {
+  void Step() {}
+  void Skip() {}
+};
+
+// The rows of a left operand that one tile takes.
+template <int kRows>
+struct LeftRows {
+  HWY_INLINE LeftRows(const Scattered& left, Index first) {
+    ELIGO_UNROLLED for (int i = 0; i < kRows; ++i) rows[i] = left.data + left.rows[first + i];
+  }
+
+  const float* rows[kRows];
 };
 
 template <int kRows, int kVectors>
@@ -43,27 +63,29 @@ class Tile {
 
   HWY_INLINE Vector& at(int row, int vector) { return sums_[row * kVectors + vector]; }
 
-  // this += left[0:kRows, 0:depth]·right, where `right` is one panel.
-  template <bool kPrefetch = false>
-  HWY_INLINE void AddProduct(const Scattered& left, const float* right, Index depth,
-                             Prefetch prefetch = {}) {
-    const float* rows[kRows];
-    ELIGO_UNROLLED for (int i = 0; i < kRows; ++i) rows[i] = left.data + left.rows[i];
-    const Index* const end = left.columns + depth;
-    for (const Index* column = left.columns; column != end; ++column, right += kWidth) {
-      if constexpr (kPrefetch) {
-        hwy::Prefetch(prefetch.next);
-        if constexpr (kSize > 128) hwy::Prefetch(prefetch.next + kSize / 2);
-        prefetch.next += prefetch.step;
+  // this += left[:, begin:end]·right[begin:end, :], where `right` is one panel.
+  template <typename Fetch = NoPrefetch>
+  HWY_INLINE void AddProduct(const LeftRows<kRows>& left, const Index* columns, const float* right,
+                             Index begin, Index end, Fetch prefetch = {}) {
+    const Index* column = columns + begin;
+    const Index* const last = columns + end;
+    right += begin * kWidth;
+    // A small tile takes two steps a turn, or the loop's own instructions would be the limit.
+    if constexpr (kRows * kVectors <= 12 && kRows > 2) {
+      if ((end - begin) % 2 != 0) {
+        AddOuter(left, *column++, right);
+        right += kWidth;
       }
-      const Index offset = *column;
-      Vector factors[kVectors];
-      ELIGO_UNROLLED for (int j = 0; j < kVectors; ++j) factors[j] = Load(right + j * kLanes);
-      ELIGO_UNROLLED for (int i = 0; i < kRows; ++i) {
-        const Vector value = Splat(rows[i][offset]);
-        ELIGO_UNROLLED for (int j = 0; j < kVectors; ++j) {
-          at(i, j) = hn::MulAdd(value, factors[j], at(i, j));
-        }
+      for (; column != last; column += 2, right += 2 * kWidth) {
+        prefetch.Step();
+        prefetch.Skip();
+        AddOuter(left, column[0], right);
+        AddOuter(left, column[1], right + kWidth);
+      }
+    } else {
+      for (; column != last; ++column, right += kWidth) {
+        prefetch.Step();
+        AddOuter(left, *column, right);
       }
     }
   }
@@ -87,6 +109,17 @@ class Tile {
   }
 
  private:
+  HWY_INLINE void AddOuter(const LeftRows<kRows>& left, Index column, const float* right) {
+    Vector factors[kVectors];
+    ELIGO_UNROLLED for (int j = 0; j < kVectors; ++j) factors[j] = Load(right + j * kLanes);
+    ELIGO_UNROLLED for (int i = 0; i < kRows; ++i) {
+      const Vector value = Splat(left.rows[i][column]);
+      ELIGO_UNROLLED for (int j = 0; j < kVectors; ++j) {
+        at(i, j) = hn::MulAdd(value, factors[j], at(i, j));
+      }
+    }
+  }
+
   Vector sums_[kRows * kVectors];
 };
 

@@ -8,76 +8,102 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 
 #include "worker/backends/simd/tile-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace eligo::simd::HWY_NAMESPACE {
 
-// Outer products are added a group of rows at a time, few enough to stay in the L1 cache: first
-// their right factors are packed as one panel, then each tile of the result passes over them.
-inline constexpr Index kGroupFloats = 4096;
+// Outer products are added a group of rows at a time: their right factors are packed as one panel,
+// and each tile of the result passes over them. Two such panels take half of a small L1 cache.
+inline constexpr Index kGroupFloats = 2048;
 inline constexpr int kGroupSegments = 8;
 
 // Rows of a group that go into one environment's trace.
 struct Segment {
   Index begin;  // In the group.
-  Index count;
+  Index live;   // The rows before this belong to episodes that have ended, and leave no trace.
+  Index end;
   float* trace;
   float take;  // The trace's weight in the gradient, before these rows.
   float keep;  // Its weight in itself.
   // If the rows are positions of one sample, that sample's weights.
   float gradient_weight;
   float carry_weight;
-  // Steps of a prefetch that crosses one float in the segment's rows, as a 16-bit fraction.
-  Index pace;
+  // 2^16 over the number of rows, and of live ones: it spreads a prefetch over a product.
+  int pace;
+  int live_pace;
 };
 
-struct Group {
-  Index begin = 0;
-  Index end = 0;
-  int segment_count = 0;
-  std::array<Segment, kGroupSegments> segments;
-};
+// Walks through the rows. A segment is an environment, or a sample if that has many positions, and
+// is cut only if it does not fit a group by itself. Without traces there are no segments.
+class Group {
+ public:
+  Group(const Sums& sums, Index positions, Index capacity)
+      : sums_(sums), positions_(positions), capacity_(capacity) {}
 
-inline Segment MakeSegment(const Sums& sums, Index positions, Index group_begin, Index begin,
-                           Index end) {
-  const Index env = begin / (sums.steps * positions);
-  const Index sample = begin / positions;
-  const bool carried_in = sums.first_use && begin == env * sums.steps * positions;
-  Segment segment = {.trace = sums.traces + env * sums.trace_stride,
-                     .take = carried_in ? sums.gradient_weight[sample] : 0,
-                     .keep = carried_in ? sums.carry_weight[sample] : 1,
-                     .gradient_weight = sums.gradient_weight[sample],
-                     .carry_weight = sums.carry_weight[sample]};
-  // Steps of an episode that has ended add nothing to the trace.
-  while (positions == 1 && begin < end && sums.carry_weight[begin] == 0) ++begin;
-  segment.begin = begin - group_begin;
-  segment.count = end - begin;
-  segment.pace = 65536 / std::max<int>(segment.count, 1);
-  return segment;
-}
-
-// Moves on to the next rows. A segment is an environment, or a sample if that has many positions,
-// and is cut only if it does not fit a group by itself.
-inline void NextGroup(const Sums& sums, Index positions, Index capacity, Group& group) {
-  const Index rows = sums.envs * sums.steps * positions;
-  group.begin = group.end;
-  group.segment_count = 0;
-  if (sums.traces == nullptr) {
-    group.end = std::min(rows, group.begin + capacity);
-    return;
+  // Moves on, unless there are no more rows.
+  bool Next() {
+    const Index rows = sums_.envs * sums_.steps * positions_;
+    begin_ += size_;
+    size_ = sums_.traces == nullptr ? std::min(capacity_, rows - begin_) : 0;
+    segment_count_ = 0;
+    while (begin_ + size_ < rows && sums_.traces != nullptr && segment_count_ < kGroupSegments) {
+      const Index rest = positions_ > 1 ? positions_ - position_ : sums_.steps - step_;
+      if (size_ > 0 && size_ + rest > capacity_) break;
+      AddSegment(std::min(rest, capacity_));
+    }
+    return size_ > 0;
   }
-  const Index run = positions > 1 ? positions : sums.steps;
-  Index end = (group.begin / run + 1) * run;
-  end = std::min(end, group.begin + capacity);
-  do {
-    group.segments[group.segment_count++] =
-        MakeSegment(sums, positions, group.begin, group.end, end);
-    group.end = end;
-    end += run;
-  } while (end <= rows && end - group.begin <= capacity && group.segment_count < kGroupSegments);
-}
+
+  Index begin() const { return begin_; }
+  Index size() const { return size_; }
+  std::span<const Segment> segments() const { return {segments_.data(), segment_count_}; }
+
+ private:
+  static int Pace(Index rows) { return static_cast<int>(0x1p16F / std::max<float>(rows, 1)); }
+
+  void AddSegment(Index rows) {
+    const float* const gradient_weight = sums_.gradient_weight + env_ * sums_.steps + step_;
+    const float* const carry_weight = sums_.carry_weight + env_ * sums_.steps + step_;
+    const bool carried_in = sums_.first_use && step_ == 0 && position_ == 0;
+    Index dead = 0;
+    while (positions_ == 1 && dead < rows && carry_weight[dead] == 0) ++dead;
+    segments_[segment_count_++] = {.begin = size_,
+                                   .live = size_ + dead,
+                                   .end = size_ + rows,
+                                   .trace = sums_.traces + env_ * sums_.trace_stride,
+                                   .take = carried_in ? *gradient_weight : 0,
+                                   .keep = carried_in ? *carry_weight : 1,
+                                   .gradient_weight = *gradient_weight,
+                                   .carry_weight = *carry_weight,
+                                   .pace = Pace(rows),
+                                   .live_pace = Pace(rows - dead)};
+    size_ += rows;
+    if (positions_ == 1) {
+      step_ += rows;
+    } else if (position_ += rows; position_ == positions_) {
+      position_ = 0;
+      ++step_;
+    }
+    if (step_ == sums_.steps) {
+      step_ = 0;
+      ++env_;
+    }
+  }
+
+  const Sums& sums_;
+  Index positions_;
+  Index capacity_;
+  Index begin_ = 0;
+  Index size_ = 0;
+  Index env_ = 0;  // Of the next row.
+  Index step_ = 0;
+  Index position_ = 0;
+  size_t segment_count_ = 0;
+  std::array<Segment, kGroupSegments> segments_;
+};
 
 // One panel of the gradient and of the traces, for one group.
 struct PanelSums {
@@ -90,96 +116,112 @@ struct PanelSums {
 
   template <int kVectors>
   void Panel() const {
-    const Index width = terms.shape.width(first);
-    const bool weighted = sums.traces != nullptr && terms.positions == 1;
-    const float* const right = terms.right + first;
-    float* gradient_row = for_gradient;
-    float* trace_row = for_traces;
-    for (Index row = group.begin, end = group.end; row < end; ++row) {
-      const float* const from = right + terms.right_rows[row];
-      const Vector gradient_weight = Splat(weighted ? sums.gradient_weight[row] : 1);
-      const Vector carry_weight = Splat(weighted ? sums.carry_weight[row] : 0);
-      ELIGO_UNROLLED for (Index j = 0; j < kVectors * kLanes; j += kLanes) {
-        const Vector value = Load(from + j, j + kLanes < kVectors * kLanes ? kLanes : width - j);
-        Store(hn::Mul(gradient_weight, value), gradient_row + j);
-        if (weighted) Store(hn::Mul(carry_weight, value), trace_row + j);
-      }
-      gradient_row += kVectors * kLanes;
-      trace_row += kVectors * kLanes;
+    if (sums.traces != nullptr && terms.positions == 1) {
+      Pack<kVectors, true>();
+    } else {
+      Pack<kVectors, false>();
     }
     ForEachTile<kVectors>(terms.shape.rows, *this);
   }
 
-  template <int kRows, int kVectors>
-  HWY_INLINE void Run(Index row) const {
-    if (sums.traces != nullptr && terms.positions > 1) {
-      AddSamples<Tile<kRows, kVectors>, kRows, kVectors>(row);
-    } else {
-      AddRows<Tile<kRows, kVectors>>(row);
+  template <int kVectors, bool kWeighted>
+  HWY_INLINE void Pack() const {
+    constexpr Index kWidth = kVectors * kLanes;
+    // A vector store may alias anything, so what the loop reads is copied first.
+    const Index tail = terms.shape.width(first) - (kWidth - kLanes);
+    const float* const right = terms.right + first;
+    const Index* const rows = terms.right_rows;
+    const float* const gradient_weight = sums.gradient_weight;
+    const float* const carry_weight = sums.carry_weight;
+    float* gradient_row = for_gradient;
+    float* trace_row = for_traces;
+    for (Index row = group.begin(), end = row + group.size(); row < end; ++row) {
+      const float* const from = right + rows[row];
+      Vector values[kVectors];
+      ELIGO_UNROLLED for (int j = 0; j < kVectors; ++j) {
+        values[j] = Load(from + j * kLanes, j + 1 < kVectors ? kLanes : tail);
+      }
+      const Vector gradient_factor = Splat(kWeighted ? gradient_weight[row] : 1);
+      const Vector carry_factor = Splat(kWeighted ? carry_weight[row] : 0);
+      ELIGO_UNROLLED for (int j = 0; j < kVectors; ++j) {
+        Store(hn::Mul(gradient_factor, values[j]), gradient_row + j * kLanes);
+        if (kWeighted) Store(hn::Mul(carry_factor, values[j]), trace_row + j * kLanes);
+      }
+      gradient_row += kWidth;
+      trace_row += kWidth;
     }
   }
 
-  HWY_INLINE Scattered Left(Index row, Index begin) const {
-    return {terms.left.data, terms.left.rows + row, terms.left.columns + group.begin + begin};
+  template <int kRows, int kVectors>
+  HWY_NOINLINE void Run(Index row) const {
+    const Index offset = terms.shape.start(first) + row * kVectors * kLanes;
+    const LeftRows<kRows> left(terms.left, row);
+    if (sums.traces != nullptr && terms.positions > 1) {
+      AddSamples<kRows, kVectors>(left, offset);
+    } else {
+      AddRows<kRows, kVectors>(left, offset);
+    }
   }
 
-  // One product over the group for the gradient, which also takes in the traces' tiles. Then one
-  // for each trace while its tile is still in the L1 cache, fetching its next tile meanwhile.
-  template <typename Tile>
-  HWY_NOINLINE void AddRows(Index row) const {
-    const Index offset = terms.shape.start(first) + row * Tile::kWidth;
-    const Segment* const end = group.segments.data() + group.segment_count;
-    Tile gradient;
-    gradient.AddProduct(Left(row, 0), for_gradient, group.end - group.begin);
-    for (const Segment* segment = group.segments.data(); segment != end; ++segment) {
-      gradient.AddScaled(segment->take, segment->trace + offset);
+  // One product over the group for the gradient, which also takes in the traces' tiles, then one
+  // for each trace while its tile is in the L1 cache. Each fetches half of the trace's next tile.
+  template <int kRows, int kVectors>
+  HWY_INLINE void AddRows(const LeftRows<kRows>& left, Index offset) const {
+    constexpr Index kHalf = Tile<kRows, kVectors>::kSize / 2;
+    const Index* const columns = terms.left.columns + group.begin();
+    Tile<kRows, kVectors> gradient;
+    if (group.segments().empty()) gradient.AddProduct(left, columns, for_gradient, 0, group.size());
+    for (const Segment& segment : group.segments()) {
+      const float* const trace = segment.trace + offset;
+      gradient.AddProduct(left, columns, for_gradient, segment.begin, segment.end,
+                          Prefetch{trace + 2 * kHalf, kHalf * segment.pace >> 16});
+      gradient.AddScaled(segment.take, trace);
     }
     gradient.AddTo(1, sums.gradient + offset);
 
-    constexpr Index kSpan = Tile::kSize > 128 ? Tile::kSize / 2 : Tile::kSize;
-    for (const Segment* segment = group.segments.data(); segment != end; ++segment) {
-      float* const trace = segment->trace + offset;
-      Tile term;
-      term.template AddProduct<true>(Left(row, segment->begin),
-                                     for_traces + segment->begin * Tile::kWidth, segment->count,
-                                     {trace + Tile::kSize, kSpan * segment->pace >> 16});
-      term.AddTo(segment->keep, trace);
+    for (const Segment& segment : group.segments()) {
+      float* const trace = segment.trace + offset;
+      Tile<kRows, kVectors> term;
+      term.AddProduct(left, columns, for_traces, segment.live, segment.end,
+                      Prefetch{trace + 3 * kHalf, kHalf * segment.live_pace >> 16});
+      term.AddTo(segment.keep, trace);
     }
   }
 
   // All positions of a sample have the same weights, so one product serves both sums.
-  template <typename Tile, int kRows, int kVectors>
-  HWY_NOINLINE void AddSamples(Index row) const {
-    const Index offset = terms.shape.start(first) + row * Tile::kWidth;
+  template <int kRows, int kVectors>
+  HWY_INLINE void AddSamples(const LeftRows<kRows>& left, Index offset) const {
+    const Index* const columns = terms.left.columns + group.begin();
     float* const gradient = sums.gradient + offset;
-    for (int index = 0; index < group.segment_count; ++index) {
-      const Segment segment = group.segments[index];
+    for (const Segment& segment : group.segments()) {
+      Tile<kRows, kVectors> term;
+      term.AddProduct(left, columns, for_gradient, segment.begin, segment.end);
       float* const trace = segment.trace + offset;
-      Tile term;
-      term.AddProduct(Left(row, segment.begin), for_gradient + segment.begin * Tile::kWidth,
-                      segment.count);
+      const Vector take = Splat(segment.take);
+      const Vector keep = Splat(segment.keep);
+      const Vector gradient_weight = Splat(segment.gradient_weight);
+      const Vector carry_weight = Splat(segment.carry_weight);
       ELIGO_UNROLLED for (int i = 0; i < kRows * kVectors; ++i) {
         const Vector value = term.at(i / kVectors, i % kVectors);
         const Vector carried = Load(trace + i * kLanes);
-        const Vector sum = hn::MulAdd(Splat(segment.take), carried, Load(gradient + i * kLanes));
-        Store(hn::MulAdd(Splat(segment.gradient_weight), value, sum), gradient + i * kLanes);
-        Store(hn::MulAdd(Splat(segment.carry_weight), value, hn::Mul(Splat(segment.keep), carried)),
-              trace + i * kLanes);
+        const Vector sum = hn::MulAdd(take, carried, Load(gradient + i * kLanes));
+        Store(hn::MulAdd(gradient_weight, value, sum), gradient + i * kLanes);
+        Store(hn::MulAdd(carry_weight, value, hn::Mul(keep, carried)), trace + i * kLanes);
       }
     }
   }
 };
 
 inline void AddOuterProducts(const OuterProducts& terms, const Sums& sums) {
-  HWY_ALIGN float packed[2][kGroupFloats];
-  const Index capacity = kGroupFloats / terms.shape.stride(0);
-  const Index rows = sums.envs * sums.steps * terms.positions;
-  Group group;
-  while (group.end < rows) {
-    NextGroup(sums, terms.positions, capacity, group);
+  HWY_ALIGN float packed[2 * kGroupFloats];
+  // Only rows that are samples need a second panel, for their own weights.
+  const Index floats =
+      sums.traces != nullptr && terms.positions == 1 ? kGroupFloats : 2 * kGroupFloats;
+  Group group(sums, terms.positions, floats / terms.shape.stride(0));
+  while (group.Next()) {
     for (Index first = 0; first < terms.shape.columns; first += kPanelWidth) {
       WithVectors(terms.shape.stride(first),
-                  PanelSums{terms, sums, group, first, packed[0], packed[1]});
+                  PanelSums{terms, sums, group, first, packed, packed + kGroupFloats});
     }
   }
 }

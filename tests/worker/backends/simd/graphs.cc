@@ -78,7 +78,7 @@ int GraphWriter::Reshape(int input, Shape shape) {
 
 int GraphWriter::Flatten(int input) { return Reshape(input, {ElementCount(ShapeOf(input))}); }
 
-int GraphWriter::Parameter(Shape shape) { return Add(op::Parameter{}, kNone, shape, shape); }
+int GraphWriter::Parameter(const Shape& shape) { return Add(op::Parameter{}, kNone, shape, shape); }
 
 int GraphWriter::Stack(int input, const std::vector<int64_t>& widths, op::Activation kind) {
   for (const int64_t width : widths) input = Activate(Linear(input, width), kind);

@@ -21,7 +21,7 @@ class GraphWriter {
   int Permute(int input, const std::vector<int64_t>& axes);
   int Reshape(int input, Shape shape);
   int Flatten(int input);
-  int Parameter(Shape shape);
+  int Parameter(const Shape& shape);
   // A `linear` and the activation for each width.
   int Stack(int input, const std::vector<int64_t>& widths,
             op::Activation kind = op::Activation::kTanh);
