@@ -6,3 +6,4 @@ dependencies:
   - python=3.12
   - pytorch=2.10.0=cpu_mkl*
   - stable-baselines3=2.7
+  - libopenblas=0.3
