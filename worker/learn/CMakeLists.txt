@@ -3,5 +3,5 @@ eligo_library(eligo_learn
 target_link_libraries(eligo_learn PUBLIC eligo_core eligo_model eligo_backends eligo_envs
                                   PRIVATE eligo_job absl::crc32c)
 # Without traps to preserve, the compiler may compute both sides of a choice, and so vectorise it.
-set_source_files_properties(kernels.cc PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math"
-                                                  SKIP_PRECOMPILE_HEADERS ON)
+set_source_files_properties(distribution.cc kernels.cc PROPERTIES
+                            COMPILE_OPTIONS "-O3;-fno-trapping-math" SKIP_PRECOMPILE_HEADERS ON)

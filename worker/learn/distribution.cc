@@ -1,6 +1,7 @@
 #include "worker/learn/distribution.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 #include <numbers>
@@ -18,7 +19,10 @@ namespace {
 //
 //   p = exp(x)/Σ exp(x)     H = log Σ exp(x) − Σ p·x
 //   ∂ log p[a]/∂x = onehot(a) − p     ∂H/∂x = −p·(x − Σ p·x)
-template <typename Real>
+//
+// kOptions is 0, or the size of the only choice. Loops over so few options cost more than their
+// bodies unless the compiler knows their length.
+template <typename Real, int kOptions>
 class Categorical final : public Distribution<Real> {
  public:
   Categorical(const v1::DiscreteActions& space, const EnvRange& range, size_t steps)
@@ -29,7 +33,8 @@ class Categorical final : public Distribution<Real> {
         exponents_(steps * step_options_),
         weights_(steps * step_options_),
         totals_(steps * step_choices_),
-        actions_(steps * step_choices_) {}
+        actions_(steps * step_choices_),
+        uniforms_(step_choices_) {}
 
   Actions Choose(const Draw& draw, std::span<const Real> policy,
                  std::span<const uint8_t> masks) override {
@@ -59,16 +64,21 @@ class Categorical final : public Distribution<Real> {
     size_t choice = 0;
     for (size_t sample = 0; sample < intensity.size(); ++sample) {
       const Real scale = intensity[sample] * sharpness_;
-      for (const int size : sizes_) {
+      for (const int size : Sizes()) {
         const Real share = 1 / static_cast<Real>(totals_[choice]);
+        const Real* weight = &weights_[first];
+        const Real* x = &exponents_[first];
         Real mean = 0;
-        for (size_t i = first; i < first + size; ++i) mean += weights_[i] * exponents_[i];
+        for (int i = 0; i < size; ++i) mean += weight[i] * x[i];
         mean *= share;
-        for (size_t i = first; i < first + size; ++i) {
-          const Real taken = i == first + actions_[choice] ? 1 : 0;
-          const Real p = weights_[i] * share;
-          seeds[i] = scale * (taken - p - entropy_weight[sample] * p * (exponents_[i] - mean));
+        for (int i = 0; i < size; ++i) {
+          seeds[first + i] =
+              -scale * weight[i] * share * (1 + entropy_weight[sample] * (x[i] - mean));
         }
+        // The seeds add up to 0. Using that for the option taken keeps 1 − p accurate as p nears 1.
+        Real& taken = seeds[first + actions_[choice]];
+        taken = 0;
+        taken = -std::accumulate(&seeds[first], &seeds[first] + size, Real{0});
         entropy -= mean;
         product *= totals_[choice];
         if (product > 1e290) entropy += std::log(std::exchange(product, 1));
@@ -83,17 +93,25 @@ class Categorical final : public Distribution<Real> {
   // Its exponential is exactly 0, and so is its product with that.
   static constexpr Real kImpossible = -1e4;
 
+  auto Sizes() const {
+    if constexpr (kOptions == 0) {
+      return std::span(sizes_);
+    } else {
+      return std::array{kOptions};
+    }
+  }
+
   template <typename Legal>
   void Shift(std::span<const Real> logits, Legal legal, std::span<Real> exponents) const {
     for (size_t first = 0; first < logits.size();) {
-      for (const int size : sizes_) {
+      for (const int size : Sizes()) {
         Real largest = std::numeric_limits<Real>::lowest();
-        for (size_t i = first; i < first + size; ++i) {
-          if (legal(i)) largest = std::max(largest, logits[i]);
+        for (int i = 0; i < size; ++i) {
+          if (legal(first + i)) largest = std::max(largest, logits[first + i]);
         }
-        for (size_t i = first; i < first + size; ++i) {
-          exponents[i] =
-              legal(i) ? std::max(kImpossible, (logits[i] - largest) * sharpness_) : kImpossible;
+        for (int i = 0; i < size; ++i) {
+          const Real x = (logits[first + i] - largest) * sharpness_;
+          exponents[first + i] = legal(first + i) ? std::max(kImpossible, x) : kImpossible;
         }
         first += size;
       }
@@ -109,15 +127,16 @@ class Categorical final : public Distribution<Real> {
   }
 
   void Sample(const Draw& draw, std::span<const Real> weights, std::span<int32_t> actions) {
+    DrawActionUniforms(range_, draw.clock, uniforms_);
+    const double* uniform = uniforms_.data();
     const Real* weight = weights.data();
     double* total = &totals_[draw.step * step_choices_];
     int32_t* action = actions.data();
     for (int env = 0; env < range_.count; ++env) {
-      RandomStream random(range_.seed, Purpose::kAction, range_.first + env, draw.clock);
-      for (const int size : sizes_) {
+      for (const int size : Sizes()) {
         *total = std::accumulate(weight, weight + size, 0.0);
         // The threshold is above 0 and below the total, so an option of weight 0 is never taken.
-        const double threshold = random.Uniform() * *total++;
+        const double threshold = *uniform++ * *total++;
         double sum = 0;
         int passed = 0;
         for (int i = 0; i < size; ++i) {
@@ -138,6 +157,7 @@ class Categorical final : public Distribution<Real> {
   std::vector<Real> weights_;    // [steps, envs, options]: exp(x)
   std::vector<double> totals_;   // [steps, envs, choices]
   std::vector<int32_t> actions_;
+  std::vector<double> uniforms_;  // [envs, choices]
 };
 
 // The policy is the means and then each log σ. For the action mean + σ·ε:
@@ -211,9 +231,17 @@ class Gaussian final : public Distribution<Real> {
 template <typename Real>
 std::unique_ptr<Distribution<Real>> Distribution<Real>::Create(const v1::Task& task,
                                                                const EnvRange& range, int steps) {
-  if (task.has_discrete())
-    return std::make_unique<Categorical<Real>>(task.discrete(), range, steps);
-  return std::make_unique<Gaussian<Real>>(task.continuous(), range, steps);
+  if (task.has_continuous())
+    return std::make_unique<Gaussian<Real>>(task.continuous(), range, steps);
+  const v1::DiscreteActions& space = task.discrete();
+  switch (space.sizes_size() == 1 ? space.sizes(0) : 0) {
+    case 2:
+      return std::make_unique<Categorical<Real, 2>>(space, range, steps);
+    case 3:
+      return std::make_unique<Categorical<Real, 3>>(space, range, steps);
+    default:
+      return std::make_unique<Categorical<Real, 0>>(space, range, steps);
+  }
 }
 
 template class Distribution<float>;

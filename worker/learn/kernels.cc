@@ -9,6 +9,7 @@
 #include <numbers>
 #include <type_traits>
 
+#include "core/random.h"
 #include "core/vectorize.h"
 
 namespace eligo {
@@ -71,7 +72,23 @@ ELIGO_VECTORIZED void StandardizeLoop(std::span<const float> x, std::span<const 
   }
 }
 
+ELIGO_VECTORIZED void DrawOneEach(uint64_t seed, uint32_t first, uint64_t step,
+                                  std::span<double> uniforms) {
+  for (size_t env = 0; env < uniforms.size(); ++env) {
+    uniforms[env] = RandomStream(seed, Purpose::kAction, first + env, step).Uniform();
+  }
+}
+
 }  // namespace
+
+void DrawActionUniforms(const EnvRange& range, uint64_t step, std::span<double> uniforms) {
+  const size_t draws = uniforms.size() / range.count;
+  if (draws == 1) return DrawOneEach(range.seed, range.first, step, uniforms);
+  for (int env = 0; env < range.count; ++env) {
+    RandomStream random(range.seed, Purpose::kAction, range.first + env, step);
+    for (double& uniform : uniforms.subspan(env * draws, draws)) uniform = random.Uniform();
+  }
+}
 
 template <typename Real>
 void Exp(std::span<const Real> x, std::span<Real> y) {

@@ -2,6 +2,7 @@
 // processor. `Real` is float or double.
 #pragma once
 
+#include <cstdint>
 #include <span>
 
 #include "worker/envs/environment.h"
@@ -12,6 +13,9 @@ namespace eligo {
 // normal number is 0.
 template <typename Real>
 void Exp(std::span<const Real> x, std::span<Real> y);
+
+// Each environment's first draws from its stream of actions at this step, as [envs, draws].
+void DrawActionUniforms(const EnvRange& range, uint64_t step, std::span<double> uniforms);
 
 template <typename Real>
 bool AllFinite(std::span<const Real> values);

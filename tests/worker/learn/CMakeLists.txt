@@ -3,7 +3,7 @@ target_link_libraries(eligo_scripted PUBLIC eligo_learn)
 
 # This one loads LibTorch as the product does.
 eligo_test(shard_test
-  SOURCES backend_test.cc evaluate_test.cc kernels_test.cc shard_test.cc
+  SOURCES allocation_test.cc backend_test.cc evaluate_test.cc kernels_test.cc shard_test.cc
   LIBRARIES eligo_scripted)
 
 eligo_test(rule_test

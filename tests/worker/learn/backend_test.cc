@@ -43,10 +43,10 @@ TEST(Plan, TellsAJobThatRunsNowhereFromOneThatCannotRunHere) {
 
 TEST(Plan, EstimatesTheLargestJobWithoutOverflow) {
   for (const char* backend : {"simd", "torch"}) {
-    ASSERT_OK_AND_ASSIGN(const Plan plan,
-                         PlanOf({"rollout={shards: 4096, envs_per_shard: 1048576, steps: 65536}",
-                                 "model.mlp.hidden=[11000, 11000]",
-                                 absl::StrCat("execution.backend=", backend)}));
+    ASSERT_OK_AND_ASSIGN(
+        const Plan plan,
+        PlanOf({"rollout={shards: 4096, envs_per_shard: 1048576, steps: 65536}",
+                "model.mlp.hidden=[11000, 11000]", absl::StrCat("execution.backend=", backend)}));
     const v1::Blueprint& blueprint = plan.program->blueprint();
     for (const int64_t bytes : {blueprint.shard_memory_bytes(), blueprint.shard_state_bytes()}) {
       EXPECT_GT(bytes, int64_t{1} << 48);
@@ -83,7 +83,8 @@ TEST(TorchBackend, ReportsADeviceThatItLacks) {
 
 TEST(TorchBackend, NamesTheNodeWhoseBackwardPassThrowsAndWritesNoGradient) {
   Graph graph = *PlanOf({})->graph;
-  // No valid graph fails, so this one claims an output too few. Only the backward pass relies on it.
+  // No valid graph fails, so this one claims an output too few. Only the backward pass relies on
+  // it.
   graph.nodes[graph.policy.front()].shape = {2};
   ASSERT_OK_AND_ASSIGN(const auto backend, BackendChoice{}.Make<float>(graph, {}));
   std::vector<float> three(3, 1);
@@ -102,11 +103,11 @@ TEST(TorchBackend, NamesTheNodeWhoseBackwardPassThrowsAndWritesNoGradient) {
 class Convolution : public testing::TestWithParam<bool> {
  protected:
   void Run(std::string_view layer, const Shape& input, const Shape& output) {
-    const v1::JobSpec job = TestJob({absl::StrCat(
-        "model={graph: {output_layers: false, actor: conv, critic: value, nodes: [",
-        "{name: conv, inputs: [observation], ", layer, "},",
-        "{name: flat, inputs: [observation], flatten: {}},",
-        "{name: value, inputs: [flat], linear: {size: 1}}]}}")});
+    const v1::JobSpec job = TestJob(
+        {absl::StrCat("model={graph: {output_layers: false, actor: conv, critic: value, nodes: [",
+                      "{name: conv, inputs: [observation], ", layer, "},",
+                      "{name: flat, inputs: [observation], flatten: {}},",
+                      "{name: value, inputs: [flat], linear: {size: 1}}]}}")});
     actual_.resize(ElementCount(output));
     ASSERT_OK_AND_ASSIGN(
         const Graph graph,
@@ -143,7 +144,8 @@ TEST_P(Convolution, Conv1dMatchesPlainLoops) {
     for (int out = 0; out < 5; ++out) {
       float& sum = y.emplace_back(Bias(out));
       for (int k = 0; k < 3; ++k) {
-        for (int f = 0; f < 4; ++f) sum += Weight((out * 3 + k) * 4 + f) * X((frame * 2 + k) * 4 + f);
+        for (int f = 0; f < 4; ++f)
+          sum += Weight((out * 3 + k) * 4 + f) * X((frame * 2 + k) * 4 + f);
       }
     }
   }

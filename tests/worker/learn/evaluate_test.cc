@@ -88,7 +88,8 @@ TEST(Evaluate, FindsTensorsByNameAndRefusesThoseThatDoNotFit) {
   policy.spec.mutable_normalize()->set_observations(false);
   EXPECT_THAT(Evaluate(policy, {}), FailsWith("the normaliser has statistics of 3"));
   policy.spec.mutable_model()->mutable_mlp()->mutable_hidden()->set_values(0, 5);
-  EXPECT_THAT(Evaluate(policy, {}), FailsWith(R"(lacks the tensor "actor.0.weight" of shape [5, 3])"));
+  EXPECT_THAT(Evaluate(policy, {}),
+              FailsWith(R"(lacks the tensor "actor.0.weight" of shape [5, 3])"));
   policy.spec.mutable_execution()->set_precision(v1::PRECISION_FLOAT64);
   EXPECT_THAT(Evaluate(policy, {}), FailsWith("but its model needs 13 of float64"));
 }

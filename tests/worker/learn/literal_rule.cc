@@ -113,7 +113,8 @@ LiteralRule::Update LiteralRule::Replay(const Snapshot& snapshot,
   at::set_num_threads(1);
   const v1::ActorCriticSpec& rule = spec_.actor_critic();
   const double gamma = rule.gamma();
-  const double temperature = ScheduleValue(rule.temperature(), snapshot.steps, spec_.stop().steps());
+  const double temperature =
+      ScheduleValue(rule.temperature(), snapshot.steps, spec_.stop().steps());
   const double entropy_weight =
       ScheduleValue(rule.entropy_weight(), snapshot.steps, spec_.stop().steps());
   const Normalizer& normalizer = snapshot.weights.normalizer;

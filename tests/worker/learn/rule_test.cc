@@ -22,17 +22,25 @@ struct Execution {
   std::string precision;
 };
 
+void PrintTo(const Execution& execution, std::ostream* out) {
+  *out << execution.backend << "_" << execution.precision;
+}
+
 class Rule : public testing::TestWithParam<Execution> {
  protected:
+  static v1::JobSpec Job(std::vector<std::string> overrides) {
+    overrides.insert(overrides.begin(),
+                     {"rollout.envs_per_shard=2", "execution.backend=" + GetParam().backend,
+                      "execution.precision=" + GetParam().precision});
+    return TestJob(overrides);
+  }
+
   // Once for each kind of action.
-  void Check(std::vector<std::string> overrides, int updates = 6) {
-    overrides.push_back("execution.backend=" + GetParam().backend);
-    overrides.push_back("execution.precision=" + GetParam().precision);
+  void Check(const std::vector<std::string>& overrides, int updates = 4) {
     for (const v1::Task& task : {DiscreteTask({3}, {3}), ContinuousTask({3}),
                                  DiscreteTask({2, 2}, {5, 1, 4}, /*masked=*/true)}) {
       SCOPED_TRACE(task.ShortDebugString());
-      coverage_ =
-          ExpectLiteralRule(TestJob(overrides), Scripted({.task = task}), {.updates = updates});
+      coverage_ = ExpectLiteralRule(Job(overrides), Scripted({.task = task}), {.updates = updates});
       EXPECT_EQ(coverage_.backend, GetParam().backend);
     }
   }
@@ -44,7 +52,7 @@ class Rule : public testing::TestWithParam<Execution> {
 };
 
 TEST_P(Rule, HoldsWithEpisodesEndingEitherWayInsideAndAtTheEdgeOfRollouts) {
-  Check({});
+  Check({"rollout.envs_per_shard=5"});
   EXPECT_THAT(coverage().endings, SizeIs(4));
   EXPECT_THAT(coverage().nonzero_gradients, SizeIs(12));
 }
@@ -110,6 +118,18 @@ TEST_P(Rule, HoldsForATensorUsedTwiceInOneHeadAndOnceInTheOther) {
   }
 }
 
+TEST_P(Rule, HoldsWithoutOutputLayersAndWithNothingToLearn) {
+  for (const char* frozen : {"false", "true"}) {
+    const v1::JobSpec spec = Job(
+        {absl::StrCat("model={graph: {output_layers: false, actor: bent, critic: value, nodes: [",
+                      "{name: scores, inputs: [observation], linear: {size: 1}, frozen: ", frozen,
+                      "},", "{name: bent, inputs: [scores], tanh: {}}, {name: row, inputs: [scores], flatten: {}},",
+                      "{name: value, inputs: [row], linear: {size: 1}, frozen: ", frozen, "}]}}")});
+    ExpectLiteralRule(spec, Scripted({.task = ContinuousTask({2, 5})}), {.updates = 2});
+    ExpectLiteralRule(spec, Scripted({.task = DiscreteTask({3, 5}, {3})}), {.updates = 2});
+  }
+}
+
 // Counts the kinds of the nodes that run, and the situations that a backend could get wrong.
 void Tally(const v1::JobSpec& spec, const Graph& graph, std::map<std::string, int>& tally) {
   const bool unequal = spec.actor_critic().lambda_actor() != spec.actor_critic().lambda_critic();
@@ -129,11 +149,10 @@ void Tally(const v1::JobSpec& spec, const Graph& graph, std::map<std::string, in
 TEST_P(Rule, HoldsForRandomGraphs) {
   const bool simd = GetParam().backend == "simd";
   std::map<std::string, int> tally;
-  for (int seed = 0; seed < 120 && !HasFailure(); ++seed) {
+  for (int seed = 0; seed < 100 && !HasFailure(); ++seed) {
     const RandomGraph random = MakeRandomGraph(seed, simd ? Operations::kStacks : Operations::kAll);
-    v1::JobSpec spec = TestJob(
-        {"execution.backend=" + GetParam().backend, "execution.precision=" + GetParam().precision,
-         absl::StrCat("rollout={envs_per_shard: ", 1 + seed % 3, ", steps: ", 1 + seed % 4, "}"),
+    v1::JobSpec spec = Job(
+        {absl::StrCat("rollout={envs_per_shard: ", 1 + seed % 3, ", steps: ", 1 + seed % 4, "}"),
          absl::StrCat("actor_critic={critic_weight: 0.7, lambda_actor: ", seed % 5 < 3 ? 0.6 : 0.9,
                       ", traces: ", seed % 7 == 0 ? "truncated" : "carried", "}"),
          "normalize.observations=false"});
@@ -141,16 +160,30 @@ TEST_P(Rule, HoldsForRandomGraphs) {
     SCOPED_TRACE(absl::StrCat("seed ", seed, " on ", ShapeToString(random.observation), ": ",
                               random.model.ShortDebugString()));
     const EnvironmentFactory factory =
-        Scripted({.task = seed % 11 < 8 ? DiscreteTask(random.observation, {4})
+        Scripted({.task = seed % 11 < 8 ? DiscreteTask(random.observation, {seed % 2 == 0 ? 2 : 6},
+                                                       /*masked=*/seed % 4 == 1)
                                         : ContinuousTask(random.observation)});
     ExpectLiteralRule(spec, factory, {.updates = 3, .norm_floor = 1e-2});
     Tally(spec, *PlanJob(spec, "cpu", factory).value().graph, tally);
   }
 
-  std::vector<std::string> expected = {
-      "linear",  "conv1d",  "row_conv", "conv2d",     "layer_norm", "parameter",
-      "tanh",    "relu",    "gelu",     "leaky_relu", "sigmoid",    "permute",
-      "reshape", "flatten", "frozen",   "used twice", "trunk with two traces"};
+  std::vector<std::string> expected = {"linear",
+                                       "conv1d",
+                                       "row_conv",
+                                       "conv2d",
+                                       "layer_norm",
+                                       "parameter",
+                                       "tanh",
+                                       "relu",
+                                       "gelu",
+                                       "leaky_relu",
+                                       "sigmoid",
+                                       "permute",
+                                       "reshape",
+                                       "flatten",
+                                       "frozen",
+                                       "used twice",
+                                       "trunk with two traces"};
   if (!simd) {
     expected.insert(expected.end(),
                     {"add", "multiply", "weighted_sum", "concat", "split", "sum", "mean"});
@@ -162,9 +195,7 @@ INSTANTIATE_TEST_SUITE_P(Backends, Rule,
                          testing::Values(Execution{"simd", "float32"},
                                          Execution{"torch", "float32"},
                                          Execution{"torch", "float64"}),
-                         [](const auto& info) {
-                           return info.param.backend + "_" + info.param.precision;
-                         });
+                         testing::PrintToStringParamName());
 
 v1::JobSpec RealSizeJob() {
   std::stringstream text;

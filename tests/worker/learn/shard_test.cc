@@ -101,8 +101,8 @@ TEST(Shard, TreatsATerminationOnTheLimitsOwnStepAsATermination) {
 
 TEST(Shard, LearnsWithOneEnvironmentAndOneStep) {
   // The reward is half the action's index, plus noise.
-  Trainer trainer({"rollout={envs_per_shard: 1, steps: 1}", "model.mlp.hidden=[]",
-                   "actor_critic.gamma=0"});
+  Trainer trainer(
+      {"rollout={envs_per_shard: 1, steps: 1}", "model.mlp.hidden=[]", "actor_critic.gamma=0"});
   for (int update = 0; update < 2000; ++update) {
     ASSERT_EQ(trainer.Update().gradient.FindNonFinite(), std::nullopt);
   }
@@ -137,13 +137,15 @@ TEST(Shard, DrawsOptionsAsOftenAsTheirProbabilitiesSay) {
   std::ranges::transform(std::array{0.1, 0.6, 0.3}, trainer.Parameter("actor.0.bias").begin(),
                          [](double p) { return 2 * std::log(p); });
   trainer.Update();
-  EXPECT_THAT(shares, ElementsAre(DoubleNear(0.1, 0.01), DoubleNear(0.6, 0.01), DoubleNear(0.3, 0.01)));
+  EXPECT_THAT(shares,
+              ElementsAre(DoubleNear(0.1, 0.01), DoubleNear(0.6, 0.01), DoubleNear(0.3, 0.01)));
 }
 
 TEST(Shard, KeepsContinuousActionsFiniteAndWithinBounds) {
   std::vector<float> seen;
   Trainer trainer({}, {.task = ContinuousTask({3}), .watch = [&](const Actions& actions) {
-                         seen.insert(seen.end(), actions.continuous.begin(), actions.continuous.end());
+                         seen.insert(seen.end(), actions.continuous.begin(),
+                                     actions.continuous.end());
                        }});
   std::ranges::fill(trainer.Parameter("actor.log_std"), 200);
   trainer.Update();
@@ -157,7 +159,8 @@ TEST(Shard, ReportsRawEpisodesAndTheMomentsOfItsRollout) {
     std::ranges::fill(out.rewards, 40);
     std::ranges::fill(out.next.values, step);
   };
-  Trainer trainer({"rollout={shards: 2, envs_per_shard: 2, steps: 2}", "actor_critic.gamma=0.5"}, script, 1);
+  Trainer trainer({"rollout={shards: 2, envs_per_shard: 2, steps: 2}", "actor_critic.gamma=0.5"},
+                  script, 1);
   EXPECT_EQ(trainer.Update().report.episode_count(), 0);
   const Rollout rollout = trainer.Update();
   ASSERT_EQ(rollout.report.episodes_size(), 2);
@@ -221,8 +224,9 @@ TEST(Shard, RefusesASnapshotOfAnotherJob) {
 TEST(SavedShard, GoesOnFromMidEpisodeWithTheSameBitsOnAnyThread) {
   for (const char* execution : {"{backend: simd}", "{backend: torch}", "{precision: float64}"}) {
     for (const v1::Task& task : {DiscreteTask({3}, {3, 2}, /*masked=*/true), ContinuousTask({3})}) {
-      const std::vector<std::string> job = {absl::StrCat("execution=", execution),
-                                            "actor_critic={discount_actor: true, lambda_actor: 0.5}"};
+      const std::vector<std::string> job = {
+          absl::StrCat("execution=", execution),
+          "actor_critic={discount_actor: true, lambda_actor: 0.5}"};
       Trainer original(job, {.task = task}, 1);
       original.Update();
       ASSERT_GT(original.Update().report.trace_square_sum(), 0);

@@ -41,7 +41,8 @@ std::vector<std::string> Names(const Graph& graph) {
 }
 
 TEST(Forms, MlpNamesItsLinearLayersByCount) {
-  ASSERT_OK_AND_ASSIGN(const Graph graph, BuildModel("{mlp: {hidden: [8]}}", ContinuousTask({2, 3})));
+  ASSERT_OK_AND_ASSIGN(const Graph graph,
+                       BuildModel("{mlp: {hidden: [8]}}", ContinuousTask({2, 3})));
   EXPECT_THAT(Tensors(graph.parameters),
               ElementsAre("actor.0.weight [8, 6]", "actor.0.bias [8]", "actor.1.weight [2, 8]",
                           "actor.1.bias [2]", "critic.0.weight [8, 6] critic",
@@ -61,17 +62,19 @@ TEST(Forms, LayersAreNamedByPositionAndShareTheirTrunk) {
     actor: [{linear: {size: 128}}, layer_norm, relu]
     critic: [{linear: {size: 128}}, layer_norm, relu])",
                                                      DiscreteTask({10, 10, 4}, {2, 3})));
-  EXPECT_THAT(Tensors(graph.parameters),
-              AllOf(Contains("shared.1.weight [16, 4, 3, 3]"), Contains("actor.0.weight [128, 1024]"),
-                    Contains("critic.1.bias [128] critic"), Contains("actor.3.weight [5, 128]")));
+  EXPECT_THAT(
+      Tensors(graph.parameters),
+      AllOf(Contains("shared.1.weight [16, 4, 3, 3]"), Contains("actor.0.weight [128, 1024]"),
+            Contains("critic.1.bias [128] critic"), Contains("actor.3.weight [5, 128]")));
   EXPECT_THAT(graph.nodes[2].feeds, Each(true));
 }
 
 TEST(Forms, ALayerMayNameItsInputs) {
   ASSERT_OK_AND_ASSIGN(
       const Graph graph,
-      BuildModel("{layers: {shared: [{linear: {size: 4}}, {inputs: [observation, shared.0], add: {}}]}}",
-                 DiscreteTask({4}, {2})));
+      BuildModel(
+          "{layers: {shared: [{linear: {size: 4}}, {inputs: [observation, shared.0], add: {}}]}}",
+          DiscreteTask({4}, {2})));
   EXPECT_THAT(graph.nodes[2].inputs, ElementsAre(0, 1));
 }
 
@@ -96,13 +99,15 @@ TEST(Forms, GraphSharesAndFreezesTensors) {
 }
 
 TEST(Forms, WithoutOutputLayersTheHeadsMustFitTheTask) {
-  constexpr std::string_view kModel = R"({graph: {output_layers: false, actor: a, critic: c, nodes: [
+  constexpr std::string_view kModel =
+      R"({graph: {output_layers: false, actor: a, critic: c, nodes: [
       {name: a, inputs: [observation], linear: {size: 1}}, {name: c, inputs: [a], mean: {}}]}})";
   ASSERT_OK_AND_ASSIGN(const Graph graph, BuildModel(kModel, DiscreteTask({3, 8}, {3})));
   EXPECT_THAT(Tensors(graph.parameters), ElementsAre("a.weight [1, 8]", "a.bias [1]"));
   EXPECT_THAT(graph.nodes[graph.value].shape, ElementsAre(1));
-  EXPECT_THAT(BuildModel(kModel, DiscreteTask({3, 8}, {4})),
-              FailsWith(R"("a": without output layers the actor needs 4 values from it, but got [3, 1])"));
+  EXPECT_THAT(
+      BuildModel(kModel, DiscreteTask({3, 8}, {4})),
+      FailsWith(R"("a": without output layers the actor needs 4 values from it, but got [3, 1])"));
 }
 
 TEST(Builder, NamesTheNodeWhatItGotAndWhatItNeeds) {
@@ -141,7 +146,8 @@ TEST(Builder, TypesResultsAsTensorsListsAndTuples) {
   const auto pick = [](std::string_view out) {
     return BuildNodes(absl::StrCat(R"({name: list, inputs: [observation], split: {count: 2}},
                                       {name: tuple, inputs: [observation], split: {sizes: [1, 3]}},
-                                      {name: out, )", out, "}"));
+                                      {name: out, )",
+                                   out, "}"));
   };
   EXPECT_THAT(pick(R"(inputs: ["tuple:1"], relu: {})")->nodes[2].shape, ElementsAre(3));
   EXPECT_THAT(pick("inputs: [tuple, list], concat: {}")->nodes[5].shape, ElementsAre(8));
@@ -182,8 +188,8 @@ TEST(Builder, GivesFrozenAndUnreachedTensorsNoGradientAndNoTrace) {
   ASSERT_OK_AND_ASSIGN(const Graph graph, BuildNodes(R"(
       {name: out, inputs: [observation], linear: {size: 2}, frozen: true},
       {name: unused, inputs: [out], linear: {size: 100}})"));
-  EXPECT_THAT(Tensors(graph.gradient), AllOf(Contains("out.weight [2, 4] unset"),
-                                             Contains("unused.weight [100, 2] unset")));
+  EXPECT_THAT(Tensors(graph.gradient),
+              AllOf(Contains("out.weight [2, 4] unset"), Contains("unused.weight [100, 2] unset")));
   constexpr int kOutputLayers = (2 + 1) * (3 + 1);
   EXPECT_EQ(graph.gradient.bytes(), kOutputLayers * sizeof(float));
   EXPECT_EQ(TraceLayout(graph, {}).size, kOutputLayers);

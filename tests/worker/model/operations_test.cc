@@ -16,11 +16,11 @@ using ::testing::AnyOf;
 
 // The shape of the result, or the error.
 std::string Apply(std::string_view operation, const Shape& input) {
-  const absl::StatusOr<Graph> graph = BuildNodes(
-      absl::StrCat("{name: other, parameter: {shape: [3, 1]}}, {name: op, ", operation,
-                   operation.starts_with("inputs") ? "" : ", inputs: [observation]",
-                   "}, {name: out, inputs: [op], tanh: {}}"),
-      input);
+  const absl::StatusOr<Graph> graph =
+      BuildNodes(absl::StrCat("{name: other, parameter: {shape: [3, 1]}}, {name: op, ", operation,
+                              operation.starts_with("inputs") ? "" : ", inputs: [observation]",
+                              "}, {name: out, inputs: [op], tanh: {}}"),
+                 input);
   if (!graph.ok()) return std::string(graph.status().message());
   return ShapeToString(std::ranges::find(graph->nodes, "out", &Node::name)->shape);
 }
@@ -130,7 +130,8 @@ void Inflate(google::protobuf::Message& message, RandomStream& random) {
   reflection.ListFields(message, &fields);
   const int value = std::array{1, 2, 4097, 1 << 14, 1 << 28, 2147483647}[random.Bits32() % 6];
   for (const auto* field : fields) {
-    if (field->message_type() != nullptr) Inflate(*reflection.MutableMessage(&message, field), random);
+    if (field->message_type() != nullptr)
+      Inflate(*reflection.MutableMessage(&message, field), random);
     if (field->cpp_type() != field->CPPTYPE_INT32 || random.Bits32() % 2 == 0) continue;
     if (field->is_repeated()) {
       reflection.SetRepeatedInt32(&message, field, 0, value);

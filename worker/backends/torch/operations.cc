@@ -3,11 +3,9 @@
 #include <ATen/ops/addcmul.h>
 #include <ATen/ops/addmm.h>
 #include <ATen/ops/cat.h>
-#include <ATen/ops/col2im.h>
 #include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/gelu.h>
 #include <ATen/ops/gelu_backward.h>
-#include <ATen/ops/im2col.h>
 #include <ATen/ops/leaky_relu.h>
 #include <ATen/ops/leaky_relu_backward.h>
 #include <ATen/ops/native_layer_norm.h>
@@ -17,8 +15,10 @@
 #include <ATen/ops/threshold_backward.h>
 #include <ATen/ops/unfold_backward.h>
 
+#include <algorithm>
 #include <array>
 #include <tuple>
+#include <utility>
 #include <variant>
 
 namespace eligo::torch_backend {
@@ -48,9 +48,12 @@ Tensor AsRows(const Tensor& x) { return x.dim() == 2 ? x : x.reshape({-1, x.size
 // The weight and bias on the last dimension of `patches`.
 Tensor Affine(Call& call, const Tensor& patches) {
   call.patches = AsRows(patches);
-  const Tensor rows = call.bias.defined() ? at::addmm(call.bias, call.patches, call.weight.t())
-                                          : call.patches.mm(call.weight.t());
-  return patches.dim() == 2 ? rows : rows.view(OutputShape(call));
+  Tensor rows = call.bias.defined() ? at::addmm(call.bias, call.patches, call.weight.t())
+                                    : call.patches.mm(call.weight.t());
+  if (patches.dim() == 2) return rows;
+  at::DimVector sizes(patches.sizes());
+  sizes.back() = rows.size(1);
+  return rows.view(sizes);
 }
 
 Tensor Apply(op::Linear, Call& call) { return Affine(call, call.inputs[0]); }
@@ -88,43 +91,55 @@ Tensors Back(const op::RowConv& conv, const Call& call, const Tensor& error) {
               .narrow(1, conv.padding, x.size(1))};
 }
 
-// im2col pads both sides alike, so what `same` needs beyond that is added to the image first.
-struct Window {
-  explicit Window(const op::Conv2d& conv)
-      : kernel{conv.kernel[0], conv.kernel[1]},
-        stride{conv.stride[0], conv.stride[1]},
-        padding{conv.padding_before[0], conv.padding_before[1]},
-        extra_rows(conv.padding_after[0] - conv.padding_before[0]),
-        extra_columns(conv.padding_after[1] - conv.padding_before[1]) {}
+// Images are computed on as [batch, height, width, channels], where a row of a patch is one run of
+// memory. Elementwise operations keep that order, so it is free from one convolution to the next.
+Tensor ChannelsLast(const Tensor& image) { return image.permute({0, 2, 3, 1}); }
+Tensor ChannelsFirst(const Tensor& image) { return image.permute({0, 3, 1, 2}); }
 
-  std::array<int64_t, 2> kernel;
-  std::array<int64_t, 2> stride;
-  std::array<int64_t, 2> padding;
-  int64_t extra_rows;
-  int64_t extra_columns;
-};
+// The convolution's input with its padding, channels last and all zero, and the input's part of it.
+std::pair<Tensor, Tensor> Canvas(const op::Conv2d& conv, const Tensor& x) {
+  const auto [top, left] = conv.padding_before;
+  const auto [bottom, right] = conv.padding_after;
+  const Tensor canvas =
+      x.new_zeros({x.size(0), x.size(2) + top + bottom, x.size(3) + left + right, x.size(1)});
+  return {canvas, ChannelsFirst(canvas.narrow(1, top, x.size(2)).narrow(2, left, x.size(3)))};
+}
+
+// A view [batch, height', width', kernel height, kernel width·channels] of a contiguous canvas.
+Tensor Windows(const op::Conv2d& conv, const Tensor& canvas) {
+  const int64_t channels = canvas.size(3);
+  return canvas.flatten(2)
+      .unfold(1, conv.kernel[0], conv.stride[0])
+      .unfold(2, conv.kernel[1] * channels, conv.stride[1] * channels);
+}
 
 Tensor Apply(const op::Conv2d& conv, Call& call) {
-  const Window window(conv);
-  Tensor x = call.inputs[0];
-  if (window.extra_rows + window.extra_columns > 0) {
-    x = at::constant_pad_nd(x, {0, window.extra_columns, 0, window.extra_rows});
-  }
-  // [batch, patch, places]
-  call.patches = at::im2col(x, window.kernel, {1, 1}, window.padding, window.stride);
-  const Tensor y = call.weight.flatten(1).expand({x.size(0), -1, -1}).bmm(call.patches);
-  if (call.bias.defined()) y.add_(call.bias.unsqueeze(1));
-  return y.view(OutputShape(call));
-}
-Tensors Back(const op::Conv2d& conv, const Call& call, const Tensor& error) {
-  const Window window(conv);
   const Tensor& x = call.inputs[0];
-  const Tensor patches =
-      call.weight.flatten(1).t().expand({x.size(0), -1, -1}).bmm(error.flatten(2).contiguous());
-  return {at::col2im(patches, {x.size(2) + window.extra_rows, x.size(3) + window.extra_columns},
-                     window.kernel, {1, 1}, window.padding, window.stride)
-              .narrow(2, 0, x.size(2))
-              .narrow(3, 0, x.size(3))};
+  Tensor canvas = ChannelsLast(x);
+  if (conv.padding_after != std::array{0, 0}) {
+    Tensor inside;
+    std::tie(canvas, inside) = Canvas(conv, x);
+    inside.copy_(x);
+  }
+  return ChannelsFirst(Affine(call, Windows(conv, canvas.contiguous()).contiguous().flatten(3)));
+}
+// Windows overlap, so they are added in rounds, each of windows that are a kernel apart.
+Tensors Back(const op::Conv2d& conv, const Call& call, const Tensor& error) {
+  const auto [canvas, inside] = Canvas(conv, call.inputs[0]);
+  const Tensor windows = Windows(conv, canvas);
+  const Tensor patches = AsRows(ChannelsLast(error)).mm(call.weight).view(windows.sizes());
+  const auto rounds = [&](int axis) {
+    return std::min<int64_t>((conv.kernel[axis] - 1) / conv.stride[axis] + 1,
+                             windows.size(axis + 1));
+  };
+  for (int64_t row = 0; row < rounds(0); ++row) {
+    const Tensor to = windows.slice(1, row, {}, rounds(0));
+    const Tensor from = patches.slice(1, row, {}, rounds(0));
+    for (int64_t column = 0; column < rounds(1); ++column) {
+      to.slice(2, column, {}, rounds(1)).add_(from.slice(2, column, {}, rounds(1)));
+    }
+  }
+  return {inside};
 }
 
 at::IntArrayRef NormalizedShape(const op::LayerNorm& norm, const Call& call) {
@@ -272,6 +287,16 @@ bool Is(const Call& call) {
   return std::holds_alternative<Op>(call.node->operation);
 }
 
+// With the dimension that matches the rows of the weight last.
+Tensor RowsLast(const Call& call, const Tensor& error) {
+  return Is<op::Conv2d>(call) ? ChannelsLast(error) : error;
+}
+
+// Transposes each run of rows·columns values.
+Tensor Transposed(const Tensor& values, int64_t rows, int64_t columns) {
+  return values.reshape({-1, rows, columns}).transpose(1, 2).contiguous().view(values.sizes());
+}
+
 // For a tensor that is broadcast along the leading dimensions of each sample.
 Tensor SumOverPlaces(const Tensor& x, const Tensor& tensor) {
   if (x.numel() == x.size(0) * tensor.numel()) return x;
@@ -286,6 +311,14 @@ at::DimVector Batched(int64_t batch, at::IntArrayRef shape) {
   return sizes;
 }
 
+Tensor KernelsToWorkingOrder(const Shape& weight, const Tensor& values) {
+  return Transposed(values, weight[1], weight[2] * weight[3]);
+}
+
+Tensor KernelsToStoredOrder(const Shape& weight, const Tensor& values) {
+  return Transposed(values, weight[2] * weight[3], weight[1]);
+}
+
 void Forward(Call& call) {
   call.output = std::visit([&](const auto& op) { return Apply(op, call); }, call.node->operation);
 }
@@ -298,16 +331,13 @@ SampleGradients WeightGradients(const Call& call, const Tensor& error) {
   if (Is<op::Parameter>(call)) return {error};
   if (Is<op::LayerNorm>(call)) return {SumOverPlaces(error.mul(call.patches), call.weight)};
   if (Is<op::RowConv>(call)) return {error.unsqueeze(3).mul(call.patches).sum(1)};
-  if (Is<op::Conv2d>(call)) {
-    return {error.flatten(2).contiguous().transpose(1, 2), call.patches.transpose(1, 2)};
-  }
   const int64_t batch = error.size(0);
-  return {error.reshape({batch, -1, call.weight.size(0)}),
+  return {RowsLast(call, error).reshape({batch, -1, call.weight.size(0)}),
           call.patches.reshape({batch, -1, call.weight.size(1)})};
 }
 
 SampleGradients BiasGradients(const Call& call, const Tensor& error) {
-  return {Is<op::Conv2d>(call) ? error.flatten(2).sum(2) : SumOverPlaces(error, call.bias)};
+  return {SumOverPlaces(RowsLast(call, error), call.bias)};
 }
 
 }  // namespace eligo::torch_backend

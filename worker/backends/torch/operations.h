@@ -41,6 +41,11 @@ std::vector<at::Tensor> InputErrors(const Call& call, const at::Tensor& error);
 SampleGradients WeightGradients(const Call& call, const at::Tensor& error);
 SampleGradients BiasGradients(const Call& call, const at::Tensor& error);
 
+// A conv2d's weight is stored as [out, in, height, width], but here it is the matrix
+// [out, height·width·in], and so are its gradients. These convert any number of such tensors.
+at::Tensor KernelsToWorkingOrder(const Shape& weight, const at::Tensor& values);
+at::Tensor KernelsToStoredOrder(const Shape& weight, const at::Tensor& values);
+
 // [batch, shape...]
 at::DimVector Batched(int64_t batch, at::IntArrayRef shape);
 

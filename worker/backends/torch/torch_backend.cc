@@ -10,6 +10,7 @@
 #include <ATen/ops/ones.h>
 #include <ATen/ops/zeros.h>
 #include <c10/core/InferenceMode.h>
+#include <malloc.h>
 
 #include <algorithm>
 #include <exception>
@@ -40,10 +41,24 @@ bool Feeds(const Node& node, Heads heads) {
   return (heads[kActor] && node.feeds[kActor]) || (heads[kCritic] && node.feeds[kCritic]);
 }
 
+void SetUpProcess() {
+  at::set_num_threads(1);
+  // MKL picks its kernels on first use. This has that happen before two threads can race to it.
+  const Tensor square = at::ones({32, 32}, at::kFloat);
+  square.mm(square).tanh_();
+#ifdef __GLIBC__
+  // Every rollout frees its tensors and asks for them again. By default glibc gives that memory
+  // back to the kernel each time, and a convolutional model then spends much of its time on page
+  // faults.
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);   // NOLINT(concurrency-mt-unsafe): it takes the heap's lock.
+  mallopt(M_TRIM_THRESHOLD, 128 << 20);  // NOLINT(concurrency-mt-unsafe)
+#endif
+}
+
 // OpenMP and MKL keep their thread counts by calling thread, so each caller has to set its own.
 void ComputeOnThisThreadOnly() {
   static std::once_flag once;
-  std::call_once(once, [] { at::set_num_threads(1); });
+  std::call_once(once, SetUpProcess);
   thread_local bool done = false;
   if (!std::exchange(done, true)) at::init_num_threads();
 }
@@ -62,11 +77,19 @@ class TorchBackend final : public Backend<Real> {
       : graph_(std::move(graph)), config_(std::move(config)), layout_(graph_, config_) {
     for (const Node& node : graph_.nodes) {
       learns_.push_back(IsLearned(node.weight) || AnyInputLearns(node));
+      if (std::holds_alternative<op::Conv2d>(node.operation)) {
+        kernels_[node.weight] = graph_.parameters[node.weight].shape;
+      }
     }
   }
 
   absl::Status SetParameters(const TensorList& parameters) override {
-    return Guarded([&] { parameters_.copy_(Borrow(parameters.buffer().As<Real>())); });
+    return Guarded([&] {
+      parameters_.copy_(Borrow(parameters.buffer().As<Real>()));
+      for (const auto& [slot, shape] : kernels_) {
+        tensors_[slot].copy_(KernelsToWorkingOrder(shape, tensors_[slot]));
+      }
+    });
   }
 
   absl::Status Act(int step, std::span<const Real> observations, std::span<Real> policy) override {
@@ -120,19 +143,30 @@ class TorchBackend final : public Backend<Real> {
         Backward(kBoth, seeds, {.gradient = at::ones({config_.envs, config_.steps}, options_)});
       }
       rollout_.clear();
+      for (const auto& [slot, shape] : kernels_) {
+        if (IsLearned(slot)) gradients_[slot].copy_(KernelsToStoredOrder(shape, gradients_[slot]));
+      }
       Download(gradient_, gradient.MutableValues<Real>());
     });
   }
 
   absl::Status SaveTraces(std::span<Real> traces) const override {
     return Guarded([&] {
-      for (const auto& [offset, trace] : traces_) Columns(traces, offset, trace).copy_(trace);
+      for (const auto& [offset, trace] : traces_) {
+        const auto& [values, kernel] = trace;
+        Columns(traces, offset, values)
+            .copy_(kernel ? KernelsToStoredOrder(*kernel, values) : values);
+      }
     });
   }
 
   absl::Status RestoreTraces(std::span<const Real> traces) override {
     return Guarded([&] {
-      for (const auto& [offset, trace] : traces_) trace.copy_(Columns(traces, offset, trace));
+      for (const auto& [offset, trace] : traces_) {
+        const auto& [values, kernel] = trace;
+        values.copy_(Columns(traces, offset, values));
+        if (kernel) values.copy_(KernelsToWorkingOrder(*kernel, values));
+      }
     });
   }
 
@@ -140,7 +174,7 @@ class TorchBackend final : public Backend<Real> {
     double sum = 0;
     ELIGO_RETURN_IF_ERROR(Guarded([&] {
       for (const auto& [offset, trace] : traces_) {
-        sum += trace.square().sum(at::kDouble).template item<double>();
+        sum += trace.values.square().sum(at::kDouble).template item<double>();
       }
     }));
     return sum;
@@ -148,6 +182,11 @@ class TorchBackend final : public Backend<Real> {
 
  private:
   static constexpr at::ScalarType kType = c10::CppTypeToScalarType<Real>::value;
+
+  struct Trace {
+    Tensor values;                  // [envs, size]
+    const Shape* kernel = nullptr;  // If it is of a conv2d's weight.
+  };
 
   // Every use of LibTorch goes through here.
   template <typename Function>
@@ -177,12 +216,14 @@ class TorchBackend final : public Backend<Real> {
     gradient_ = at::empty({graph_.gradient.total_size()}, options_);
     observations_ = at::zeros({config_.envs, config_.steps, graph_.observation_size()}, kType);
     for (int slot = 0; slot < graph_.parameters.slots(); ++slot) {
+      const Shape* kernel = kernels_.contains(slot) ? &kernels_[slot] : nullptr;
+      const Shape& shape = graph_.parameters[slot].shape;
       tensors_.push_back(
-          Slot(parameters_, graph_.parameters, slot).view(graph_.parameters[slot].shape));
+          Slot(parameters_, graph_.parameters, slot).view(kernel ? Shape{shape[0], -1} : shape));
       gradients_.push_back(Slot(gradient_, graph_.gradient, slot));
       for (const int64_t offset : layout_.offsets[slot]) {
         if (offset == kNone || traces_.contains(offset)) continue;
-        traces_[offset] = at::zeros({config_.envs, graph_.gradient.size(slot)}, options_);
+        traces_[offset] = {at::zeros({config_.envs, graph_.gradient.size(slot)}, options_), kernel};
       }
     }
   }
@@ -228,7 +269,7 @@ class TorchBackend final : public Backend<Real> {
   Tensor TraceOf(int slot, Heads heads) const {
     for (const Head head : {kActor, kCritic}) {
       const int64_t offset = layout_.offsets[slot][head];
-      if (heads[head] && offset != kNone) return traces_.at(offset);
+      if (heads[head] && offset != kNone) return traces_.at(offset).values;
     }
     return {};
   }
@@ -296,14 +337,15 @@ class TorchBackend final : public Backend<Real> {
   const Graph graph_;
   const BackendConfig config_;
   const TraceLayout layout_;
-  std::vector<bool> learns_;  // By node: whether it or anything before it has a learned tensor.
+  std::vector<bool> learns_;      // By node: whether it or anything before it has a learned tensor.
+  std::map<int, Shape> kernels_;  // The weights of conv2d nodes, by slot.
 
   at::TensorOptions options_;
   Tensor parameters_;
   Tensor gradient_;
-  std::vector<Tensor> tensors_;       // By slot, views of parameters_ in their shapes.
-  std::vector<Tensor> gradients_;     // By slot, flat views of gradient_.
-  std::map<int64_t, Tensor> traces_;  // By offset in the layout, each [envs, size].
+  std::vector<Tensor> tensors_;      // By slot, views of parameters_ in their shapes.
+  std::vector<Tensor> gradients_;    // By slot, flat views of gradient_.
+  std::map<int64_t, Trace> traces_;  // By offset in the layout.
 
   Tensor observations_;            // [envs, steps, size], on the host.
   std::vector<Call> rollout_;      // From Evaluate to Learn.
