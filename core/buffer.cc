@@ -2,10 +2,13 @@
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
 #include <new>
 
 namespace eligo {
 namespace {
+
+static_assert(std::endian::native == std::endian::little, "files and messages hold raw buffers");
 
 constexpr size_t kAlignment = 64;
 

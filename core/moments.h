@@ -12,7 +12,8 @@ namespace eligo {
 // is 0 and the variance 1. Copies are cheap, as Buffer's are.
 class Moments {
  public:
-  explicit Moments(int64_t width = 0);
+  Moments() : Moments(0) {}
+  explicit Moments(int64_t width);
   // Of the rows of a [count, width] matrix.
   static Moments Of(std::span<const float> rows, int64_t width);
   static Moments Of(std::span<const double> rows, int64_t width);

@@ -13,6 +13,9 @@
 
 namespace eligo {
 
+// A model of the most parameters in float64, and room for the rest.
+inline constexpr size_t kMaxPolicyBytes = kMaxParameters * sizeof(double) + (size_t{64} << 20);
+
 struct Weights {
   TensorList parameters;
   Normalizer normalizer;
@@ -31,12 +34,12 @@ absl::Status WritePolicy(const std::filesystem::path& path, const Policy& policy
 
 // The tensors come in name order. Fails on a file that eligo did not write, or that a newer one
 // did.
-absl::StatusOr<Policy> ParsePolicy(std::string_view file);
+absl::StatusOr<Policy> ParsePolicy(std::string_view bytes);
 
-// The weights that a job starts from, out of any safetensors file that has exactly the manifest's
+// The weights that a job starts from, out of any safetensors file that has the manifest's
 // names and shapes, in any floating-point type. `blank` is the job's normaliser before training:
 // the file must normalise observations if and only if the job does.
-absl::StatusOr<Weights> ParseInitialWeights(std::string_view file, const Manifest& manifest,
+absl::StatusOr<Weights> ParseInitialWeights(std::string_view bytes, const Manifest& manifest,
                                             const Normalizer& blank);
 
 }  // namespace eligo

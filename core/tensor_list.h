@@ -25,6 +25,11 @@ class TensorList {
   const Manifest& manifest() const { return manifest_; }
   const Buffer& buffer() const { return buffer_; }
 
+  std::string_view Bytes(int slot) const {
+    const size_t width = SizeOf(manifest_.type());
+    return buffer_.bytes().substr(manifest_.offset(slot) * width, manifest_.size(slot) * width);
+  }
+
   // `Real` must be the manifest's type. An unset slot is empty.
   template <typename Real>
   std::span<const Real> Values(int slot) const {

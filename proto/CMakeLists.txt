@@ -30,5 +30,11 @@ function(eligo_proto_library target)
   target_compile_options(${target} PRIVATE -w)
 endfunction()
 
-eligo_proto_library(eligo_proto FILES job model round rule task tensor)
+eligo_proto_library(eligo_proto FILES checkpoint job model round rule status task tensor worker)
 target_link_libraries(eligo_proto PUBLIC protobuf::libprotobuf)
+
+eligo_proto_library(eligo_service_proto FILES job_service worker_service)
+target_link_libraries(eligo_service_proto PUBLIC eligo_proto)
+
+eligo_proto_library(eligo_grpc GRPC FILES job_service worker_service)
+target_link_libraries(eligo_grpc PUBLIC eligo_service_proto gRPC::grpc++)

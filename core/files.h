@@ -1,0 +1,75 @@
+// Reading and writing files, with errors that name the path.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <limits>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+
+namespace eligo {
+
+// An open file. What was opened stays readable after it is replaced or removed.
+class File {
+ public:
+  // `flags` are open(2)'s.
+  static absl::StatusOr<File> Open(const std::filesystem::path& path, int flags);
+
+  File(File&& other) noexcept;
+  File& operator=(File&& other) noexcept;
+  ~File();
+
+  // Fills `bytes` unless the file ends first, and returns how many it read.
+  absl::StatusOr<size_t> Read(std::span<char> bytes);
+  absl::Status Write(std::string_view bytes);
+  absl::Status Sync();
+  absl::StatusOr<uint64_t> Size() const;
+
+  // Takes a lock that lasts until the file is closed or the process dies. False if another has it.
+  bool TryLock();
+
+ private:
+  File(int descriptor, std::filesystem::path path)
+      : descriptor_(descriptor), path_(std::move(path)) {}
+
+  int descriptor_;
+  std::filesystem::path path_;
+};
+
+// A file that appears under its name whole and synced, or not at all. Until Commit it has a
+// temporary name that ends in ".part", and the destructor removes it.
+class AtomicFile {
+ public:
+  static absl::StatusOr<AtomicFile> Create(const std::filesystem::path& folder);
+
+  AtomicFile(AtomicFile&& other) noexcept;
+  ~AtomicFile();
+
+  absl::Status Write(std::string_view bytes) { return file_.Write(bytes); }
+  // Replaces `path`, which must be on the folder's file system.
+  absl::Status Commit(const std::filesystem::path& path);
+
+  // Removes the temporary files that a crash left in the folder. Nothing may be writing there.
+  static void RemoveLeftovers(const std::filesystem::path& folder);
+
+ private:
+  AtomicFile(File file, std::filesystem::path temporary)
+      : file_(std::move(file)), temporary_(std::move(temporary)) {}
+
+  File file_;
+  std::filesystem::path temporary_;
+};
+
+// Reads no more than the limit, and fails with InvalidArgument if there is more.
+absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path,
+                                     size_t limit = std::numeric_limits<size_t>::max());
+
+absl::Status WriteFileAtomically(const std::filesystem::path& path, std::string_view bytes);
+
+// Makes the folder and its parents, so that they outlast a power cut.
+absl::Status MakeFolder(const std::filesystem::path& path);
+
+}  // namespace eligo

@@ -1,0 +1,24 @@
+// The names in a run folder (docs/runs.md).
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "absl/strings/str_format.h"
+
+namespace eligo::run_files {
+
+inline constexpr char kJob[] = "job.yaml";
+inline constexpr char kInit[] = "init.safetensors";
+inline constexpr char kPolicy[] = "policy.safetensors";
+inline constexpr char kBest[] = "best.safetensors";
+inline constexpr char kProgress[] = "progress.csv";
+inline constexpr char kCheckpoints[] = "checkpoints";
+inline constexpr char kCheckpointExtension[] = ".ckpt";
+
+// Within kCheckpoints.
+inline std::string CheckpointName(int64_t update) {
+  return absl::StrFormat("%012d%s", update, kCheckpointExtension);
+}
+
+}  // namespace eligo::run_files
