@@ -1,0 +1,7 @@
+# The state machines and their files, with neither gRPC nor SQLite.
+eligo_library(eligo_coordinator
+  coordinator.cc host.cc
+  queue/journal.cc queue/membership.cc queue/scheduler.cc
+  store/checkpoint_file.cc store/local_run.cc store/run_folder.cc
+  training/generation.cc training/learner.cc training/resume.cc training/training.cc)
+target_link_libraries(eligo_coordinator PUBLIC eligo_core absl::time PRIVATE absl::crc32c)

@@ -1,0 +1,123 @@
+// What goes into the coordinator's state machines, and what comes out.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "core/protocol.h"
+#include "server/training/checkpoint.h"
+
+namespace eligo {
+
+// One connection of a worker. Never used twice.
+using WorkerId = int64_t;
+
+// What a job's owner last asked for. It is on disk before the state machine hears of it, and the
+// numbers are stored.
+enum class Wish { kRun = 0, kPause = 1, kCancel = 2 };
+
+// What the queue must know of a job. Its spec stays on disk until it runs.
+struct Needs {
+  static Needs Of(const v1::JobSpec& spec) {
+    return {spec.rollout().shards(), spec.execution().device(), spec.execution().reproducible()};
+  }
+
+  int shards = 1;
+  v1::Device device = v1::DEVICE_ANY;
+  bool reproducible = false;
+};
+
+struct StoredJob {
+  v1::JobSpec spec;
+  std::optional<Checkpoint> checkpoint;  // The newest that is whole.
+  std::string parameters_sha256;         // Of that checkpoint.
+  std::string init_file;                 // `model.init_from`, if there is no checkpoint.
+  std::vector<std::string> notices;
+};
+
+namespace event {
+
+// A stored job that is not over: a new one, or one found at start-up, oldest first. If its state is
+// running, the last coordinator crashed.
+struct JobAdded {
+  v1::Job job;
+  Needs needs;
+  Wish wish = Wish::kRun;
+};
+struct WishChanged {
+  std::string job_id;
+  Wish wish;
+};
+struct WorkerConnected {
+  WorkerId worker;
+};
+struct WorkerSaid {
+  WorkerId worker;
+  ToCoordinator envelope;
+};
+// Part of a long message has come, so the worker is alive.
+struct WorkerHeard {
+  WorkerId worker;
+};
+struct WorkerLost {
+  WorkerId worker;
+  std::string reason;
+};
+struct JobLoaded {
+  std::string job_id;
+  absl::StatusOr<StoredJob> stored;
+};
+struct CheckpointWritten {
+  std::string job_id;
+  absl::StatusOr<std::string> parameters_sha256;
+};
+struct Recorded {
+  std::string job_id;
+  absl::Status status;
+};
+// Time has passed. It comes several times a second.
+struct Tick {};
+// Checkpoint every job and start none, so that the process can end.
+struct Halt {};
+
+}  // namespace event
+
+using Event =
+    std::variant<event::JobAdded, event::WishChanged, event::WorkerConnected, event::WorkerSaid,
+                 event::WorkerHeard, event::WorkerLost, event::JobLoaded, event::CheckpointWritten,
+                 event::Recorded, event::Tick, event::Halt>;
+
+// The three that use the disk are each answered by an event. Those of one job must be done in
+// order.
+namespace effect {
+
+struct Send {
+  WorkerId worker;
+  ToWorker envelope;
+};
+struct LoadJob {
+  std::string job_id;
+};
+struct WriteCheckpoint {
+  std::string job_id;
+  Checkpoint checkpoint;
+};
+// Stores the job's status and adds to its history, both or neither.
+struct Record {
+  v1::Job job;
+  std::vector<v1::JobEvent> events;
+};
+struct Log {
+  std::string text;
+};
+
+}  // namespace effect
+
+using Effect = std::variant<effect::Send, effect::LoadJob, effect::WriteCheckpoint, effect::Record,
+                            effect::Log>;
+
+}  // namespace eligo

@@ -1,0 +1,44 @@
+#include "server/queue/journal.h"
+
+#include "absl/strings/str_cat.h"
+
+namespace eligo {
+namespace {
+
+// While the disk fails, points of the learning curve past this many are dropped.
+constexpr size_t kMaxPending = 10'000;
+
+}  // namespace
+
+void Journal::Follow(Training& training, bool flush, Turn& turn) {
+  for (v1::JobEvent& event : training.TakeEvents()) {
+    if (pending_.size() < kMaxPending || !event.has_progress())
+      pending_.push_back(std::move(event));
+  }
+  if (training.state() != announced_) {
+    announced_ = training.state();
+    *pending_.emplace_back().mutable_status() = training.Status();
+  }
+  if (pending_.empty() || writing_ > 0 || turn.now < retry_at_) return;
+  if (!flush && announced_ == stored_) return;
+  writing_ = pending_.size();
+  being_stored_ = announced_;
+  turn.effects.emplace_back(effect::Record{training.Status(), pending_});
+}
+
+void Journal::Recorded(const absl::Status& status, Turn& turn) {
+  if (status.ok()) {
+    pending_.erase(pending_.begin(), pending_.begin() + writing_);
+    stored_ = being_stored_;
+  } else {
+    retry_at_ = turn.now + turn.settings.retry_interval;
+    if (!failing_) {
+      turn.effects.emplace_back(
+          effect::Log{absl::StrCat("a job's history waits for the disk: ", status.message())});
+    }
+  }
+  failing_ = !status.ok();
+  writing_ = 0;
+}
+
+}  // namespace eligo

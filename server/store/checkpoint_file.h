@@ -1,0 +1,24 @@
+// A checkpoint on disk. In every version of the format, a file is
+//
+//   "ELIGOCKP"   version: uint32   body   CRC-32C of all before it: uint32
+//
+// so damage is told apart from a newer version. In version 1 the body is the header's size as a
+// uint32, a CheckpointHeader, and the buffers that it lists. Numbers are little-endian.
+#pragma once
+
+#include <filesystem>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "server/training/checkpoint.h"
+
+namespace eligo {
+
+// Streams it to a temporary name, syncs and renames.
+absl::Status WriteCheckpointFile(const std::filesystem::path& path, const Checkpoint& checkpoint);
+
+// Fails with DataLoss if the file is damaged, and with FailedPrecondition if a newer eligo wrote
+// it.
+absl::StatusOr<Checkpoint> ParseCheckpoint(std::string_view file);
+
+}  // namespace eligo

@@ -1,0 +1,140 @@
+#include "server/store/local_run.h"
+
+#include <fcntl.h>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "core/run_files.h"
+#include "core/status_macros.h"
+#include "core/text.h"
+#include "server/new_job.h"
+#include "server/training/resume.h"
+
+namespace eligo {
+namespace {
+
+namespace fs = std::filesystem;
+
+absl::StatusOr<File> Lock(const fs::path& path) {
+  ELIGO_ASSIGN_OR_RETURN(File lock, File::Open(path, O_RDONLY | O_DIRECTORY));
+  if (!lock.TryLock()) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("another eligo is training in ", path.string()));
+  }
+  return lock;
+}
+
+absl::Status Append(const fs::path& path, std::string_view text) {
+  if (text.empty()) return absl::OkStatus();
+  ELIGO_ASSIGN_OR_RETURN(File file, File::Open(path, O_WRONLY | O_APPEND));
+  return file.Write(text);
+}
+
+}  // namespace
+
+LocalRun::LocalRun(const fs::path& path, File lock, const v1::JobSpec& spec)
+    : folder_(path), lock_(std::move(lock)), spec_(spec), job_(NewJob(spec)), status_(job_.job) {}
+
+absl::StatusOr<std::unique_ptr<LocalRun>> LocalRun::Create(const fs::path& path,
+                                                           const v1::JobSpec& spec,
+                                                           std::string_view init_file) {
+  ELIGO_RETURN_IF_ERROR(MakeFolder(path));
+  ELIGO_ASSIGN_OR_RETURN(File lock, Lock(path));
+  if (std::error_code error; !fs::is_empty(path, error)) {
+    return absl::AlreadyExistsError(absl::StrCat(
+        path.string(), " is not empty; go on with it by --resume, or name another folder"));
+  }
+  std::unique_ptr<LocalRun> run(new LocalRun(path, std::move(lock), spec));
+  if (spec.model().has_init_from()) {
+    ELIGO_RETURN_IF_ERROR(WriteFileAtomically(path / run_files::kInit, init_file));
+  }
+  ELIGO_RETURN_IF_ERROR(WriteFileAtomically(path / run_files::kJob, FormatRunJob(spec)));
+  ELIGO_RETURN_IF_ERROR(run->CutProgress(0));
+  return run;
+}
+
+absl::StatusOr<std::unique_ptr<LocalRun>> LocalRun::Resume(const fs::path& path,
+                                                           const v1::JobSpec& spec) {
+  if (std::error_code error; !fs::exists(path / run_files::kJob, error)) {
+    return absl::NotFoundError(absl::StrCat(path.string(), " holds no run to resume"));
+  }
+  ELIGO_ASSIGN_OR_RETURN(File lock, Lock(path));
+  std::unique_ptr<LocalRun> run(new LocalRun(path, std::move(lock), spec));
+  ELIGO_ASSIGN_OR_RETURN(StoredJob stored, run->Load(""));
+  int64_t updates = 0;
+  if (stored.checkpoint) {
+    const v1::CheckpointHeader& header = stored.checkpoint->header;
+    ELIGO_RETURN_IF_ERROR(CheckResumable(header.spec(), spec));
+    updates = header.tally().updates();
+    run->job_.job.set_updates(updates);
+    run->job_.job.set_steps(header.tally().steps());
+    run->job_.job.set_recoveries(header.recoveries());
+    if (!header.closing()) run->job_.job.set_state(v1::JOB_STATE_RUNNING);
+  }
+  run->loaded_ = std::move(stored);
+  ELIGO_RETURN_IF_ERROR(WriteFileAtomically(path / run_files::kJob, FormatRunJob(spec)));
+  ELIGO_RETURN_IF_ERROR(run->CutProgress(updates));
+  return run;
+}
+
+absl::Status LocalRun::CutProgress(int64_t updates) const {
+  const fs::path path = folder_.path() / run_files::kProgress;
+  const std::string old = ReadFile(path).value_or("");
+  std::string kept = ProgressHeader();
+  // A crash may have left half a row.
+  const std::string_view whole = std::string_view(old).substr(0, old.rfind('\n') + 1);
+  for (const std::string_view row : absl::StrSplit(whole, '\n')) {
+    int64_t update = 0;
+    if (absl::SimpleAtoi(row.substr(0, row.find(',')), &update) && update <= updates) {
+      absl::StrAppend(&kept, row, "\n");
+    }
+  }
+  return WriteFileAtomically(path, kept);
+}
+
+absl::StatusOr<StoredJob> LocalRun::Load(const std::string& /*job_id*/) {
+  if (loaded_) return *std::exchange(loaded_, std::nullopt);
+  return folder_.Load(spec_, folder_.path() / run_files::kInit);
+}
+
+absl::StatusOr<std::string> LocalRun::WriteCheckpoint(const std::string& /*job_id*/,
+                                                      const Checkpoint& checkpoint) {
+  return folder_.Write(checkpoint);
+}
+
+absl::Status LocalRun::Record(const v1::Job& job, std::span<const v1::JobEvent> events) {
+  std::string rows;
+  std::vector<v1::JobEvent> news;
+  absl::Status written;
+  for (const v1::JobEvent& event : events) {
+    if (event.has_progress()) rows += ProgressRow(event.progress());
+    if (event.has_recovery()) {
+      written.Update(Append(folder_.path() / run_files::kProgress, std::exchange(rows, {})));
+      written.Update(CutProgress(event.recovery().updates()));
+    }
+    if (event.has_recovery() || event.has_notice()) news.push_back(event);
+  }
+  // After a failed write the file may end in half a row, so nothing more is added.
+  if (!progress_failed_) written.Update(Append(folder_.path() / run_files::kProgress, rows));
+  if (!written.ok() && !std::exchange(progress_failed_, true)) {
+    news.emplace_back().set_notice(
+        Printable(absl::StrCat("progress.csv ends here: ", written.message())));
+  }
+  const std::scoped_lock lock(mutex_);
+  status_ = job;
+  news_.insert(news_.end(), news.begin(), news.end());
+  return absl::OkStatus();
+}
+
+v1::Job LocalRun::Status() const {
+  const std::scoped_lock lock(mutex_);
+  return status_;
+}
+
+std::vector<v1::JobEvent> LocalRun::TakeNews() {
+  const std::scoped_lock lock(mutex_);
+  return std::exchange(news_, {});
+}
+
+}  // namespace eligo

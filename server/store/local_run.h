@@ -1,0 +1,60 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "core/files.h"
+#include "server/job_store.h"
+#include "server/store/run_folder.h"
+
+namespace eligo {
+
+// The store of `train`: one job, whose run folder is all that is kept of it. It holds the folder's
+// lock.
+class LocalRun final : public JobStore {
+ public:
+  // Starts a run in a folder that is new or empty. `init_file` is the contents of
+  // `model.init_from`.
+  static absl::StatusOr<std::unique_ptr<LocalRun>> Create(const std::filesystem::path& path,
+                                                          const v1::JobSpec& spec,
+                                                          std::string_view init_file);
+
+  // Goes on with a run. Fails, changing nothing, if the job differs in more than it may.
+  static absl::StatusOr<std::unique_ptr<LocalRun>> Resume(const std::filesystem::path& path,
+                                                          const v1::JobSpec& spec);
+
+  // How the job stood when the run was opened.
+  const event::JobAdded& job() const { return job_; }
+
+  // The last status that was recorded, and the recoveries and notices since the last call.
+  v1::Job Status() const;
+  std::vector<v1::JobEvent> TakeNews();
+
+  absl::StatusOr<StoredJob> Load(const std::string& job_id) override;
+  absl::StatusOr<std::string> WriteCheckpoint(const std::string& job_id,
+                                              const Checkpoint& checkpoint) override;
+  // A fault in writing progress.csv is only news: training need not wait for it.
+  absl::Status Record(const v1::Job& job, std::span<const v1::JobEvent> events) override;
+
+ private:
+  LocalRun(const std::filesystem::path& path, File lock, const v1::JobSpec& spec);
+
+  // Rewrites progress.csv with the whole rows up to this update.
+  absl::Status CutProgress(int64_t updates) const;
+
+  RunFolder folder_;
+  File lock_;
+  v1::JobSpec spec_;
+  event::JobAdded job_;
+  std::optional<StoredJob> loaded_;  // By Resume, for the first Load.
+  bool progress_failed_ = false;
+
+  mutable std::mutex mutex_;
+  v1::Job status_;
+  std::vector<v1::JobEvent> news_;
+};
+
+}  // namespace eligo

@@ -1,0 +1,128 @@
+#include "server/store/run_folder.h"
+
+#include <ranges>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "core/files.h"
+#include "core/job/job_file.h"
+#include "core/run_files.h"
+#include "core/sha256.h"
+#include "core/status_macros.h"
+#include "server/store/checkpoint_file.h"
+#include "server/training/learner.h"
+
+namespace eligo {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::optional<double> StoredReturn(const fs::path& path) {
+  const absl::StatusOr<std::string> file = ReadFile(path);
+  if (!file.ok()) return std::nullopt;
+  const absl::StatusOr<Policy> policy = ParsePolicy(*file);
+  return policy.ok() ? policy->mean_return : std::nullopt;
+}
+
+}  // namespace
+
+std::map<int64_t, fs::path> RunFolder::Checkpoints() const {
+  std::map<int64_t, fs::path> found;
+  std::error_code missing;
+  for (const fs::path& file : fs::directory_iterator(path_ / run_files::kCheckpoints, missing)) {
+    int64_t update = 0;
+    if (file.extension() == run_files::kCheckpointExtension &&
+        absl::SimpleAtoi(file.stem().string(), &update)) {
+      found[update] = file;
+    }
+  }
+  return found;
+}
+
+absl::StatusOr<StoredJob> RunFolder::Load(v1::JobSpec spec, const fs::path& init) const {
+  StoredJob stored{.spec = std::move(spec)};
+  std::vector<fs::path> damaged;
+  const std::map<int64_t, fs::path> checkpoints = Checkpoints();
+  for (const auto& [update, path] : checkpoints | std::views::reverse) {
+    ELIGO_ASSIGN_OR_RETURN(const std::string file, ReadFile(path));
+    absl::StatusOr<Checkpoint> checkpoint = ParseCheckpoint(file);
+    if (checkpoint.ok()) {
+      stored.checkpoint = *std::move(checkpoint);
+      stored.parameters_sha256 = HashTensors(stored.checkpoint->weights.parameters);
+      for (std::string& notice : stored.notices) {
+        absl::StrAppend(&notice, "; falling back to the one of update ", update);
+      }
+      break;
+    }
+    const std::string name = absl::StrCat("checkpoint ", path.filename().string());
+    if (!absl::IsDataLoss(checkpoint.status())) return Annotate(checkpoint.status(), name);
+    stored.notices.push_back(absl::StrCat(name, " is damaged: ", checkpoint.status().message()));
+    damaged.push_back(path);
+  }
+  if (!stored.checkpoint && !damaged.empty()) {
+    return absl::DataLossError(
+        absl::StrCat("no checkpoint is whole: ", absl::StrJoin(stored.notices, "; ")));
+  }
+  std::error_code ignored;
+  for (const fs::path& path : damaged) fs::rename(path, path.string() + ".damaged", ignored);
+  AtomicFile::RemoveLeftovers(path_);
+  AtomicFile::RemoveLeftovers(path_ / run_files::kCheckpoints);
+  if (!stored.checkpoint && stored.spec.model().has_init_from()) {
+    ELIGO_ASSIGN_OR_RETURN(stored.init_file, ReadFile(init));
+  }
+  return stored;
+}
+
+absl::StatusOr<std::string> RunFolder::Write(const Checkpoint& checkpoint) const {
+  const fs::path folder = path_ / run_files::kCheckpoints;
+  const int64_t update = checkpoint.header.tally().updates();
+  ELIGO_RETURN_IF_ERROR(MakeFolder(folder));
+  ELIGO_RETURN_IF_ERROR(
+      WriteCheckpointFile(folder / run_files::CheckpointName(update), checkpoint));
+  ELIGO_RETURN_IF_ERROR(Publish(checkpoint));
+
+  const std::map<int64_t, fs::path> all = Checkpoints();
+  std::error_code ignored;
+  for (const auto& [old, path] :
+       all | std::views::reverse | std::views::drop(checkpoint.header.spec().checkpoint().keep())) {
+    if (old < update) fs::remove(path, ignored);
+  }
+  return HashTensors(checkpoint.weights.parameters);
+}
+
+absl::Status RunFolder::Publish(const Checkpoint& checkpoint) const {
+  const v1::CheckpointHeader& header = checkpoint.header;
+  const Policy policy{.spec = header.spec(),
+                      .task = header.blueprint().task(),
+                      .weights = checkpoint.weights,
+                      .steps = header.tally().steps(),
+                      .mean_return = MeanReturn(header.tally())};
+  ELIGO_RETURN_IF_ERROR(WritePolicy(path_ / run_files::kPolicy, policy));
+  // Having no return yet is worse than any return.
+  if (policy.mean_return < StoredReturn(path_ / run_files::kBest)) return absl::OkStatus();
+  return WritePolicy(path_ / run_files::kBest, policy);
+}
+
+std::string FormatRunJob(v1::JobSpec spec) {
+  if (spec.model().has_init_from()) spec.mutable_model()->set_init_from(run_files::kInit);
+  return FormatJob(spec);
+}
+
+std::string ProgressHeader() {
+  return "updates,steps,seconds,episodes,mean_return,mean_episode_length,td_error,entropy,"
+         "gradient_norm,trace_norm\n";
+}
+
+std::string ProgressRow(const v1::Progress& point) {
+  const std::string episodes =
+      point.has_mean_return()
+          ? absl::StrFormat("%.9g,%.9g", point.mean_return(), point.mean_episode_length())
+          : ",";
+  return absl::StrFormat("%d,%d,%.6f,%d,%s,%g,%g,%g,%g\n", point.updates(), point.steps(),
+                         point.seconds(), point.episodes(), episodes, point.td_error(),
+                         point.entropy(), point.gradient_norm(), point.trace_norm());
+}
+
+}  // namespace eligo

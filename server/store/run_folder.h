@@ -1,0 +1,45 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "server/events.h"
+
+namespace eligo {
+
+// The checkpoints and policies of one run (docs/runs.md). One thread at a time may load or write,
+// and any number may read the files meanwhile.
+class RunFolder {
+ public:
+  explicit RunFolder(std::filesystem::path path) : path_(std::move(path)) {}
+
+  const std::filesystem::path& path() const { return path_; }
+
+  // By update.
+  std::map<int64_t, std::filesystem::path> Checkpoints() const;
+
+  // Finds the newest checkpoint that is whole, and sets newer ones aside with a notice. Fails, and
+  // changes nothing, if there are checkpoints and none is whole. `init` is the job's
+  // `model.init_from`.
+  absl::StatusOr<StoredJob> Load(v1::JobSpec spec, const std::filesystem::path& init) const;
+
+  // Writes the checkpoint and its policy, and only then removes those past `checkpoint.keep`.
+  // Returns the parameters' hash.
+  absl::StatusOr<std::string> Write(const Checkpoint& checkpoint) const;
+
+ private:
+  absl::Status Publish(const Checkpoint& checkpoint) const;
+
+  std::filesystem::path path_;
+};
+
+// The contents of job.yaml.
+std::string FormatRunJob(v1::JobSpec spec);
+
+// The first line of progress.csv, and one of the others.
+std::string ProgressHeader();
+std::string ProgressRow(const v1::Progress& point);
+
+}  // namespace eligo

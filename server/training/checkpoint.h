@@ -1,0 +1,22 @@
+#pragma once
+
+#include <vector>
+
+#include "core/optimizer.h"
+#include "core/policy.h"
+#include "core/protocol.h"
+#include "eligo/v1/checkpoint.pb.h"
+
+namespace eligo {
+
+// A job's whole state between two updates. Copies share their tensors.
+struct Checkpoint {
+  v1::CheckpointHeader
+      header;  // Its `optimizer_steps` and `buffer_sizes` are filled in files only.
+  Layout layout;
+  Weights weights;
+  OptimizerState optimizer;
+  std::vector<Buffer> shards;  // Each one's state; empty for a shard that has never run.
+};
+
+}  // namespace eligo

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "absl/time/time.h"
+#include "eligo/v1/job.pb.h"
+
+namespace eligo {
+
+// Says when a job's next checkpoint is due, and whether one is on its way to the disk.
+class CheckpointTimer {
+ public:
+  // The job's state at this update is about to be gathered, or has been loaded.
+  void Begin(int64_t update, absl::Time now) {
+    update_ = update;
+    begun_ = ended_ = now;
+  }
+  void StartWriting() { writing_ = true; }
+  void EndWriting(absl::Time now) {
+    writing_ = false;
+    ended_ = now;
+  }
+
+  bool writing() const { return writing_; }
+  int64_t update() const { return update_; }
+
+  bool Due(const v1::CheckpointSpec& spec, int64_t update, absl::Time now) const {
+    if (spec.has_every_updates() &&
+        update / spec.every_updates() > update_ / spec.every_updates()) {
+      return true;
+    }
+    // A pause of 19 times the last one's cost keeps checkpoints to 5% of the time.
+    return update > update_ && !writing_ &&
+           now - ended_ >= std::max(absl::Seconds(spec.every_seconds()), 19 * (ended_ - begun_));
+  }
+
+ private:
+  int64_t update_ = 0;
+  absl::Time begun_;
+  absl::Time ended_;
+  bool writing_ = false;
+};
+
+}  // namespace eligo

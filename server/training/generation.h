@@ -1,0 +1,85 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "core/shard_sum.h"
+#include "server/queue/scheduler.h"
+#include "server/training/learner.h"
+#include "server/turn.h"
+
+namespace eligo {
+
+// One deal of a job's shards to workers, and the requests that are out to them. An answer counts
+// only if this generation waits for it, which drops those that are repeated or belong to an older
+// one.
+class Generation {
+ public:
+  struct Request {
+    WorkerId worker;
+    v1::WorkerMessage::KindCase answer;
+    int shard = 0;  // Of an asynchronous round.
+    int64_t version = 0;
+    bool measured = false;
+  };
+
+  // Sends each worker its shards. Those that stay where `previous` had them go on from their live
+  // state, which must be the checkpoint's, and its workers that get none are released.
+  Generation(std::string job_id, const Checkpoint& checkpoint, const Placement& placement,
+             const Generation* previous, Turn& turn);
+
+  const Placement& placement() const { return placement_; }
+  bool quiet() const { return requests_.empty(); }
+
+  // Starts the next round if none is under way or, in asynchronous mode, one for each idle slot.
+  void StartRounds(Learner& learner, Turn& turn);
+  // Must be quiet. Once it is quiet again, TakeStates has them all.
+  void AskForStates(Turn& turn);
+  std::vector<Buffer> TakeStates() { return std::exchange(states_, {}); }
+  void Release(Turn& turn) const;
+
+  // The request that this message answers, which is then no longer waited for.
+  std::optional<Request> Match(WorkerId worker, const v1::WorkerMessage& message);
+
+  // These fail if the worker's answer is malformed. The batch comes once it is whole, and lasts
+  // until the next call.
+  absl::StatusOr<std::optional<Batch>> AddGradients(const Request& request, ToCoordinator answer,
+                                                    const Layout& layout);
+  absl::Status AddStates(const Request& request, ToCoordinator answer);
+
+  // Books a batch to the workers that computed it.
+  void Credit(const Request& last, bool applied, Roster& workers) const;
+
+ private:
+  struct Seat {
+    std::vector<int> shards;
+    std::vector<Subtree> subtrees;
+    std::deque<int> idle;  // In asynchronous mode, the shards that wait for a slot.
+  };
+
+  void Ask(ToWorker envelope, const Request& request, Turn& turn);
+  void StartRound(const Learner& learner, std::span<const int> shards, const Request& request,
+                  Turn& turn);
+
+  std::string job_id_;
+  bool asynchronous_;
+  int64_t shard_steps_;
+  Placement placement_;
+  std::vector<WorkerId> owners_;
+  std::map<WorkerId, Seat> seats_;
+  std::vector<WorkerId> free_slots_;  // In asynchronous mode: a worker for each slot that is idle.
+  std::unordered_map<uint64_t, Request> requests_;
+
+  // What has come in of the current round, or of the current checkpoint.
+  ShardSum sum_;
+  std::vector<Normalizer> statistics_;
+  v1::RolloutReport report_;
+  std::vector<Buffer> states_;
+};
+
+}  // namespace eligo

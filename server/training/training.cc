@@ -1,0 +1,375 @@
+#include "server/training/training.h"
+
+#include "absl/strings/str_cat.h"
+#include "core/status_macros.h"
+#include "core/text.h"
+
+namespace eligo {
+namespace {
+
+// After this many crashes, a job is kept apart from others like it.
+constexpr int kSuspectStrikes = 2;
+
+}  // namespace
+
+Training::Training(const event::JobAdded& added)
+    : status_(added.job), claim_{.needs = added.needs}, wish_(added.wish) {
+  if (status_.state() == v1::JOB_STATE_RUNNING) {
+    running_ = true;
+    crash_ = "the coordinator stopped without warning";
+    phase_ = Phase::kUnloaded;
+  }
+}
+
+void Training::SetWish(Wish wish, Turn& turn) {
+  if (wish != wish_) wished_at_ = turn.now;
+  wish_ = wish;
+  turn.reschedule = true;
+}
+
+void Training::Placed() { moved_ = generation_ && generation_->placement() != claim_.placement; }
+
+bool Training::wants_slots() const {
+  return wish_ == Wish::kRun && !halted_ && !outcome_ && !done();
+}
+
+bool Training::Uses(WorkerId worker) const {
+  if (phase_ == Phase::kPreparing) return worker == preparer_;
+  return generation_ && generation_->placement().contains(worker);
+}
+
+v1::JobState Training::state() const {
+  if (outcome_ && !timer_.writing()) return *outcome_;
+  if (running_) return v1::JOB_STATE_RUNNING;
+  return wish_ == Wish::kPause && phase_ == Phase::kIdle ? v1::JOB_STATE_PAUSED
+                                                         : v1::JOB_STATE_QUEUED;
+}
+
+v1::Job Training::Status() const {
+  v1::Job job = status_;
+  job.set_state(state());
+  if (learner_) learner_->Describe(job);
+  return job;
+}
+
+void Training::Advance(Turn& turn) {
+  while (!outcome_ && Step(turn)) {
+  }
+}
+
+bool Training::Step(Turn& turn) {
+  if (wish_ == Wish::kCancel &&
+      (phase_ == Phase::kIdle || turn.now - wished_at_ >= turn.settings.cancel_grace)) {
+    End(v1::JOB_STATE_CANCELLED, turn);
+    return true;
+  }
+  switch (phase_) {
+    case Phase::kIdle:
+      if (claim_.placement.empty()) return false;
+      phase_ = Phase::kUnloaded;
+      return true;
+    case Phase::kUnloaded:
+      if (turn.now < retry_at_) return false;
+      turn.effects.emplace_back(effect::LoadJob{status_.job_id()});
+      phase_ = Phase::kLoading;
+      return true;
+    case Phase::kUnprepared:
+      claim_.placement.empty() ? Unload(Phase::kIdle, turn) : Prepare(turn);
+      return true;
+    case Phase::kHolding:
+      return Hold(turn);
+    case Phase::kAssigning:
+      if (!generation_->quiet()) return false;
+      running_ = true;
+      counted_until_ = turn.now;
+      phase_ = Phase::kRolling;
+      return true;
+    case Phase::kRolling:
+      return Roll(turn);
+    case Phase::kGathering:
+      if (!generation_->quiet()) return false;
+      held_ = generation_->TakeStates();
+      phase_ = Phase::kHolding;
+      Write(turn);
+      return true;
+    case Phase::kLoading:
+    case Phase::kPreparing:
+      break;
+  }
+  return false;
+}
+
+bool Training::Roll(Turn& turn) {
+  const int64_t update = learner_->tally().updates();
+  if (!done() && !moved_ && !timer_.Due(learner_->spec().checkpoint(), update, turn.now)) {
+    generation_->StartRounds(*learner_, turn);
+    return false;
+  }
+  if (!generation_->quiet() || timer_.writing()) return false;
+  timer_.Begin(update, turn.now);
+  generation_->AskForStates(turn);
+  phase_ = Phase::kGathering;
+  return true;
+}
+
+bool Training::Hold(Turn& turn) {
+  if (closing()) {
+    ReleaseWorkers(turn);
+    if (held_is_stored_) {
+      done() ? End(v1::JOB_STATE_SUCCEEDED, turn) : Unload(Phase::kIdle, turn);
+      return true;
+    }
+    if (!timer_.writing() && turn.now >= retry_at_) Write(turn);
+    return false;
+  }
+  if (generation_ && !moved_) {
+    phase_ = Phase::kRolling;
+  } else {
+    Assign(turn);
+  }
+  held_.clear();
+  return true;
+}
+
+void Training::Prepare(Turn& turn) {
+  ToWorker envelope;
+  *envelope.message.mutable_prepare()->mutable_spec() = unprepared_->spec;
+  preparer_ = claim_.placement.begin()->first;
+  prepare_request_ = turn.Send(preparer_, status_.job_id(), std::move(envelope));
+  phase_ = Phase::kPreparing;
+}
+
+void Training::Assign(Turn& turn) {
+  for (const auto& [id, slots] : claim_.placement) {
+    const v1::Platform& platform = turn.workers.at(id).platform();
+    if (SamePlatform(platform, *claim_.platform)) continue;
+    learner_->MarkInexact(absl::StrCat("it began with eligo ", Describe(*claim_.platform),
+                                       ", and went on with ", Describe(platform)));
+  }
+  Checkpoint checkpoint = learner_->state();
+  checkpoint.shards = held_;
+  generation_ = Generation(status_.job_id(), checkpoint, claim_.placement,
+                           generation_ ? &*generation_ : nullptr, turn);
+  moved_ = false;
+  status_.set_workers(static_cast<int>(claim_.placement.size()));
+  status_.set_slots(SlotCount(claim_.placement));
+  phase_ = Phase::kAssigning;
+}
+
+void Training::Hear(WorkerId worker, ToCoordinator envelope, Turn& turn) {
+  const v1::WorkerMessage& message = envelope.message;
+  std::optional<Generation::Request> request;
+  if (generation_) {
+    request = generation_->Match(worker, message);
+  } else if (Uses(worker) && message.request() == prepare_request_) {
+    request = {worker, v1::WorkerMessage::kPrepared};
+  }
+  if (!request) return;
+  if (message.has_failure()) {
+    return TakeFailure(worker, message.failure().kind(), Printable(message.failure().reason()),
+                       turn);
+  }
+  const absl::Status status = message.kind_case() == request->answer
+                                  ? TakeAnswer(*request, std::move(envelope), turn)
+                                  : absl::InvalidArgumentError("it is of the wrong kind");
+  if (!status.ok()) {
+    TakeFailure(worker, v1::Failure::KIND_UNFIT,
+                absl::StrCat("its answer is malformed: ", Printable(status.message())), turn);
+  }
+}
+
+absl::Status Training::TakeAnswer(const Generation::Request& request, ToCoordinator answer,
+                                  Turn& turn) {
+  if (answer.message.has_prepared()) return TakePrepared(answer, turn);
+  if (answer.message.has_saved()) return generation_->AddStates(request, std::move(answer));
+  if (answer.message.has_gradients()) {
+    ELIGO_ASSIGN_OR_RETURN(
+        const std::optional<Batch> batch,
+        generation_->AddGradients(request, std::move(answer), learner_->state().layout));
+    // Asynchronous rounds that were under way when the job reached its end do not count.
+    if (batch && !done()) TakeBatch(request, *batch, turn);
+  } else if (answer.message.assigned().abandoned_episodes() > 0) {
+    constexpr std::string_view kLost = "an episode could not be brought back from a checkpoint";
+    learner_->spec().execution().reproducible()
+        ? Fail(absl::StrCat(kLost, ", and execution.reproducible forbids going on without it"),
+               turn)
+        : learner_->MarkInexact(kLost);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Training::TakePrepared(const ToCoordinator& answer, Turn& turn) {
+  const v1::JobSpec& spec = unprepared_->spec;
+  v1::Blueprint blueprint = answer.message.prepared().blueprint();
+  blueprint.set_backend(Printable(blueprint.backend(), 32));
+  ELIGO_ASSIGN_OR_RETURN(const Layout layout, Layout::Of(spec, blueprint));
+  ELIGO_ASSIGN_OR_RETURN(Weights weights, layout.ReadWeights(answer.attachments));
+
+  // The shards' states, and the parameters and two moments both live and in a checkpoint.
+  const double bytes = 1.0 * blueprint.shard_state_bytes() * spec.rollout().shards() +
+                       6.0 * layout.parameters.bytes();
+  if (bytes > turn.settings.max_job_bytes) {
+    Fail(absl::StrCat("its checkpoints need ", FormatBytes(bytes),
+                      " of the coordinator's memory, and the limit is ",
+                      FormatBytes(turn.settings.max_job_bytes),
+                      "; lower rollout.shards, rollout.envs_per_shard or the model's size"),
+         turn);
+    return absl::OkStatus();
+  }
+  if (spec.model().has_init_from()) {
+    auto start = ParseInitialWeights(unprepared_->init_file, layout.parameters, weights.normalizer);
+    if (!start.ok()) {
+      Fail(absl::StrCat("model.init_from: ", start.status().message()), turn);
+      return absl::OkStatus();
+    }
+    weights = *std::move(start);
+  }
+  Adopt(Learner::Begin(spec, blueprint, turn.workers.at(preparer_).platform(), layout,
+                       std::move(weights)),
+        turn);
+  Write(turn);
+  return absl::OkStatus();
+}
+
+void Training::TakeBatch(const Generation::Request& last, const Batch& batch, Turn& turn) {
+  const absl::Duration elapsed = turn.now - std::exchange(counted_until_, turn.now);
+  const absl::StatusOr<bool> applied = learner_->Learn(batch, absl::ToDoubleSeconds(elapsed));
+  if (!applied.ok()) return Fail(applied.status().message(), turn);
+  generation_->Credit(last, *applied, turn.workers);
+  turn.reschedule |= done();
+  if (batch.measured || done()) *events_.emplace_back().mutable_progress() = learner_->Point();
+}
+
+void Training::TakeFailure(WorkerId worker, v1::Failure::Kind kind, std::string reason,
+                           Turn& turn) {
+  if (kind == v1::Failure::KIND_JOB) return Fail(reason, turn);
+  Notice(absl::StrCat("worker ", turn.workers.at(worker).name(), " cannot run it: ", reason), turn);
+  claim_.refusals[worker] = {std::move(reason), kind != v1::Failure::KIND_NO_ROOM};
+  Unload(Phase::kUnloaded, turn);
+}
+
+void Training::Lose(const v1::Worker& worker, std::string_view reason, Turn& turn) {
+  if (!Uses(worker.worker_id())) return;
+  crash_ = absl::StrCat("worker ", worker.name(), " was lost: ", reason);
+  claim_.suspect = ++strikes_ >= kSuspectStrikes;
+  if (strikes_ < turn.settings.max_crashes) return Unload(Phase::kUnloaded, turn);
+  Fail(absl::StrCat("its workers died ", strikes_,
+                    " times with no progress in between, so it may be what kills them. Last, ",
+                    crash_),
+       turn);
+}
+
+void Training::Loaded(absl::StatusOr<StoredJob> stored, Turn& turn) {
+  if (outcome_) return;
+  if (absl::IsUnavailable(stored.status()) || absl::IsResourceExhausted(stored.status())) {
+    status_.set_warning(Printable(stored.status().message()));
+    retry_at_ = turn.now + turn.settings.retry_interval;
+    phase_ = Phase::kUnloaded;
+    return;
+  }
+  if (!stored.ok()) return Fail(stored.status().message(), turn);
+  status_.clear_warning();
+  for (std::string& notice : stored->notices) Notice(std::move(notice), turn);
+
+  const int64_t updates_before = status_.updates();
+  const std::string crash = std::exchange(crash_, {});
+  unprepared_ = *std::move(stored);
+  phase_ = Phase::kUnprepared;
+  if (unprepared_->checkpoint) {
+    status_.set_parameters_sha256(unprepared_->parameters_sha256);
+    Adopt(*std::move(unprepared_->checkpoint), turn);
+    status_.set_checkpoint_update(learner_->tally().updates());
+    // The last checkpoint is written again, since a crash may have kept its policy from the disk.
+    held_is_stored_ = !done();
+  }
+  const v1::Tally& tally = learner_ ? learner_->tally() : v1::Tally::default_instance();
+  if (crash.empty() && tally.updates() >= updates_before) return;
+  if (!crash.empty()) status_.set_recoveries(status_.recoveries() + 1);
+  v1::Recovery& recovery = *events_.emplace_back().mutable_recovery();
+  recovery.set_updates(tally.updates());
+  recovery.set_steps(tally.steps());
+  recovery.set_reason(crash.empty() ? "what came after it was not saved" : crash);
+  turn.effects.emplace_back(effect::Log{absl::StrCat("job ", status_.job_id(), ": back at update ",
+                                                     tally.updates(), ": ", recovery.reason())});
+}
+
+void Training::Adopt(Checkpoint checkpoint, Turn& turn) {
+  // The workers were chosen before the platform was known.
+  if (!claim_.platform) claim_.placement.clear();
+  claim_.platform = checkpoint.header.platform();
+  turn.reschedule = true;
+  held_ = std::move(checkpoint.shards);
+  learner_.emplace(unprepared_->spec, std::move(checkpoint));
+  unprepared_.reset();
+  timer_.Begin(learner_->tally().updates(), turn.now);
+  phase_ = Phase::kHolding;
+}
+
+void Training::Write(Turn& turn) {
+  Checkpoint checkpoint = learner_->state();
+  checkpoint.shards = held_;
+  checkpoint.header.set_recoveries(status_.recoveries());
+  checkpoint.header.set_closing(done() || (running_ && closing()));
+  held_is_stored_ = false;
+  timer_.StartWriting();
+  turn.effects.emplace_back(effect::WriteCheckpoint{status_.job_id(), std::move(checkpoint)});
+}
+
+void Training::Written(const absl::StatusOr<std::string>& parameters_sha256, Turn& turn) {
+  timer_.EndWriting(turn.now);
+  if (parameters_sha256.ok()) {
+    if (timer_.update() > status_.checkpoint_update()) {
+      strikes_ = 0;
+      turn.reschedule |= std::exchange(claim_.suspect, false);
+    }
+    held_is_stored_ = true;
+    status_.set_checkpoint_update(timer_.update());
+    status_.set_parameters_sha256(*parameters_sha256);
+    status_.clear_warning();
+    return;
+  }
+  const std::string problem = absl::StrCat("a checkpoint could not be saved: ",
+                                           Printable(parameters_sha256.status().message()));
+  if (!turn.settings.wait_for_disk && phase_ == Phase::kHolding) return Fail(problem, turn);
+  if (!status_.has_warning()) Notice(problem, turn);
+  status_.set_warning(problem);
+  retry_at_ = turn.now + turn.settings.retry_interval;
+}
+
+void Training::ReleaseWorkers(Turn& turn) {
+  if (generation_) generation_->Release(turn);
+  generation_.reset();
+}
+
+void Training::Unload(Phase next, Turn& turn) {
+  ReleaseWorkers(turn);
+  if (learner_) learner_->Describe(status_);
+  learner_.reset();
+  unprepared_.reset();
+  held_.clear();
+  phase_ = next;
+  retry_at_ = {};
+  turn.reschedule = true;
+  if (next == Phase::kIdle && !outcome_) {
+    running_ = false;
+    status_.clear_workers();
+    status_.clear_slots();
+  }
+}
+
+void Training::End(v1::JobState outcome, Turn& turn) {
+  outcome_ = outcome;
+  Unload(Phase::kIdle, turn);
+}
+
+void Training::Fail(std::string_view error, Turn& turn) {
+  status_.set_error(Printable(error));
+  End(v1::JOB_STATE_FAILED, turn);
+}
+
+void Training::Notice(std::string text, Turn& turn) {
+  turn.effects.emplace_back(effect::Log{absl::StrCat("job ", status_.job_id(), ": ", text)});
+  events_.emplace_back().set_notice(Printable(text));
+}
+
+}  // namespace eligo

@@ -1,0 +1,116 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "server/queue/scheduler.h"
+#include "server/training/checkpoint_timer.h"
+#include "server/training/generation.h"
+#include "server/training/learner.h"
+#include "server/turn.h"
+
+namespace eligo {
+
+// One job's training (docs/architecture.md). Not thread-safe; does no I/O.
+//
+// The methods that take news only take it in. Advance then moves the job toward its wish and its
+// claim's placement, so the slots can be shared out anew in between.
+//
+//   idle → loading → [unprepared → preparing] → holding → assigning → rolling → gathering → holding
+//
+// While holding, the job's whole state is one checkpoint in memory, and from there it ends, goes
+// idle, rolls on, or starts a generation. Whatever goes wrong with a worker leads back to loading.
+class Training {
+ public:
+  explicit Training(const event::JobAdded& added);
+
+  void SetWish(Wish wish, Turn& turn);
+  void Halt() { halted_ = true; }
+  void Hear(WorkerId worker, ToCoordinator envelope, Turn& turn);
+  void Lose(const v1::Worker& worker, std::string_view reason, Turn& turn);
+  void Loaded(absl::StatusOr<StoredJob> stored, Turn& turn);
+  void Written(const absl::StatusOr<std::string>& parameters_sha256, Turn& turn);
+  // The claim's placement may have changed.
+  void Placed();
+  void Advance(Turn& turn);
+
+  Claim& claim() { return claim_; }
+  const Claim& claim() const { return claim_; }
+  bool wants_slots() const;
+  bool Uses(WorkerId worker) const;
+  // Whether only a new wish or placement can make it do anything.
+  bool at_rest() const { return (phase_ == Phase::kIdle || outcome_) && !timer_.writing(); }
+
+  v1::JobState state() const;
+  v1::Job Status() const;
+  // What has happened since the last call, apart from changes of state.
+  std::vector<v1::JobEvent> TakeEvents() { return std::exchange(events_, {}); }
+
+ private:
+  enum class Phase {
+    kIdle,
+    kUnloaded,  // Must load, once `retry_at_` has come.
+    kLoading,
+    kUnprepared,
+    kPreparing,
+    kHolding,
+    kAssigning,
+    kRolling,
+    kGathering,
+  };
+
+  // Each returns whether it changed the phase.
+  bool Step(Turn& turn);
+  bool Roll(Turn& turn);
+  bool Hold(Turn& turn);
+
+  void Prepare(Turn& turn);
+  void Assign(Turn& turn);
+  // These fail if the answer is malformed.
+  absl::Status TakePrepared(const ToCoordinator& answer, Turn& turn);
+  absl::Status TakeAnswer(const Generation::Request& request, ToCoordinator answer, Turn& turn);
+  void TakeBatch(const Generation::Request& last, const Batch& batch, Turn& turn);
+  void TakeFailure(WorkerId worker, v1::Failure::Kind kind, std::string reason, Turn& turn);
+
+  void Adopt(Checkpoint checkpoint, Turn& turn);
+  void Write(Turn& turn);
+  void ReleaseWorkers(Turn& turn);
+  // Drops all that is in memory.
+  void Unload(Phase next, Turn& turn);
+  void End(v1::JobState outcome, Turn& turn);
+  void Fail(std::string_view error, Turn& turn);
+  void Notice(std::string text, Turn& turn);
+
+  bool done() const { return learner_ && learner_->done(); }
+  bool closing() const { return done() || claim_.placement.empty(); }
+
+  v1::Job status_;  // Its counts are the learner's while there is one.
+  std::vector<v1::JobEvent> events_;
+  Claim claim_;
+  Wish wish_;
+  absl::Time wished_at_;
+  bool halted_ = false;
+  Phase phase_ = Phase::kIdle;
+  bool running_ = false;
+  std::optional<v1::JobState> outcome_;
+
+  std::string crash_;  // Why it goes back to a checkpoint, until it has.
+  int strikes_ = 0;    // Crashes since the last new checkpoint.
+  absl::Time retry_at_;
+
+  std::optional<StoredJob> unprepared_;
+  WorkerId preparer_ = 0;
+  uint64_t prepare_request_ = 0;
+
+  std::optional<Learner> learner_;
+  std::optional<Generation> generation_;
+  bool moved_ = false;        // The placement is no longer the generation's.
+  absl::Time counted_until_;  // Of the time spent training.
+
+  std::vector<Buffer> held_;  // While holding: the shards' states.
+  bool held_is_stored_ = false;
+  CheckpointTimer timer_;
+};
+
+}  // namespace eligo
