@@ -10,7 +10,9 @@ include(cmake/library.cmake)
 
 add_subdirectory(proto)
 add_subdirectory(core)
+add_subdirectory(server)
 add_subdirectory(worker)
+add_subdirectory(cli)
 
 if(ELIGO_BUILD_TESTS)
   enable_testing()

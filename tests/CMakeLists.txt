@@ -26,3 +26,4 @@ endfunction()
 
 add_subdirectory(core)
 add_subdirectory(worker)
+add_subdirectory(system)

@@ -1,0 +1,118 @@
+// `eligo check`: what a job would be, without running it.
+#include <nlohmann/json.hpp>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "cli/commands.h"
+#include "cli/job_input.h"
+#include "cli/output.h"
+#include "core/job/job_file.h"
+#include "core/machine.h"
+#include "core/status_macros.h"
+#include "core/text.h"
+#include "worker/learn/plan.h"
+#include "worker/model/describe.h"
+
+namespace eligo::cli {
+namespace {
+
+struct Sizes {
+  Sizes(const v1::JobSpec& spec, const Plan& plan) {
+    const v1::Blueprint& blueprint = plan.program->blueprint();
+    const v1::OptimizerKind kind = spec.optimizer().kind();
+    const int moments =
+        (kind == v1::OPTIMIZER_KIND_ADAM ? 1 : 0) + (kind == v1::OPTIMIZER_KIND_SGD ? 0 : 1);
+    const int64_t learner = plan.graph->parameters.bytes() + moments * plan.graph->gradient.bytes();
+    memory = learner + blueprint.shard_memory_bytes() * spec.rollout().shards();
+    checkpoint = learner + blueprint.shard_state_bytes() * spec.rollout().shards();
+  }
+
+  int64_t memory;
+  int64_t checkpoint;
+};
+
+void PrintForScripts(const JobInput& job, const Plan& plan,
+                     const std::vector<std::string>& warnings) {
+  const Graph& graph = *plan.graph;
+  const Sizes sizes(job.spec, plan);
+  Json value = {{"spec", ToJson(job.spec, /*with_zeros=*/false)},
+                {"backend", plan.program->blueprint().backend()},
+                {"backend_reason", plan.backend_reason},
+                {"parameters", graph.parameters.total_size()},
+                {"memory_bytes", sizes.memory},
+                {"checkpoint_bytes", sizes.checkpoint},
+                {"warnings", warnings}};
+  for (const TensorInfo& tensor : graph.gradient.tensors()) {
+    value["tensors"].push_back(
+        {{"name", tensor.name}, {"shape", tensor.shape}, {"learned", !tensor.unset}});
+  }
+  for (const NodeSummary& node : SummarizeNodes(graph)) {
+    value["nodes"].push_back({{"name", node.name},
+                              {"operation", node.kind},
+                              {"inputs", node.inputs},
+                              {"shape", node.shape},
+                              {"used_by", node.heads},
+                              {"tensors", node.tensors},
+                              {"parameters", node.parameters}});
+  }
+  PrintJson(value);
+}
+
+void PrintForPeople(JobInput job, const Plan& plan) {
+  const Graph& graph = *plan.graph;
+  if (job.spec.model().has_init_from()) job.spec.mutable_model()->set_init_from(job.init_path);
+  Print(FormatJob(job.spec) + "\n");
+
+  std::vector<std::vector<std::string>> rows = {
+      {"NODE", "OPERATION", "INPUTS", "SHAPE", "USED BY", "PARAMETERS"}};
+  for (const NodeSummary& node : SummarizeNodes(graph)) {
+    rows.push_back({node.name, node.kind, absl::StrJoin(node.inputs, ", "),
+                    ShapeToString(node.shape), node.heads,
+                    node.tensors.empty() ? "" : FormatCount(node.parameters)});
+  }
+  PrintTable(rows);
+  Print("\n");
+
+  rows = {{"TENSOR", "SHAPE", ""}};
+  for (const TensorInfo& tensor : graph.gradient.tensors()) {
+    rows.push_back({tensor.name, ShapeToString(tensor.shape), tensor.unset ? "not learned" : ""});
+  }
+  PrintTable(rows);
+  Print("\n");
+
+  const Sizes sizes(job.spec, plan);
+  PrintTable(
+      {{"parameters", absl::StrCat(FormatCount(graph.parameters.total_size()), " in ",
+                                   NameOf(graph.parameters.type()))},
+       {"memory", absl::StrCat("about ", FormatBytes(sizes.memory))},
+       {"checkpoint", absl::StrCat("about ", FormatBytes(sizes.checkpoint))},
+       {"backend", absl::StrCat(plan.program->blueprint().backend(), ": ", plan.backend_reason)}});
+}
+
+}  // namespace
+
+int Check(const CheckArguments& arguments, bool json) {
+  const absl::StatusOr<JobInput> job = ReadJob(arguments.job);
+  if (!job.ok()) return Refuse(job.status());
+  const absl::StatusOr<Plan> plan = PlanJob(job->spec);
+  const absl::Status status =
+      plan.ok() ? CheckInitialWeights(*job, plan->program->blueprint()) : plan.status();
+  if (!status.ok()) return Refuse(Annotate(status, arguments.job.path));
+
+  // The job may be meant for other machines, so what only this one lacks is no error.
+  std::vector<std::string> warnings = Warnings(job->spec, UsableThreads());
+  if (const absl::Status here = CheckRunsHere(*job).status(); !here.ok()) {
+    warnings.push_back(absl::StrCat("`train` would refuse it on this machine: ", here.message()));
+  }
+  if (arguments.dot) {
+    Print(ToDot(*plan->graph));
+  } else if (json) {
+    PrintForScripts(*job, *plan, warnings);
+  } else {
+    PrintForPeople(*job, *plan);
+  }
+  for (const std::string& warning : warnings) Say(absl::StrCat("note: ", warning));
+  return kDone;
+}
+
+}  // namespace eligo::cli

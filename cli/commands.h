@@ -1,0 +1,47 @@
+// The commands of the `eligo` program (docs/commands.md). Each returns the exit status.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace eligo::cli {
+
+enum ExitStatus {
+  kDone = 0,
+  kJobFailed = 1,
+  kBadInput = 2,
+  kUnreachable = 3,
+  kInterrupted = 130,
+};
+
+struct JobArguments {
+  std::string path;
+  std::vector<std::string> overrides;
+};
+
+struct TrainArguments {
+  JobArguments job;
+  std::string out;
+  int threads = 0;  // 0 is as many as may be used.
+  bool resume = false;
+};
+int Train(const TrainArguments& arguments, bool json);
+
+struct CheckArguments {
+  JobArguments job;
+  bool dot = false;
+};
+int Check(const CheckArguments& arguments, bool json);
+
+int ListEnvs(bool json);
+
+struct EvalArguments {
+  std::string policy;
+  int episodes = 100;
+  uint64_t seed = 0;
+  bool sample = false;
+};
+int Eval(const EvalArguments& arguments, bool json);
+
+}  // namespace eligo::cli

@@ -1,0 +1,62 @@
+#include "cli/job_input.h"
+
+#include <filesystem>
+
+#include "absl/strings/str_cat.h"
+#include "core/files.h"
+#include "core/job/job_file.h"
+#include "core/job_status.h"
+#include "core/sha256.h"
+#include "core/status_macros.h"
+#include "worker/local_machine.h"
+
+namespace eligo::cli {
+
+absl::StatusOr<JobInput> ReadJob(const JobArguments& arguments) {
+  ELIGO_ASSIGN_OR_RETURN(const std::string text, ReadFile(arguments.path, kMaxJobBytes));
+  JobInput job;
+  ELIGO_ASSIGN_OR_RETURN(job.spec, ParseJob(text, arguments.path, arguments.overrides));
+  if (!job.spec.model().has_init_from()) return job;
+
+  job.init_path = job.spec.model().init_from();
+  absl::StatusOr<std::string> file = ReadFile(
+      std::filesystem::path(arguments.path).parent_path() / job.init_path, kMaxPolicyBytes);
+  if (!file.ok())
+    return Annotate(file.status(), "model.init_from, which is relative to the job file");
+  job.init_file = *std::move(file);
+  job.spec.mutable_model()->set_init_from(Sha256().Add(job.init_file).Finish());
+  return job;
+}
+
+absl::StatusOr<v1::Blueprint> CheckRunsHere(const JobInput& job) {
+  const WorkerOptions worker = LocalWorkerOptions();
+  ELIGO_ASSIGN_OR_RETURN(const std::shared_ptr<const Program> program, worker.plan(job.spec));
+  const v1::Blueprint& blueprint = program->blueprint();
+  ELIGO_RETURN_IF_ERROR(CheckMemory(blueprint, job.spec.rollout().shards(), worker.memory_bytes));
+  ELIGO_RETURN_IF_ERROR(CheckInitialWeights(job, blueprint));
+  return blueprint;
+}
+
+absl::Status CheckInitialWeights(const JobInput& job, const v1::Blueprint& blueprint) {
+  if (!job.spec.model().has_init_from()) return absl::OkStatus();
+  ELIGO_ASSIGN_OR_RETURN(const Layout layout, Layout::Of(job.spec, blueprint));
+  const Normalizer blank{Moments(layout.observation_width), Moments(layout.return_width)};
+  return Annotate(ParseInitialWeights(job.init_file, layout.parameters, blank).status(),
+                  absl::StrCat("model.init_from: ", job.init_path));
+}
+
+std::vector<std::string> Warnings(const v1::JobSpec& spec, int threads) {
+  std::vector<std::string> warnings;
+  const int shards = spec.rollout().shards();
+  if (shards < threads) warnings.push_back(IdleThreadsWarning(shards, threads - shards));
+  const int staleness = spec.execution().max_staleness();
+  if (staleness > 0 && staleness < shards - 1) {
+    warnings.push_back(
+        absl::StrCat("execution.max_staleness is ", staleness, ", so with ", shards,
+                     " shards running at once most gradients are dropped; raise it to ", shards - 1,
+                     " or more"));
+  }
+  return warnings;
+}
+
+}  // namespace eligo::cli

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "cli/commands.h"
+#include "eligo/v1/job.pb.h"
+#include "eligo/v1/round.pb.h"
+
+namespace eligo::cli {
+
+struct JobInput {
+  v1::JobSpec spec;       // Resolved, with `model.init_from` as the SHA-256 of `init_file`.
+  std::string init_path;  // As it was typed.
+  std::string init_file;
+};
+
+// Reads the job file, and the file that it starts from.
+absl::StatusOr<JobInput> ReadJob(const JobArguments& arguments);
+
+// Finds, before anything is written, all that would keep the job from starting on this machine.
+absl::StatusOr<v1::Blueprint> CheckRunsHere(const JobInput& job);
+
+// Fails if `model.init_from` does not fit the model.
+absl::Status CheckInitialWeights(const JobInput& job, const v1::Blueprint& blueprint);
+
+// What is allowed, but probably not meant, on that many threads.
+std::vector<std::string> Warnings(const v1::JobSpec& spec, int threads);
+
+}  // namespace eligo::cli

@@ -1,0 +1,129 @@
+#include "cli/output.h"
+
+#include <google/protobuf/util/json_util.h>
+
+#include <cstdio>
+#include <nlohmann/json.hpp>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/time/clock.h"
+#include "cli/commands.h"
+#include "core/job_status.h"
+#include "core/text.h"
+
+namespace eligo::cli {
+namespace {
+
+void Write(std::FILE* stream, std::string_view text) {
+  std::fwrite(text.data(), 1, text.size(), stream);
+  std::fflush(stream);
+}
+
+size_t Columns(std::string_view text) {
+  return std::ranges::count_if(text, [](unsigned char byte) { return (byte & 0xC0) != 0x80; });
+}
+
+}  // namespace
+
+void Print(std::string_view text) { Write(stdout, text); }
+
+void PrintJson(const Json& value) {
+  Print(value.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n");
+}
+
+void PrintTable(const std::vector<std::vector<std::string>>& rows) {
+  std::vector<size_t> widths(rows.front().size());
+  for (const auto& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], Columns(row[i]));
+  }
+  std::string text;
+  for (const auto& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i) {
+      absl::StrAppend(&text, Printable(row[i]), std::string(widths[i] - Columns(row[i]) + 2, ' '));
+    }
+    text.erase(text.find_last_not_of(' ') + 1).push_back('\n');
+  }
+  Print(text);
+}
+
+void Say(std::string_view text) { Write(stderr, Printable(text) + "\n"); }
+
+void Log(std::string_view text) {
+  Say(absl::StrCat(absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ ", absl::Now(), absl::UTCTimeZone()),
+                   text));
+}
+
+int Refuse(const absl::Status& status, int exit_status) {
+  Say(absl::StrCat("eligo: ", status.message()));
+  return exit_status;
+}
+
+Json ToJson(const google::protobuf::Message& message, bool with_zeros) {
+  std::string text;
+  const google::protobuf::util::JsonPrintOptions options{
+      .always_print_fields_with_no_presence = with_zeros,
+      .preserve_proto_field_names = true,
+      .unquote_int64_if_possible = true};
+  return google::protobuf::util::MessageToJsonString(message, &text, options).ok()
+             ? Json::parse(text)
+             : Json();
+}
+
+Json JobToJson(const v1::Job& job) {
+  Json value = ToJson(job);
+  value["state"] = StateName(job.state());
+  if (!job.has_mean_return()) value["mean_return"] = nullptr;
+  return value;
+}
+
+void PrintJob(const v1::Job& job, bool json) {
+  if (json) return PrintJson(JobToJson(job));
+  std::vector<std::vector<std::string>> rows;
+  const auto add = [&](std::string label, const std::string& value, bool shown = true) {
+    if (shown && !value.empty()) rows.push_back({std::move(label), value});
+  };
+  add("job", absl::StrCat(job.name(), " (", job.job_id(), ")"));
+  add("state",
+      absl::StrCat(StateName(job.state()), job.reached_target() ? ", reached its target" : ""));
+  add("waiting", job.waiting_reason());
+  add("error", job.error());
+  add("warning", job.warning());
+  add("trained", absl::StrCat(Plural(job.steps(), "step"), ", ", Plural(job.updates(), "update"),
+                              ", ", Plural(job.episodes(), "episode")));
+  add("mean return", absl::StrFormat("%.2f", job.mean_return()), job.has_mean_return());
+  add("time",
+      absl::StrFormat("%.2f s, %s steps/s", job.train_seconds(),
+                      FormatCount(job.steps_per_second())),
+      job.steps() > 0);
+  add("runs on",
+      absl::StrCat(job.backend(), ", ", Plural(job.slots(), "thread"), " of ",
+                   Plural(job.workers(), "worker")),
+      job.workers() > 0);
+  add("dropped", Plural(job.dropped_gradients(), "stale gradient"), job.dropped_gradients() > 0);
+  add("recoveries", absl::StrCat(job.recoveries()), job.recoveries() > 0);
+  add("bit-exact", job.bit_exact() ? "yes" : absl::StrCat("no: ", job.inexact_reason()));
+  add("parameters",
+      absl::StrCat("SHA-256 ", job.parameters_sha256(), " at update ", job.checkpoint_update()),
+      !job.parameters_sha256().empty());
+  PrintTable(rows);
+}
+
+std::string DescribeProgress(const v1::Job& job) {
+  return absl::StrCat(
+      FormatCount(job.steps()), " of ", Plural(job.stop_steps(), "step"),
+      job.has_mean_return() ? absl::StrFormat(", mean return %.1f", job.mean_return()) : "", ", ",
+      FormatCount(job.steps_per_second()), " steps/s");
+}
+
+std::string DescribeNews(const v1::JobEvent& event) {
+  if (!event.has_recovery()) return event.notice();
+  return absl::StrCat("back at the checkpoint of update ", event.recovery().updates(), ": ",
+                      event.recovery().reason());
+}
+
+int ExitStatusOf(const v1::Job& job) {
+  return job.state() == v1::JOB_STATE_SUCCEEDED ? kDone : kJobFailed;
+}
+
+}  // namespace eligo::cli

@@ -1,0 +1,47 @@
+// Results go to standard output, and everything else to standard error.
+#pragma once
+
+#include <google/protobuf/message.h>
+
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "eligo/v1/status.pb.h"
+
+namespace eligo::cli {
+
+using Json = nlohmann::ordered_json;
+
+void Print(std::string_view text);
+void PrintJson(const Json& value);
+// Pads the columns.
+void PrintTable(const std::vector<std::vector<std::string>>& rows);
+
+// One line on standard error, without and with the time.
+void Say(std::string_view text);
+void Log(std::string_view text);
+
+// Says what is wrong, and returns `exit_status`.
+int Refuse(const absl::Status& status, int exit_status = 2);
+
+// Protobuf's JSON, which any gRPC client takes, with the schema's field names and numbers as
+// numbers.
+Json ToJson(const google::protobuf::Message& message, bool with_zeros = true);
+// The same, with the state as a short word and a missing mean return as null.
+Json JobToJson(const v1::Job& job);
+
+// The whole status, for people or for scripts.
+void PrintJob(const v1::Job& job, bool json);
+
+// As "81,920 of 500,000 steps, mean return 476.2, 744,727 steps/s".
+std::string DescribeProgress(const v1::Job& job);
+// A recovery or a notice in words; empty for other events.
+std::string DescribeNews(const v1::JobEvent& event);
+
+// For a job that is over.
+int ExitStatusOf(const v1::Job& job);
+
+}  // namespace eligo::cli

@@ -1,0 +1,71 @@
+#include "cli/run_names.h"
+
+#include <algorithm>
+#include <string>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
+#include "core/files.h"
+#include "core/status_macros.h"
+#include "core/text.h"
+
+namespace eligo::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr char kRuns[] = "runs";
+
+// "NAME-", with nothing in it that a path or a shell would act on.
+std::string Stem(std::string_view job_name) {
+  std::string stem = Printable(job_name, 100);
+  std::ranges::replace_if(
+      stem,
+      [](char c) {
+        return absl::ascii_isascii(c) && !absl::ascii_isalnum(c) && c != '-' && c != '.';
+      },
+      '_');
+  if (stem.starts_with('.') || stem.starts_with('-')) stem.front() = '_';
+  return stem + "-";
+}
+
+// 0 if there is no run.
+int64_t HighestNumber(const std::string& stem) {
+  int64_t highest = 0;
+  std::error_code missing;
+  for (const fs::path& entry : fs::directory_iterator(kRuns, missing)) {
+    const std::string name = entry.filename();
+    std::string_view rest = name;
+    if (uint32_t number = 0; absl::ConsumePrefix(&rest, stem) && absl::SimpleAtoi(rest, &number)) {
+      highest = std::max<int64_t>(highest, number);
+    }
+  }
+  return highest;
+}
+
+}  // namespace
+
+absl::StatusOr<fs::path> MakeRunFolder(std::string_view job_name) {
+  ELIGO_RETURN_IF_ERROR(MakeFolder(kRuns));
+  const std::string stem = Stem(job_name);
+  for (int64_t number = HighestNumber(stem) + 1;; ++number) {
+    const fs::path path = fs::path(kRuns) / absl::StrCat(stem, number);
+    std::error_code error;
+    if (fs::create_directory(path, error)) return path;
+    if (error) return absl::ErrnoToStatus(error.value(), "cannot make the folder " + path.string());
+  }
+}
+
+absl::StatusOr<fs::path> NewestRunFolder(std::string_view job_name) {
+  const std::string stem = Stem(job_name);
+  const int64_t number = HighestNumber(stem);
+  if (number == 0) {
+    return absl::NotFoundError(absl::StrCat("there is no run ", kRuns, "/", stem,
+                                            "N to resume; name the run's folder with --out"));
+  }
+  return fs::path(kRuns) / absl::StrCat(stem, number);
+}
+
+}  // namespace eligo::cli

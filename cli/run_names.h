@@ -1,0 +1,16 @@
+// The default folders of runs: runs/NAME-1, runs/NAME-2 and so on.
+#pragma once
+
+#include <filesystem>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+
+namespace eligo::cli {
+
+// Makes the next one. Two processes never get the same.
+absl::StatusOr<std::filesystem::path> MakeRunFolder(std::string_view job_name);
+
+absl::StatusOr<std::filesystem::path> NewestRunFolder(std::string_view job_name);
+
+}  // namespace eligo::cli

@@ -1,0 +1,124 @@
+// `eligo train`: the service in one process, with a function call for a link.
+#include <nlohmann/json.hpp>
+
+#include "absl/strings/str_cat.h"
+#include "cli/commands.h"
+#include "cli/interrupt.h"
+#include "cli/job_input.h"
+#include "cli/output.h"
+#include "cli/progress_display.h"
+#include "cli/run_names.h"
+#include "core/job_status.h"
+#include "core/machine.h"
+#include "core/run_files.h"
+#include "core/status_macros.h"
+#include "server/host.h"
+#include "server/store/local_run.h"
+#include "worker/local_machine.h"
+
+namespace eligo::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+// A coordinator with one worker, connected for as long as this lives.
+class LocalCluster {
+ public:
+  LocalCluster(LocalRun& run, int threads)
+      : host_(run,
+              {.settings = {.worker_timeout = absl::InfiniteDuration(), .wait_for_disk = false}}),
+        pool_(threads, /*spin=*/threads > 1),
+        worker_(LocalWorkerOptions(), pool_,
+                [this](ToCoordinator envelope) { Deliver(std::move(envelope)); }),
+        id_(host_.Connect([this](ToWorker envelope) { worker_.Receive(std::move(envelope)); })) {
+    Deliver(worker_.Hello());
+  }
+  ~LocalCluster() { host_.Disconnect(id_, "the run is over"); }
+
+  Host& host() { return host_; }
+
+ private:
+  void Deliver(ToCoordinator envelope) { host_.Post(event::WorkerSaid{id_, std::move(envelope)}); }
+
+  Host host_;
+  ThreadPool pool_;
+  Worker worker_;
+  const WorkerId id_;
+};
+
+absl::StatusOr<fs::path> ChooseFolder(const TrainArguments& arguments, std::string_view job_name) {
+  if (!arguments.out.empty()) return arguments.out;
+  return arguments.resume ? NewestRunFolder(job_name) : MakeRunFolder(job_name);
+}
+
+// Returns when the job is over, paused by an interrupt, or queued because the one worker refused
+// it.
+v1::Job Run(LocalRun& run, int threads) {
+  LocalCluster cluster(run, threads);
+  Host& host = cluster.host();
+  const std::string& job_id = run.job().job.job_id();
+  host.Post(run.job());
+
+  ProgressDisplay display;
+  bool pausing = false;
+  for (uint64_t version = 0;; host.AwaitRecord(version, absl::Milliseconds(50))) {
+    if (interrupted && !std::exchange(pausing, true)) {
+      display.Note("saving a checkpoint; interrupt again to stop at once");
+      host.Post(event::WishChanged{job_id, Wish::kPause});
+    }
+    const std::optional<v1::Job> live = host.Status(job_id);
+    const v1::Job recorded = run.Status();
+    for (const v1::JobEvent& event : run.TakeNews()) display.Note(DescribeNews(event));
+    if (!live || recorded.state() == v1::JOB_STATE_PAUSED) return recorded;
+    if (live->has_waiting_reason() && live->waiting_reason() != kStartingReason) return *live;
+    display.Show(*live);
+  }
+}
+
+}  // namespace
+
+int Train(const TrainArguments& arguments, bool json) {
+  const absl::StatusOr<JobInput> job = ReadJob(arguments.job);
+  if (!job.ok()) return Refuse(job.status());
+  const absl::StatusOr<v1::Blueprint> blueprint = CheckRunsHere(*job);
+  if (!blueprint.ok()) return Refuse(Annotate(blueprint.status(), arguments.job.path));
+
+  CatchInterrupt();
+  const v1::JobSpec& spec = job->spec;
+  const absl::StatusOr<fs::path> folder = ChooseFolder(arguments, spec.name());
+  if (!folder.ok()) return Refuse(folder.status());
+  const auto run = arguments.resume ? LocalRun::Resume(*folder, spec)
+                                    : LocalRun::Create(*folder, spec, job->init_file);
+  if (!run.ok()) return Refuse(run.status());
+
+  const int offered = arguments.threads > 0 ? arguments.threads : UsableThreads();
+  const int threads = std::min(offered, spec.rollout().shards());
+  const int64_t first_update = (*run)->job().job.updates();
+  Say(absl::StrCat(arguments.resume ? "resuming " : "training ", spec.name(),
+                   arguments.resume ? absl::StrCat(" from update ", first_update) : "", " in ",
+                   folder->string(), ": ", blueprint->backend(), " backend, ",
+                   Plural(threads, "thread")));
+  for (const std::string& warning : Warnings(spec, offered)) Say(absl::StrCat("note: ", warning));
+
+  const v1::Job status = Run(**run, threads);
+  if (status.state() == v1::JOB_STATE_QUEUED) {
+    return Refuse(absl::FailedPreconditionError(status.waiting_reason()));
+  }
+  if (json) {
+    Json value = JobToJson(status);
+    value["run_dir"] = folder->string();
+    if (arguments.resume) value["resumed_from_update"] = first_update;
+    PrintJson(value);
+  } else {
+    PrintJob(status, json);
+  }
+  if (status.state() == v1::JOB_STATE_PAUSED) {
+    Say("interrupted; to go on, repeat the command with --resume");
+    return kInterrupted;
+  }
+  Say(status.has_error() ? absl::StrCat("eligo: the job failed: ", status.error())
+                         : absl::StrCat("the policy is ", (*folder / run_files::kPolicy).string()));
+  return ExitStatusOf(status);
+}
+
+}  // namespace eligo::cli

@@ -1,0 +1,11 @@
+if(ELIGO_SANITIZE STREQUAL "thread")
+  return()
+endif()
+
+# One CTest test for each file, so that they run side by side. tools/test puts pytest on the PATH.
+file(GLOB files test_*.py)
+foreach(file IN LISTS files)
+  cmake_path(GET file STEM name)
+  add_test(NAME system_${name} COMMAND python3 -B -m pytest -q ${file})
+  set_tests_properties(system_${name} PROPERTIES ENVIRONMENT ELIGO_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+endforeach()

@@ -1,0 +1,12 @@
+"""Fixtures for tests that drive real processes. CTest sets ELIGO_BIN to the build's bin folder."""
+
+import pytest
+from harness import Eligo
+
+
+@pytest.fixture
+def eligo(tmp_path):
+    """Runs the program in an empty folder, and ends whatever it started."""
+    program = Eligo(tmp_path)
+    yield program
+    program.stop_all()

@@ -1,0 +1,97 @@
+"""Starts and watches eligo's processes."""
+
+import json
+import os
+import subprocess
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+EXAMPLES = ROOT / "examples"
+BIN = Path(os.environ.get("ELIGO_BIN", ROOT / "build" / "bin"))
+PATIENCE = 120  # Seconds. Only a test that fails waits this long.
+
+
+def until(condition, what="a condition"):
+    """Returns the condition's first true value."""
+    deadline = time.monotonic() + PATIENCE
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.01)
+    return value
+
+
+def settings(fields):
+    """The --set flags for {"stop.steps": 100}."""
+    return [word for key, value in fields.items() for word in ("--set", f"{key}={value}")]
+
+
+class Process(subprocess.Popen):
+    """A process in the background, with its output in files."""
+
+    def __init__(self, words, stem, **options):
+        self.out_path = stem.with_suffix(".out")
+        self.log_path = stem.with_suffix(".log")
+        with self.out_path.open("w") as out, self.log_path.open("w") as log:
+            super().__init__(words, stdout=out, stderr=log, **options)
+
+    def out(self):
+        return self.out_path.read_text()
+
+    def log(self):
+        return self.log_path.read_text()
+
+    def end(self, signal):
+        self.send_signal(signal)
+        return self.wait(PATIENCE)
+
+
+class Eligo:
+    def __init__(self, base):
+        self.folder = base / "work"
+        self.logs = base / "logs"
+        self.folder.mkdir()
+        self.logs.mkdir()
+        self.env = {key: value for key, value in os.environ.items() if not key.startswith("ELIGO_")}
+        self.processes = []
+
+    def run(self, *words, expect=0, **options):
+        result = subprocess.run(
+            [BIN / "eligo", *map(str, words)],
+            cwd=self.folder,
+            env=self.env,
+            capture_output=True,
+            text=True,
+            timeout=PATIENCE,
+            **options,
+        )
+        assert result.returncode == expect, result.stderr
+        return result
+
+    def json(self, *words, **options):
+        return json.loads(self.run(*words, "--json", **options).stdout)
+
+    def start(self, *words, program="eligo", **options):
+        process = Process(
+            [BIN / program, *map(str, words)],
+            self.logs / f"{len(self.processes)}-{words[0]}",
+            cwd=self.folder,
+            env=self.env,
+            **options,
+        )
+        self.processes.append(process)
+        return process
+
+    def job(self, name="job.yaml", **fields):
+        """Writes a short CartPole job. Each argument replaces a top-level key."""
+        path = self.folder / name
+        spec = {"env": {"builtin": "CartPole-v1"}, "stop": {"steps": 4096}} | fields
+        path.write_text(json.dumps(spec))
+        return path
+
+    def stop_all(self):
+        for process in self.processes:
+            process.kill()
+            process.wait()
+            print(f"--- {process.log_path.name}\n{process.log()[-4000:]}")
+            assert "Sanitizer" not in process.log()

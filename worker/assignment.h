@@ -1,0 +1,66 @@
+// The shards that a worker holds of one job, and the three things that it does to them.
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "core/protocol.h"
+#include "worker/learn/shard.h"
+
+namespace eligo {
+
+// Fails with FailedPrecondition where only this machine cannot run the job.
+using Planner = std::function<absl::StatusOr<std::shared_ptr<const Program>>(const v1::JobSpec&)>;
+
+// Lasts for one generation.
+struct Assignment {
+  struct Held {
+    std::shared_ptr<Shard> shard;  // Null until it has been started.
+    int lane = 0;  // Among `lanes`: where it ran before, and may still be in the cache.
+  };
+  struct Lane {
+    int index = 0;  // The executor's.
+    std::atomic<int> tasks = 0;
+  };
+
+  Layout layout;
+  int job_shards = 0;
+  int64_t memory_bytes = 0;
+  std::map<int, Held> shards;
+  std::vector<Lane> lanes;
+  std::atomic<bool> dropped = false;
+};
+
+// One request's work on some of an assignment's shards.
+class ShardTask {
+ public:
+  explicit ShardTask(std::vector<int> shards) : shards_(std::move(shards)) {}
+  virtual ~ShardTask() = default;
+
+  // Ascending.
+  const std::vector<int>& shards() const { return shards_; }
+
+  // Works on shards()[position]. Different positions may run at the same time.
+  virtual absl::Status Run(size_t position, std::shared_ptr<Shard>& shard) = 0;
+  // Once every position has run without error.
+  virtual ToCoordinator Answer() = 0;
+
+ private:
+  std::vector<int> shards_;
+};
+
+// Starts the shards of an Assign that are not kept, from its attachments.
+std::unique_ptr<ShardTask> StartTask(v1::Assign assign, std::vector<Buffer> states,
+                                     const Assignment& assignment, Planner plan);
+
+std::unique_ptr<ShardTask> RoundTask(std::vector<int> shards, int job_shards, Snapshot snapshot);
+
+std::unique_ptr<ShardTask> SaveTask(std::vector<int> shards);
+
+// The shards that an assignment holds, ascending.
+std::vector<int> ShardsOf(const Assignment& assignment);
+
+}  // namespace eligo

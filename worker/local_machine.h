@@ -1,0 +1,10 @@
+#pragma once
+
+#include "worker/worker.h"
+
+namespace eligo {
+
+// A worker that runs real jobs on this machine's processors, within the memory that it may use.
+WorkerOptions LocalWorkerOptions();
+
+}  // namespace eligo

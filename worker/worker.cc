@@ -1,0 +1,271 @@
+#include "worker/worker.h"
+
+#include <algorithm>
+#include <mutex>
+#include <new>
+#include <numeric>
+
+#include "absl/strings/str_cat.h"
+#include "core/status_macros.h"
+#include "core/text.h"
+
+namespace eligo {
+namespace {
+
+// Where an answer goes.
+struct Reply {
+  Reply(const v1::CoordinatorMessage& asked, std::shared_ptr<const Worker::Sender> sender)
+      : request(asked.request()),
+        job_id(asked.job_id()),
+        starting(asked.has_prepare() || asked.has_assign()),
+        send(std::move(sender)) {}
+
+  void Send(absl::StatusOr<ToCoordinator> result) const {
+    ToCoordinator answer;
+    if (result.ok()) {
+      answer = *std::move(result);
+    } else {
+      v1::Failure& failure = *answer.message.mutable_failure();
+      failure.set_kind(Blame(result.status()));
+      failure.set_reason(Printable(result.status().message()));
+    }
+    answer.message.set_request(request);
+    answer.message.set_job_id(job_id);
+    (*send)(std::move(answer));
+  }
+
+  v1::Failure::Kind Blame(const absl::Status& status) const {
+    if (absl::IsAborted(status)) return v1::Failure::KIND_UNFIT;
+    if (starting && absl::IsFailedPrecondition(status)) return v1::Failure::KIND_UNFIT;
+    if (starting && absl::IsResourceExhausted(status)) return v1::Failure::KIND_NO_ROOM;
+    return v1::Failure::KIND_JOB;
+  }
+
+  uint64_t request;
+  std::string job_id;
+  bool starting;
+  std::shared_ptr<const Worker::Sender> send;
+};
+
+// The coordinator asked for something that the protocol rules out.
+absl::Status Confused(std::string_view what) {
+  return absl::AbortedError(absl::StrCat("the worker cannot follow the coordinator: ", what));
+}
+
+template <typename Work>
+auto CatchingLackOfMemory(Work work) -> decltype(work()) {
+  try {
+    return work();
+  } catch (const std::bad_alloc&) {
+    return absl::ResourceExhaustedError("the worker ran out of memory");
+  }
+}
+
+// A task whose shards are being worked on, by one lane or several.
+class Spreading {
+ public:
+  Spreading(std::shared_ptr<Assignment> assignment, std::unique_ptr<ShardTask> task, Reply reply)
+      : assignment_(std::move(assignment)),
+        task_(std::move(task)),
+        reply_(std::move(reply)),
+        unfinished_(task_->shards().size()) {}
+
+  const std::vector<int>& shards() const { return task_->shards(); }
+
+  // Whichever lane ends last sends the answer.
+  void Run(Assignment::Lane& lane, size_t begin, size_t end) {
+    absl::Status status;
+    for (size_t position = begin; position < end && status.ok(); ++position) {
+      if (assignment_->dropped) return;
+      std::shared_ptr<Shard>& shard = assignment_->shards.at(shards()[position]).shard;
+      status = CatchingLackOfMemory([&] { return task_->Run(position, shard); });
+    }
+    --lane.tasks;
+    std::unique_lock lock(mutex_);
+    // The lowest shard's error, so that it does not depend on the threads.
+    if (!status.ok() && (error_.ok() || begin < error_begin_)) {
+      error_ = std::move(status);
+      error_begin_ = begin;
+    }
+    if ((unfinished_ -= end - begin) > 0) return;
+    lock.unlock();
+    error_.ok() ? reply_.Send(task_->Answer()) : reply_.Send(error_);
+  }
+
+ private:
+  const std::shared_ptr<Assignment> assignment_;
+  const std::unique_ptr<ShardTask> task_;
+  const Reply reply_;
+  std::mutex mutex_;
+  size_t unfinished_;
+  absl::Status error_;
+  size_t error_begin_ = 0;
+};
+
+}  // namespace
+
+absl::Status CheckMemory(const v1::Blueprint& blueprint, int shards, int64_t available) {
+  const double needed = static_cast<double>(blueprint.shard_memory_bytes()) * shards;
+  if (needed <= available) return absl::OkStatus();
+  return absl::ResourceExhaustedError(absl::StrCat(
+      "the job needs about ", FormatBytes(needed), " of memory for ", Plural(shards, "shard"),
+      ", and ", FormatBytes(available), " may be used; lower ",
+      shards > 1 ? "rollout.shards, " : "",
+      "rollout.envs_per_shard, rollout.steps or the model's size, or set actor_critic.traces: "
+      "truncated"));
+}
+
+Worker::Worker(WorkerOptions options, Executor& executor, Sender send)
+    : options_(std::move(options)),
+      executor_(executor),
+      send_(std::make_shared<const Sender>(std::move(send))) {}
+
+Worker::~Worker() {
+  for (const auto& [job_id, assignment] : jobs_) assignment->dropped = true;
+}
+
+ToCoordinator Worker::Hello() const {
+  ToCoordinator envelope;
+  v1::Hello& hello = *envelope.message.mutable_hello();
+  hello.set_protocol_version(kProtocolVersion);
+  hello.set_name(options_.name);
+  *hello.mutable_platform() = options_.platform;
+  hello.set_slots(executor_.lanes());
+  hello.set_memory_bytes(options_.memory_bytes);
+  return envelope;
+}
+
+void Worker::Receive(ToWorker envelope) {
+  const v1::CoordinatorMessage& message = envelope.message;
+  if (message.request() <= last_request_) return;
+  last_request_ = message.request();
+  absl::Status status;
+  if (message.has_round()) status = Round(envelope);
+  if (message.has_save()) status = Save(envelope);
+  if (message.has_assign()) status = Assign(envelope);
+  if (message.has_prepare()) Prepare(envelope);
+  if (message.has_release()) Release(message.job_id());
+  if (!status.ok()) {
+    executor_.Post(QuietestLanes(1).front(),
+                   [reply = Reply(message, send_), status] { reply.Send(status); });
+  }
+}
+
+void Worker::Prepare(const ToWorker& request) {
+  auto prepare = [options = options_,
+                  spec = request.message.prepare().spec()]() -> absl::StatusOr<ToCoordinator> {
+    ELIGO_ASSIGN_OR_RETURN(const std::shared_ptr<const Program> program, options.plan(spec));
+    const absl::Status fits = CheckMemory(program->blueprint(), 1, options.memory_bytes);
+    if (!fits.ok()) return absl::FailedPreconditionError(fits.message());
+    ToCoordinator answer;
+    *answer.message.mutable_prepared()->mutable_blueprint() = program->blueprint();
+    Attach(program->InitialWeights(), answer.attachments);
+    return answer;
+  };
+  executor_.Post(QuietestLanes(1).front(),
+                 [reply = Reply(request.message, send_), prepare = std::move(prepare)] {
+                   reply.Send(CatchingLackOfMemory(prepare));
+                 });
+}
+
+absl::Status Worker::Assign(ToWorker& request) {
+  const v1::Assign& assign = request.message.assign();
+  const std::shared_ptr<Assignment> before = Release(request.message.job_id());
+  const auto assignment = std::make_shared<Assignment>();
+  ELIGO_ASSIGN_OR_RETURN(assignment->layout, Layout::Of(assign.spec(), assign.blueprint()));
+  assignment->job_shards = assign.spec().rollout().shards();
+  for (const int shard : assign.keep()) {
+    if (before == nullptr || !before->shards.contains(shard))
+      return Confused("no such shard to keep");
+    assignment->shards[shard].shard = before->shards[shard].shard;
+  }
+  for (const int shard : assign.start()) assignment->shards[shard];
+  const int count = static_cast<int>(assignment->shards.size());
+  if (count == 0 || assign.slots() < 1 || request.attachments.size() != assign.start_size()) {
+    return Confused("an assignment is incomplete");
+  }
+
+  int64_t available = options_.memory_bytes;
+  for (const auto& [job_id, other] : jobs_) available -= other->memory_bytes;
+  ELIGO_RETURN_IF_ERROR(CheckMemory(assign.blueprint(), count, available));
+  assignment->memory_bytes = assign.blueprint().shard_memory_bytes() * count;
+
+  const std::vector<int> lanes =
+      QuietestLanes(std::min({assign.slots(), count, executor_.lanes()}));
+  assignment->lanes = std::vector<Assignment::Lane>(lanes.size());
+  for (size_t i = 0; i < lanes.size(); ++i) assignment->lanes[i].index = lanes[i];
+  for (int position = 0; auto& [shard, held] : assignment->shards) {
+    held.lane = position++ * std::ssize(lanes) / count;
+  }
+  jobs_[request.message.job_id()] = assignment;
+  Spread(assignment, request.message,
+         StartTask(assign, std::move(request.attachments), *assignment, options_.plan));
+  return absl::OkStatus();
+}
+
+absl::Status Worker::Round(const ToWorker& request) {
+  const v1::Round& round = request.message.round();
+  ELIGO_ASSIGN_OR_RETURN(const auto assignment, Find(request.message.job_id()));
+  const auto held = [&](int shard) { return assignment->shards.contains(shard); };
+  if (round.shards().empty() || !std::ranges::all_of(round.shards(), held)) {
+    return Confused("no such shard to run");
+  }
+  ELIGO_ASSIGN_OR_RETURN(Weights weights, assignment->layout.ReadWeights(request.attachments));
+  Spread(assignment, request.message,
+         RoundTask({round.shards().begin(), round.shards().end()}, assignment->job_shards,
+                   {std::move(weights), round.steps(), round.measure_traces()}));
+  return absl::OkStatus();
+}
+
+absl::Status Worker::Save(const ToWorker& request) {
+  ELIGO_ASSIGN_OR_RETURN(const auto assignment, Find(request.message.job_id()));
+  Spread(assignment, request.message, SaveTask(ShardsOf(*assignment)));
+  return absl::OkStatus();
+}
+
+std::shared_ptr<Assignment> Worker::Release(const std::string& job_id) {
+  auto held = jobs_.extract(job_id);
+  if (held.empty()) return nullptr;
+  held.mapped()->dropped = true;
+  return std::move(held.mapped());
+}
+
+absl::StatusOr<std::shared_ptr<Assignment>> Worker::Find(const std::string& job_id) const {
+  const auto found = jobs_.find(job_id);
+  if (found == jobs_.end()) return Confused("it does not hold the job");
+  return found->second;
+}
+
+std::vector<int> Worker::QuietestLanes(int count) const {
+  std::vector<int> jobs(executor_.lanes());
+  for (const auto& [job_id, assignment] : jobs_) {
+    for (const Assignment::Lane& lane : assignment->lanes) ++jobs[lane.index];
+  }
+  std::vector<int> lanes(jobs.size());
+  std::iota(lanes.begin(), lanes.end(), 0);
+  std::ranges::stable_sort(lanes, {}, [&](int lane) { return jobs[lane]; });
+  lanes.resize(count);
+  return lanes;
+}
+
+void Worker::Spread(const std::shared_ptr<Assignment>& assignment,
+                    const v1::CoordinatorMessage& request, std::unique_ptr<ShardTask> task) {
+  const auto spreading =
+      std::make_shared<Spreading>(assignment, std::move(task), Reply(request, send_));
+  const std::vector<int>& shards = spreading->shards();
+  const auto home = [&](size_t position) { return assignment->shards.at(shards[position]).lane; };
+  for (size_t begin = 0, end = 0; begin < shards.size(); begin = end) {
+    while (end < shards.size() && home(end) == home(begin)) ++end;
+    Assignment::Lane* lane = &assignment->lanes[home(begin)];
+    // An asynchronous round does not wait behind another while one of the job's slots is idle.
+    if (lane->tasks > 0) {
+      lane = &*std::ranges::min_element(
+          assignment->lanes, {}, [](const Assignment::Lane& each) { return each.tasks.load(); });
+    }
+    ++lane->tasks;
+    executor_.Post(lane->index,
+                   [spreading, lane, begin, end] { spreading->Run(*lane, begin, end); });
+  }
+}
+
+}  // namespace eligo

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/protocol.h"
+#include "core/thread_pool.h"
+#include "worker/assignment.h"
+
+namespace eligo {
+
+struct WorkerOptions {
+  std::string name;
+  v1::Platform platform;
+  int64_t memory_bytes = 0;  // For the shards of all its jobs.
+  Planner plan;
+};
+
+// Fails with ResourceExhausted, giving the figure and what to lower, unless that many of the job's
+// shards fit in `available` bytes.
+absl::Status CheckMemory(const v1::Blueprint& blueprint, int shards, int64_t available);
+
+// The worker's side of one connection (proto/eligo/v1/worker.proto). It knows no transport, and all
+// of its work runs on the executor, one slot to a lane. One thread at a time may call it.
+class Worker {
+ public:
+  // `send` is called from the executor's lanes, at any time until their tasks have run, even after
+  // the worker is gone.
+  using Sender = std::function<void(ToCoordinator)>;
+
+  Worker(WorkerOptions options, Executor& executor, Sender send);
+  // Work that has not begun is dropped.
+  ~Worker();
+
+  ToCoordinator Hello() const;
+
+  // Returns at once. Welcome and Dismiss are the transport's to act on.
+  void Receive(ToWorker envelope);
+
+ private:
+  void Prepare(const ToWorker& request);
+  absl::Status Assign(ToWorker& request);
+  absl::Status Round(const ToWorker& request);
+  absl::Status Save(const ToWorker& request);
+  // Returns what was held of the job, if anything.
+  std::shared_ptr<Assignment> Release(const std::string& job_id);
+
+  absl::StatusOr<std::shared_ptr<Assignment>> Find(const std::string& job_id) const;
+  std::vector<int> QuietestLanes(int count) const;
+  // Runs the task for each of its shards, on the assignment's lanes, and sends its answer.
+  void Spread(const std::shared_ptr<Assignment>& assignment, const v1::CoordinatorMessage& request,
+              std::unique_ptr<ShardTask> task);
+
+  WorkerOptions options_;
+  Executor& executor_;
+  std::shared_ptr<const Sender> send_;
+  uint64_t last_request_ = 0;
+  std::map<std::string, std::shared_ptr<Assignment>> jobs_;
+};
+
+}  // namespace eligo
