@@ -12,6 +12,7 @@ add_subdirectory(proto)
 add_subdirectory(core)
 add_subdirectory(server)
 add_subdirectory(worker)
+add_subdirectory(client)
 add_subdirectory(cli)
 
 if(ELIGO_BUILD_TESTS)

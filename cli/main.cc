@@ -1,10 +1,13 @@
 // The command line. This is the only file that includes its parser, which is slow to compile.
+#include <unistd.h>
+
 #include <CLI/CLI.hpp>
 #include <csignal>
 #include <functional>
 #include <iostream>
 
 #include "cli/commands.h"
+#include "cli/service_commands.h"
 #include "worker/build_id.h"
 
 namespace eligo::cli {
@@ -12,12 +15,17 @@ namespace {
 
 constexpr int kMaxThreads = 4096;
 
+// An unset shell variable must not quietly turn a token or TLS off.
+std::string NotEmpty(const std::string& text) { return text.empty() ? "it is empty" : ""; }
+
 class CommandLine {
  public:
   CommandLine() {
     app_.set_version_flag("--version", std::string("eligo ") + BuildId());
     app_.require_subcommand(0, 1);
     AddLocalCommands();
+    AddDaemons();
+    AddClientCommands();
   }
 
   int Run(int count, char** words) {
@@ -90,6 +98,117 @@ class CommandLine {
     eval.add_flag("--sample", eval_.sample, "Draw actions, rather than take the likeliest");
   }
 
+  static void AddSeconds(CLI::App& command, const std::string& flag, double& seconds,
+                         const std::string& purpose) {
+    // Written so that NaN fails too.
+    const auto check = [](const std::string& text) {
+      double value = 0;
+      const bool sound = CLI::detail::lexical_cast(text, value) && value >= 0.1 && value <= 86'400;
+      return sound ? "" : text + " is not from 0.1 to 86400 seconds";
+    };
+    command.add_option(flag, seconds, purpose)->capture_default_str()->check(check);
+  }
+
+  static void AddTls(CLI::App& command, TlsArguments& tls, const std::string& ca_purpose) {
+    const auto add = [&](const std::string& flag, std::string& path, const std::string& purpose) {
+      return command.add_option(flag, path, purpose)->type_name("PEM")->check(NotEmpty);
+    };
+    CLI::Option* certificate = add("--tls-cert", tls.certificate, "This side's certificate");
+    certificate->needs(add("--tls-key", tls.key, "Its private key")->needs(certificate));
+    add("--tls-ca", tls.ca, ca_purpose);
+  }
+
+  static void AddConnection(CLI::App& command, ConnectArguments& connect) {
+    command.add_option("--server", connect.server, "The coordinator")
+        ->type_name("HOST:PORT")
+        ->envname("ELIGO_SERVER")
+        ->capture_default_str();
+    command.add_option("--token-file", connect.token_file, "Holds the token. Default: ELIGO_TOKEN")
+        ->type_name("FILE");
+    AddTls(command, connect.tls, "Use TLS, and trust the servers that this authority signed");
+  }
+
+  void AddDaemons() {
+    group_ = "The service";
+    CLI::App& server = Add("server", "Run the coordinator", "--state-dir state",
+                           [this] { return RunServer(server_); });
+    server.add_option("--state-dir", server_.state_dir, "Holds the queue and the runs")
+        ->type_name("DIR")
+        ->required()
+        ->check(NotEmpty);
+    server.add_option("--listen", server_.listen)->type_name("HOST:PORT")->capture_default_str();
+    server.add_option("--token-file", server_.token_file, "Holds the token that clients must show")
+        ->type_name("FILE")
+        ->check(NotEmpty);
+    server.add_option("--worker-token-file", server_.worker_token_file, "The same for workers")
+        ->type_name("FILE")
+        ->check(NotEmpty);
+    server.add_flag("--insecure", server_.insecure, "Listen beyond loopback without tokens");
+    AddTls(server, server_.tls, "Let in only callers with a certificate from this authority");
+    AddSeconds(server, "--worker-timeout-seconds", server_.worker_timeout_seconds,
+               "A worker that is silent for this long is dead");
+
+    ConnectArguments& connect = client_.connect;
+    CLI::App& worker = Add("worker", "Run a worker", "--server 127.0.0.1:7470 --threads 4",
+                           [this] { return RunWorker(client_.connect, worker_); });
+    AddThreads(worker, worker_.threads);
+    worker
+        .add_option("--memory", worker_.memory_bytes,
+                    "For jobs, such as 8GiB. Default: 80% of what it may use")
+        ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
+        ->type_name("SIZE");
+    worker.add_option("--name", worker_.name, "Default: HOST:PID");
+    AddConnection(worker, connect);
+    AddSeconds(worker, "--keepalive-seconds", connect.keepalive_seconds,
+               "How often a quiet coordinator is pinged");
+    AddSeconds(worker, "--reconnect-seconds", connect.reconnect_seconds,
+               "The pause between attempts to connect");
+  }
+
+  void AddClientCommands() {
+    using enum ClientCommand;
+    group_ = "Talking to a coordinator";
+    const auto add = [this](ClientCommand which, const std::string& name,
+                            const std::string& purpose, const std::string& example) -> CLI::App& {
+      CLI::App& command =
+          Add(name, purpose, example, [this, which] { return RunClient(which, client_, json_); });
+      AddConnection(WithJson(command), client_.connect);
+      return command;
+    };
+    const auto about_job = [&](ClientCommand which, const std::string& name,
+                               const std::string& purpose,
+                               const std::string& flags = "") -> CLI::App& {
+      CLI::App& command = add(which, name, purpose, "3fa9c2e417b0" + flags);
+      command.add_option("ID", client_.job_id, "The job's id")->required();
+      return command;
+    };
+
+    CLI::App& submit =
+        add(kSubmit, "submit", "Queue a job, and print its id", "examples/cartpole.yaml --wait");
+    AddJob(submit, client_.job);
+    submit.add_flag("--wait", client_.wait, "Go on as `wait` does");
+    submit.add_option("--request-id", client_.request_id,
+                      "Submitting again with the same id makes no second job");
+    add(kJobs, "jobs", "List the jobs, newest first", "--limit 20")
+        .add_option("--limit", client_.limit, "Default: all")
+        ->check(CLI::Range(1, INT32_MAX).description(""));
+    add(kWorkers, "workers", "List the connected workers", "--json");
+    about_job(kStatus, "status", "Show a job");
+    about_job(kWatch, "watch", "Print a job's history, and follow it to its end", " --json")
+        .add_option("--after", client_.after, "Begin after the event with this sequence number");
+    about_job(kWait, "wait", "Wait until a job is over");
+    about_job(kPause, "pause", "Checkpoint a job, and free its slots");
+    about_job(kResume, "resume", "Queue a paused job again");
+    about_job(kCancel, "cancel", "End a job for good");
+    about_job(kDelete, "delete", "Remove a job that is over, with its files");
+    about_job(kDownload, "download", "Fetch a job's run folder, also while it runs",
+              " --out my-run")
+        .add_option("--out", client_.out, "A folder that is new or empty")
+        ->type_name("DIR")
+        ->required()
+        ->check(NotEmpty);
+  }
+
   CLI::App app_{"Trains actor-critic agents with eligibility traces.", "eligo"};
   std::string group_;
   std::function<int()> chosen_;
@@ -97,6 +216,9 @@ class CommandLine {
   TrainArguments train_;
   CheckArguments check_;
   EvalArguments eval_;
+  ServerArguments server_;
+  WorkerArguments worker_;
+  ClientArguments client_;
 };
 
 }  // namespace
@@ -105,5 +227,6 @@ class CommandLine {
 int main(int count, char** words) {  // NOLINT(bugprone-exception-escape): only a bug would throw.
   // A file that passes the process's size limit is then an error like a full disk.
   std::signal(SIGXFSZ, SIG_IGN);
+  std::signal(SIGINT, [](int) { _exit(eligo::cli::kInterrupted); });
   return eligo::cli::CommandLine().Run(count, words);
 }

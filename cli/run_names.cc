@@ -54,7 +54,7 @@ absl::StatusOr<fs::path> MakeRunFolder(std::string_view job_name) {
     const fs::path path = fs::path(kRuns) / absl::StrCat(stem, number);
     std::error_code error;
     if (fs::create_directory(path, error)) return path;
-    if (error) return absl::ErrnoToStatus(error.value(), "cannot make the folder " + path.string());
+    if (error) return FileError(error.value(), "make the folder", path);
   }
 }
 

@@ -8,7 +8,8 @@ eligo_library(eligo_core
   schedule.cc sha256.cc shard_sum.cc text.cc thread_pool.cc)
 target_link_libraries(eligo_core
   PUBLIC eligo_job eligo_proto eligo_tensor absl::str_format Threads::Threads
-  PRIVATE nlohmann_json::nlohmann_json OpenSSL::Crypto utf8_range::utf8_validity)
+  PRIVATE absl::cord nlohmann_json::nlohmann_json OpenSSL::Crypto utf8_range::utf8_validity)
 set_source_files_properties(optimizer.cc PROPERTIES COMPILE_OPTIONS -O3)
 
 add_subdirectory(job)
+add_subdirectory(rpc)

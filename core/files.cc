@@ -19,9 +19,10 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kTemporary = ".part";
+constexpr std::string_view kFileErrorMark = "eligo/file";
 
 absl::Status Errno(std::string_view verb, const fs::path& path) {
-  return absl::ErrnoToStatus(errno, absl::StrCat("cannot ", verb, " ", path.string()));
+  return FileError(errno, verb, path);
 }
 
 fs::path FolderOf(const fs::path& path) {
@@ -34,6 +35,17 @@ absl::Status SyncFolderOf(const fs::path& path) {
 }
 
 }  // namespace
+
+absl::Status FileError(int number, std::string_view verb, const fs::path& path) {
+  absl::Status status =
+      absl::ErrnoToStatus(number, absl::StrCat("cannot ", verb, " ", path.string()));
+  status.SetPayload(kFileErrorMark, {});
+  return status;
+}
+
+bool IsFileError(const absl::Status& status) {
+  return status.GetPayload(kFileErrorMark).has_value();
+}
 
 absl::StatusOr<File> File::Open(const fs::path& path, int flags) {
   const int descriptor = open(path.c_str(), flags | O_CLOEXEC, 0666);
@@ -143,7 +155,7 @@ absl::Status MakeFolder(const fs::path& path) {
   if (fs::is_directory(path, error)) return absl::OkStatus();
   if (path.has_parent_path()) ELIGO_RETURN_IF_ERROR(MakeFolder(path.parent_path()));
   fs::create_directory(path, error);
-  if (error) return absl::ErrnoToStatus(error.value(), "cannot make the folder " + path.string());
+  if (error) return FileError(error.value(), "make the folder", path);
   return SyncFolderOf(path);
 }
 

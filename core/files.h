@@ -12,6 +12,11 @@
 
 namespace eligo {
 
+// An errno value as "cannot VERB PATH: why", marked so that it is not taken for a fault of the
+// network or of a request with the same code.
+absl::Status FileError(int number, std::string_view verb, const std::filesystem::path& path);
+bool IsFileError(const absl::Status& status);
+
 // An open file. What was opened stays readable after it is replaced or removed.
 class File {
  public:

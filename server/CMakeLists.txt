@@ -5,3 +5,10 @@ eligo_library(eligo_coordinator
   store/checkpoint_file.cc store/local_run.cc store/run_folder.cc
   training/generation.cc training/learner.cc training/resume.cc training/training.cc)
 target_link_libraries(eligo_coordinator PUBLIC eligo_core absl::time PRIVATE absl::crc32c)
+
+eligo_library(eligo_server
+  job_desk.cc server.cc
+  rpc/gate.cc rpc/job_service.cc rpc/worker_service.cc
+  store/database.cc store/state_folder.cc)
+target_link_libraries(eligo_server PUBLIC eligo_channel eligo_coordinator PRIVATE OpenSSL::Crypto SQLiteCpp
+                                                                                  gRPC::grpc++_reflection)

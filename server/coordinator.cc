@@ -173,7 +173,7 @@ void Coordinator::Advance(Age age, bool flush, Turn& turn) {
   if (training.state() != before) {
     const v1::Job status = training.Status();
     turn.effects.emplace_back(
-        effect::Log{absl::StrCat("job ", job_id, " is ", StateName(status.state()),
+        effect::Log{absl::StrCat("job ", job_id, ": ", StateName(status.state()),
                                  status.has_error() ? ": " : "", status.error())});
     if (before == v1::JOB_STATE_RUNNING && !training.wants_slots()) {
       ForgetLackOfRoom();

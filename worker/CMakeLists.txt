@@ -16,3 +16,6 @@ add_custom_command(
   VERBATIM)
 eligo_library(eligo_local_machine local_machine.cc build_id.cc)
 target_link_libraries(eligo_local_machine PUBLIC eligo_worker eligo_learn)
+
+eligo_library(eligo_worker_connection connection.cc)
+target_link_libraries(eligo_worker_connection PUBLIC eligo_channel eligo_worker)

@@ -16,7 +16,7 @@ Training::Training(const event::JobAdded& added)
     : status_(added.job), claim_{.needs = added.needs}, wish_(added.wish) {
   if (status_.state() == v1::JOB_STATE_RUNNING) {
     running_ = true;
-    crash_ = "the coordinator stopped without warning";
+    crash_ = "training had stopped without a last checkpoint";
     phase_ = Phase::kUnloaded;
   }
 }

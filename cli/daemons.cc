@@ -1,0 +1,69 @@
+// `eligo server` and `eligo worker`: the commands that run until they are told to stop.
+#include <csignal>
+
+#include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "cli/credentials.h"
+#include "cli/interrupt.h"
+#include "cli/output.h"
+#include "cli/service_commands.h"
+#include "core/machine.h"
+#include "core/status_macros.h"
+#include "core/text.h"
+#include "server/server.h"
+#include "worker/connection.h"
+#include "worker/local_machine.h"
+
+namespace eligo::cli {
+namespace {
+
+void BecomeDaemon() {
+  CatchInterrupt();
+  std::signal(SIGPIPE, SIG_IGN);  // Whoever reads the log may go away.
+}
+
+absl::StatusOr<std::unique_ptr<Server>> StartServer(const ServerArguments& arguments) {
+  ServerOptions options{.state_dir = arguments.state_dir,
+                        .listen = arguments.listen,
+                        .insecure = arguments.insecure,
+                        .worker_timeout = absl::Seconds(arguments.worker_timeout_seconds),
+                        .log = Log};
+  ELIGO_ASSIGN_OR_RETURN(options.client_token, ReadToken(arguments.token_file));
+  ELIGO_ASSIGN_OR_RETURN(options.worker_token, ReadToken(arguments.worker_token_file));
+  ELIGO_ASSIGN_OR_RETURN(options.tls, ReadTls(arguments.tls));
+  ELIGO_ASSIGN_OR_RETURN(std::unique_ptr<Server> server, Server::Start(options));
+  if (options.client_token.empty() != options.worker_token.empty()) {
+    Log(absl::StrCat("note: ", options.client_token.empty() ? "clients" : "workers",
+                     " need no token"));
+  }
+  if (options.tls.certificate.empty() && !IsLoopback(options.listen)) {
+    Log("note: without --tls-cert, tokens and jobs cross the network in the clear");
+  }
+  return server;
+}
+
+}  // namespace
+
+int RunServer(const ServerArguments& arguments) {
+  BecomeDaemon();
+  const absl::StatusOr<std::unique_ptr<Server>> server = StartServer(arguments);
+  if (!server.ok()) return Refuse(server.status());
+  Log(absl::StrCat("listening on ", (*server)->address()));
+  while (!interrupted) absl::SleepFor(absl::Milliseconds(50));
+  Log("checkpointing the running jobs, and shutting down");
+  return kDone;
+}
+
+int RunWorker(const ConnectArguments& connect, const WorkerArguments& arguments) {
+  BecomeDaemon();
+  const absl::StatusOr<Endpoint> endpoint = ReadEndpoint(connect);
+  if (!endpoint.ok()) return Refuse(endpoint.status());
+  WorkerOptions options = LocalWorkerOptions();
+  if (!arguments.name.empty()) options.name = Printable(arguments.name);
+  if (arguments.memory_bytes > 0) options.memory_bytes = arguments.memory_bytes;
+  ThreadPool pool(arguments.threads > 0 ? arguments.threads : UsableThreads(), /*spin=*/false);
+  const absl::Status status = ServeCoordinator(*endpoint, options, pool, interrupted, Log);
+  return status.ok() ? kDone : Refuse(status, kUnreachable);
+}
+
+}  // namespace eligo::cli

@@ -1,0 +1,72 @@
+// The commands that run the service or talk to it (docs/service.md). Each returns the exit status.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "cli/commands.h"
+#include "core/rpc/endpoint.h"
+
+namespace eligo::cli {
+
+// The paths of PEM files; empty where none was given.
+struct TlsArguments {
+  std::string certificate;
+  std::string key;
+  std::string ca;
+};
+
+struct ConnectArguments {
+  std::string server = kDefaultAddress;
+  std::string token_file;
+  TlsArguments tls;
+  double keepalive_seconds = 10;
+  double reconnect_seconds = 1;
+};
+
+struct ServerArguments {
+  std::string state_dir;
+  std::string listen = kDefaultAddress;
+  std::string token_file;
+  std::string worker_token_file;
+  bool insecure = false;
+  TlsArguments tls;
+  double worker_timeout_seconds = 10;
+};
+int RunServer(const ServerArguments& arguments);
+
+struct WorkerArguments {
+  std::string name;
+  int threads = 0;           // 0 is as many as may be used.
+  int64_t memory_bytes = 0;  // 0 is most of what may be used.
+};
+int RunWorker(const ConnectArguments& connect, const WorkerArguments& arguments);
+
+// Each client command reads those that it has flags for.
+struct ClientArguments {
+  ConnectArguments connect;
+  std::string job_id;
+  JobArguments job;
+  std::string request_id;
+  bool wait = false;
+  size_t limit = SIZE_MAX;
+  int64_t after = 0;
+  std::string out;
+};
+
+enum class ClientCommand {
+  kSubmit,
+  kJobs,
+  kWorkers,
+  kStatus,
+  kWatch,
+  kWait,
+  kPause,
+  kResume,
+  kCancel,
+  kDelete,
+  kDownload,
+};
+int RunClient(ClientCommand command, const ClientArguments& arguments, bool json);
+
+}  // namespace eligo::cli

@@ -1,0 +1,58 @@
+#include "client/run_writer.h"
+
+#include "absl/strings/str_cat.h"
+#include "core/run_files.h"
+#include "core/status_macros.h"
+
+namespace eligo {
+namespace {
+
+using Piece = v1::DownloadRunResponse;
+
+// Empty for a kind of file that only a later version knows.
+std::filesystem::path PathOf(const Piece& piece) {
+  switch (piece.file()) {
+    case Piece::FILE_JOB:
+      return run_files::kJob;
+    case Piece::FILE_INIT:
+      return run_files::kInit;
+    case Piece::FILE_POLICY:
+      return run_files::kPolicy;
+    case Piece::FILE_BEST:
+      return run_files::kBest;
+    case Piece::FILE_PROGRESS:
+      return run_files::kProgress;
+    case Piece::FILE_CHECKPOINT:
+      return std::filesystem::path(run_files::kCheckpoints) /
+             run_files::CheckpointName(piece.update());
+    default:
+      return {};
+  }
+}
+
+}  // namespace
+
+absl::Status RunWriter::Begin() {
+  ELIGO_RETURN_IF_ERROR(MakeFolder(folder_));
+  if (std::error_code error; std::filesystem::is_empty(folder_, error)) return absl::OkStatus();
+  return absl::AlreadyExistsError(
+      absl::StrCat(folder_.string(), " is not empty; name another folder"));
+}
+
+absl::Status RunWriter::Add(const Piece& piece) {
+  const std::filesystem::path path = PathOf(piece);
+  if (path.empty()) return absl::OkStatus();
+  if (!files_.contains(path)) {
+    ELIGO_ASSIGN_OR_RETURN(AtomicFile file, AtomicFile::Create(folder_));
+    files_.emplace(path, std::move(file));
+  }
+  return files_.at(path).Write(piece.data());
+}
+
+absl::Status RunWriter::Commit() {
+  ELIGO_RETURN_IF_ERROR(MakeFolder(folder_ / run_files::kCheckpoints));
+  for (auto& [path, file] : files_) ELIGO_RETURN_IF_ERROR(file.Commit(folder_ / path));
+  return absl::OkStatus();
+}
+
+}  // namespace eligo

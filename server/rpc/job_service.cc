@@ -1,0 +1,127 @@
+#include "core/status_macros.h"
+#include "eligo/v1/job_service.grpc.pb.h"
+#include "server/rpc/gate.h"
+#include "server/rpc/services.h"
+
+namespace eligo {
+namespace {
+
+constexpr int kMaxClientStreams = 512;
+
+using Context = grpc::ServerContext;
+
+class JobService final : public v1::JobService::Service {
+ public:
+  JobService(JobDesk& desk, const std::string& token)
+      : desk_(desk), gate_("client", token, kMaxClientStreams) {}
+
+  grpc::Status SubmitJob(Context* context, const v1::SubmitJobRequest* request,
+                         v1::SubmitJobResponse* response) override {
+    return Call(context, [&] { return Store(desk_.Submit(*request), response->mutable_job()); });
+  }
+
+  grpc::Status GetJob(Context* context, const v1::GetJobRequest* request,
+                      v1::GetJobResponse* response) override {
+    return Call(context, [&] {
+      ELIGO_RETURN_IF_ERROR(Store(desk_.Get(request->job_id()), response->mutable_job()));
+      return Store(desk_.Spec(request->job_id()), response->mutable_spec());
+    });
+  }
+
+  grpc::Status ListJobs(Context* context, const v1::ListJobsRequest* request,
+                        v1::ListJobsResponse* response) override {
+    return Call(context, [&] { return Store(desk_.List(*request), response); });
+  }
+
+  grpc::Status WatchJob(Context* context, const v1::WatchJobRequest* request,
+                        grpc::ServerWriter<v1::WatchJobResponse>* writer) override {
+    return Stream(context, [&] {
+      return desk_.Watch(*request, Wanted(context),
+                         [&](const auto& event) { return writer->Write(event); });
+    });
+  }
+
+  grpc::Status PauseJob(Context* context, const v1::PauseJobRequest* request,
+                        v1::PauseJobResponse* response) override {
+    return SetWish(context, request->job_id(), Wish::kPause, response->mutable_job());
+  }
+
+  grpc::Status ResumeJob(Context* context, const v1::ResumeJobRequest* request,
+                         v1::ResumeJobResponse* response) override {
+    return SetWish(context, request->job_id(), Wish::kRun, response->mutable_job());
+  }
+
+  grpc::Status CancelJob(Context* context, const v1::CancelJobRequest* request,
+                         v1::CancelJobResponse* response) override {
+    return SetWish(context, request->job_id(), Wish::kCancel, response->mutable_job());
+  }
+
+  grpc::Status DeleteJob(Context* context, const v1::DeleteJobRequest* request,
+                         v1::DeleteJobResponse* /*response*/) override {
+    return Call(context, [&] { return desk_.Delete(request->job_id()); });
+  }
+
+  grpc::Status UploadFile(Context* context, grpc::ServerReader<v1::UploadFileRequest>* reader,
+                          v1::UploadFileResponse* response) override {
+    const auto next = [&]() -> absl::StatusOr<std::string> {
+      for (v1::UploadFileRequest piece; reader->Read(&piece);) {
+        if (!piece.data().empty()) return std::move(*piece.mutable_data());
+      }
+      if (context->IsCancelled()) return absl::CancelledError("the upload was cut off");
+      return "";
+    };
+    return Stream(context, [&] { return Store(desk_.Upload(next), response->mutable_sha256()); });
+  }
+
+  grpc::Status DownloadRun(Context* context, const v1::DownloadRunRequest* request,
+                           grpc::ServerWriter<v1::DownloadRunResponse>* writer) override {
+    return Stream(context, [&] {
+      return desk_.Download(request->job_id(),
+                            [&](const auto& piece) { return writer->Write(piece); });
+    });
+  }
+
+  grpc::Status ListWorkers(Context* context, const v1::ListWorkersRequest* /*request*/,
+                           v1::ListWorkersResponse* response) override {
+    return Call(context, [&] {
+      for (v1::Worker& worker : desk_.Workers()) *response->add_workers() = std::move(worker);
+      return absl::OkStatus();
+    });
+  }
+
+ private:
+  template <typename T>
+  static absl::Status Store(absl::StatusOr<T> result, T* place) {
+    ELIGO_ASSIGN_OR_RETURN(*place, std::move(result));
+    return absl::OkStatus();
+  }
+
+  static JobDesk::Wanted Wanted(Context* context) {
+    return [context] { return !context->IsCancelled(); };
+  }
+
+  grpc::Status Call(Context* context, absl::FunctionRef<absl::Status()> work) const {
+    const absl::Status admitted = gate_.Admit(*context);
+    return ToGrpc(admitted.ok() ? work() : admitted);
+  }
+
+  grpc::Status Stream(Context* context, absl::FunctionRef<absl::Status()> work) {
+    const absl::StatusOr<Gate::Pass> pass = gate_.AdmitStream(*context);
+    return ToGrpc(pass.ok() ? work() : pass.status());
+  }
+
+  grpc::Status SetWish(Context* context, const std::string& job_id, Wish wish, v1::Job* job) {
+    return Call(context, [&] { return Store(desk_.SetWish(job_id, wish, Wanted(context)), job); });
+  }
+
+  JobDesk& desk_;
+  Gate gate_;
+};
+
+}  // namespace
+
+std::unique_ptr<grpc::Service> MakeJobService(JobDesk& desk, const std::string& token) {
+  return std::make_unique<JobService>(desk, token);
+}
+
+}  // namespace eligo

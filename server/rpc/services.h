@@ -1,0 +1,20 @@
+// The gRPC services: thin adapters onto the desk and the host, which must outlive them.
+#pragma once
+
+#include <grpcpp/impl/service_type.h>
+
+#include <memory>
+#include <string>
+
+#include "server/host.h"
+#include "server/job_desk.h"
+
+namespace eligo {
+
+std::unique_ptr<grpc::Service> MakeJobService(JobDesk& desk, const std::string& token);
+
+// Tensors that are on their way in may take `receive_bytes`, over all workers.
+std::unique_ptr<grpc::Service> MakeWorkerService(Host& host, const std::string& token,
+                                                 uint64_t receive_bytes);
+
+}  // namespace eligo

@@ -1,0 +1,105 @@
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <thread>
+
+#include "core/chunks.h"
+#include "eligo/v1/worker_service.grpc.pb.h"
+#include "server/rpc/gate.h"
+#include "server/rpc/services.h"
+
+namespace eligo {
+namespace {
+
+constexpr int kMaxWorkers = 4096;
+// More than a worker that reads its stream ever has waiting: a round for each of its slots.
+constexpr size_t kMaxWaitingMessages = 16'384;
+// How long a dismissed worker gets to read why, and to hang up by itself.
+constexpr auto kParting = std::chrono::seconds(2);
+
+using Stream = grpc::ServerReaderWriter<v1::WorkResponse, v1::WorkRequest>;
+
+// Writes to one worker from a thread of its own, so that a slow one holds up nobody else.
+class Outbox {
+ public:
+  Outbox(grpc::ServerContext& context, Stream& stream)
+      : context_(context),
+        thread_([this, &stream](const std::stop_token& stop) { Drain(stream, stop); }) {}
+
+  void Push(ToWorker envelope) {
+    const bool given_up = envelope.message.has_dismiss() && !envelope.message.dismiss().permanent();
+    std::unique_lock lock(mutex_);
+    if (given_up || waiting_.size() >= kMaxWaitingMessages) return context_.TryCancel();
+    waiting_.push_back(std::move(envelope));
+    lock.unlock();
+    wake_.notify_one();
+  }
+
+ private:
+  void Drain(Stream& stream, const std::stop_token& stop) {
+    std::unique_lock lock(mutex_);
+    while (wake_.wait(lock, stop, [this] { return !waiting_.empty(); })) {
+      ToWorker envelope = std::move(waiting_.front());
+      waiting_.pop_front();
+      lock.unlock();
+      const bool last = envelope.message.has_dismiss();
+      const bool written = WriteFrames<v1::WorkResponse>(
+          std::move(envelope), [&](const v1::WorkResponse& frame) { return stream.Write(frame); });
+      lock.lock();
+      if (last) wake_.wait_for(lock, stop, kParting, [] { return false; });
+      if (last || !written) return context_.TryCancel();
+    }
+  }
+
+  grpc::ServerContext& context_;
+  std::mutex mutex_;
+  std::condition_variable_any wake_;
+  std::deque<ToWorker> waiting_;
+  std::jthread thread_;
+};
+
+class WorkerService final : public v1::WorkerService::Service {
+ public:
+  WorkerService(Host& host, const std::string& token, uint64_t receive_bytes)
+      : host_(host), gate_("worker", token, kMaxWorkers), budget_(receive_bytes) {}
+
+  grpc::Status Work(grpc::ServerContext* context, Stream* stream) override {
+    const absl::StatusOr<Gate::Pass> pass = gate_.AdmitStream(*context);
+    if (!pass.ok()) return ToGrpc(pass.status());
+    Outbox outbox(*context, *stream);
+    const WorkerId worker =
+        host_.Connect([&](ToWorker envelope) { outbox.Push(std::move(envelope)); });
+    const absl::Status status = Listen(worker, *stream);
+    host_.Disconnect(worker, status.ok() ? "its connection closed" : std::string(status.message()));
+    // Also frees the outbox, should it be writing to a worker that no longer reads.
+    context->TryCancel();
+    return ToGrpc(status);
+  }
+
+ private:
+  absl::Status Listen(WorkerId worker, Stream& stream) {
+    const auto read = [&](v1::WorkRequest& frame) {
+      if (!stream.Read(&frame)) return false;
+      if (!frame.has_message()) host_.Post(event::WorkerHeard{worker});
+      return true;
+    };
+    while (true) {
+      auto envelope = ReadFrames<v1::WorkRequest, v1::WorkerMessage>(budget_, read);
+      if (!envelope.ok() || !envelope->has_value()) return envelope.status();
+      host_.Post(event::WorkerSaid{worker, **std::move(envelope)});
+    }
+  }
+
+  Host& host_;
+  Gate gate_;
+  ByteBudget budget_;
+};
+
+}  // namespace
+
+std::unique_ptr<grpc::Service> MakeWorkerService(Host& host, const std::string& token,
+                                                 uint64_t receive_bytes) {
+  return std::make_unique<WorkerService>(host, token, receive_bytes);
+}
+
+}  // namespace eligo

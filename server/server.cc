@@ -1,0 +1,122 @@
+#include "server/server.h"
+
+#include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/health_check_service_interface.h>
+#include <grpcpp/resource_quota.h>
+#include <grpcpp/security/server_credentials.h>
+#include <grpcpp/server.h>
+#include <grpcpp/server_builder.h>
+
+#include "absl/strings/str_cat.h"
+#include "core/chunks.h"
+#include "core/machine.h"
+#include "core/status_macros.h"
+#include "server/rpc/services.h"
+
+namespace eligo {
+namespace {
+
+constexpr int kDiskThreads = 4;
+constexpr int kMaxCallThreads = 5000;  // For every worker's and client's stream, and some calls.
+constexpr absl::Duration kHaltPatience = absl::Seconds(20);
+
+absl::Status CheckAccess(const ServerOptions& options) {
+  ELIGO_RETURN_IF_ERROR(CheckAddress(options.listen));
+  const bool open = options.client_token.empty() || options.worker_token.empty();
+  if (open && !options.insecure && !IsLoopback(options.listen)) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "anyone who reaches ", options.listen,
+        " could use this server; give both --token-file and --worker-token-file, or --insecure"));
+  }
+  if (!open && options.client_token == options.worker_token) {
+    return absl::InvalidArgumentError(
+        "the client and worker tokens are the same, which would let every worker control every "
+        "job");
+  }
+  if (options.tls.certificate.empty() && !options.tls.ca.empty()) {
+    return absl::InvalidArgumentError("a server's --tls-ca needs --tls-cert and --tls-key");
+  }
+  return absl::OkStatus();
+}
+
+std::shared_ptr<grpc::ServerCredentials> Credentials(const Tls& tls) {
+  if (tls.certificate.empty()) return grpc::InsecureServerCredentials();
+  grpc::SslServerCredentialsOptions options(
+      tls.ca.empty() ? GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE
+                     : GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
+  options.pem_root_certs = tls.ca;
+  options.pem_key_cert_pairs.push_back({tls.key, tls.certificate});
+  return grpc::SslServerCredentials(options);
+}
+
+void Configure(grpc::ServerBuilder& builder, int64_t memory) {
+  builder.SetMaxReceiveMessageSize(kMaxFrameBytes);
+  builder.SetResourceQuota(grpc::ResourceQuota().Resize(memory / 4).SetMaxThreads(kMaxCallThreads));
+  // Otherwise a second server could bind the same port, and get half of the calls.
+  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  // Callers may ping as often as they like, and those that have vanished are found out.
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60'000);
+}
+
+}  // namespace
+
+struct Server::Parts {
+  Parts(std::unique_ptr<StateFolder> folder, const ServerOptions& options, int64_t memory)
+      : state(std::move(folder)),
+        host(*state,
+             {.settings = {.worker_timeout = options.worker_timeout, .max_job_bytes = memory / 3},
+              .disk_threads = kDiskThreads,
+              .log = options.log}),
+        desk(*state, host),
+        jobs(MakeJobService(desk, options.client_token)),
+        workers(MakeWorkerService(host, options.worker_token, memory / 2)) {}
+
+  std::unique_ptr<StateFolder> state;
+  Host host;
+  JobDesk desk;
+  std::unique_ptr<grpc::Service> jobs;
+  std::unique_ptr<grpc::Service> workers;
+  std::unique_ptr<grpc::Server> server;
+  std::string address;
+};
+
+absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& options) {
+  ELIGO_RETURN_IF_ERROR(CheckAccess(options));
+  ELIGO_ASSIGN_OR_RETURN(std::unique_ptr<StateFolder> state, StateFolder::Open(options.state_dir));
+  const int64_t memory = UsableMemory();
+  auto parts = std::make_unique<Parts>(std::move(state), options, memory);
+  ELIGO_RETURN_IF_ERROR(parts->desk.Reopen());
+
+  grpc::EnableDefaultHealthCheckService(true);
+  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+  grpc::ServerBuilder builder;
+  Configure(builder, memory);
+  int port = 0;
+  builder.AddListeningPort(options.listen, Credentials(options.tls), &port);
+  builder.RegisterService(parts->jobs.get()).RegisterService(parts->workers.get());
+  parts->server = builder.BuildAndStart();
+  if (parts->server == nullptr) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        "cannot listen on ", options.listen, "; is the port in use",
+        options.tls.certificate.empty() ? "?" : ", or do the certificate and the key not match?"));
+  }
+  for (const char* service : {"eligo.v1.JobService", "eligo.v1.WorkerService"}) {
+    parts->server->GetHealthCheckService()->SetServingStatus(service, true);
+  }
+  parts->address = absl::StrCat(options.listen.substr(0, options.listen.rfind(':') + 1), port);
+  return std::unique_ptr<Server>(new Server(std::move(parts)));
+}
+
+Server::Server(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
+
+Server::~Server() {
+  parts_->server->GetHealthCheckService()->Shutdown();
+  parts_->host.Halt(kHaltPatience);
+  parts_->server->Shutdown(std::chrono::system_clock::now());
+}
+
+const std::string& Server::address() const { return parts_->address; }
+
+}  // namespace eligo

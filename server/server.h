@@ -1,0 +1,45 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "core/rpc/endpoint.h"
+
+namespace eligo {
+
+struct ServerOptions {
+  std::filesystem::path state_dir;
+  std::string listen = kDefaultAddress;  // Port 0 is any that is free.
+  // An empty token lets everyone in. Beyond loopback, that takes `insecure`.
+  std::string client_token;
+  std::string worker_token;
+  bool insecure = false;
+  Tls tls;
+  absl::Duration worker_timeout = absl::Seconds(10);
+  std::function<void(std::string_view)> log = [](std::string_view) {};
+};
+
+// A coordinator on a state folder, serving clients and workers over gRPC.
+class Server {
+ public:
+  // Goes on with the folder's unfinished jobs.
+  static absl::StatusOr<std::unique_ptr<Server>> Start(const ServerOptions& options);
+
+  // Checkpoints the running jobs, for up to 20 seconds, and closes every connection.
+  ~Server();
+
+  // With the port that it got.
+  const std::string& address() const;
+
+ private:
+  struct Parts;
+  explicit Server(std::unique_ptr<Parts> parts);
+
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace eligo

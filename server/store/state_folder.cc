@@ -1,0 +1,104 @@
+#include "server/store/state_folder.h"
+
+#include <fcntl.h>
+
+#include "absl/strings/str_cat.h"
+#include "core/job/wording.h"
+#include "core/sha256.h"
+#include "core/status_macros.h"
+#include "core/text.h"
+
+namespace eligo {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr auto kUploadLifetime = std::chrono::hours(24);
+constexpr uint64_t kMaxUnclaimedBytes = uint64_t{16} << 30;
+constexpr int kMaxUnclaimedFiles = 10'000;
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<StateFolder>> StateFolder::Open(const fs::path& path) {
+  ELIGO_RETURN_IF_ERROR(MakeFolder(path));
+  ELIGO_ASSIGN_OR_RETURN(File lock, File::Open(path, O_RDONLY | O_DIRECTORY));
+  if (!lock.TryLock()) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("another eligo server is using the state folder ", path.string()));
+  }
+  absl::StatusOr<std::unique_ptr<Database>> database = Database::Open(path / "eligo.db");
+  if (!database.ok()) return Annotate(database.status(), path.string());
+  std::unique_ptr<StateFolder> folder(new StateFolder(path, std::move(lock), *std::move(database)));
+  AtomicFile::RemoveLeftovers(folder->uploads());
+  folder->SweepUploads().IgnoreError();
+  return folder;
+}
+
+absl::Status StateFolder::Delete(const std::string& job_id) {
+  ELIGO_ASSIGN_OR_RETURN(const v1::Job job, database_->Job(job_id));
+  ELIGO_RETURN_IF_ERROR(database_->Delete(job_id));
+  std::error_code ignored;
+  fs::remove_all(Run(job).path(), ignored);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::string> StateFolder::Upload(
+    const std::function<absl::StatusOr<std::string>()>& next) {
+  ELIGO_RETURN_IF_ERROR(MakeFolder(uploads()));
+  ELIGO_ASSIGN_OR_RETURN(AtomicFile file, AtomicFile::Create(uploads()));
+  Sha256 hash;
+  for (size_t size = 0;;) {
+    ELIGO_ASSIGN_OR_RETURN(const std::string piece, next());
+    if (piece.empty()) break;
+    if ((size += piece.size()) > kMaxPolicyBytes) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("the file is larger than the limit of ", FormatBytes(kMaxPolicyBytes)));
+    }
+    hash.Add(piece);
+    ELIGO_RETURN_IF_ERROR(file.Write(piece));
+  }
+  std::string sha256 = hash.Finish();
+  ELIGO_RETURN_IF_ERROR(file.Commit(uploads() / sha256));
+  return sha256;
+}
+
+absl::StatusOr<fs::path> StateFolder::FindUpload(const std::string& sha256) const {
+  if (!IsSha256(sha256)) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("model.init_from is ", Quoted(sha256),
+                     "; here it must be the SHA-256 that UploadFile returned"));
+  }
+  if (std::error_code error; fs::exists(uploads() / sha256, error)) return uploads() / sha256;
+  return absl::FailedPreconditionError(
+      absl::StrCat("model.init_from: no file with the SHA-256 ", sha256, " has been uploaded"));
+}
+
+absl::Status StateFolder::SweepUploads() {
+  uint64_t bytes = 0;
+  int files = 0;
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator(uploads(), ignored)) {
+    const std::string name = entry.path().filename();
+    if (!IsSha256(name)) continue;
+    ELIGO_ASSIGN_OR_RETURN(const bool claimed, database_->AnyJobStartsFrom(name));
+    if (claimed) continue;
+    if (entry.last_write_time(ignored) < fs::file_time_type::clock::now() - kUploadLifetime) {
+      fs::remove(entry, ignored);
+    } else {
+      bytes += entry.file_size(ignored);
+      ++files;
+    }
+  }
+  if (bytes < kMaxUnclaimedBytes && files < kMaxUnclaimedFiles) return absl::OkStatus();
+  return absl::ResourceExhaustedError(absl::StrCat(
+      "uploads that no job uses have reached the limit of ", FormatBytes(kMaxUnclaimedBytes),
+      " or ", Plural(kMaxUnclaimedFiles, "file"), "; each is removed after a day"));
+}
+
+absl::StatusOr<StoredJob> StateFolder::Load(const std::string& job_id) {
+  ELIGO_ASSIGN_OR_RETURN(v1::JobSpec spec, database_->Spec(job_id));
+  const fs::path init = uploads() / spec.model().init_from();
+  return Run(job_id).Load(std::move(spec), init);
+}
+
+}  // namespace eligo

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "core/files.h"
+#include "server/job_store.h"
+#include "server/store/database.h"
+#include "server/store/run_folder.h"
+
+namespace eligo {
+
+// All that a server keeps (docs/service.md). It holds the folder's lock.
+//
+//   eligo.db         the queue and the history
+//   jobs/ID/         each job's checkpoints and policies
+//   uploads/SHA256   the files that jobs start from
+//
+// Paths are made only of ids that the database knows and of checked hashes, never of a caller's
+// text.
+class StateFolder final : public JobStore {
+ public:
+  static absl::StatusOr<std::unique_ptr<StateFolder>> Open(const std::filesystem::path& path);
+
+  Database& database() { return *database_; }
+  RunFolder Run(const v1::Job& job) const { return Run(job.job_id()); }
+
+  absl::Status Delete(const std::string& job_id);
+
+  // Stores the pieces that `next` gives until it returns an empty one, and returns their SHA-256.
+  absl::StatusOr<std::string> Upload(const std::function<absl::StatusOr<std::string>()>& next);
+  // Fails unless that file has been uploaded.
+  absl::StatusOr<std::filesystem::path> FindUpload(const std::string& sha256) const;
+  // Removes the uploads of over a day ago that no job names. Fails if the newer ones that none
+  // names take too much room. No job may be inserted meanwhile.
+  absl::Status SweepUploads();
+
+  absl::StatusOr<StoredJob> Load(const std::string& job_id) override;
+  absl::StatusOr<std::string> WriteCheckpoint(const std::string& job_id,
+                                              const Checkpoint& checkpoint) override {
+    return Run(job_id).Write(checkpoint);
+  }
+  absl::Status Record(const v1::Job& job, std::span<const v1::JobEvent> events) override {
+    return database_->Record(job, events);
+  }
+
+ private:
+  StateFolder(std::filesystem::path path, File lock, std::unique_ptr<Database> database)
+      : path_(std::move(path)), lock_(std::move(lock)), database_(std::move(database)) {}
+
+  RunFolder Run(const std::string& job_id) const { return RunFolder(path_ / "jobs" / job_id); }
+  std::filesystem::path uploads() const { return path_ / "uploads"; }
+
+  std::filesystem::path path_;
+  File lock_;
+  std::unique_ptr<Database> database_;
+};
+
+}  // namespace eligo
