@@ -1,6 +1,7 @@
 """Fixtures for tests that drive real processes. CTest sets ELIGO_BIN to the build's bin folder."""
 
 import pytest
+from cluster import Cluster
 from harness import Eligo
 
 
@@ -10,3 +11,9 @@ def eligo(tmp_path):
     program = Eligo(tmp_path)
     yield program
     program.stop_all()
+
+
+@pytest.fixture
+def cluster(eligo):
+    """A server that is running, and has no workers yet."""
+    return Cluster(eligo).serve()

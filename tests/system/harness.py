@@ -74,7 +74,7 @@ class Eligo:
     def start(self, *words, program="eligo", **options):
         process = Process(
             [BIN / program, *map(str, words)],
-            self.logs / f"{len(self.processes)}-{words[0]}",
+            self.logs / f"{len(self.processes)}-{words[0] if program == 'eligo' else program}",
             cwd=self.folder,
             env=self.env,
             **options,
