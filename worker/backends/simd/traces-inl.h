@@ -18,7 +18,7 @@ namespace eligo::simd::HWY_NAMESPACE {
 // Outer products are added a group of rows at a time: their right factors are packed as one panel,
 // and each tile of the result passes over them. Two such panels take half of a small L1 cache.
 inline constexpr Index kGroupFloats = 2048;
-inline constexpr int kGroupSegments = 8;
+inline constexpr int kGroupSegments = 4;
 
 // Rows of a group that go into one environment's trace.
 struct Segment {
