@@ -33,20 +33,27 @@ std::vector<fs::path> ControlGroups(const fs::path& root) {
 
 }  // namespace
 
-int UsableThreads(const fs::path& root) {
-  cpu_set_t allowed;
-  int64_t threads = sched_getaffinity(0, sizeof(allowed), &allowed) == 0
-                        ? CPU_COUNT(&allowed)
-                        : sysconf(_SC_NPROCESSORS_ONLN);
+std::optional<int64_t> QuotaThreads(const fs::path& root) {
+  std::optional<int64_t> least;
   for (const fs::path& group : ControlGroups(root)) {
     int64_t quota = 0;
     int64_t period = 0;
     std::ifstream(group / "cpu.max") >> quota >> period;
     std::ifstream(group / "cpu.cfs_quota_us") >> quota;
     std::ifstream(group / "cpu.cfs_period_us") >> period;
-    if (quota > 0 && period > 0) threads = std::min(threads, (quota + period - 1) / period);
+    if (quota <= 0 || period <= 0) continue;
+    const int64_t threads = (quota + period - 1) / period;
+    least = std::min(least.value_or(threads), threads);
   }
-  return static_cast<int>(threads);
+  return least;
+}
+
+int UsableThreads(const fs::path& root) {
+  cpu_set_t allowed;
+  const int64_t processors = sched_getaffinity(0, sizeof(allowed), &allowed) == 0
+                                 ? CPU_COUNT(&allowed)
+                                 : sysconf(_SC_NPROCESSORS_ONLN);
+  return static_cast<int>(std::min(processors, QuotaThreads(root).value_or(processors)));
 }
 
 int64_t UsableMemory(const fs::path& root) {

@@ -3,11 +3,14 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 
 namespace eligo {
 
-// The processors that it may run on, or its control group's quota, rounded up, if that is less.
-// `root` stands for "/".
+// The tightest quota of its control groups, in processors, rounded up. `root` stands for "/".
+std::optional<int64_t> QuotaThreads(const std::filesystem::path& root);
+
+// The processors that it may run on, or that quota if it is less.
 int UsableThreads(const std::filesystem::path& root = "/");
 
 // The physical memory in bytes, or its control group's limit if that is less.

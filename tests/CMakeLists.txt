@@ -24,6 +24,8 @@ function(eligo_test name)
   endif()
 endfunction()
 
+eligo_test(threads_test SOURCES threads_test.cc LIBRARIES eligo_coordinator eligo_local_machine THREADS)
+
 add_subdirectory(core)
 add_subdirectory(worker)
 add_subdirectory(system)

@@ -1,0 +1,155 @@
+// What ThreadSanitizer watches: the thread pool, and a coordinator with workers in one process.
+#include <latch>
+#include <list>
+#include <numeric>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "core/thread_pool.h"
+#include "server/host.h"
+#include "server/store/local_run.h"
+#include "tests/core/job/jobs.h"
+#include "tests/support/temporary_folder.h"
+#include "worker/local_machine.h"
+
+namespace eligo {
+namespace {
+
+class Pool : public testing::TestWithParam<bool> {};
+INSTANTIATE_TEST_SUITE_P(Spinning, Pool, testing::Bool());
+
+TEST_P(Pool, RunsEveryTaskOfALaneInEachPostersOrderBeforeItEnds) {
+  constexpr int kLanes = 3;
+  constexpr int kTasks = 2000;
+  std::vector<int> done[kLanes][2];
+  {
+    ThreadPool pool(kLanes, GetParam());
+    const auto post = [&](int poster) {
+      for (int task = 0; task < kTasks; ++task) {
+        for (int lane = 0; lane < kLanes; ++lane) {
+          pool.Post(lane, [&list = done[lane][poster], task] { list.push_back(task); });
+        }
+      }
+    };
+    const std::jthread other(post, 0);
+    post(1);
+  }
+  std::vector<int> all(kTasks);
+  std::iota(all.begin(), all.end(), 0);
+  for (const auto& lane : done) EXPECT_THAT(lane, testing::Each(all));
+}
+
+TEST_P(Pool, RunsLanesSideBySideAndWhatATaskPostsAfterIt) {
+  std::latch both(2);
+  std::string order;
+  {
+    ThreadPool pool(2, GetParam());
+    pool.Post(0, [&] { both.arrive_and_wait(); });
+    pool.Post(1, [&] {
+      both.arrive_and_wait();
+      pool.Post(1, [&] { order += "inner"; });
+      order += "outer, ";
+    });
+  }
+  EXPECT_EQ(order, "outer, inner");
+}
+
+TEST(Buffer, LetsEachThreadWriteItsOwnCopy) {
+  const Buffer original = Buffer::CopyOf("abc");
+  std::vector<Buffer> copies(4, original);
+  {
+    ThreadPool pool(4, /*spin=*/false);
+    for (int i = 0; i < 4; ++i)
+      pool.Post(i, [&copy = copies[i], i] { copy.Mutable<char>()[0] += i; });
+  }
+  EXPECT_EQ(original.bytes(), "abc");
+  for (int i = 0; i < 4; ++i) EXPECT_EQ(copies[i].bytes()[0], 'a' + i);
+}
+
+// A worker on threads of its own, connected for as long as this lives.
+class Member {
+ public:
+  Member(Host& host, int threads)
+      : host_(host),
+        pool_(threads, /*spin=*/false),
+        worker_(LocalWorkerOptions(), pool_,
+                [this](ToCoordinator envelope) { Deliver(std::move(envelope)); }),
+        id_(host.Connect([this](ToWorker envelope) { worker_.Receive(std::move(envelope)); })) {
+    Deliver(worker_.Hello());
+  }
+  ~Member() { host_.Disconnect(id_, "it was unplugged"); }
+
+ private:
+  void Deliver(ToCoordinator envelope) { host_.Post(event::WorkerSaid{id_, std::move(envelope)}); }
+
+  Host& host_;
+  ThreadPool pool_;
+  Worker worker_;
+  const WorkerId id_;
+};
+
+class Cluster {
+ public:
+  explicit Cluster(const std::vector<std::string>& overrides = {})
+      : run_(LocalRun::Create(folder_.path(), JobWith(kJob, overrides), "").value()),
+        host_(*run_, {.settings = {.worker_timeout = absl::InfiniteDuration()}}) {
+    host_.Post(run_->job());
+  }
+
+  void Join(int threads) { members_.emplace_back(host_, threads); }
+  void UnplugOldest() { members_.pop_front(); }
+
+  // Returns early if the job ends.
+  v1::Job Await(const std::function<bool(const v1::Job&)>& condition = [](auto&) {
+    return false;
+  }) {
+    for (uint64_t version = 0;; host_.AwaitRecord(version, absl::Milliseconds(1))) {
+      const std::optional<v1::Job> live = host_.Status(run_->job().job.job_id());
+      if (!live) return run_->Status();
+      if (condition(*live)) return *live;
+    }
+  }
+
+ private:
+  static constexpr std::string_view kJob =
+      "model: {mlp: {hidden: [8]}}\n"
+      "rollout: {shards: 5, envs_per_shard: 2, steps: 4}\n"
+      "execution: {backend: simd}\n"
+      "checkpoint: {every_updates: 40}\n";
+
+  TemporaryFolder folder_;
+  std::unique_ptr<LocalRun> run_;
+  Host host_;
+  std::list<Member> members_;
+};
+
+TEST(Cluster, EndsWithTheSameBitsWhileWorkersJoinAndAreLost) {
+  Cluster alone({"stop.steps=40000"});
+  alone.Join(1);
+  const v1::Job expected = alone.Await();
+  ASSERT_EQ(expected.updates(), 1000) << expected.error();
+
+  Cluster crowd({"stop.steps=40000"});
+  crowd.Join(3);
+  crowd.Await([](const v1::Job& job) { return job.updates() > 0; });
+  crowd.Join(2);
+  crowd.Await([](const v1::Job& job) { return job.workers() == 2; });
+  crowd.UnplugOldest();
+  const v1::Job job = crowd.Await();
+  EXPECT_EQ(job.state(), v1::JOB_STATE_SUCCEEDED) << job.error();
+  EXPECT_EQ(job.recoveries(), 1);
+  EXPECT_EQ(job.parameters_sha256(), expected.parameters_sha256());
+}
+
+TEST(Cluster, CountsEveryStepOfAnAsynchronousJob) {
+  Cluster cluster({"stop.steps=8000", "execution.max_staleness=2"});
+  cluster.Join(3);
+  cluster.Join(2);
+  const v1::Job job = cluster.Await();
+  EXPECT_EQ(job.state(), v1::JOB_STATE_SUCCEEDED) << job.error();
+  EXPECT_EQ(job.updates() + job.dropped_gradients(), 1000);
+}
+
+}  // namespace
+}  // namespace eligo
