@@ -5,10 +5,12 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <format>
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "cli/output.h"
+#include "core/text.h"
 
 namespace eligo::cli {
 namespace {
@@ -30,15 +32,21 @@ ProgressDisplay::ProgressDisplay() : terminal_(isatty(STDERR_FILENO) != 0) {}
 void ProgressDisplay::Show(const v1::Job& job) {
   if (job.steps_per_second() <= 0 || absl::Now() < next_) return;
   next_ = absl::Now() + (terminal_ ? absl::Milliseconds(50) : absl::Seconds(5));
-  std::string line = DescribeProgress(job) + TimeLeft(job);
-  if (!terminal_) return Say(line);
+  if (!terminal_) return Say(DescribeProgress(job) + TimeLeft(job));
+
+  // Short enough for 80 columns, however long the run is.
+  const double done = std::min(1.0, 1.0 * job.steps() / job.stop_steps());
+  std::string line =
+      std::format("{}%{}, {} steps/s{}", static_cast<int>(100 * done),
+                  job.has_mean_return() ? std::format(", return {:.4g}", job.mean_return()) : "",
+                  FormatCount(job.steps_per_second()), TimeLeft(job));
 
   winsize size{};
   ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
   const size_t width = (size.ws_col > 0 ? size.ws_col : 80) - 1;
   // The bar takes what the words leave, since a line that wraps cannot be drawn over.
   const int bar = std::clamp(static_cast<int>(width - line.size()) - 3, 4, kBarWidth);
-  const int full = std::min(1.0, 1.0 * job.steps() / job.stop_steps()) * bar;
+  const int full = done * bar;
   line = absl::StrCat("[", std::string(full, '#'), std::string(bar - full, '.'), "] ", line);
   std::fprintf(stderr, "\r%s\x1b[K", line.substr(0, width).c_str());
   drawn_ = true;
