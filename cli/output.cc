@@ -3,10 +3,10 @@
 #include <google/protobuf/util/json_util.h>
 
 #include <cstdio>
+#include <format>
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
 #include "cli/commands.h"
 #include "core/job_status.h"
@@ -91,10 +91,9 @@ void PrintJob(const v1::Job& job, bool json) {
   add("warning", job.warning());
   add("trained", absl::StrCat(Plural(job.steps(), "step"), ", ", Plural(job.updates(), "update"),
                               ", ", Plural(job.episodes(), "episode")));
-  add("mean return", absl::StrFormat("%.2f", job.mean_return()), job.has_mean_return());
+  add("mean return", std::format("{:.2f}", job.mean_return()), job.has_mean_return());
   add("time",
-      absl::StrFormat("%.2f s, %s steps/s", job.train_seconds(),
-                      FormatCount(job.steps_per_second())),
+      std::format("{:.2f} s, {} steps/s", job.train_seconds(), FormatCount(job.steps_per_second())),
       job.steps() > 0);
   add("runs on",
       absl::StrCat(job.backend(), ", ", Plural(job.slots(), "thread"), " of ",
@@ -112,7 +111,7 @@ void PrintJob(const v1::Job& job, bool json) {
 std::string DescribeProgress(const v1::Job& job) {
   return absl::StrCat(
       FormatCount(job.steps()), " of ", Plural(job.stop_steps(), "step"),
-      job.has_mean_return() ? absl::StrFormat(", mean return %.1f", job.mean_return()) : "", ", ",
+      job.has_mean_return() ? std::format(", mean return {:.1f}", job.mean_return()) : "", ", ",
       FormatCount(job.steps_per_second()), " steps/s");
 }
 

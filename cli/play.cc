@@ -1,10 +1,10 @@
 // `eligo envs` and `eligo eval`: the commands that need an environment and no coordinator.
 #include <algorithm>
 #include <cmath>
+#include <format>
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "cli/commands.h"
 #include "cli/output.h"
@@ -74,9 +74,9 @@ int Eval(const EvalArguments& arguments, bool json) {
                {"max_return", best.total_reward},
                {"mean_episode_length", mean_of(&EpisodeResult::length)}});
   } else {
-    Print(absl::StrFormat("mean return %.2f ± %.2f over %s, from %.2f to %.2f\n", mean, deviation,
-                          Plural(episodes->size(), "episode"), worst.total_reward,
-                          best.total_reward));
+    Print(std::format("mean return {:.2f} ± {:.2f} over {}, from {:.2f} to {:.2f}\n", mean,
+                      deviation, Plural(episodes->size(), "episode"), worst.total_reward,
+                      best.total_reward));
   }
   return kDone;
 }

@@ -51,7 +51,7 @@ absl::StatusOr<fs::path> MakeRunFolder(std::string_view job_name) {
   ELIGO_RETURN_IF_ERROR(MakeFolder(kRuns));
   const std::string stem = Stem(job_name);
   for (int64_t number = HighestNumber(stem) + 1;; ++number) {
-    const fs::path path = fs::path(kRuns) / absl::StrCat(stem, number);
+    fs::path path = fs::path(kRuns) / absl::StrCat(stem, number);
     std::error_code error;
     if (fs::create_directory(path, error)) return path;
     if (error) return FileError(error.value(), "make the folder", path);

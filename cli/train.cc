@@ -67,7 +67,7 @@ v1::Job Run(LocalRun& run, int threads) {
       host.Post(event::WishChanged{job_id, Wish::kPause});
     }
     const std::optional<v1::Job> live = host.Status(job_id);
-    const v1::Job recorded = run.Status();
+    v1::Job recorded = run.Status();
     for (const v1::JobEvent& event : run.TakeNews()) display.Note(DescribeNews(event));
     if (!live || recorded.state() == v1::JOB_STATE_PAUSED) return recorded;
     if (live->has_waiting_reason() && live->waiting_reason() != kStartingReason) return *live;

@@ -2,9 +2,10 @@
 
 #include <google/protobuf/util/json_util.h>
 
+#include <format>
+
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "core/job/resolve.h"
 #include "core/safetensors.h"
 #include "core/status_macros.h"
@@ -95,7 +96,7 @@ absl::StatusOr<Manifest> StoredManifest(const Safetensors& file, const v1::JobSp
 }
 
 absl::Status ParseJson(const std::string& text, google::protobuf::Message& message) {
-  const absl::Status status = google::protobuf::util::JsonStringToMessage(text, &message);
+  absl::Status status = google::protobuf::util::JsonStringToMessage(text, &message);
   if (status.ok()) return status;
   return absl::InvalidArgumentError(absl::StrCat("its metadata is damaged, or from a newer eligo: ",
                                                  Printable(status.message())));
@@ -121,7 +122,7 @@ absl::Status WritePolicy(const std::filesystem::path& path, const Policy& policy
   file.metadata["eligo.format"] = absl::StrCat(kFormatVersion);
   file.metadata["eligo.steps"] = absl::StrCat(policy.steps);
   if (policy.mean_return) {
-    file.metadata["eligo.mean_return"] = absl::StrFormat("%.17g", *policy.mean_return);
+    file.metadata["eligo.mean_return"] = std::format("{}", *policy.mean_return);
   }
   return WriteSafetensors(path, file);
 }

@@ -2,9 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <format>
 #include <string>
-
-#include "absl/strings/str_format.h"
 
 namespace eligo::run_files {
 
@@ -18,7 +17,7 @@ inline constexpr char kCheckpointExtension[] = ".ckpt";
 
 // Within kCheckpoints.
 inline std::string CheckpointName(int64_t update) {
-  return absl::StrFormat("%012d%s", update, kCheckpointExtension);
+  return std::format("{:012}{}", update, kCheckpointExtension);
 }
 
 }  // namespace eligo::run_files

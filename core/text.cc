@@ -4,10 +4,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <format>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 
 namespace eligo {
 
@@ -18,7 +18,7 @@ std::string FormatBytes(double bytes) {
     bytes /= 1024;
     unit = larger;
   }
-  return absl::StrFormat("%.*f %s", bytes == std::floor(bytes) ? 0 : 1, bytes, unit);
+  return std::format("{:.{}f} {}", bytes, bytes == std::floor(bytes) ? 0 : 1, unit);
 }
 
 std::string FormatCount(int64_t count) {
