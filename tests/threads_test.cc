@@ -6,6 +6,7 @@
 #include <thread>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "core/thread_pool.h"
 #include "server/host.h"
 #include "server/store/local_run.h"
@@ -100,14 +101,15 @@ class Cluster {
   void Join(int threads) { members_.emplace_back(host_, threads); }
   void UnplugOldest() { members_.pop_front(); }
 
-  // Returns early if the job ends.
-  v1::Job Await(const std::function<bool(const v1::Job&)>& condition = [](auto&) {
-    return false;
-  }) {
+  void Pause() { host_.Post(event::WishChanged{run_->job().job.job_id(), Wish::kPause}); }
+
+  // Returns early if the job ends or is paused.
+  v1::Job Await(const std::function<bool(const v1::Job&)>& condition = nullptr) {
     for (uint64_t version = 0;; host_.AwaitRecord(version, absl::Milliseconds(1))) {
       const std::optional<v1::Job> live = host_.Status(run_->job().job.job_id());
-      if (!live) return run_->Status();
-      if (condition(*live)) return *live;
+      v1::Job recorded = run_->Status();
+      if (!live || recorded.state() == v1::JOB_STATE_PAUSED) return recorded;
+      if (condition && condition(*live)) return *live;
     }
   }
 
@@ -115,6 +117,7 @@ class Cluster {
   static constexpr std::string_view kJob =
       "model: {mlp: {hidden: [8]}}\n"
       "rollout: {shards: 5, envs_per_shard: 2, steps: 4}\n"
+      "optimizer: {learning_rate: 1e-3}\n"
       "execution: {backend: simd}\n"
       "checkpoint: {every_updates: 40}\n";
 
@@ -125,20 +128,26 @@ class Cluster {
 };
 
 TEST(Cluster, EndsWithTheSameBitsWhileWorkersJoinAndAreLost) {
-  Cluster alone({"stop.steps=40000"});
+  // It has no end of its own, so it cannot outrun this thread.
+  Cluster crowd({"stop.steps=1e12"});
+  crowd.Join(3);
+  crowd.Await([](const v1::Job& job) { return job.updates() > 50; });
+  crowd.Join(2);
+  const int64_t joined =
+      crowd.Await([](const v1::Job& job) { return job.workers() == 2; }).updates();
+  crowd.Await([&](const v1::Job& job) { return job.updates() > joined + 50; });
+  crowd.UnplugOldest();
+  crowd.Await(
+      [&](const v1::Job& job) { return job.recoveries() > 0 && job.updates() > joined + 200; });
+  crowd.Pause();
+  const v1::Job job = crowd.Await();
+  ASSERT_EQ(job.state(), v1::JOB_STATE_PAUSED) << job.error();
+  EXPECT_EQ(job.recoveries(), 1);
+
+  Cluster alone({absl::StrCat("stop.steps=", job.steps())});
   alone.Join(1);
   const v1::Job expected = alone.Await();
-  ASSERT_EQ(expected.updates(), 1000) << expected.error();
-
-  Cluster crowd({"stop.steps=40000"});
-  crowd.Join(3);
-  crowd.Await([](const v1::Job& job) { return job.updates() > 0; });
-  crowd.Join(2);
-  crowd.Await([](const v1::Job& job) { return job.workers() == 2; });
-  crowd.UnplugOldest();
-  const v1::Job job = crowd.Await();
-  EXPECT_EQ(job.state(), v1::JOB_STATE_SUCCEEDED) << job.error();
-  EXPECT_EQ(job.recoveries(), 1);
+  EXPECT_EQ(job.updates(), expected.updates()) << expected.error();
   EXPECT_EQ(job.parameters_sha256(), expected.parameters_sha256());
 }
 
