@@ -1,3 +1,5 @@
+# Find the goal in a maze that is seen as an image, with the moves into walls masked. The best return
+# is 1. Actor and critic share the trunk.
 name: maze
 env: {builtin: Maze-v0}
 model:
@@ -12,4 +14,4 @@ model:
       - linear: {size: 64}
       - relu
 actor_critic: {gamma: 0.8, lambda_actor: 0.5, lambda_critic: 0.5}
-stop: {steps: 500_000, mean_return: 0.9}
+stop: {steps: 500_000, mean_return: 0.99}
