@@ -82,9 +82,9 @@ class Eligo:
         self.processes.append(process)
         return process
 
-    def job(self, name="job.yaml", **fields):
+    def job(self, file="job.yaml", **fields):
         """Writes a short CartPole job. Each argument replaces a top-level key."""
-        path = self.folder / name
+        path = self.folder / file
         spec = {"env": {"builtin": "CartPole-v1"}, "stop": {"steps": 4096}} | fields
         path.write_text(json.dumps(spec))
         return path
