@@ -22,3 +22,9 @@ function(eligo_library target)
   target_precompile_headers(${target} REUSE_FROM eligo_headers)
   target_link_libraries(${target} PRIVATE $<COMPILE_ONLY:protobuf::libprotobuf>)
 endfunction()
+
+# eligo_program(TARGET SOURCE...): an executable.
+function(eligo_program target)
+  add_executable(${target} ${ARGN})
+  target_precompile_headers(${target} REUSE_FROM eligo_headers)
+endfunction()

@@ -1,7 +1,12 @@
 find_package(GTest CONFIG REQUIRED)
 find_library(RAPIDCHECK_LIBRARY rapidcheck REQUIRED)
 
-# Tests spend longer in the compiler than on the processor.
+if(NOT ELIGO_SANITIZE STREQUAL "thread")
+  add_subdirectory(support)
+  add_subdirectory(server/simulation)
+endif()
+
+# The other tests spend longer in the compiler than on the processor.
 add_compile_options(-O0)
 eligo_precompile(eligo_test_headers <gmock/gmock.h> <gtest/gtest.h>)
 target_link_libraries(eligo_test_headers PRIVATE GTest::gmock)
@@ -27,5 +32,6 @@ endfunction()
 eligo_test(threads_test SOURCES threads_test.cc LIBRARIES eligo_coordinator eligo_local_machine THREADS)
 
 add_subdirectory(core)
+add_subdirectory(server)
 add_subdirectory(worker)
 add_subdirectory(system)

@@ -20,7 +20,8 @@ void Journal::Follow(Training& training, bool flush, Turn& turn) {
     *pending_.emplace_back().mutable_status() = training.Status();
   }
   if (pending_.empty() || writing_ > 0 || turn.now < retry_at_) return;
-  if (!flush && announced_ == stored_) return;
+  // A recovery never repeats the points before its checkpoint, so they go to the disk ahead of it.
+  if (!flush && !training.gathering() && announced_ == stored_) return;
   writing_ = pending_.size();
   being_stored_ = announced_;
   turn.effects.emplace_back(effect::Record{training.Status(), pending_});

@@ -86,6 +86,8 @@ class WorkerService final : public v1::WorkerService::Service {
     while (true) {
       auto envelope = ReadFrames<v1::WorkRequest, v1::WorkerMessage>(budget_, read);
       if (!envelope.ok() || !envelope->has_value()) return envelope.status();
+      // Parts of a message are kept for as long as their job, so they hold nothing unchecked.
+      (*envelope)->message.DiscardUnknownFields();
       host_.Post(event::WorkerSaid{worker, **std::move(envelope)});
     }
   }

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "core/status_macros.h"
+#include "core/text.h"
 
 namespace eligo {
 namespace {
@@ -26,6 +27,11 @@ absl::Status CheckReport(const v1::RolloutReport& report, int64_t steps) {
   if (report.episodes_size() > kEpisodeWindow || report.episode_count() < report.episodes_size() ||
       report.episode_count() > steps) {
     return absl::InvalidArgumentError("it miscounts its episodes");
+  }
+  for (const v1::Episode& episode : report.episodes()) {
+    if (!std::isfinite(episode.total_reward())) {
+      return absl::InvalidArgumentError("an episode's return is not finite");
+    }
   }
   return absl::OkStatus();
 }
@@ -165,11 +171,15 @@ absl::StatusOr<std::optional<Batch>> Generation::AddGradients(const Request& req
                .measured = request.measured};
 }
 
-absl::Status Generation::AddStates(const Request& request, ToCoordinator answer) {
+absl::Status Generation::AddStates(const Request& request, ToCoordinator answer, size_t max_bytes) {
   const std::vector<int>& shards = seats_.at(request.worker).shards;
   ELIGO_RETURN_IF_ERROR(CheckAttachments(answer, shards.size()));
   for (size_t i = 0; i < shards.size(); ++i) states_[shards[i]] = std::move(answer.attachments[i]);
-  return absl::OkStatus();
+  size_t bytes = 0;
+  for (const Buffer& state : states_) bytes += state.size();
+  if (bytes <= max_bytes) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat("the shards' states pass the limit of ", FormatBytes(max_bytes)));
 }
 
 void Generation::Credit(const Request& last, bool applied, Roster& workers) const {

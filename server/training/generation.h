@@ -50,7 +50,7 @@ class Generation {
   // until the next call.
   absl::StatusOr<std::optional<Batch>> AddGradients(const Request& request, ToCoordinator answer,
                                                     const Layout& layout);
-  absl::Status AddStates(const Request& request, ToCoordinator answer);
+  absl::Status AddStates(const Request& request, ToCoordinator answer, size_t max_bytes);
 
   // Books a batch to the workers that computed it.
   void Credit(const Request& last, bool applied, Roster& workers) const;

@@ -181,7 +181,9 @@ void Training::Hear(WorkerId worker, ToCoordinator envelope, Turn& turn) {
 absl::Status Training::TakeAnswer(const Generation::Request& request, ToCoordinator answer,
                                   Turn& turn) {
   if (answer.message.has_prepared()) return TakePrepared(answer, turn);
-  if (answer.message.has_saved()) return generation_->AddStates(request, std::move(answer));
+  if (answer.message.has_saved()) {
+    return generation_->AddStates(request, std::move(answer), turn.settings.max_job_bytes);
+  }
   if (answer.message.has_gradients()) {
     ELIGO_ASSIGN_OR_RETURN(
         const std::optional<Batch> batch,

@@ -42,6 +42,9 @@ class Training {
   // Whether only a new wish or placement can make it do anything.
   bool at_rest() const { return (phase_ == Phase::kIdle || outcome_) && !timer_.writing(); }
 
+  // Whether a checkpoint is about to be written.
+  bool gathering() const { return phase_ == Phase::kGathering; }
+
   v1::JobState state() const;
   v1::Job Status() const;
   // What has happened since the last call, apart from changes of state.

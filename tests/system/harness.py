@@ -38,6 +38,9 @@ class Process(subprocess.Popen):
     def out(self):
         return self.out_path.read_text()
 
+    def json_lines(self):
+        return [json.loads(line) for line in self.out().splitlines()]
+
     def log(self):
         return self.log_path.read_text()
 

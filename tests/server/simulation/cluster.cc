@@ -1,0 +1,311 @@
+#include "tests/server/simulation/cluster.h"
+
+#include "absl/strings/str_cat.h"
+#include "core/job/job_file.h"
+#include "core/job_status.h"
+#include "tests/support/toy_program.h"
+
+namespace eligo::simulation {
+namespace {
+
+constexpr absl::Duration kTick = absl::Milliseconds(100);
+constexpr absl::Duration kRedial = absl::Milliseconds(200);
+
+template <typename Message>
+std::string Summary(const Message& message) {
+  const auto* kind = Message::descriptor()->FindFieldByNumber(message.kind_case());
+  return absl::StrCat(kind->name(), " ", message.request(), " ", message.job_id());
+}
+
+}  // namespace
+
+v1::JobSpec ToyJob(int shards, int updates, int max_staleness) {
+  // The direction is the mean over the update's steps.
+  const int steps_per_update = max_staleness > 0 ? 1 : shards;
+  const std::string text =
+      absl::StrFormat(R"(
+    env: {builtin: Toy}
+    optimizer: {kind: sgd, learning_rate: %d, max_gradient_norm: 0}
+    rollout: {shards: %d, envs_per_shard: 1, steps: 1}
+    stop: {steps: %d}
+    execution: {max_staleness: %d})",
+                      steps_per_update, shards, updates * shards, max_staleness);
+  return ParseJob(text, "toy").value();
+}
+
+Machine::Machine(Cluster& cluster, int lanes, WorkerOptions options)
+    : cluster_(cluster),
+      timeline_(cluster.timeline_),
+      options_(std::move(options)),
+      lanes_(lanes) {}
+
+void Machine::Do(Timeline::Action action) {
+  if (!alive_) return;
+  frozen_ ? backlog_.push_back(std::move(action)) : action();
+}
+
+void Machine::Post(int lane, Task task) {
+  lanes_[lane].push_back(std::move(task));
+  if (lanes_[lane].size() == 1) RunNextTask(lane);
+}
+
+void Machine::RunNextTask(int lane) {
+  timeline_.After(task_time / 2 + timeline_.UpTo(task_time), [this, lane] {
+    Do([this, lane] {
+      lanes_[lane].front()();
+      lanes_[lane].pop_front();
+      if (!lanes_[lane].empty()) RunNextTask(lane);
+    });
+  });
+}
+
+void Machine::Crash(bool silently) {
+  if (connection_ && !silently) cluster_.SendUp(connection_, std::nullopt);
+  alive_ = false;
+  connection_.reset();
+}
+
+void Machine::Freeze(absl::Duration time) {
+  if (std::exchange(frozen_, true)) return;
+  timeline_.After(time, [this] {
+    frozen_ = false;
+    for (Timeline::Action& action : std::exchange(backlog_, {})) Do(std::move(action));
+  });
+}
+
+void Machine::Leave() {
+  Do([this] {
+    leaving_ = true;
+    ToCoordinator envelope;
+    envelope.message.mutable_leave();
+    connection_ ? cluster_.SendUp(connection_, envelope) : Crash();
+  });
+}
+
+void Machine::HangUp() {
+  Do([this] {
+    if (!connection_) return;
+    cluster_.SendUp(std::exchange(connection_, nullptr), std::nullopt);
+    worker_.reset();
+    leaving_ ? Crash() : timeline_.After(kRedial, [this] { Dial(); });
+  });
+}
+
+void Machine::Dial() {
+  Do([this] {
+    if (!cluster_.serving()) return timeline_.After(kRedial, [this] { Dial(); });
+    connection_ = cluster_.Accept(*this);
+    worker_.emplace(options_, *this, [this, connection = connection_](ToCoordinator envelope) {
+      if (tamper) tamper(envelope);
+      if (connection == connection_) cluster_.SendUp(connection, std::move(envelope));
+    });
+    cluster_.SendUp(connection_, worker_->Hello());
+  });
+}
+
+void Machine::Beat(const std::shared_ptr<Connection>& connection, absl::Duration period) {
+  Do([this, connection, period] {
+    if (connection != connection_) return;
+    ToCoordinator envelope;
+    envelope.message.mutable_heartbeat();
+    cluster_.SendUp(connection, std::move(envelope));
+    timeline_.After(period, [this, connection, period] { Beat(connection, period); });
+  });
+}
+
+void Machine::Receive(const std::shared_ptr<Connection>& connection,
+                      std::optional<ToWorker> envelope) {
+  Do([this, connection, envelope = std::move(envelope)]() mutable {
+    if (connection != connection_) return;
+    if (!envelope) return HangUp();
+    const v1::CoordinatorMessage& message = envelope->message;
+    if (message.has_dismiss()) return message.dismiss().permanent() ? Crash() : HangUp();
+    if (message.has_welcome()) {
+      return Beat(connection, absl::Seconds(message.welcome().heartbeat_seconds()));
+    }
+    worker_->Receive(*std::move(envelope));
+  });
+}
+
+Cluster::Cluster(Timeline& timeline)
+    : settings{.worker_timeout = absl::Seconds(1),
+               .cancel_grace = absl::Milliseconds(300),
+               .retry_interval = kTick},
+      timeline_(timeline) {}
+
+void Cluster::StartServer() {
+  coordinator_.emplace(settings);
+  for (const auto& [job_id, run] : store.runs) {
+    if (!IsFinal(run.job.state())) Post(event::JobAdded{run.job, Needs::Of(run.spec), run.wish});
+  }
+  Tick(life_);
+}
+
+void Cluster::CrashServer() {
+  coordinator_.reset();
+  ++life_;
+  while (!connections_.empty()) Close(std::shared_ptr(connections_.begin()->second));
+}
+
+void Cluster::Tick(int life) {
+  if (life != life_) return;
+  Post(event::Tick{});
+  timeline_.After(kTick, [this, life] { Tick(life); });
+}
+
+void Cluster::Post(Event event) {
+  for (Effect& effect : coordinator_->Handle(std::move(event), timeline_.now())) {
+    std::visit([this](auto& what) { CarryOut(what); }, effect);
+  }
+}
+
+void Cluster::CarryOut(effect::Send& send) {
+  const auto found = connections_.find(send.worker);
+  if (found == connections_.end()) return;
+  const std::shared_ptr<Connection> connection = found->second;
+  const bool last = send.envelope.message.has_dismiss();
+  SendDown(connection, std::move(send.envelope));
+  if (last) Close(connection);
+}
+
+template <typename Answer, typename Work>
+void Cluster::UseDisk(const std::string& job_id, Work work) {
+  absl::Time& done = disk_free_[job_id];
+  const bool slow = Strikes(weather.long_delay, "slow disk");
+  done = std::max(done, timeline_.now()) + timeline_.UpTo(absl::Milliseconds(slow ? 500 : 20));
+  timeline_.At(done, [this, job_id, life = life_, work = std::move(work)] {
+    if (life != life_) return;
+    const absl::Status failure = absl::UnavailableError("the disk is full");
+    const bool fails = Strikes(weather.disk_failure, "disk failure");
+    if (fails && timeline_.Chance(0.5)) work().IgnoreError();
+    // The server may still crash before it hears how it went.
+    timeline_.After(
+        absl::Milliseconds(1),
+        [this, life, answer = fails ? Answer{job_id, failure} : Answer{job_id, work()}] {
+          if (life == life_) Post(answer);
+        });
+  });
+}
+
+void Cluster::CarryOut(effect::LoadJob& load) {
+  UseDisk<event::JobLoaded>(load.job_id, [this, load] { return store.Load(load.job_id); });
+}
+
+void Cluster::CarryOut(effect::WriteCheckpoint& write) {
+  const std::string job_id = write.job_id;
+  UseDisk<event::CheckpointWritten>(job_id, [this, write = std::move(write)] {
+    timeline_.Note(absl::StrCat("job ", write.job_id, ": checkpoint ",
+                                write.checkpoint.header.tally().updates(), " is on disk"));
+    return store.WriteCheckpoint(write.job_id, write.checkpoint);
+  });
+}
+
+void Cluster::CarryOut(effect::Record& record) {
+  const std::string job_id = record.job.job_id();
+  UseDisk<event::Recorded>(job_id, [this, record = std::move(record)] {
+    return store.Record(record.job, record.events);
+  });
+}
+
+Machine& Cluster::AddWorker(int lanes, WorkerOptions options) {
+  options.name = absl::StrCat("w", machines_.size() + 1);
+  if (options.platform.device().empty()) options.platform.set_device("cpu");
+  if (options.memory_bytes == 0) options.memory_bytes = 1 << 20;
+  if (!options.plan) options.plan = ToyPlanner(kLedgerSize);
+  Machine& machine =
+      *machines_.emplace_back(std::make_unique<Machine>(*this, lanes, std::move(options)));
+  machine.Dial();
+  return machine;
+}
+
+std::vector<Machine*> Cluster::LiveWorkers() const {
+  std::vector<Machine*> live;
+  for (const auto& machine : machines_) {
+    if (machine->alive() && !machine->leaving_) live.push_back(machine.get());
+  }
+  return live;
+}
+
+std::string Cluster::Submit(const v1::JobSpec& spec) {
+  const std::string job_id = absl::StrFormat("j%05d", store.runs.size() + 1);
+  MemoryStore::Run& run = store.runs[job_id];
+  run.spec = spec;
+  run.job.set_job_id(job_id);
+  run.job.set_state(v1::JOB_STATE_QUEUED);
+  Post(event::JobAdded{run.job, Needs::Of(spec)});
+  return job_id;
+}
+
+bool Cluster::SetWish(const std::string& job_id, Wish wish) {
+  MemoryStore::Run& run = store.runs.at(job_id);
+  if (IsFinal(run.job.state()) || run.wish == Wish::kCancel) return false;
+  run.wish = wish;
+  Post(event::WishChanged{job_id, wish});
+  return true;
+}
+
+v1::Job Cluster::Status(const std::string& job_id) const {
+  return coordinator_->Status(job_id).value_or(store.runs.at(job_id).job);
+}
+
+std::shared_ptr<Connection> Cluster::Accept(Machine& machine) {
+  const WorkerId id = ++last_worker_;
+  connections_[id] = std::make_shared<Connection>(id, &machine);
+  Post(event::WorkerConnected{id});
+  return connections_[id];
+}
+
+template <typename Deliver>
+void Cluster::Carry(absl::Time& last_arrival, bool may_repeat, Deliver deliver) {
+  const bool slow = Strikes(weather.long_delay, "late message");
+  last_arrival =
+      std::max(last_arrival, timeline_.now() + timeline_.UpTo(absl::Milliseconds(slow ? 400 : 2)));
+  if (may_repeat && Strikes(weather.duplicate, "duplicate")) {
+    const absl::Duration most = absl::Milliseconds(timeline_.Chance(0.5) ? 5 : 1000);
+    timeline_.At(last_arrival + absl::Nanoseconds(1) + timeline_.UpTo(most), deliver);
+  }
+  timeline_.At(last_arrival, std::move(deliver));
+}
+
+void Cluster::SendUp(const std::shared_ptr<Connection>& connection,
+                     std::optional<ToCoordinator> envelope) {
+  const bool message = envelope.has_value();
+  Carry(connection->last_up, message, [this, connection, envelope = std::move(envelope)]() mutable {
+    if (!connection->open) return;
+    if (!envelope) {
+      Close(connection);
+      return Post(event::WorkerLost{connection->id, "its connection closed"});
+    }
+    if (timeline_.printing() && !envelope->message.has_heartbeat()) {
+      timeline_.Note(
+          absl::StrCat("  from ", connection->machine->name(), ": ", Summary(envelope->message)));
+    }
+    Post(event::WorkerSaid{connection->id, *std::move(envelope)});
+  });
+}
+
+void Cluster::SendDown(const std::shared_ptr<Connection>& connection,
+                       std::optional<ToWorker> envelope) {
+  const bool message = envelope.has_value();
+  if (timeline_.printing() && message) {
+    timeline_.Note(
+        absl::StrCat("  to ", connection->machine->name(), ": ", Summary(envelope->message)));
+  }
+  Carry(connection->last_down, message, [connection, envelope = std::move(envelope)]() mutable {
+    connection->machine->Receive(connection, std::move(envelope));
+  });
+}
+
+void Cluster::Close(const std::shared_ptr<Connection>& connection) {
+  connection->open = false;
+  SendDown(connection, std::nullopt);
+  connections_.erase(connection->id);
+}
+
+bool Cluster::Strikes(double chance, const char* fault) {
+  if (!timeline_.Chance(chance)) return false;
+  ++counts[fault];
+  return true;
+}
+
+}  // namespace eligo::simulation

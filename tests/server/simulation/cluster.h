@@ -1,0 +1,144 @@
+// The production Coordinator and Worker, with simulated threads, connections and disk.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "server/coordinator.h"
+#include "tests/server/simulation/memory_store.h"
+#include "tests/server/simulation/timeline.h"
+#include "worker/worker.h"
+
+namespace eligo::simulation {
+
+// Entries of the toy program's ledger: more than any job here has rollouts.
+inline constexpr int kLedgerSize = 256;
+
+// A resolved job under which each rollout that is applied adds 1 to its entry of the ledger. It has
+// one step a rollout, and `updates` times `shards` rollouts.
+v1::JobSpec ToyJob(int shards, int updates, int max_staleness = 0);
+
+// Chances, for each message and for each use of the disk.
+struct Weather {
+  double long_delay = 0;
+  double duplicate = 0;
+  double disk_failure = 0;  // Half of the writes that fail have reached the disk all the same.
+};
+
+class Cluster;
+class Machine;
+
+// One stream. Messages keep their order, but a duplicate may come at any later time.
+struct Connection {
+  WorkerId id;
+  Machine* machine;
+  absl::Time last_up;  // When the latest message of each direction arrives.
+  absl::Time last_down;
+  bool open = true;  // As the server sees it.
+};
+
+// A worker's process. Once it has ended, it stays so.
+class Machine final : public Executor {
+ public:
+  Machine(Cluster& cluster, int lanes, WorkerOptions options);
+
+  int lanes() const override { return static_cast<int>(lanes_.size()); }
+  void Post(int lane, Task task) override;
+
+  // If it dies `silently`, nothing closes its connection.
+  void Crash(bool silently = false);
+  void Freeze(absl::Duration time);
+  void Leave();
+  // Closes its connection, and dials again.
+  void HangUp();
+
+  bool alive() const { return alive_; }
+  const std::string& name() const { return options_.name; }
+
+  absl::Duration task_time = absl::Milliseconds(10);  // On average.
+  std::function<void(ToCoordinator&)> tamper;         // With each answer, on its way out.
+
+ private:
+  friend class Cluster;
+
+  // Now, or when it thaws, or never.
+  void Do(Timeline::Action action);
+  void RunNextTask(int lane);
+  void Dial();
+  void Beat(const std::shared_ptr<Connection>& connection, absl::Duration period);
+  void Receive(const std::shared_ptr<Connection>& connection, std::optional<ToWorker> envelope);
+
+  Cluster& cluster_;
+  Timeline& timeline_;
+  const WorkerOptions options_;
+  std::vector<std::deque<Task>> lanes_;
+  std::shared_ptr<Connection> connection_;
+  std::optional<Worker> worker_;
+  bool alive_ = true;
+  bool leaving_ = false;
+  bool frozen_ = false;
+  std::vector<Timeline::Action> backlog_;
+};
+
+class Cluster {
+ public:
+  // A worker is dead after one second. The server is not started yet.
+  explicit Cluster(Timeline& timeline);
+
+  void StartServer();
+  // Of the writes that are under way, those that have not happened never will.
+  void CrashServer();
+  bool serving() const { return coordinator_.has_value(); }
+  const Coordinator& coordinator() const { return *coordinator_; }
+  void Post(Event event);
+
+  // Whatever `options` leaves out is that of a CPU worker with the toy program.
+  Machine& AddWorker(int lanes, WorkerOptions options = {});
+  std::vector<Machine*> LiveWorkers() const;
+
+  // As a client, which needs the server. Returns the job's id.
+  std::string Submit(const v1::JobSpec& spec);
+  // Returns whether the server took the wish.
+  bool SetWish(const std::string& job_id, Wish wish);
+  v1::Job Status(const std::string& job_id) const;
+
+  CoordinatorSettings settings;  // Read when the server starts.
+  Weather weather;
+  MemoryStore store;
+  std::map<std::string, int64_t> counts;  // How often each fault has struck.
+
+ private:
+  friend class Machine;
+
+  void Tick(int life);
+  void CarryOut(effect::Send& send);
+  void CarryOut(effect::LoadJob& load);
+  void CarryOut(effect::WriteCheckpoint& write);
+  void CarryOut(effect::Record& record);
+  void CarryOut(effect::Log& log) const { timeline_.Note(log.text); }
+  template <typename Answer, typename Work>
+  void UseDisk(const std::string& job_id, Work work);
+
+  std::shared_ptr<Connection> Accept(Machine& machine);
+  // No envelope is the end of the stream.
+  void SendUp(const std::shared_ptr<Connection>& connection, std::optional<ToCoordinator> envelope);
+  void SendDown(const std::shared_ptr<Connection>& connection, std::optional<ToWorker> envelope);
+  template <typename Deliver>
+  void Carry(absl::Time& last_arrival, bool may_repeat, Deliver deliver);
+  void Close(const std::shared_ptr<Connection>& connection);
+  bool Strikes(double chance, const char* fault);
+
+  Timeline& timeline_;
+  std::optional<Coordinator> coordinator_;
+  int life_ = 0;  // Counts the server's crashes.
+  WorkerId last_worker_ = 0;
+  std::map<WorkerId, std::shared_ptr<Connection>> connections_;
+  std::map<std::string, absl::Time> disk_free_;  // By job.
+  std::vector<std::unique_ptr<Machine>> machines_;
+};
+
+}  // namespace eligo::simulation

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "server/job_store.h"
+
+namespace eligo::simulation {
+
+// A state folder in memory.
+class MemoryStore final : public JobStore {
+ public:
+  struct Run {
+    v1::JobSpec spec;
+    v1::Job job;
+    Wish wish = Wish::kRun;
+    std::map<int64_t, Checkpoint> checkpoints;  // By update.
+    std::map<int64_t, v1::Progress> curve;      // By steps.
+    std::vector<v1::JobEvent> news;             // All other events.
+
+    const Checkpoint& newest() const { return checkpoints.rbegin()->second; }
+  };
+
+  absl::StatusOr<StoredJob> Load(const std::string& job_id) override {
+    const Run& run = runs.at(job_id);
+    if (run.checkpoints.empty()) return StoredJob{run.spec};
+    return StoredJob{run.spec, run.newest(), Hash(run.newest())};
+  }
+
+  absl::StatusOr<std::string> WriteCheckpoint(const std::string& job_id,
+                                              const Checkpoint& checkpoint) override {
+    runs.at(job_id).checkpoints[checkpoint.header.tally().updates()] = checkpoint;
+    return Hash(checkpoint);
+  }
+
+  absl::Status Record(const v1::Job& job, std::span<const v1::JobEvent> events) override {
+    Run& run = runs.at(job.job_id());
+    run.job = job;
+    for (const v1::JobEvent& event : events) {
+      if (event.has_recovery()) {
+        run.curve.erase(run.curve.upper_bound(event.recovery().steps()), run.curve.end());
+      }
+      if (event.has_progress()) {
+        run.curve.erase(run.curve.lower_bound(event.progress().steps()), run.curve.end());
+        run.curve[event.progress().steps()] = event.progress();
+      } else {
+        run.news.push_back(event);
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  static std::string Hash(const Checkpoint& checkpoint) {
+    const std::string_view bytes = checkpoint.weights.parameters.buffer().bytes();
+    return absl::StrCat(std::hash<std::string_view>()(bytes));
+  }
+
+  std::map<std::string, Run> runs;  // By id, which is also the order of submission.
+};
+
+}  // namespace eligo::simulation

@@ -1,0 +1,92 @@
+// The production worker, made slow, deadly or many, for the service's tests and benchmarks.
+#include <csignal>
+#include <iostream>
+#include <thread>
+
+#include "absl/flags/flag.h"
+#include "absl/flags/parse.h"
+#include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "core/status_macros.h"
+#include "tests/support/toy_program.h"
+#include "worker/connection.h"
+#include "worker/local_machine.h"
+
+// NOLINTBEGIN: the flags' macros.
+ABSL_FLAG(std::string, server, "", "The coordinator");
+ABSL_FLAG(std::string, name, "trick", "What the worker calls itself");
+ABSL_FLAG(int, count, 1, "Be this many workers, each with a thread and a connection of its own");
+ABSL_FLAG(int64_t, toy, 0, "Run the toy program with this many parameters, whatever the job");
+ABSL_FLAG(double, slowdown, 1, "Each rollout takes this many times as long");
+ABSL_FLAG(absl::Duration, delay, absl::ZeroDuration(), "And this much longer");
+ABSL_FLAG(std::string, poison, "", "Die in the first rollout of a job with this name");
+ABSL_FLAG(absl::Duration, keepalive, absl::Seconds(10), "As the real worker's");
+// NOLINTEND
+
+namespace eligo {
+namespace {
+
+class TrickShard final : public Shard {
+ public:
+  TrickShard(std::unique_ptr<Shard> real, bool deadly) : real_(std::move(real)), deadly_(deadly) {}
+
+  absl::StatusOr<Rollout> Run(const Snapshot& snapshot) override {
+    if (deadly_) std::raise(SIGKILL);
+    const absl::Time start = absl::Now();
+    absl::StatusOr<Rollout> rollout = real_->Run(snapshot);
+    absl::SleepFor((absl::Now() - start) * (absl::GetFlag(FLAGS_slowdown) - 1) +
+                   absl::GetFlag(FLAGS_delay));
+    return rollout;
+  }
+  absl::StatusOr<Buffer> Save() const override { return real_->Save(); }
+  int abandoned_episodes() const override { return real_->abandoned_episodes(); }
+
+ private:
+  const std::unique_ptr<Shard> real_;
+  const bool deadly_;
+};
+
+class TrickProgram final : public Program {
+ public:
+  TrickProgram(std::shared_ptr<const Program> real, bool deadly)
+      : real_(std::move(real)), deadly_(deadly) {}
+
+  const v1::Blueprint& blueprint() const override { return real_->blueprint(); }
+  Weights InitialWeights() const override { return real_->InitialWeights(); }
+  absl::StatusOr<std::unique_ptr<Shard>> StartShard(int index, const Buffer& state) const override {
+    ELIGO_ASSIGN_OR_RETURN(std::unique_ptr<Shard> shard, real_->StartShard(index, state));
+    return std::make_unique<TrickShard>(std::move(shard), deadly_);
+  }
+
+ private:
+  const std::shared_ptr<const Program> real_;
+  const bool deadly_;
+};
+
+void Work(int index) {
+  WorkerOptions options = LocalWorkerOptions();
+  options.name = absl::GetFlag(FLAGS_name) + (index > 0 ? absl::StrCat(".", index) : "");
+  const int64_t toy = absl::GetFlag(FLAGS_toy);
+  options.plan = [real = toy > 0 ? ToyPlanner(toy) : options.plan](
+                     const v1::JobSpec& spec) -> absl::StatusOr<std::shared_ptr<const Program>> {
+    ELIGO_ASSIGN_OR_RETURN(std::shared_ptr<const Program> program, real(spec));
+    return std::make_shared<const TrickProgram>(std::move(program),
+                                                spec.name() == absl::GetFlag(FLAGS_poison));
+  };
+  const Endpoint endpoint{.address = absl::GetFlag(FLAGS_server),
+                          .keepalive = absl::GetFlag(FLAGS_keepalive),
+                          .reconnect = absl::Milliseconds(100)};
+  const auto log = [](std::string_view text) { std::cerr << absl::StrCat(text, "\n"); };
+  ThreadPool pool(1, /*spin=*/false);
+  const std::atomic<bool> never = false;
+  log(ServeCoordinator(endpoint, options, pool, never, log).message());
+}
+
+}  // namespace
+}  // namespace eligo
+
+int main(int count, char** words) {  // NOLINT(bugprone-exception-escape)
+  absl::ParseCommandLine(count, words);
+  std::vector<std::jthread> workers(absl::GetFlag(FLAGS_count));
+  for (int index = 0; std::jthread& worker : workers) worker = std::jthread(eligo::Work, index++);
+}

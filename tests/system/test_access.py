@@ -1,0 +1,204 @@
+"""Who gets in, and what a caller can do to the server."""
+
+import random
+import socket
+import subprocess
+from contextlib import suppress
+
+import pytest
+from cluster import Cluster
+
+TOKENS = ("--token-file", "client.token", "--worker-token-file", "worker.token")
+JOBS = "eligo.v1.JobService"
+METHODS = [
+    "SubmitJob",
+    "GetJob",
+    "ListJobs",
+    "WatchJob",
+    "PauseJob",
+    "ResumeJob",
+    "CancelJob",
+    "DeleteJob",
+    "UploadFile",
+    "DownloadRun",
+    "ListWorkers",
+    "ParseJob",
+]
+
+
+@pytest.fixture
+def guarded(eligo):
+    (eligo.folder / "client.token").write_bytes(b"\xef\xbb\xbfclient-secret\r\n")
+    (eligo.folder / "worker.token").write_text("worker-secret")
+    return Cluster(eligo).serve(*TOKENS)
+
+
+def test_every_method_needs_its_own_token(guarded):
+    listed = subprocess.check_output(["grpcurl", "-plaintext", guarded.address, "list", JOBS])
+    assert sorted(listed.decode().split()) == sorted(f"{JOBS}.{method}" for method in METHODS)
+
+    def refused(method, token):
+        flags = ["-plaintext", *(["-H", f"authorization: Bearer {token}"] if token else [])]
+        return "Unauthenticated" in guarded.grpcurl(method, flags=flags).stderr
+
+    for method in METHODS:
+        assert refused(f"{JOBS}/{method}", None) and refused(f"{JOBS}/{method}", "worker-secret")
+        assert not refused(f"{JOBS}/{method}", "client-secret")
+    for token in (None, "client-secret", "worker-secre", "worker-secrets"):
+        assert refused("eligo.v1.WorkerService/Work", token)
+
+
+def test_commands_take_tokens_and_nothing_logs_them(eligo, guarded):
+    refusals = [
+        eligo.run("jobs", expect=3),
+        eligo.run("jobs", "--token-file", "worker.token", expect=3),
+        eligo.run("worker", "--token-file", "client.token", expect=3),
+    ]
+    assert all("access denied" in result.stderr for result in refusals)
+    worker = guarded.worker("--token-file", "worker.token")
+    eligo.env["ELIGO_TOKEN"] = "client-secret"
+    done = eligo.run("submit", eligo.job(), "--wait")
+
+    said = [guarded.server.log(), worker.log(), *(result.stderr for result in [done, *refusals])]
+    assert not any("secret" in text for text in said)
+    stored = [path.read_bytes() for path in guarded.state.rglob("*") if path.is_file()]
+    assert not any(b"secret" in data for data in stored)
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--listen", "0.0.0.0:0"], "or --insecure"),
+        (["--listen", "[::]:0", "--token-file", "a"], "or --insecure"),
+        (["--token-file", "a", "--worker-token-file", "a"], "tokens are the same"),
+        (["--token-file", "blank"], "must hold a token"),
+        (["--token-file", ""], "it is empty"),
+        (["--token-file", "missing"], "missing"),
+        (["--tls-cert", "a", "--tls-key", "a"], "not in the PEM format"),
+        (["--listen", "7470"], "write HOST:PORT"),
+        (["--worker-timeout-seconds", "nan"], "is not from 0.1"),
+    ],
+)
+def test_a_server_that_is_set_up_wrongly_does_not_start(eligo, flags, cause):
+    (eligo.folder / "a").write_text("secret")
+    (eligo.folder / "blank").write_text("\n")
+    assert cause in eligo.run("server", "--state-dir", "state", *flags, expect=2).stderr
+    assert not (eligo.folder / "state").exists()
+
+
+def test_insecure_lifts_the_need_for_tokens(eligo):
+    # This is loopback too, in a form that eligo does not take for it.
+    cluster = Cluster(eligo)
+    cluster.address = "[::ffff:127.0.0.1]:0"
+    eligo.run("server", "--state-dir", "state", "--listen", cluster.address, expect=2)
+    cluster.serve("--insecure")
+    assert eligo.json("jobs", "--server", "127.0.0.1:" + cluster.address.split(":")[-1]) == []
+    assert "in the clear" in cluster.server.log()
+
+
+@pytest.fixture
+def certificates(eligo):
+    """NAME.pem and NAME.key: two authorities, and a server and a member signed by the first."""
+
+    def make(name, *flags):
+        words = [
+            "openssl",
+            "req",
+            "-x509",
+            "-newkey",
+            "ec",
+            "-pkeyopt",
+            "ec_paramgen_curve:P-256",
+            "-nodes",
+        ]
+        words += ["-subj", f"/CN={name}", "-keyout", f"{name}.key", "-out", f"{name}.pem", *flags]
+        subprocess.run(words, cwd=eligo.folder, check=True, capture_output=True)
+
+    make("ca"), make("stranger")
+    for name in ("server", "member"):
+        make(name, "-CA", "ca.pem", "-CAkey", "ca.key", "-addext", "subjectAltName=IP:127.0.0.1")
+
+
+def identity(name):
+    return "--tls-cert", f"{name}.pem", "--tls-key", f"{name}.key"
+
+
+def test_a_job_trains_over_tls(eligo, certificates):
+    cluster = Cluster(eligo).serve(*identity("server"))
+    cluster.worker("--tls-ca", "ca.pem")
+    assert eligo.json("submit", eligo.job(), "--wait", "--tls-ca", "ca.pem")["state"] == "succeeded"
+    eligo.run("jobs", expect=3)
+    eligo.run("jobs", "--tls-ca", "stranger.pem", expect=3)
+
+
+def test_a_server_with_an_authority_wants_its_certificates(eligo, certificates):
+    Cluster(eligo).serve(*identity("server"), "--tls-ca", "ca.pem")
+    assert eligo.json("jobs", "--tls-ca", "ca.pem", *identity("member")) == []
+    eligo.run("jobs", "--tls-ca", "ca.pem", expect=3)
+    eligo.run("jobs", "--tls-ca", "ca.pem", *identity("stranger"), expect=3)
+
+
+def test_no_request_names_a_path(eligo, cluster):
+    eligo.run("train", eligo.job(), "--out", "run")
+    for path in ("..", "../../run", str(eligo.folder / "run"), "\0", ""):
+        for method in ("GetJob", "WatchJob", "DownloadRun", "DeleteJob", "CancelJob"):
+            assert "NotFound" in cluster.grpcurl(f"{JOBS}/{method}", {"job_id": path}).stderr
+    spec = eligo.json("check", eligo.job())["spec"]
+    for path in ("../../run/policy.safetensors", str(eligo.folder / "run/policy.safetensors")):
+        spec["model"]["init_from"] = path
+        assert "must be the SHA-256" in cluster.grpcurl(f"{JOBS}/SubmitJob", {"spec": spec}).stderr
+    assert (eligo.folder / "run" / "policy.safetensors").exists()
+
+
+def test_requests_past_the_limits_are_refused(eligo, cluster):
+    spec = {"env": {"builtin": "CartPole-v1"}, "stop": {"steps": 1}}
+    for method, request, cause in [
+        ("SubmitJob", {}, "env"),
+        ("SubmitJob", {"spec": spec | {"rollout": {"shards": 2**31 - 1}}}, "rollout.shards"),
+        ("SubmitJob", {"spec": spec | {"actor_critic": {"gamma": "NaN"}}}, "gamma"),
+        ("SubmitJob", {"spec": spec | {"optimizer": {"kind": 77}}}, "optimizer.kind"),
+        ("SubmitJob", {"spec": spec | {"name": "x" * 2**21}}, "InvalidArgument"),
+        ("SubmitJob", {"spec": spec | {"name": "x" * 2**24}}, "ResourceExhausted"),
+        ("SubmitJob", {"spec": spec, "request_id": "x" * 129}, "128 bytes"),
+        ("ListJobs", {"page_size": -1}, "page_size"),
+        ("ListJobs", {"page_token": "1 OR 1"}, "page_token"),
+    ]:
+        assert cause in cluster.grpcurl(f"{JOBS}/{method}", request).stderr
+    assert eligo.json("jobs") == []
+
+
+def test_a_peer_that_talks_nonsense_harms_no_job(eligo, cluster):
+    cluster.worker()
+    job_id = cluster.submit(eligo.job(stop={"steps": 1e15}))
+    cluster.reach(job_id, lambda job: job["updates"] > 0)
+
+    def hello(**fields):
+        return {"message": {"hello": {"protocol_version": 1, "slots": 1} | fields}}
+
+    def forged(request):
+        return {"message": {"request": request, "job_id": job_id, "failure": {"kind": "KIND_JOB"}}}
+
+    heartbeat = {"message": {"heartbeat": {}}}
+    for frames, logged in [
+        ([heartbeat], "must begin with a hello"),
+        ([hello(protocol_version=99)], "upgrade the coordinator"),
+        ([hello(slots=2**31 - 1)], "1 to 4096 threads"),
+        ([hello(), heartbeat | {"chunk": {"sizes": [2**62]}}], "pass the limit"),
+        ([hello(), heartbeat | {"chunk": {"sizes": [2**63, 2**63]}}], "pass the limit"),
+        ([hello(), heartbeat | {"chunk": {"sizes": [1] * 20_000}}], "attachments"),
+        ([hello(), heartbeat | {"chunk": {"sizes": [1], "data": "AAAA"}}], "holds more than"),
+        ([hello(), {"chunk": {"data": "AAAA"}}], "belongs to no message"),
+        ([hello(name="a\nb\x1b[2J"), *map(forged, range(5000))], "is gone"),
+    ]:
+        start = len(cluster.server.log())
+        cluster.grpcurl("eligo.v1.WorkerService/Work", *frames)
+        cluster.logged(cluster.server, f"(?s)^.{{{start}}}.*{logged}")
+    assert "\x1b" not in cluster.server.log() and "a\nb" not in cluster.server.log()
+
+    noise = random.Random(0)
+    for start in (b"", b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"):
+        with socket.create_connection(cluster.address.split(":")) as peer, suppress(OSError):
+            peer.sendall(start + noise.randbytes(100_000))
+
+    updates = cluster.status(job_id)["updates"]
+    assert cluster.reach(job_id, lambda job: job["updates"] > updates)["recoveries"] == 0
