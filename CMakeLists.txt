@@ -17,5 +17,6 @@ add_subdirectory(cli)
 
 if(ELIGO_BUILD_TESTS)
   enable_testing()
+  add_subdirectory(bench)
   add_subdirectory(tests)
 endif()

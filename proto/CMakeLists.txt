@@ -1,10 +1,10 @@
 # Everything that must exist before a source file can be parsed, for the linter's sake.
 add_custom_target(eligo_generated)
 
-# eligo_proto_library(TARGET [GRPC] FILES NAME...): compiles eligo/v1/NAME.proto, to messages or, with
-# GRPC, to service stubs.
-function(eligo_proto_library target)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "GRPC" "" "FILES")
+# eligo_proto_library(TARGET FOLDER [GRPC] FILES NAME...): compiles FOLDER/NAME.proto, to messages or,
+# with GRPC, to service stubs.
+function(eligo_proto_library target folder)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "GRPC" "" "FILES")
   set(out ${CMAKE_CURRENT_BINARY_DIR})
   set(extension pb)
   set(flags --cpp_out=${out})
@@ -14,11 +14,11 @@ function(eligo_proto_library target)
   endif()
   set(sources)
   foreach(name IN LISTS arg_FILES)
-    set(stem ${out}/eligo/v1/${name}.${extension})
+    set(stem ${out}/${folder}/${name}.${extension})
     add_custom_command(
       OUTPUT ${stem}.cc ${stem}.h
-      COMMAND protobuf::protoc -I${CMAKE_CURRENT_SOURCE_DIR} ${flags} eligo/v1/${name}.proto
-      DEPENDS eligo/v1/${name}.proto
+      COMMAND protobuf::protoc -I${CMAKE_CURRENT_SOURCE_DIR} ${flags} ${folder}/${name}.proto
+      DEPENDS ${folder}/${name}.proto
       WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
     list(APPEND sources ${stem}.cc)
   endforeach()
@@ -30,11 +30,11 @@ function(eligo_proto_library target)
   target_compile_options(${target} PRIVATE -w)
 endfunction()
 
-eligo_proto_library(eligo_proto FILES checkpoint job model round rule status task tensor worker)
+eligo_proto_library(eligo_proto eligo/v1 FILES checkpoint job model round rule status task tensor worker)
 target_link_libraries(eligo_proto PUBLIC protobuf::libprotobuf)
 
-eligo_proto_library(eligo_service_proto FILES job_service worker_service)
+eligo_proto_library(eligo_service_proto eligo/v1 FILES job_service worker_service)
 target_link_libraries(eligo_service_proto PUBLIC eligo_proto)
 
-eligo_proto_library(eligo_grpc GRPC FILES job_service worker_service)
+eligo_proto_library(eligo_grpc eligo/v1 GRPC FILES job_service worker_service)
 target_link_libraries(eligo_grpc PUBLIC eligo_service_proto gRPC::grpc++)

@@ -6,9 +6,13 @@ eligo_library(eligo_coordinator
   training/generation.cc training/learner.cc training/resume.cc training/training.cc)
 target_link_libraries(eligo_coordinator PUBLIC eligo_core absl::time PRIVATE absl::crc32c)
 
+eligo_proto_library(eligo_health_proto rpc FILES health)
+target_link_libraries(eligo_health_proto PUBLIC protobuf::libprotobuf)
+
 eligo_library(eligo_server
   job_desk.cc server.cc
   rpc/gate.cc rpc/job_service.cc rpc/worker_service.cc
   store/database.cc store/state_folder.cc)
 target_link_libraries(eligo_server PUBLIC eligo_channel eligo_coordinator PRIVATE OpenSSL::Crypto SQLiteCpp
                                                                                   gRPC::grpc++_reflection)
+target_link_libraries(eligo_server PRIVATE eligo_health_proto)

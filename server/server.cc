@@ -11,6 +11,7 @@
 #include "core/chunks.h"
 #include "core/machine.h"
 #include "core/status_macros.h"
+#include "rpc/health.pb.h"
 #include "server/rpc/services.h"
 
 namespace eligo {
@@ -90,6 +91,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& optio
   ELIGO_RETURN_IF_ERROR(parts->desk.Reopen());
 
   grpc::EnableDefaultHealthCheckService(true);
+  google::protobuf::LinkMessageReflection<grpc::health::v1::HealthCheckRequest>();
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
   Configure(builder, memory);

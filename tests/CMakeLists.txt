@@ -2,6 +2,7 @@ find_package(GTest CONFIG REQUIRED)
 find_library(RAPIDCHECK_LIBRARY rapidcheck REQUIRED)
 
 if(NOT ELIGO_SANITIZE STREQUAL "thread")
+  add_subdirectory(fuzz)
   add_subdirectory(support)
   add_subdirectory(server/simulation)
 endif()
@@ -29,6 +30,7 @@ function(eligo_test name)
   endif()
 endfunction()
 
+eligo_test(fuzz_targets_test SOURCES fuzz/targets_test.cc LIBRARIES eligo_fuzz_targets)
 eligo_test(threads_test SOURCES threads_test.cc LIBRARIES eligo_coordinator eligo_local_machine THREADS)
 
 add_subdirectory(core)

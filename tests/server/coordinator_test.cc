@@ -170,14 +170,15 @@ TEST_F(Coordinator, FailsAJobThatKillsItsWorkersAndSparesItsNeighbour) {
   deadly.set_name("deadly");
   const std::string innocent = cluster.Submit(ToyJob(2, 100));
   const std::string guilty = cluster.Submit(deadly);
-  int deaths = -1;
-  for (Machine* worker = nullptr; cluster.coordinator().unfinished_jobs() > 0; Settle()) {
+  int deaths = 0;
+  for (; cluster.coordinator().unfinished_jobs() > 0; Settle()) {
     ASSERT_LT(deaths, 20);
-    if (worker != nullptr && worker->alive()) continue;
-    ++deaths;
-    worker = &cluster.AddWorker(2);
-    worker->tamper = [&, worker](const ToCoordinator& answer) {
-      if (answer.message.job_id() == guilty && answer.message.has_gradients()) worker->Crash();
+    if (!cluster.LiveWorkers().empty()) continue;
+    Machine& worker = cluster.AddWorker(2);
+    worker.tamper = [&](const ToCoordinator& answer) {
+      if (answer.message.job_id() != guilty || !answer.message.has_gradients()) return;
+      worker.Crash();
+      ++deaths;
     };
   }
   EXPECT_EQ(deaths, 5);

@@ -11,6 +11,9 @@ def eligo(tmp_path):
     program = Eligo(tmp_path)
     yield program
     program.stop_all()
+    for process in program.processes:
+        print(f"--- {process.log_path.name}\n{process.log()[-4000:]}")
+        assert "Sanitizer" not in process.log()
 
 
 @pytest.fixture

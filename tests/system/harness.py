@@ -96,5 +96,3 @@ class Eligo:
         for process in self.processes:
             process.kill()
             process.wait()
-            print(f"--- {process.log_path.name}\n{process.log()[-4000:]}")
-            assert "Sanitizer" not in process.log()

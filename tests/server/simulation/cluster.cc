@@ -74,8 +74,8 @@ void Machine::Freeze(absl::Duration time) {
 }
 
 void Machine::Leave() {
+  leaving_ = true;
   Do([this] {
-    leaving_ = true;
     ToCoordinator envelope;
     envelope.message.mutable_leave();
     connection_ ? cluster_.SendUp(connection_, envelope) : Crash();

@@ -1,7 +1,7 @@
 // Runs random jobs through random faults, and holds each outcome to that of a run without any.
 //
 //   simulate --seeds=100000
-//   simulate --first=4711 --seeds=1 --trace     replays a seed, message by message
+//   simulate --replay=4711     runs that seed, and prints all that happens
 #include <algorithm>
 #include <cmath>
 #include <iostream>
@@ -17,7 +17,7 @@
 // NOLINTBEGIN: the flags' macros.
 ABSL_FLAG(uint64_t, seeds, 1000, "How many seeds to run");
 ABSL_FLAG(uint64_t, first, 0, "The first of them");
-ABSL_FLAG(bool, trace, false, "Print all that happens");
+ABSL_FLAG(int64_t, replay, -1, "Run just this seed, and print all that happens");
 // NOLINTEND
 
 #define REQUIRE(condition) \
@@ -251,7 +251,7 @@ class Scenario {
 };
 
 absl::Status PlaySeed(uint64_t seed, Counts& counts) {
-  Scenario scenario(seed, absl::GetFlag(FLAGS_trace));
+  Scenario scenario(seed, absl::GetFlag(FLAGS_replay) >= 0);
   ELIGO_RETURN_IF_ERROR(scenario.Play());
   for (const auto& [what, count] : scenario.counts()) counts[what] += count;
   if (seed % 20 != 0) return absl::OkStatus();
@@ -270,8 +270,8 @@ int Simulate(uint64_t first, uint64_t seeds) {
       status = absl::InternalError(error.what());
     }
     if (status.ok()) continue;
-    std::cout << "seed " << seed << ": " << status.message() << "\nreplay it with --first=" << seed
-              << " --seeds=1 --trace\n";
+    std::cout << "seed " << seed << ": " << status.message() << "\nsee it with --replay=" << seed
+              << "\n";
     return 1;
   }
   for (const auto& [what, count] : counts) std::cout << absl::StrFormat("%10d  %s\n", count, what);
@@ -289,5 +289,7 @@ int Simulate(uint64_t first, uint64_t seeds) {
 
 int main(int count, char** words) {  // NOLINT(bugprone-exception-escape)
   absl::ParseCommandLine(count, words);
+  if (absl::GetFlag(FLAGS_replay) >= 0)
+    return eligo::simulation::Simulate(absl::GetFlag(FLAGS_replay), 1);
   return eligo::simulation::Simulate(absl::GetFlag(FLAGS_first), absl::GetFlag(FLAGS_seeds));
 }

@@ -1,0 +1,169 @@
+"""Measures a real server on loopback, and prints the service's tables of docs/performance.md."""
+
+import argparse
+import json
+import os
+import re
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from signal import SIGKILL, SIGSTOP
+from statistics import median
+from typing import Any
+
+from cluster import Cluster
+from harness import BIN, EXAMPLES, Eligo, until
+
+ENDLESS = {"stop.steps": 1e15}
+
+
+@contextmanager
+def serving() -> Iterator[Any]:
+    with tempfile.TemporaryDirectory() as folder:
+        eligo = Eligo(Path(folder))
+        try:
+            yield Cluster(eligo).serve()
+        finally:
+            eligo.stop_all()
+
+
+def heading(title: str, *columns: str) -> None:
+    print(f"\n### {title}\n")
+    row(*columns)
+    print("|---" * len(columns) + "|")
+
+
+def row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def megabytes(process: Any, field: str) -> float:
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return int(re.findall(rf"{field}:\s*(\d+) kB", status)[0]) * 1024 / 1e6
+
+
+def processor_seconds(process: Any) -> float:
+    fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def solve_unevenly(seed: int, max_staleness: int) -> tuple[dict[str, Any], float]:
+    """Returns the job's last status, and the share of the slow worker's gradients that counted."""
+    with serving() as cluster:
+        cluster.worker()
+        slow = cluster.trick_worker("--slowdown=5")
+        fields = {
+            "seed": seed,
+            "rollout": "{shards: 2, envs_per_shard: 16, steps: 8}",
+            "model.mlp.hidden": [256, 256],
+            "execution.max_staleness": max_staleness,
+        }
+        status = cluster.wait(cluster.submit(EXAMPLES / "acrobot.yaml", fields))
+        worker = cluster.workers()[slow.name]
+        applied = worker["applied_gradients"]
+        return status, applied / (applied + worker["dropped_gradients"])
+
+
+def uneven() -> None:
+    modes = {"synchronous": 0, "`max_staleness: 8`": 8}
+    runs = [[solve_unevenly(seed, mode) for mode in modes.values()] for seed in range(1, 10)]
+    heading(
+        "Acrobot on two workers, one of them 5 times slower",
+        *("Mode", "Solved", "Median seconds", "Range", "Median steps", "Slow gradients applied"),
+    )
+    for name, results in zip(modes, zip(*runs, strict=True), strict=True):
+        jobs = [job for job, _ in results]
+        seconds = [job["train_seconds"] if job["reached_target"] else float("inf") for job in jobs]
+        row(
+            name,
+            f"{sum(job['reached_target'] for job in jobs)} of {len(jobs)}",
+            f"{median(seconds):.2f}",
+            f"{min(seconds):.2f} to {max(seconds):.2f}",
+            f"{median(job['steps'] for job in jobs):,}",
+            f"{median(share for _, share in results):.0%}",
+        )
+
+
+def workers() -> None:
+    heading(
+        "Synthetic workers, each with one shard and a gradient of 37 kB",
+        *("Workers", "Time an update", "Server's processor time", "The same, a worker"),
+        *("Server's peak memory", "Above idle, a worker"),
+    )
+    for count in (8, 64, 256):
+        with serving() as cluster:
+            idle = megabytes(cluster.server, "VmHWM")
+            cluster.trick_worker(f"--count={count}", "--toy=4600")
+            until(lambda cluster=cluster, count=count: len(cluster.workers()) == count)
+            rollout = {"shards": count, "envs_per_shard": 1, "steps": 1}
+            job_id = cluster.submit(cluster.eligo.job(rollout=rollout), ENDLESS)
+            first = cluster.reach(job_id, lambda job: job["updates"] > 5)
+            busy = -processor_seconds(cluster.server)
+            time.sleep(8)
+            last = cluster.status(job_id)
+            busy += processor_seconds(cluster.server)
+            assert (last["workers"], last["recoveries"]) == (count, 0), last
+            updates = last["updates"] - first["updates"]
+            peak = megabytes(cluster.server, "VmHWM")
+            row(
+                count,
+                f"{1e3 * (last['train_seconds'] - first['train_seconds']) / updates:.2f} ms",
+                f"{1e3 * busy / updates:.2f} ms",
+                f"{1e6 * busy / updates / count:.0f} µs",
+                f"{peak:.0f} MB",
+                f"{(peak - idle) / count:.2f} MB",
+            )
+
+
+def jobs() -> None:
+    stores = {
+        "10 finished": ["--fill=10", "--cancel=true"],
+        "10,000 finished": ["--fill=10000", "--cancel=true"],
+        "10 queued": ["--fill=10"],
+        "9,999 queued": ["--fill=9999"],  # One more must fit.
+    }
+    with ExitStack() as stack:
+        clusters = [stack.enter_context(serving()) for _ in stores]
+        for cluster, flags in zip(clusters, stores.values(), strict=True):
+            subprocess.run([BIN / "job_calls", *flags, cluster.address], check=True)
+        lines = subprocess.check_output([BIN / "job_calls", *(each.address for each in clusters)])
+        heading("Stored jobs", "Jobs", "Submit", "Status", "List 10", "Server's memory")
+        for name, cluster, line in zip(stores, clusters, lines.splitlines(), strict=True):
+            times = (f"{json.loads(line)[call]:.0f} µs" for call in ("submit", "status", "list"))
+            row(name, *times, f"{megabytes(cluster.server, 'VmRSS'):.0f} MB")
+
+
+def seconds_to_resume(signal: int) -> float:
+    with serving() as cluster:
+        doomed, _ = cluster.worker(), cluster.worker()
+        job = cluster.eligo.job(rollout={"shards": 4}, checkpoint={"every_seconds": 0.5})
+        job_id = cluster.submit(job, ENDLESS)
+        cluster.reach(job_id, lambda job: job["checkpoint_update"] > 0 and job["workers"] == 2)
+        start = time.monotonic()
+        doomed.send_signal(signal)
+        cluster.reach(job_id, lambda job: job["recoveries"] == 1)
+        restored = int(cluster.logged(cluster.server, r"back at update (\d+)")[1])
+        cluster.reach(job_id, lambda job: job["updates"] > restored)
+        return time.monotonic() - start
+
+
+def recovery() -> None:
+    heading("From a fault to the next update", "A worker is", "Median seconds", "Longest")
+    for fault, signal, rounds in (("killed", SIGKILL, 5), ("frozen", SIGSTOP, 3)):
+        seconds = [seconds_to_resume(signal) for _ in range(rounds)]
+        row(fault, f"{median(seconds):.2f}", f"{max(seconds):.2f}")
+
+
+def main() -> None:
+    suites = {suite.__name__: suite for suite in (uneven, workers, jobs, recovery)}
+    parser = argparse.ArgumentParser(prog="bench/service", description=__doc__)
+    parser.add_argument("suites", nargs="*", choices=suites, help="default: all")
+    for name in parser.parse_args().suites or suites:
+        suites[name]()
+
+
+if __name__ == "__main__":
+    main()

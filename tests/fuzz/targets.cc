@@ -1,0 +1,257 @@
+#include "tests/fuzz/targets.h"
+
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/util/delimited_message_util.h>
+#include <google/protobuf/util/message_differencer.h>
+#include <unistd.h>
+
+#include <deque>
+#include <sstream>
+
+#include "absl/crc/crc32c.h"
+#include "absl/log/absl_check.h"
+#include "absl/strings/str_split.h"
+#include "core/chunks.h"
+#include "core/files.h"
+#include "core/job/job_file.h"
+#include "core/safetensors.h"
+#include "eligo/v1/worker_service.pb.h"
+#include "server/coordinator.h"
+#include "server/store/checkpoint_file.h"
+#include "tests/server/simulation/memory_store.h"
+#include "tests/support/toy_program.h"
+#include "worker/worker.h"
+
+namespace eligo::fuzz {
+namespace {
+
+namespace fs = std::filesystem;
+using Inputs = std::vector<std::string>;
+
+constexpr size_t kBudget = size_t{1} << 20;
+constexpr std::string_view kOverride = "\n--set ";
+
+// A job file, and after it any overrides.
+bool ReadJob(std::string_view input) {
+  const std::vector<std::string> parts = absl::StrSplit(input, kOverride);
+  const auto job = ParseJob(parts[0], "job.yaml", std::span(parts).subspan(1));
+  if (!job.ok()) return false;
+  const auto again = ParseJob(FormatJob(*job), "again.yaml");
+  ABSL_CHECK_OK(again.status());
+  ABSL_CHECK(google::protobuf::util::MessageDifferencer::Equals(*job, *again)) << FormatJob(*job);
+  return true;
+}
+
+Inputs JobSeeds() {
+  Inputs seeds = {
+      R"({"env": {"builtin": "Maze", "options": {"a": [1, 2.0, "3", null]}}, "stop": {"steps": 1e3}})",
+      "---\nenv: &a {builtin: x, options: {<<: &b {c: 1}, d: *b}}\r\nstop:\n  steps: 1_000\n"
+      "--set model.mlp.hidden=[8, 8]\n--set optimizer.learning_rate={start: 1, end: 0}"};
+  for (const fs::directory_entry& entry : fs::directory_iterator("examples")) {
+    if (entry.path().extension() == ".yaml") seeds.push_back(ReadFile(entry.path()).value());
+  }
+  return seeds;
+}
+
+// A coordinator with one job and one worker, whose messages the caller makes.
+class Conversation {
+ public:
+  explicit Conversation(int max_staleness) {
+    const std::string text = R"({env: {builtin: Toy}, rollout: {shards: 2, envs_per_shard: 1,
+                                 steps: 1}, stop: {steps: 6}, checkpoint: {every_updates: 2}})";
+    simulation::MemoryStore::Run& run = store_.runs["job"];
+    run.spec = ParseJob(text, "toy").value();
+    run.spec.mutable_execution()->set_max_staleness(max_staleness);
+    run.job.set_job_id("job");
+    Post(event::JobAdded{run.job, Needs::Of(run.spec)});
+    Post(event::WorkerConnected{1});
+  }
+
+  void Say(ToCoordinator envelope) { Post(event::WorkerSaid{1, std::move(envelope)}); }
+  const simulation::MemoryStore::Run& run() const { return store_.runs.at("job"); }
+
+  std::deque<ToWorker> sent;
+
+ private:
+  void Post(Event first) {
+    for (events_.push_back(std::move(first)); !events_.empty(); events_.pop_front()) {
+      for (Effect& effect : coordinator_.Handle(std::move(events_.front()), absl::UnixEpoch())) {
+        std::visit([this](auto& what) { CarryOut(what); }, effect);
+      }
+    }
+  }
+  void CarryOut(effect::Send& send) { sent.push_back(std::move(send.envelope)); }
+  void CarryOut(effect::LoadJob& load) {
+    events_.emplace_back(event::JobLoaded{load.job_id, store_.Load(load.job_id)});
+  }
+  void CarryOut(effect::WriteCheckpoint& write) {
+    events_.emplace_back(event::CheckpointWritten{
+        write.job_id, store_.WriteCheckpoint(write.job_id, write.checkpoint)});
+  }
+  void CarryOut(effect::Record& record) {
+    events_.emplace_back(
+        event::Recorded{record.job.job_id(), store_.Record(record.job, record.events)});
+  }
+  void CarryOut(effect::Log& /*log*/) {}
+
+  Coordinator coordinator_{{.max_job_bytes = kBudget}};
+  simulation::MemoryStore store_;
+  std::deque<Event> events_;
+};
+
+struct QueueExecutor final : Executor {
+  int lanes() const override { return 2; }
+  void Post(int /*lane*/, Task task) override { tasks.push_back(std::move(task)); }
+  std::deque<Task> tasks;
+};
+
+// Frames, each after its size.
+std::string ToStream(ToCoordinator envelope) {
+  std::ostringstream stream;
+  WriteFrames<v1::WorkRequest>(std::move(envelope), [&](const v1::WorkRequest& frame) {
+    return google::protobuf::util::SerializeDelimitedToOstream(frame, &stream);
+  });
+  return stream.str();
+}
+
+// Returns the envelopes that come before the stream's end or its first fault.
+std::vector<ToCoordinator> FromStream(std::string_view bytes) {
+  google::protobuf::io::CodedInputStream stream(reinterpret_cast<const uint8_t*>(bytes.data()),
+                                                bytes.size());
+  const auto read = [&](v1::WorkRequest& frame) {
+    frame.Clear();
+    return google::protobuf::util::ParseDelimitedFromCodedStream(&frame, &stream, nullptr);
+  };
+  ByteBudget budget(kBudget);
+  std::vector<ToCoordinator> envelopes;
+  while (true) {
+    auto envelope = ReadFrames<v1::WorkRequest, v1::WorkerMessage>(budget, read);
+    if (!envelope.ok() || !envelope->has_value()) break;
+    envelopes.push_back(**std::move(envelope));
+  }
+  ABSL_CHECK(budget.TryTake(kBudget)) << "some of the budget was not returned";
+  return envelopes;
+}
+
+// Lets a real worker train the job, and returns what it said.
+std::string Train(Conversation& conversation) {
+  std::string said;
+  const auto say = [&](ToCoordinator envelope) {
+    said += ToStream(envelope);
+    conversation.Say(std::move(envelope));
+  };
+  QueueExecutor executor;
+  Worker worker({.memory_bytes = kBudget, .plan = ToyPlanner(4)}, executor, say);
+  say(worker.Hello());
+  for (; !conversation.sent.empty(); conversation.sent.pop_front()) {
+    worker.Receive(conversation.sent.front());
+    for (; !executor.tasks.empty(); executor.tasks.pop_front()) executor.tasks.front()();
+  }
+  return said;
+}
+
+Checkpoint TrainedCheckpoint() {
+  Conversation conversation(0);
+  Train(conversation);
+  return conversation.run().newest();
+}
+
+template <typename Write>
+std::string BytesOfFile(Write write) {
+  const fs::path path = fs::temp_directory_path() / absl::StrCat("eligo-fuzz-", getpid());
+  ABSL_CHECK_OK(write(path));
+  std::string bytes = ReadFile(path).value();
+  fs::remove(path);
+  return bytes;
+}
+
+bool ReadSafetensors(std::string_view input) {
+  static const Checkpoint kModel = TrainedCheckpoint();
+  const absl::StatusOr<Safetensors> file = ParseSafetensors(input);
+  if (!file.ok()) return false;
+  for (const auto& [name, tensor] : file->tensors) {
+    ABSL_CHECK(tensor.bytes.begin() >= input.begin() && tensor.bytes.end() <= input.end());
+  }
+  const bool start =
+      ParseInitialWeights(input, kModel.layout.parameters, kModel.weights.normalizer).ok();
+  return ParsePolicy(input).ok() && start;
+}
+
+Inputs SafetensorsSeeds() {
+  Checkpoint trained = TrainedCheckpoint();
+  trained.header.mutable_spec()->mutable_execution()->set_precision(v1::PRECISION_FLOAT64);
+  const Policy policy{trained.header.spec(), trained.header.blueprint().task(), trained.weights};
+  return {BytesOfFile([&](const fs::path& path) { return WritePolicy(path, policy); })};
+}
+
+// A checkpoint without its checksum, which no fuzzer would guess.
+bool ReadCheckpoint(std::string_view input) {
+  const auto checksum = static_cast<uint32_t>(absl::ComputeCrc32c(input));
+  const absl::StatusOr<Checkpoint> checkpoint = ParseCheckpoint(absl::StrCat(
+      input, std::string_view(reinterpret_cast<const char*>(&checksum), sizeof(checksum))));
+  if (!checkpoint.ok()) return false;
+  Learner learner(checkpoint->header.spec(), *checkpoint);
+  v1::Job job;
+  learner.Describe(job);
+  learner.TakePoint();
+  const Batch batch{.gradient = TensorList::Zeros(checkpoint->layout.gradient),
+                    .statistics = {&checkpoint->weights.normalizer, 1},
+                    .version = job.updates()};
+  return learner.Learn(batch, 1).ok() && learner.Point().steps() > job.steps();
+}
+
+Inputs CheckpointSeeds() {
+  const std::string file = BytesOfFile(
+      [](const fs::path& path) { return WriteCheckpointFile(path, TrainedCheckpoint()); });
+  return {file.substr(0, file.size() - sizeof(uint32_t))};
+}
+
+bool ReadChunks(std::string_view input) {
+  const std::vector<ToCoordinator> envelopes = FromStream(input);
+  for (const ToCoordinator& envelope : envelopes) {
+    ABSL_CHECK(FromStream(ToStream(envelope)).at(0).attachments == envelope.attachments);
+  }
+  return !envelopes.empty();
+}
+
+Inputs ChunkSeeds() {
+  std::ostringstream stream;
+  v1::WorkRequest frame;
+  frame.mutable_message()->mutable_saved();
+  for (const int size : {5, 0, 4}) frame.mutable_chunk()->add_sizes(size);
+  for (const char* data : {"abc", "def", "ghi"}) {
+    frame.mutable_chunk()->set_data(data);
+    google::protobuf::util::SerializeDelimitedToOstream(frame, &stream);
+    frame.Clear();
+  }
+  return {stream.str()};
+}
+
+// All that a worker says to a coordinator, after a byte that chooses the job's mode.
+bool ReadWorker(std::string_view input) {
+  if (input.empty()) return false;
+  Conversation conversation(input[0] & 1);
+  for (ToCoordinator& envelope : FromStream(input.substr(1))) conversation.Say(std::move(envelope));
+  return conversation.run().job.state() == v1::JOB_STATE_SUCCEEDED;
+}
+
+Inputs WorkerSeeds() {
+  Inputs seeds;
+  for (const char max_staleness : {0, 1}) {
+    Conversation conversation(max_staleness);
+    seeds.push_back(max_staleness + Train(conversation));
+  }
+  return seeds;
+}
+
+constexpr Target kTargets[] = {{"job", ReadJob, JobSeeds},
+                               {"safetensors", ReadSafetensors, SafetensorsSeeds},
+                               {"checkpoint", ReadCheckpoint, CheckpointSeeds},
+                               {"chunks", ReadChunks, ChunkSeeds},
+                               {"worker", ReadWorker, WorkerSeeds}};
+
+}  // namespace
+
+std::span<const Target> Targets() { return kTargets; }
+
+}  // namespace eligo::fuzz
