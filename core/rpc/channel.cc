@@ -15,8 +15,10 @@ std::shared_ptr<grpc::Channel> Dial(const Endpoint& endpoint) {
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(kMaxFrameBytes);
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, milliseconds(endpoint.keepalive));
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS,
-                   milliseconds(std::max(endpoint.keepalive, absl::Seconds(1))));
+  // The second has no public name, but is the one that limits the wait for a ping's answer.
+  for (const char* timeout : {GRPC_ARG_KEEPALIVE_TIMEOUT_MS, "grpc.http2.ping_timeout_ms"}) {
+    arguments.SetInt(timeout, milliseconds(std::max(endpoint.keepalive, absl::Seconds(1))));
+  }
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   // gRPC's own back-off grows to two minutes, and is shared by all channels to one address.
   arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, milliseconds(endpoint.reconnect));
