@@ -166,7 +166,7 @@ absl::Status JobDesk::Watch(const v1::WatchJobRequest& request, const Wanted& wa
       if (!write(response)) return Gone();
     }
     if (!events.empty()) continue;
-    if (IsFinal(job.state())) return absl::OkStatus();
+    if (IsFinal(job.state()) || request.history_only()) return absl::OkStatus();
     host_.AwaitRecord(version, kPoll);
   }
   return Gone();

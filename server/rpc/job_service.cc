@@ -1,4 +1,6 @@
+#include "core/job/job_file.h"
 #include "core/status_macros.h"
+#include "core/text.h"
 #include "eligo/v1/job_service.grpc.pb.h"
 #include "server/rpc/gate.h"
 #include "server/rpc/services.h"
@@ -7,6 +9,8 @@ namespace eligo {
 namespace {
 
 constexpr int kMaxClientStreams = 512;
+constexpr int kMaxOverrides = 256;
+constexpr size_t kMaxOverrideBytes = size_t{64} << 10;
 
 using Context = grpc::ServerContext;
 
@@ -18,6 +22,22 @@ class JobService final : public v1::JobService::Service {
   grpc::Status SubmitJob(Context* context, const v1::SubmitJobRequest* request,
                          v1::SubmitJobResponse* response) override {
     return Call(context, [&] { return Store(desk_.Submit(*request), response->mutable_job()); });
+  }
+
+  grpc::Status ParseJob(Context* context, const v1::ParseJobRequest* request,
+                        v1::ParseJobResponse* response) override {
+    return Call(context, [&] {
+      if (request->ByteSizeLong() > kMaxJobBytes + kMaxOverrideBytes ||
+          request->overrides_size() > kMaxOverrides) {
+        return absl::InvalidArgumentError(absl::StrCat(
+            "a job is limited to ", FormatBytes(kMaxJobBytes), ", and its overrides to ",
+            kMaxOverrides, " of ", FormatBytes(kMaxOverrideBytes), " in all"));
+      }
+      const std::vector<std::string> overrides(request->overrides().begin(),
+                                               request->overrides().end());
+      const std::string label = request->label().empty() ? "job" : Printable(request->label(), 256);
+      return Store(eligo::ParseJob(request->text(), label, overrides), response->mutable_spec());
+    });
   }
 
   grpc::Status GetJob(Context* context, const v1::GetJobRequest* request,
