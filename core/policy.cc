@@ -4,6 +4,7 @@
 
 #include <format>
 
+#include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "core/job/resolve.h"
@@ -15,8 +16,6 @@ namespace eligo {
 namespace {
 
 constexpr int kFormatVersion = 1;
-constexpr std::string_view kObservations = "normalizer.observations.";
-constexpr std::string_view kReturns = "normalizer.returns.";
 
 void StoreMoments(const Moments& moments, std::string_view prefix, Safetensors& file) {
   const int64_t width = moments.width();
@@ -76,8 +75,8 @@ absl::StatusOr<Weights> LoadWeights(const Safetensors& file, const Manifest& man
   if (const auto fault = weights.parameters.FindNonFinite()) {
     return absl::InvalidArgumentError(Printable(*fault));
   }
-  ELIGO_ASSIGN_OR_RETURN(weights.normalizer.observations, LoadMoments(file, kObservations));
-  ELIGO_ASSIGN_OR_RETURN(weights.normalizer.returns, LoadMoments(file, kReturns));
+  ELIGO_ASSIGN_OR_RETURN(weights.normalizer.observations, LoadMoments(file, kObservationMoments));
+  ELIGO_ASSIGN_OR_RETURN(weights.normalizer.returns, LoadMoments(file, kReturnMoments));
   return weights;
 }
 
@@ -85,7 +84,7 @@ absl::StatusOr<Manifest> StoredManifest(const Safetensors& file, const v1::JobSp
   const bool single = spec.execution().precision() == v1::PRECISION_FLOAT32;
   std::vector<TensorInfo> tensors;
   for (const auto& [name, tensor] : file.tensors) {
-    if (name.starts_with(kObservations) || name.starts_with(kReturns)) continue;
+    if (name.starts_with(kObservationMoments) || name.starts_with(kReturnMoments)) continue;
     if (tensor.type != (single ? "F32" : "F64")) {
       return absl::InvalidArgumentError(
           absl::StrCat("tensor \"", Printable(name), "\" does not have its job's precision"));
@@ -112,8 +111,8 @@ absl::Status WritePolicy(const std::filesystem::path& path, const Policy& policy
     file.tensors[manifest[slot].name] = {manifest.type() == DataType::kFloat32 ? "F32" : "F64",
                                          manifest[slot].shape, parameters.Bytes(slot)};
   }
-  StoreMoments(policy.weights.normalizer.observations, kObservations, file);
-  StoreMoments(policy.weights.normalizer.returns, kReturns, file);
+  StoreMoments(policy.weights.normalizer.observations, kObservationMoments, file);
+  StoreMoments(policy.weights.normalizer.returns, kReturnMoments, file);
 
   using google::protobuf::util::MessageToJsonString;
   const google::protobuf::util::JsonPrintOptions options{.preserve_proto_field_names = true};
@@ -121,6 +120,7 @@ absl::Status WritePolicy(const std::filesystem::path& path, const Policy& policy
   ELIGO_RETURN_IF_ERROR(MessageToJsonString(policy.task, &file.metadata["eligo.task"], options));
   file.metadata["eligo.format"] = absl::StrCat(kFormatVersion);
   file.metadata["eligo.steps"] = absl::StrCat(policy.steps);
+  file.metadata["eligo.onnx"] = absl::Base64Escape(policy.onnx_outline);
   if (policy.mean_return) {
     file.metadata["eligo.mean_return"] = std::format("{}", *policy.mean_return);
   }

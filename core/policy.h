@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include "absl/status/statusor.h"
@@ -16,6 +17,10 @@ namespace eligo {
 // A model of the most parameters in float64, and room for the rest.
 inline constexpr size_t kMaxPolicyBytes = kMaxParameters * sizeof(double) + (size_t{64} << 20);
 
+// The normaliser's tensors in the file are these, each with "count", "mean" and "variance".
+inline constexpr std::string_view kObservationMoments = "normalizer.observations.";
+inline constexpr std::string_view kReturnMoments = "normalizer.returns.";
+
 struct Weights {
   TensorList parameters;
   Normalizer normalizer;
@@ -27,6 +32,7 @@ struct Policy {
   Weights weights;
   int64_t steps = 0;  // How long it had trained, and how well it did then.
   std::optional<double> mean_return;
+  std::string onnx_outline;  // As its blueprint has it. Only written: other languages read it.
 };
 
 // Replaces the file atomically.

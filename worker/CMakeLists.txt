@@ -1,5 +1,6 @@
 add_subdirectory(envs)
 add_subdirectory(model)
+add_subdirectory(export)
 add_subdirectory(backends)
 add_subdirectory(learn)
 

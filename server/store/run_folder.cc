@@ -98,7 +98,8 @@ absl::Status RunFolder::Publish(const Checkpoint& checkpoint) const {
                       .task = header.blueprint().task(),
                       .weights = checkpoint.weights,
                       .steps = header.tally().steps(),
-                      .mean_return = MeanReturn(header.tally())};
+                      .mean_return = MeanReturn(header.tally()),
+                      .onnx_outline = header.blueprint().onnx_outline()};
   ELIGO_RETURN_IF_ERROR(WritePolicy(path_ / run_files::kPolicy, policy));
   // Having no return yet is worse than any return.
   if (policy.mean_return < StoredReturn(path_ / run_files::kBest)) return absl::OkStatus();

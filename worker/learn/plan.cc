@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "core/manifest_proto.h"
 #include "core/status_macros.h"
+#include "worker/export/onnx_policy.h"
 #include "worker/learn/trace_shard.h"
 #include "worker/model/build.h"
 #include "worker/model/initial_weights.h"
@@ -31,6 +32,7 @@ class TraceProgram final : public Program {
     blueprint_.set_backend(setup_->backend.name());
     blueprint_.set_shard_memory_bytes(ToBytes(EstimateShardMemory(*setup_)));
     blueprint_.set_shard_state_bytes(ToBytes(EstimateShardState(*setup_)));
+    blueprint_.set_onnx_outline(OnnxOutline(setup_->spec, setup_->task, setup_->graph));
   }
 
   const v1::Blueprint& blueprint() const override { return blueprint_; }

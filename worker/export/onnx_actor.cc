@@ -1,0 +1,248 @@
+#include "worker/export/onnx_actor.h"
+
+#include <cmath>
+#include <numbers>
+#include <numeric>
+#include <utility>
+
+namespace eligo::onnx {
+namespace {
+
+Shape AfterBatch(Shape axes) {
+  for (int64_t& axis : axes) ++axis;
+  return axes;
+}
+
+// Each operation is one overload of Add. ONNX Runtime has no float64 kernel for Conv, Erf or
+// LeakyRelu, so those are spelled out in operators that it has.
+class Translator {
+ public:
+  Translator(const eligo::Graph& model, const Value& observation,
+             const std::function<Value(int)>& tensor, Graph& out)
+      : model_(model),
+        real_(RealType(model)),
+        make_tensor_(tensor),
+        out_(out),
+        tensors_(model.parameters.slots()),
+        results_(model.nodes.size()) {
+    results_.front() = observation;
+  }
+
+  Value Run() {
+    const int head = model_.policy.front();
+    std::vector<bool> needed(head + 1);
+    needed[head] = true;
+    for (int i = head; i > 0; --i) {
+      for (const int input : model_.nodes[i].inputs) needed[input] = needed[input] || needed[i];
+    }
+    for (int i = 1; i <= head; ++i) {
+      if (!needed[i]) continue;
+      node_ = &model_.nodes[i];
+      results_[i] = std::visit([this](const auto& op) { return Add(op); }, node_->operation);
+    }
+    return results_[head];
+  }
+
+ private:
+  const Value& Input(size_t i = 0) const { return results_[node_->inputs[i]]; }
+  const Shape& InputShape(size_t i = 0) const { return model_.nodes[node_->inputs[i]].shape; }
+  Value Real(double value) { return out_.Real(real_, value); }
+
+  const Value& Tensor(int slot) {
+    if (tensors_[slot].empty()) tensors_[slot] = make_tensor_(slot);
+    return tensors_[slot];
+  }
+  const Value& Weight() { return Tensor(node_->weight); }
+  Value Biased(const Value& x) {
+    return node_->bias == kNone ? x : out_.Apply("Add", {x, Tensor(node_->bias)});
+  }
+  Value Affine(const Value& x, const Value& weight) {
+    return Biased(out_.Apply("MatMul", {x, out_.Apply("Transpose", {weight})}));
+  }
+  Value Permute(const Value& x, const Shape& axes) {
+    Shape order = AfterBatch(axes);
+    order.insert(order.begin(), 0);
+    return out_.Apply("Transpose", {x}, {{"perm", order}});
+  }
+  Value Mean(const Value& x, const Shape& axes) {
+    return out_.Apply("ReduceMean", {x}, {{"axes", AfterBatch(axes)}});
+  }
+
+  // Replaces an axis with [count, kernel]: the windows along it.
+  Value Unfold(const Value& x, int axis, int64_t count, int kernel, int stride) {
+    const Value starts = out_.Apply("Unsqueeze", {out_.Range(count, stride), out_.Integers({1})});
+    return out_.Apply("Gather", {x, out_.Apply("Add", {starts, out_.Range(kernel)})},
+                      {{"axis", axis + 1}});
+  }
+
+  // Input i with the result's rank, so that broadcasting leaves the batch alone.
+  Value Aligned(size_t i) {
+    Shape shape = InputShape(i);
+    if (shape.size() == node_->shape.size()) return Input(i);
+    shape.insert(shape.begin(), node_->shape.size() - shape.size(), 1);
+    return out_.Reshape(Input(i), shape);
+  }
+
+  Value Add(op::Observation) { return results_.front(); }
+  Value Add(op::Reshape) { return out_.Reshape(Input(), node_->shape); }
+  Value Add(op::Linear) { return Affine(Input(), Weight()); }
+
+  Value Add(const op::Conv1d& conv) {
+    const int64_t frames = node_->shape[0];
+    const Value patches = Unfold(Input(), 0, frames, conv.kernel, conv.stride);
+    return Affine(out_.Reshape(patches, {frames, conv.kernel * InputShape()[1]}), Weight());
+  }
+
+  Value Add(const op::RowConv& conv) {
+    const Value padded =
+        out_.Apply("Pad", {Input(), out_.Integers({0, conv.padding, 0, 0, conv.padding, 0})});
+    const Value patches = Unfold(padded, 0, node_->shape[0], conv.kernel, conv.stride);
+    const Value products = out_.Apply("Mul", {patches, out_.Apply("Transpose", {Weight()})});
+    return Biased(out_.Apply("ReduceSum", {products, out_.Integers({2})}, {{"keepdims", 0}}));
+  }
+
+  Value Add(const op::Conv2d& conv) {
+    const auto [top, left] = conv.padding_before;
+    const auto [bottom, right] = conv.padding_after;
+    if (real_ == Type::kFloat32) {
+      std::vector<Value> inputs = {Input(), Weight()};
+      if (node_->bias != kNone) inputs.push_back(Tensor(node_->bias));
+      return out_.Apply("Conv", inputs,
+                        {{"kernel_shape", Shape{conv.kernel[0], conv.kernel[1]}},
+                         {"strides", Shape{conv.stride[0], conv.stride[1]}},
+                         {"pads", Shape{top, left, bottom, right}}});
+    }
+    const Shape& shape = node_->shape;
+    Value x = out_.Apply("Pad", {Input(), out_.Integers({0, 0, top, left, 0, 0, bottom, right})});
+    for (const int i : {1, 0}) x = Unfold(x, i + 1, shape[i + 1], conv.kernel[i], conv.stride[i]);
+    // From [in, height', kernel height, width', kernel width] to [height', width', patch].
+    const int64_t patch = InputShape()[0] * conv.kernel[0] * conv.kernel[1];
+    x = out_.Reshape(Permute(x, {1, 3, 0, 2, 4}), {shape[1], shape[2], patch});
+    return Permute(Affine(x, out_.Reshape(Weight(), {patch})), {2, 0, 1});
+  }
+
+  Value Add(const op::LayerNorm& norm) {
+    Shape axes(norm.axes);
+    std::iota(axes.begin(), axes.end(), std::ssize(node_->shape) - norm.axes);
+    const Value centered = out_.Apply("Sub", {Input(), Mean(Input(), axes)});
+    const Value variance = Mean(out_.Apply("Mul", {centered, centered}), axes);
+    const Value deviation = out_.Apply("Sqrt", {out_.Apply("Add", {variance, Real(norm.epsilon)})});
+    const Value x = out_.Apply("Div", {centered, deviation});
+    return node_->weight == kNone ? x : Biased(out_.Apply("Mul", {x, Weight()}));
+  }
+
+  Value Add(op::Parameter) {
+    const Value batch =
+        out_.Apply("Gather", {out_.Apply("Shape", {results_.front()}), out_.Integers({0})});
+    return out_.Apply(
+        "Expand",
+        {Weight(), out_.Apply("Concat", {batch, out_.Integers(node_->shape)}, {{"axis", 0}})});
+  }
+
+  Value Add(op::Activation activation) {
+    switch (activation) {
+      case op::Activation::kTanh:
+        return out_.Apply("Tanh", {Input()});
+      case op::Activation::kRelu:
+        return out_.Apply("Relu", {Input()});
+      case op::Activation::kLeakyRelu:
+        return out_.Apply("Max", {Input(), out_.Apply("Mul", {Input(), Real(op::kLeakySlope)})});
+      case op::Activation::kGelu:
+        return out_.Apply("Mul", {Input(), NormalCdf(Input())});
+      case op::Activation::kSigmoid:
+        return out_.Apply("Sigmoid", {Input()});
+    }
+    return {};
+  }
+
+  // In float64 it is the Fourier series of Φ, which within ±kReach is exact to rounding:
+  //
+  //   Φ(x) = 1/2 + h·x/2π + Σ exp(−(n·h)²/2)·sin(n·h·x)/(n·π),   n = 1, 2, …
+  //
+  // Past ±kReach, Φ is within 1e-17 of 0 or 1, and so is all that the period 2π/h folds back.
+  Value NormalCdf(const Value& x) {
+    using std::numbers::pi;
+    if (real_ == Type::kFloat32) {
+      const Value erf = out_.Apply("Erf", {out_.Apply("Div", {x, Real(std::numbers::sqrt2)})});
+      return out_.Apply("Mul", {out_.Apply("Add", {erf, Real(1)}), Real(0.5)});
+    }
+    constexpr double kReach = 8.5;
+    constexpr double kStep = pi / kReach;
+    constexpr int kTerms = 24;
+    std::vector<double> frequencies;
+    std::vector<double> amplitudes;
+    for (int n = 1; n <= kTerms; ++n) {
+      frequencies.push_back(n * kStep);
+      amplitudes.push_back(std::exp(-n * kStep * n * kStep / 2) / (n * pi));
+    }
+    const Value near = out_.Apply("Clip", {x, Real(-kReach), Real(kReach)});
+    const Value last_axis = out_.Integers({std::ssize(node_->shape) + 1});
+    const Value angles = out_.Apply("Mul", {out_.Apply("Unsqueeze", {near, last_axis}),
+                                            out_.Reals(real_, frequencies, {kTerms})});
+    const Value waves =
+        out_.Apply("Mul", {out_.Apply("Sin", {angles}), out_.Reals(real_, amplitudes, {kTerms})});
+    const Value line = out_.Apply("Add", {out_.Apply("Div", {near, Real(2 * kReach)}), Real(0.5)});
+    return out_.Apply("Add",
+                      {line, out_.Apply("ReduceSum", {waves, last_axis}, {{"keepdims", 0}})});
+  }
+
+  Value Add(const op::WeightedSum& sum) {
+    Value total;
+    for (size_t i = 0; i < sum.weights.size(); ++i) {
+      const Value term =
+          sum.weights[i] == 1 ? Aligned(i) : out_.Apply("Mul", {Aligned(i), Real(sum.weights[i])});
+      total = i == 0 ? term : out_.Apply("Add", {total, term});
+    }
+    return total;
+  }
+
+  Value Add(op::Multiply) {
+    Value product = Aligned(0);
+    for (size_t i = 1; i < node_->inputs.size(); ++i) {
+      product = out_.Apply("Mul", {product, Aligned(i)});
+    }
+    return product;
+  }
+
+  Value Add(const op::Concat& concat) {
+    std::vector<Value> inputs(node_->inputs.size());
+    for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = Input(i);
+    return out_.Apply("Concat", inputs, {{"axis", concat.axis + 1}});
+  }
+
+  Value Add(const op::Slice& slice) {
+    const int64_t end = slice.start + node_->shape[slice.axis];
+    return out_.Apply("Slice", {Input(), out_.Integers({slice.start}), out_.Integers({end}),
+                                out_.Integers({slice.axis + 1})});
+  }
+
+  Value Add(const op::Permute& permute) { return Permute(Input(), permute.axes); }
+
+  Value Add(const op::Reduce& reduce) {
+    const Value kept =
+        reduce.mean ? Mean(Input(), reduce.axes)
+                    : out_.Apply("ReduceSum", {Input(), out_.Integers(AfterBatch(reduce.axes))});
+    return out_.Reshape(kept, node_->shape);
+  }
+
+  const eligo::Graph& model_;
+  const Type real_;
+  const std::function<Value(int)>& make_tensor_;
+  Graph& out_;
+  std::vector<Value> tensors_;  // By slot; empty until used.
+  std::vector<Value> results_;  // By node.
+  const Node* node_ = nullptr;  // That is being added.
+};
+
+}  // namespace
+
+Type RealType(const eligo::Graph& model) {
+  return model.parameters.type() == DataType::kFloat32 ? Type::kFloat32 : Type::kFloat64;
+}
+
+Value AddActor(const eligo::Graph& model, const Value& observation,
+               const std::function<Value(int slot)>& tensor, Graph& out) {
+  return Translator(model, observation, tensor, out).Run();
+}
+
+}  // namespace eligo::onnx

@@ -1,0 +1,19 @@
+// The operations of a model's graph in ONNX.
+#pragma once
+
+#include <functional>
+
+#include "worker/export/onnx_graph.h"
+#include "worker/model/graph.h"
+
+namespace eligo::onnx {
+
+Type RealType(const eligo::Graph& model);
+
+// Adds what the actor needs of the model, and returns the logits or the Gaussian's mean, as
+// [batch, size]. `observation` is normalised and of the model's type. `tensor` is called once for
+// each slot of the parameters that is used.
+Value AddActor(const eligo::Graph& model, const Value& observation,
+               const std::function<Value(int slot)>& tensor, Graph& out);
+
+}  // namespace eligo::onnx

@@ -1,0 +1,277 @@
+#include "worker/export/onnx_policy.h"
+
+#include <algorithm>
+#include <limits>
+#include <map>
+#include <optional>
+
+#include "absl/strings/str_cat.h"
+#include "core/job/wording.h"
+#include "core/status_macros.h"
+#include "core/text.h"
+#include "worker/export/onnx_actor.h"
+#include "worker/model/build.h"
+
+namespace eligo {
+namespace {
+
+using onnx::Type;
+using onnx::Value;
+
+constexpr size_t kMaxOutlineBytes = size_t{1} << 20;
+constexpr size_t kMaxFileBytes = std::numeric_limits<int32_t>::max();
+
+Shape ToShape(const auto& sizes) { return {sizes.begin(), sizes.end()}; }
+
+// A space that is one array. Those of integers have a size and a start for each element.
+struct Array {
+  Shape shape;
+  Shape sizes;
+  Shape starts;
+};
+
+Array ArrayOf(const v1::Space& space) {
+  if (space.has_discrete()) return {{}, {space.discrete().size()}, {space.discrete().start()}};
+  if (!space.has_multi_discrete()) {
+    return {ToShape(space.has_box() ? space.box().shape() : space.multi_binary().shape())};
+  }
+  const v1::Space::MultiDiscrete& many = space.multi_discrete();
+  return {ToShape(many.shape()), ToShape(many.sizes()), ToShape(many.starts())};
+}
+
+bool Holds(const Array& array, int64_t elements) {
+  return std::ranges::all_of(array.shape, [](int64_t size) { return size > 0; }) &&
+         ElementCount(array.shape) == elements && array.starts.size() == array.sizes.size() &&
+         (array.sizes.empty() || std::ssize(array.sizes) == elements);
+}
+
+absl::Status Misfit(std::string_view what) {
+  return absl::InvalidArgumentError(absl::StrCat("its ", what, " does not fit its model"));
+}
+
+// Choices of several sizes are computed on as the rows of one grid, as wide as the largest.
+class Choices {
+ public:
+  explicit Choices(Shape sizes) : sizes_(std::move(sizes)), width_(std::ranges::max(sizes_)) {}
+
+  int64_t count() const { return std::ssize(sizes_); }
+  int64_t width() const { return width_; }
+  bool ragged() const { return std::ranges::min(sizes_) < width_; }
+
+  // For each option, its cell of the grid.
+  Shape Cells() const {
+    Shape cells;
+    for (int64_t row = 0; row < count(); ++row) {
+      for (int64_t i = 0; i < sizes_[row]; ++i) cells.push_back(row * width_ + i);
+    }
+    return cells;
+  }
+
+  // For each cell, its option. A short row is filled with its first, which wins any tie.
+  Shape Options() const {
+    Shape options;
+    for (int64_t first = 0; const int64_t size : sizes_) {
+      for (int64_t i = 0; i < width_; ++i) options.push_back(first + (i < size ? i : 0));
+      first += size;
+    }
+    return options;
+  }
+
+ private:
+  Shape sizes_;
+  int64_t width_;
+};
+
+class Exporter {
+ public:
+  // Without weights, it makes the outline.
+  Exporter(const v1::JobSpec& spec, const v1::Task& task, const Graph& graph,
+           const Weights* weights)
+      : spec_(spec), task_(task), graph_(graph), weights_(weights), real_(onnx::RealType(graph)) {}
+
+  absl::StatusOr<std::string> Run(const std::map<std::string, std::string>& metadata) {
+    ELIGO_ASSIGN_OR_RETURN(Value x, Observe());
+    if (spec_.normalize().observations()) x = Normalize(x);
+    const auto tensor = [this](int slot) {
+      const TensorInfo& info = graph_.parameters[slot];
+      if (weights_ == nullptr) return out_.Tensor(info.name, real_, info.shape, std::nullopt);
+      const TensorList& stored = weights_->parameters;
+      return out_.Tensor(info.name, real_, info.shape,
+                         stored.Bytes(*stored.manifest().Find(info.name)));
+    };
+    ELIGO_RETURN_IF_ERROR(Act(onnx::AddActor(graph_, x, tensor, out_)));
+    return out_.Serialize(metadata);
+  }
+
+ private:
+  const Shape& observation_shape() const { return graph_.nodes.front().shape; }
+
+  // The model's observation, before normalising.
+  absl::StatusOr<Value> Observe() {
+    const Array frame = ArrayOf(task_.observation_space());
+    if (frame.sizes.empty()) {
+      const Value raw = out_.Input("observation", Type::kFloat32, observation_shape());
+      return real_ == Type::kFloat32 ? raw : out_.Cast(raw, real_);
+    }
+    const int64_t frames = std::max(spec_.env().history(), 1);
+    double width = 0;
+    for (const int64_t size : frame.sizes) width += size;
+    if (!Holds(frame, std::ssize(frame.sizes)) || std::ranges::min(frame.sizes) < 1 ||
+        frames * width != graph_.observation_size()) {
+      return Misfit("observation space");
+    }
+    Shape shape = frame.shape;
+    if (spec_.env().has_history()) shape.insert(shape.begin(), frames);
+    const Choices choices(frame.sizes);
+    ELIGO_RETURN_IF_ERROR(CheckGrid(choices));
+    Value x = out_.Input("observation", Type::kInt64, shape);
+    x = out_.Apply("Sub", {out_.Reshape(x, {frames, choices.count(), 1}),
+                           out_.Integers(frame.starts, {choices.count(), 1})});
+    x = out_.Cast(out_.Apply("Equal", {x, out_.Range(choices.width())}), real_);
+    if (choices.ragged()) {
+      x = out_.Reshape(x, {frames, choices.count() * choices.width()});
+      x = out_.Apply("Gather", {x, out_.Integers(choices.Cells())}, {{"axis", 2}});
+    }
+    return out_.Reshape(x, observation_shape());
+  }
+
+  // The statistics are float64, and only constants are computed from them. The mean is taken off
+  // in two parts, so that in float32 one that is large beside its deviation loses no digits.
+  Value Normalize(Value x) {
+    const auto statistic = [&](std::string_view part, auto values) {
+      std::optional<std::string_view> bytes;
+      if (weights_ != nullptr) {
+        const std::span<const double> stored = (weights_->normalizer.observations.*values)();
+        bytes.emplace(reinterpret_cast<const char*>(stored.data()), stored.size_bytes());
+      }
+      const Value flat = out_.Tensor(absl::StrCat(kObservationMoments, part), Type::kFloat64,
+                                     {graph_.observation_size()}, bytes);
+      return out_.Apply("Reshape", {flat, out_.Integers(observation_shape())});
+    };
+    const Value mean = statistic("mean", &Moments::mean);
+    const Value coarse = out_.Cast(mean, real_);
+    const Value rest = out_.Apply("Sub", {mean, out_.Cast(coarse, Type::kFloat64)});
+    x = out_.Apply("Sub", {out_.Apply("Sub", {x, coarse}), out_.Cast(rest, real_)});
+    const Value variance = out_.Apply("Add", {statistic("variance", &Moments::variance),
+                                              out_.Real(Type::kFloat64, Normalizer::kEpsilon)});
+    x = out_.Apply("Div", {x, out_.Cast(out_.Apply("Sqrt", {variance}), real_)});
+    return out_.Apply(
+        "Clip", {x, out_.Real(real_, -Normalizer::kClip), out_.Real(real_, Normalizer::kClip)});
+  }
+
+  absl::Status Act(const Value& head) {
+    const bool discrete = task_.has_discrete();
+    const int64_t count = task_.discrete().sizes_size() + task_.continuous().low_size();
+    Array array = {.shape = discrete && count == 1 ? Shape{} : Shape{count}};
+    std::string_view dtype = discrete ? "int64" : "float32";
+    if (task_.has_action_space()) {
+      array = ArrayOf(task_.action_space());
+      dtype = task_.action_space().dtype();
+    }
+    const std::optional<Type> type = onnx::FindType(dtype);
+    if (!type || !Holds(array, count) || (!discrete && !array.sizes.empty()) ||
+        task_.continuous().high_size() != task_.continuous().low_size()) {
+      return Misfit("action space");
+    }
+    Value action;
+    if (discrete) {
+      ELIGO_ASSIGN_OR_RETURN(action, Choose(head));
+      if (std::ranges::any_of(array.starts, [](int64_t start) { return start != 0; })) {
+        action = out_.Apply("Add", {action, out_.Integers(array.starts)});
+      }
+    } else {
+      action = Bound(head);
+      if (!dtype.starts_with("float")) action = out_.Apply("Round", {action});
+    }
+    out_.Output("action", out_.Cast(out_.Reshape(action, array.shape), *type), *type, array.shape);
+    return absl::OkStatus();
+  }
+
+  // [batch, choices]: the first of each choice's largest legal logits.
+  absl::StatusOr<Value> Choose(Value logits) {
+    const Choices choices(ToShape(task_.discrete().sizes()));
+    ELIGO_RETURN_IF_ERROR(CheckGrid(choices));
+    if (task_.discrete().masked()) {
+      const Value mask = out_.Input("mask", Type::kBool, {graph_.policy_size()});
+      const Value never = out_.Real(real_, -std::numeric_limits<double>::infinity());
+      logits = out_.Apply("Where", {mask, logits, never});
+    }
+    if (choices.ragged()) {
+      logits = out_.Apply("Gather", {logits, out_.Integers(choices.Options())}, {{"axis", 1}});
+    }
+    return out_.Apply("ArgMax", {out_.Reshape(logits, {choices.count(), choices.width()})},
+                      {{"axis", 2}, {"keepdims", 0}});
+  }
+
+  // In float32, and finite even where the bounds are not.
+  Value Bound(const Value& mean) {
+    const auto bounds = [&](const auto& given) {
+      constexpr double kLargest = std::numeric_limits<float>::max();
+      std::vector<double> values(given.begin(), given.end());
+      for (double& value : values) value = std::clamp(value, -kLargest, kLargest);
+      return out_.Reals(real_, values, {std::ssize(values)});
+    };
+    const Value below = out_.Apply("Min", {mean, bounds(task_.continuous().high())});
+    const Value within = out_.Apply("Max", {below, bounds(task_.continuous().low())});
+    return real_ == Type::kFloat32 ? within : out_.Cast(within, Type::kFloat32);
+  }
+
+  // An outline is made whenever a job is planned, so it must stay quick.
+  absl::Status CheckGrid(const Choices& choices) const {
+    const size_t limit = (weights_ == nullptr ? kMaxOutlineBytes : kMaxFileBytes) / sizeof(int64_t);
+    if (!choices.ragged() || choices.count() * choices.width() <= limit) return absl::OkStatus();
+    return absl::InvalidArgumentError(absl::StrCat("its ", Plural(choices.count(), "choice"),
+                                                   " of up to ", Plural(choices.width(), "option"),
+                                                   " would pass ONNX's limit of 2 GiB"));
+  }
+
+  const v1::JobSpec& spec_;
+  const v1::Task& task_;
+  const Graph& graph_;
+  const Weights* weights_;
+  const Type real_;
+  onnx::Graph out_;
+};
+
+absl::Status CheckTensors(const Policy& policy, const Graph& graph) {
+  const Manifest& stored = policy.weights.parameters.manifest();
+  for (const TensorInfo& needed : graph.parameters.tensors()) {
+    const std::optional<int> slot = stored.Find(needed.name);
+    if (!slot || stored[*slot].shape != needed.shape) {
+      return absl::InvalidArgumentError(absl::StrCat("it has no tensor ", Quoted(needed.name),
+                                                     " of shape ", ShapeToString(needed.shape)));
+    }
+  }
+  const int64_t width = policy.spec.normalize().observations() ? graph.observation_size() : 0;
+  return policy.weights.normalizer.observations.width() == width ? absl::OkStatus()
+                                                                 : Misfit("normaliser");
+}
+
+}  // namespace
+
+absl::StatusOr<std::string> ExportOnnx(const Policy& policy) {
+  ELIGO_ASSIGN_OR_RETURN(
+      const Graph graph,
+      BuildGraph(policy.spec.model(), policy.task, policy.weights.parameters.manifest().type()));
+  ELIGO_RETURN_IF_ERROR(CheckTensors(policy, graph));
+  std::map<std::string, std::string> metadata = {{"eligo.name", std::string(policy.spec.name())},
+                                                 {"eligo.steps", absl::StrCat(policy.steps)}};
+  if (policy.spec.env().has_history()) {
+    metadata["eligo.history"] = absl::StrCat(policy.spec.env().history());
+  }
+  ELIGO_ASSIGN_OR_RETURN(std::string file,
+                         Exporter(policy.spec, policy.task, graph, &policy.weights).Run(metadata));
+  if (file.size() <= kMaxFileBytes) return file;
+  return absl::InvalidArgumentError(
+      absl::StrCat("it would take ", FormatBytes(file.size()), ", past ONNX's limit of 2 GiB"));
+}
+
+std::string OnnxOutline(const v1::JobSpec& spec, const v1::Task& task, const Graph& graph) {
+  size_t edges = 0;
+  for (const Node& node : graph.nodes) edges += node.inputs.size();
+  if (edges > kMaxOutlineBytes / 4) return "";  // Each takes at least four bytes.
+  std::string outline = Exporter(spec, task, graph, nullptr).Run({}).value_or("");
+  return outline.size() <= kMaxOutlineBytes ? outline : "";
+}
+
+}  // namespace eligo
