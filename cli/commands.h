@@ -44,4 +44,16 @@ struct EvalArguments {
 };
 int Eval(const EvalArguments& arguments, bool json);
 
+struct ExportArguments {
+  std::string policy;
+  std::string onnx;
+};
+int Export(const ExportArguments& arguments, bool json);
+
+struct ReportArguments {
+  std::vector<std::string> runs;
+  std::string out = "report.html";
+};
+int Report(const ReportArguments& arguments, bool json);
+
 }  // namespace eligo::cli

@@ -24,6 +24,7 @@ class CommandLine {
     app_.set_version_flag("--version", std::string("eligo ") + BuildId());
     app_.require_subcommand(0, 1);
     AddLocalCommands();
+    AddResultCommands();
     AddDaemons();
     AddClientCommands();
   }
@@ -96,6 +97,28 @@ class CommandLine {
         ->capture_default_str()
         ->check(CLI::NonNegativeNumber.description(""));
     eval.add_flag("--sample", eval_.sample, "Draw actions, rather than take the likeliest");
+  }
+
+  void AddResultCommands() {
+    CLI::App& exporting = WithJson(Add("export", "Write a policy as an ONNX model",
+                                       "runs/cartpole-1/policy.safetensors --onnx cartpole.onnx",
+                                       [this] { return Export(export_, json_); }));
+    exporting
+        .add_option("POLICY", export_.policy, "A run's policy.safetensors or best.safetensors")
+        ->required();
+    exporting.add_option("--onnx", export_.onnx, "The model, from raw observation to action")
+        ->type_name("FILE")
+        ->required()
+        ->check(NotEmpty);
+
+    CLI::App& report = WithJson(Add("report", "Compare runs and seeds on one HTML page",
+                                    "runs/cartpole-* --out seeds.html",
+                                    [this] { return Report(report_, json_); }));
+    report.add_option("RUN", report_.runs, "Run folders")->required()->check(NotEmpty);
+    report.add_option("--out", report_.out)
+        ->type_name("FILE")
+        ->capture_default_str()
+        ->check(NotEmpty);
   }
 
   static void AddSeconds(CLI::App& command, const std::string& flag, double& seconds,
@@ -216,6 +239,8 @@ class CommandLine {
   TrainArguments train_;
   CheckArguments check_;
   EvalArguments eval_;
+  ExportArguments export_;
+  ReportArguments report_;
   ServerArguments server_;
   WorkerArguments worker_;
   ClientArguments client_;

@@ -2,6 +2,7 @@
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
 #include "cli/commands.h"
 #include "cli/interrupt.h"
 #include "cli/job_input.h"
@@ -10,6 +11,7 @@
 #include "cli/run_names.h"
 #include "core/job_status.h"
 #include "core/machine.h"
+#include "core/report/report.h"
 #include "core/run_files.h"
 #include "core/status_macros.h"
 #include "server/host.h"
@@ -20,6 +22,10 @@ namespace eligo::cli {
 namespace {
 
 namespace fs = std::filesystem;
+
+// A long run's report is there to look at while it trains, and after a crash.
+constexpr absl::Duration kFirstReport = absl::Seconds(2);
+constexpr absl::Duration kReportInterval = absl::Seconds(15);
 
 // A coordinator with one worker, connected for as long as this lives.
 class LocalCluster {
@@ -51,9 +57,15 @@ absl::StatusOr<fs::path> ChooseFolder(const TrainArguments& arguments, std::stri
   return arguments.resume ? NewestRunFolder(job_name) : MakeRunFolder(job_name);
 }
 
+absl::Status WriteReport(const fs::path& folder, const v1::Job& status) {
+  ELIGO_ASSIGN_OR_RETURN(ReportedRun run, ReadRun(folder));
+  run.status = status;
+  return WriteFileAtomically(folder / run_files::kReport, RenderReport({&run, 1}));
+}
+
 // Returns when the job is over, paused by an interrupt, or queued because the one worker refused
 // it.
-v1::Job Run(LocalRun& run, int threads) {
+v1::Job Run(LocalRun& run, const fs::path& folder, int threads) {
   LocalCluster cluster(run, threads);
   Host& host = cluster.host();
   const std::string& job_id = run.job().job.job_id();
@@ -61,6 +73,7 @@ v1::Job Run(LocalRun& run, int threads) {
 
   ProgressDisplay display;
   bool pausing = false;
+  absl::Time next_report = absl::Now() + kFirstReport;
   for (uint64_t version = 0;; host.AwaitRecord(version, absl::Milliseconds(50))) {
     if (interrupted && !std::exchange(pausing, true)) {
       display.Note("saving a checkpoint; interrupt again to stop at once");
@@ -72,6 +85,10 @@ v1::Job Run(LocalRun& run, int threads) {
     if (!live || recorded.state() == v1::JOB_STATE_PAUSED) return recorded;
     if (live->has_waiting_reason() && live->waiting_reason() != kStartingReason) return *live;
     display.Show(*live);
+    if (absl::Now() > next_report) {
+      WriteReport(folder, *live).IgnoreError();  // The last one speaks for all.
+      next_report = absl::Now() + kReportInterval;
+    }
   }
 }
 
@@ -100,7 +117,9 @@ int Train(const TrainArguments& arguments, bool json) {
                    Plural(threads, "thread")));
   for (const std::string& warning : Warnings(spec, offered)) Say(absl::StrCat("note: ", warning));
 
-  const v1::Job status = Run(**run, threads);
+  const v1::Job status = Run(**run, *folder, threads);
+  const absl::Status reported = WriteReport(*folder, status);
+  if (!reported.ok()) Say(absl::StrCat("note: no report was written: ", reported.message()));
   if (status.state() == v1::JOB_STATE_QUEUED) {
     return Refuse(absl::FailedPreconditionError(status.waiting_reason()));
   }

@@ -22,6 +22,8 @@ std::filesystem::path PathOf(const Piece& piece) {
       return run_files::kBest;
     case Piece::FILE_PROGRESS:
       return run_files::kProgress;
+    case Piece::FILE_REPORT:
+      return run_files::kReport;
     case Piece::FILE_CHECKPOINT:
       return std::filesystem::path(run_files::kCheckpoints) /
              run_files::CheckpointName(piece.update());

@@ -12,6 +12,7 @@ inline constexpr char kInit[] = "init.safetensors";
 inline constexpr char kPolicy[] = "policy.safetensors";
 inline constexpr char kBest[] = "best.safetensors";
 inline constexpr char kProgress[] = "progress.csv";
+inline constexpr char kReport[] = "report.html";
 inline constexpr char kCheckpoints[] = "checkpoints";
 inline constexpr char kCheckpointExtension[] = ".ckpt";
 

@@ -15,4 +15,4 @@ eligo_library(eligo_server
   store/database.cc store/state_folder.cc)
 target_link_libraries(eligo_server PUBLIC eligo_channel eligo_coordinator PRIVATE OpenSSL::Crypto SQLiteCpp
                                                                                   gRPC::grpc++_reflection)
-target_link_libraries(eligo_server PRIVATE eligo_health_proto)
+target_link_libraries(eligo_server PRIVATE eligo_health_proto eligo_report)

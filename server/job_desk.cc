@@ -11,6 +11,7 @@
 #include "core/chunks.h"
 #include "core/job/resolve.h"
 #include "core/job_status.h"
+#include "core/report/report.h"
 #include "core/run_files.h"
 #include "core/status_macros.h"
 #include "server/new_job.h"
@@ -205,21 +206,23 @@ absl::Status JobDesk::Download(const std::string& job_id,
   Sending sending(write);
   ELIGO_RETURN_IF_ERROR(sending.Text(Piece::FILE_JOB, FormatRunJob(spec)));
   for (auto& [kind, file, update] : files) ELIGO_RETURN_IF_ERROR(sending.Copy(kind, file, update));
-  ELIGO_RETURN_IF_ERROR(sending.Text(Piece::FILE_PROGRESS, ProgressHeader()));
+  std::string rows = ProgressHeader();
   int64_t steps = 0;
   for (int64_t after = 0;;) {
     ELIGO_ASSIGN_OR_RETURN(const auto events, database.Events(job_id, after));
-    if (events.empty()) return absl::OkStatus();
-    std::string rows;
+    if (events.empty()) break;
     for (const v1::JobEvent& event : events) {
       // A recovery between two pages repeats some steps.
       if (event.progress().steps() <= steps) continue;
       steps = event.progress().steps();
       rows += ProgressRow(event.progress());
     }
-    ELIGO_RETURN_IF_ERROR(sending.Text(Piece::FILE_PROGRESS, rows));
     after = events.back().sequence();
   }
+  ELIGO_RETURN_IF_ERROR(sending.Text(Piece::FILE_PROGRESS, rows));
+  ReportedRun reported{.spec = spec, .status = job};
+  ELIGO_ASSIGN_OR_RETURN(reported.curve, ParseCurve(rows, run_files::kProgress));
+  return sending.Text(Piece::FILE_REPORT, RenderReport({&reported, 1}));
 }
 
 }  // namespace eligo

@@ -160,7 +160,27 @@ void WriteParts(const Layout& layout, size_t indent, std::string& out) {
   }
 }
 
+// Goes into each section, into the model's form and the options, and into whatever is long.
+void ListParts(const Layout& layout, const std::string& prefix, std::vector<Setting>& settings) {
+  for (size_t i = 0; i < layout.parts.size(); ++i) {
+    const Layout& part = layout.parts[i];
+    const std::string path = prefix + (part.key.empty() ? absl::StrCat(i) : part.key);
+    const bool opens = prefix.empty() || prefix == "model." || prefix == "env.";
+    if (part.parts.empty() || (!opens && part.line.size() <= kColumns)) {
+      settings.push_back({path, part.line});
+    } else {
+      ListParts(part, path + ".", settings);
+    }
+  }
+}
+
 }  // namespace
+
+std::vector<Setting> ListSettings(const v1::JobSpec& spec) {
+  std::vector<Setting> settings;
+  ListParts(LayOutMessage(spec), "", settings);
+  return settings;
+}
 
 std::string FormatJob(const v1::JobSpec& spec) {
   std::string out;

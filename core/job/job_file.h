@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "core/job/limits.h"
@@ -19,5 +20,12 @@ absl::StatusOr<v1::JobSpec> ParseJob(std::string_view text, std::string_view fil
 
 // YAML that ParseJob reads back as the same job.
 std::string FormatJob(const v1::JobSpec& spec);
+
+// The job as `--set` would say it, such as "optimizer.kind" and "adam".
+struct Setting {
+  std::string path;
+  std::string value;
+};
+std::vector<Setting> ListSettings(const v1::JobSpec& spec);
 
 }  // namespace eligo

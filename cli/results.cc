@@ -1,0 +1,71 @@
+// `eligo export` and `eligo report`: the commands that make a file of a run's results.
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "core/files.h"
+#include "core/report/report.h"
+#include "core/status_macros.h"
+#include "worker/export/onnx_policy.h"
+
+namespace eligo::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+// A slip of the hand must not cost a policy or a job file.
+absl::Status Save(const fs::path& path, std::string_view extension, std::string_view contents) {
+  std::error_code error;
+  if (fs::is_directory(path, error) || !path.has_filename()) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(path.string(), " is a folder; name a file that ends in ", extension));
+  }
+  if (fs::exists(path, error) && !absl::EndsWithIgnoreCase(path.string(), extension)) {
+    return absl::AlreadyExistsError(absl::StrCat(
+        path.string(), " exists, and only a file that ends in ", extension, " is replaced"));
+  }
+  ELIGO_RETURN_IF_ERROR(MakeFolder(fs::absolute(path, error).parent_path()));
+  return WriteFileAtomically(path, contents);
+}
+
+int Finish(const absl::Status& status, const std::string& kind, const std::string& path,
+           bool json) {
+  if (!status.ok()) return Refuse(status);
+  json ? PrintJson({{kind, path}}) : Say(absl::StrCat("wrote ", path));
+  return kDone;
+}
+
+absl::Status WriteModel(const ExportArguments& arguments) {
+  ELIGO_ASSIGN_OR_RETURN(const std::string file, ReadFile(arguments.policy, kMaxPolicyBytes));
+  const absl::StatusOr<Policy> policy = ParsePolicy(file);
+  const absl::StatusOr<std::string> model = policy.ok() ? ExportOnnx(*policy) : policy.status();
+  if (!model.ok()) return Annotate(model.status(), arguments.policy);
+  return Save(arguments.onnx, ".onnx", *model);
+}
+
+absl::Status WritePage(const ReportArguments& arguments) {
+  std::vector<ReportedRun> runs;
+  std::set<fs::path> seen;  // A run that two patterns match must not count twice in a median.
+  for (const std::string& folder : arguments.runs) {
+    ELIGO_ASSIGN_OR_RETURN(ReportedRun run, ReadRun(folder));
+    run.label = folder;
+    std::error_code error;
+    if (seen.insert(fs::canonical(folder, error)).second) runs.push_back(std::move(run));
+  }
+  return Save(arguments.out, ".html", RenderReport(runs));
+}
+
+}  // namespace
+
+int Export(const ExportArguments& arguments, bool json) {
+  return Finish(WriteModel(arguments), "onnx", arguments.onnx, json);
+}
+
+int Report(const ReportArguments& arguments, bool json) {
+  return Finish(WritePage(arguments), "report", arguments.out, json);
+}
+
+}  // namespace eligo::cli

@@ -1,0 +1,12 @@
+# The page travels inside the program.
+foreach(part page.html page.css charts.js page.js)
+  string(MAKE_C_IDENTIFIER ${part} variable)
+  file(READ ${part} ${variable})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${part})
+endforeach()
+string(CONFIGURE "${page_html}" page @ONLY)
+file(CONFIGURE OUTPUT page.cc @ONLY
+     CONTENT "namespace eligo {\nextern const char kReportPage[] = R\"page(@page@)page\";\n}\n")
+
+eligo_library(eligo_report curve.cc report.cc page.cc)
+target_link_libraries(eligo_report PUBLIC eligo_core)

@@ -1,0 +1,35 @@
+// A run's learning curves, as progress.csv has them.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+
+namespace eligo {
+
+inline constexpr std::array<std::string_view, 10> kCurveColumns = {
+    "steps",    "mean_return", "episodes",      "updates",   "seconds", "mean_episode_length",
+    "td_error", "entropy",     "gradient_norm", "trace_norm"};
+
+// A row, in the order of kCurveColumns. A value that is missing is NaN; the steps never are.
+struct CurvePoint : std::array<double, kCurveColumns.size()> {
+  double steps() const { return (*this)[0]; }
+  double mean_return() const { return (*this)[1]; }
+  double episodes() const { return (*this)[2]; }
+};
+
+// The rows by steps. Takes the file as a spreadsheet saves it, too: with a byte-order mark, CRLF,
+// quotes, and rows or columns added, removed or moved. Half a last row, which a crash may leave, is
+// ignored. Fails with InvalidArgument, naming `file_name`, the row and the cause.
+absl::StatusOr<std::vector<CurvePoint>> ParseCurve(std::string_view csv,
+                                                   std::string_view file_name);
+
+// At most `limit` points, which is 3 or more: the first, the last, and the means of equal runs of
+// those between.
+std::vector<CurvePoint> ThinCurve(std::span<const CurvePoint> curve, size_t limit);
+
+}  // namespace eligo
