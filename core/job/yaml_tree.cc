@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <map>
+#include <nlohmann/json.hpp>
 #include <sstream>
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "core/job/limits.h"
@@ -211,6 +213,34 @@ Refusal Explain(const YAML::Exception& error, std::string_view text) {
                        "); check the indentation, brackets and quotes up to here")};
 }
 
+// What text pasted from a web page brings along can make the parser fail many lines later.
+Refusal BlamePasting(Refusal refusal, std::string_view text) {
+  int number = 0;
+  for (const std::string_view line : absl::StrSplit(text, '\n')) {
+    if (++number > refusal.line) break;
+    if (line.starts_with("```")) return {number, "this line is a Markdown fence; remove it"};
+    const std::string_view code = absl::StripLeadingAsciiWhitespace(line.substr(0, line.find('#')));
+    if (code.starts_with("\u00A0") || absl::StrContains(code, ":\u00A0")) {
+      return {number, "this line has a no-break space; type a plain space there"};
+    }
+  }
+  return refusal;
+}
+
+// JSON escapes a character past U+FFFF as a pair of surrogates, which the YAML parser refuses.
+std::string DecodeSurrogatePairs(std::string_view json) {
+  std::string decoded;
+  while (!json.empty()) {
+    const bool pair =
+        json.starts_with("\\u") && absl::ascii_tolower(json[2]) == 'd' && json[3] >= '8';
+    const std::string_view piece = json.substr(0, pair ? 12 : 1 + json.starts_with('\\'));
+    decoded +=
+        pair ? nlohmann::json::parse(absl::StrCat("\"", piece, "\"")).get<std::string>() : piece;
+    json.remove_prefix(piece.size());
+  }
+  return decoded;
+}
+
 }  // namespace
 
 std::string Source::At(int line) const { return has_lines ? absl::StrCat(name, ":", line) : name; }
@@ -224,18 +254,24 @@ absl::StatusOr<YamlTree> ReadYaml(std::string_view text, const Source& source) {
     return absl::InvalidArgumentError(
         absl::StrCat(source.name, ": the job is over the limit of 1 MiB"));
   }
+  // The JSON parser stops at a NUL, and vouches for nothing after it.
+  const bool json = !absl::StrContains(text, '\0') && nlohmann::json::accept(text);
+  const std::string yaml = json ? DecodeSurrogatePairs(text) : std::string(text);
   // The parser overlooks an open quote if the text ends in a line break, but not in a comment.
-  std::istringstream stream(absl::StrCat(text, text.ends_with('\n') ? "#" : ""));
+  std::istringstream stream(absl::StrCat(yaml, text.ends_with('\n') ? "#" : ""));
+  const auto refuse = [&](const Refusal& refusal) {
+    const auto [line, message] = BlamePasting(refusal, text);
+    return source.Error(line, message);
+  };
   TreeBuilder builder;
   try {
     YAML::Parser parser(stream);
     while (parser.HandleNextDocument(builder)) {
     }
   } catch (const Refusal& refusal) {
-    return source.Error(refusal.line, refusal.message);
+    return refuse(refusal);
   } catch (const YAML::Exception& error) {
-    const Refusal refusal = Explain(error, text);
-    return source.Error(refusal.line, refusal.message);
+    return refuse(Explain(error, text));
   }
   return builder.root();
 }

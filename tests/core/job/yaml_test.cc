@@ -69,6 +69,16 @@ TEST(Yaml, ReadsJson) {
             expected);
 }
 
+TEST(Yaml, ReadsJsonsSurrogatePairs) {
+  const auto named = [](std::string_view name) {
+    return Read(
+        absl::StrCat(R"({"env": {"builtin": "x"}, "stop": {"steps": 1}, "name": ")", name, "\"}"));
+  };
+  EXPECT_THAT(named(R"(\ud83d\ude00 \uD83D\uDE00 \ud55c)"), HasSubstr("😀 😀 한"));
+  EXPECT_THAT(named(R"(\\ud83d\\ude00)"), HasSubstr("ud83d"));
+  EXPECT_THAT(named(R"(\ud83d)"), HasSubstr("invalid unicode"));
+}
+
 TEST(Yaml, ExpandsAnchorsAndMergeKeys) {
   EXPECT_EQ(Read(R"(
 env: {builtin: CartPole-v1}
@@ -98,6 +108,10 @@ TEST(Yaml, NamesTheCauseOfABrokenFile) {
   EXPECT_THAT(Read(Clean() + "seed: *none"), StartsWith("job.yaml:10: this is not valid YAML"));
   EXPECT_THAT(Read(Clean() + "seed: {{ seed }}"), StartsWith("job.yaml:10: a key must be a name"));
   EXPECT_THAT(Read(Clean() + "<<: 1"), HasSubstr("merges a mapping"));
+  EXPECT_THAT(Read("name:\u00A0x\n" + Clean()),
+              StartsWith("job.yaml:1: this line has a no-break space"));
+  EXPECT_THAT(Read("```yaml\n" + Clean() + "```\n"),
+              StartsWith("job.yaml:1: this line is a Markdown fence"));
   EXPECT_THAT(Read(","), HasSubstr("a stray comma"));
   EXPECT_THAT(Read("{\"seed\": 1},\n"), HasSubstr("a stray comma"));
 }
