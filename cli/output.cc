@@ -111,7 +111,7 @@ void PrintJob(const v1::Job& job, bool json) {
 std::string DescribeProgress(const v1::Job& job) {
   return absl::StrCat(
       FormatCount(job.steps()), " of ", Plural(job.stop_steps(), "step"),
-      job.has_mean_return() ? std::format(", mean return {:.1f}", job.mean_return()) : "", ", ",
+      job.has_mean_return() ? std::format(", mean return {:.2f}", job.mean_return()) : "", ", ",
       FormatCount(job.steps_per_second()), " steps/s");
 }
 
