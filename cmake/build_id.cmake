@@ -1,6 +1,7 @@
 # Writes OUTPUT, a source file that defines BuildId() from VERSION, COMPILER and the sources under ROOT
 # that a worker computes with.
-file(GLOB_RECURSE sources ${ROOT}/core/*.cc ${ROOT}/core/*.h ${ROOT}/worker/*.cc ${ROOT}/worker/*.h)
+file(GLOB_RECURSE sources ${ROOT}/core/*.cc ${ROOT}/core/*.h ${ROOT}/worker/*.cc ${ROOT}/worker/*.h
+     ${ROOT}/worker/*.py)
 set(text "${COMPILER}")
 foreach(source IN LISTS sources)
   file(SHA256 ${source} hash)

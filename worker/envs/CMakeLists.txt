@@ -1,5 +1,22 @@
-eligo_library(eligo_envs factory.cc history.cc replay.cc saved_state.cc)
-target_link_libraries(eligo_envs PUBLIC eligo_proto absl::statusor PRIVATE eligo_job absl::crc32c)
+# The bridge's Python side travels inside the program.
+file(GLOB_RECURSE python_sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/gymnasium/python CONFIGURE_DEPENDS
+     gymnasium/python/*.py)
+list(TRANSFORM python_sources PREPEND gymnasium/python/ OUTPUT_VARIABLE python_paths)
+set(package ${CMAKE_CURRENT_BINARY_DIR}/bridge_package)
+add_custom_command(
+  OUTPUT ${package}.cc
+  COMMAND ${CMAKE_COMMAND} -E tar cf ${package}.zip --format=zip --mtime=2000-01-01 ${python_sources}
+  COMMAND ${CMAKE_COMMAND} -DINPUT=${package}.zip -DOUTPUT=${package}.cc -DNAME=BridgePackage
+          -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
+  DEPENDS ${python_paths} ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
+  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/gymnasium/python
+  VERBATIM)
+
+eligo_library(eligo_envs
+  factory.cc history.cc replay.cc saved_state.cc
+  gymnasium/bridge.cc gymnasium/child.cc gymnasium/interpreter.cc ${package}.cc)
+target_link_libraries(eligo_envs PUBLIC eligo_proto absl::statusor
+                      PRIVATE eligo_core absl::crc32c absl::time ${CMAKE_DL_LIBS})
 # Without traps to preserve, the tasks' conditions become vector selects. No result changes.
 set_source_files_properties(factory.cc PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math"
                                                   SKIP_PRECOMPILE_HEADERS ON)

@@ -1,0 +1,139 @@
+#include "worker/envs/gymnasium/bridge.h"
+
+#include <google/protobuf/util/json_util.h>
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_cat.h"
+#include "core/status_macros.h"
+#include "worker/envs/gymnasium/interpreter.h"
+#include "worker/envs/widths.h"
+
+namespace eligo {
+namespace {
+
+// Importing a large package can take minutes, however quick its steps are.
+constexpr absl::Duration kLeastPatienceForMaking = absl::Minutes(10);
+
+// Where the arrays of a batch are in the shared memory. Both sides go by `description`.
+struct Places {
+  Places(const Widths& widths, size_t envs)
+      : current(Add<int32_t>("current", 1)),
+        orders(Add<Order>("orders", envs)),
+        seeds(Add<uint32_t>("seeds", envs)),
+        actions(Add<uint32_t>("actions", envs * widths.action)),
+        rewards(Add<double>("rewards", envs)),
+        endings(Add<Ending>("endings", envs)),
+        observations(Add<float>("observations", envs * widths.observation)),
+        last_observations(Add<float>("last_observations", envs * widths.observation)),
+        masks(Add<uint8_t>("masks", envs * widths.mask)) {}
+
+  template <typename T>
+  size_t Add(std::string_view name, size_t count) {
+    constexpr size_t kAlignment = 64;
+    const size_t begin = (bytes + kAlignment - 1) / kAlignment * kAlignment;
+    bytes = begin + count * sizeof(T);
+    absl::StrAppend(&description, " ", name, ":", begin, ":", bytes);
+    return begin;
+  }
+
+  size_t bytes = 0;
+  std::string description;
+  size_t current, orders, seeds, actions, rewards, endings, observations, last_observations, masks;
+};
+
+class Bridge final : public Simulator {
+ public:
+  Bridge(std::unique_ptr<Interpreter> python, v1::Task task, int count, absl::Duration patience)
+      : python_(std::move(python)),
+        task_(std::move(task)),
+        widths_(task_),
+        places_(widths_, count),
+        count_(count),
+        patience_(patience) {}
+
+  absl::Status Attach() {
+    ELIGO_ASSIGN_OR_RETURN(shared_, python_->Share(places_.bytes));
+    return python_->Ask(absl::StrCat("attach", places_.description), patience_).status();
+  }
+
+  const v1::Task& task() const override { return task_; }
+
+  absl::Status Advance(std::span<const Order> orders, std::span<const uint32_t> seeds,
+                       const Actions& actions, const Transitions& out) override {
+    Put(orders, places_.orders);
+    Put(seeds, places_.seeds);
+    Put(actions.discrete, places_.actions);
+    Put(actions.continuous, places_.actions);
+    ELIGO_RETURN_IF_ERROR(python_->Ask("advance", patience_, Current()).status());
+    Get(places_.observations, out.next.values);
+    Get(places_.masks, out.next.masks);
+    Get(places_.rewards, out.rewards);
+    Get(places_.endings, out.endings);
+    const size_t width = widths_.observation;
+    for (size_t env = 0; env < out.endings.size(); ++env) {
+      if (out.endings[env] == Ending::kNone) continue;
+      Get(places_.last_observations + env * width * sizeof(float),
+          out.last_observations.subspan(env * width, width));
+    }
+    return absl::OkStatus();
+  }
+
+  int current() const override { return std::clamp(int{*Current()}, 0, count_ - 1); }
+
+ private:
+  const volatile int32_t* Current() const {
+    return reinterpret_cast<const int32_t*>(shared_ + places_.current);
+  }
+
+  template <typename T>
+  void Put(std::span<const T> values, size_t place) {
+    std::ranges::copy(std::as_bytes(values), shared_ + place);
+  }
+
+  template <typename T>
+  void Get(size_t place, std::span<T> values) const {
+    std::copy_n(shared_ + place, values.size_bytes(), std::as_writable_bytes(values).begin());
+  }
+
+  const std::unique_ptr<Interpreter> python_;
+  const v1::Task task_;
+  const Widths widths_;
+  const Places places_;
+  const int count_;
+  const absl::Duration patience_;
+  std::byte* shared_ = nullptr;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Simulator>> MakeGymnasium(const v1::EnvSpec& spec, int count,
+                                                         const std::string& video) {
+  const absl::Duration patience =
+      spec.has_timeout_seconds() ? absl::Seconds(spec.timeout_seconds()) : absl::InfiniteDuration();
+  const absl::Duration for_making = std::max(patience, kLeastPatienceForMaking);
+  std::string json;
+  ELIGO_RETURN_IF_ERROR(google::protobuf::util::MessageToJsonString(
+      spec, &json, {.preserve_proto_field_names = true}));
+
+  ELIGO_ASSIGN_OR_RETURN(
+      std::unique_ptr<Interpreter> python,
+      Interpreter::Start(spec.has_factory() ? spec.factory() : spec.gymnasium(), for_making));
+  ELIGO_RETURN_IF_ERROR(python->Ask(absl::StrCat("load ", json), for_making).status());
+  for (int env = 0; env < count; ++env) {
+    const std::string file = env == 0 ? absl::BytesToHexString(video) : "";
+    ELIGO_RETURN_IF_ERROR(python->Ask(absl::StrCat("make ", file), for_making).status());
+  }
+  ELIGO_ASSIGN_OR_RETURN(json, python->Ask("describe", patience));
+  v1::Task task;
+  ELIGO_RETURN_IF_ERROR(google::protobuf::util::JsonStringToMessage(json, &task));
+
+  auto bridge = std::make_unique<Bridge>(std::move(python), std::move(task), count, patience);
+  ELIGO_RETURN_IF_ERROR(bridge->Attach());
+  return bridge;
+}
+
+}  // namespace eligo

@@ -1,0 +1,84 @@
+"""The Python side of eligo's bridge to Gymnasium: one process for a batch of environments.
+
+The arguments are the descriptors of a socket and of the shared memory. eligo writes a command on
+each line, and closes the socket when it is done:
+
+    greet           does nothing, which shows that the interpreter works
+    load SPEC       imports Gymnasium; SPEC is an eligo.v1.EnvSpec in JSON
+    make [FILE]     makes one more environment, and films it if given a file's name, in hex
+    describe        answers with the eligo.v1.Task in JSON
+    attach PLACES   maps the shared memory, where each array is at NAME:BEGIN:END
+    advance         carries out the orders in the shared memory
+
+The answer is a line that starts with ".". Otherwise it runs to the end of the stream: after "?",
+what this machine lacks; after "!", what went wrong; or else the stack at a crash or a time-out.
+"""
+
+from __future__ import annotations
+
+import faulthandler
+import os
+import signal
+import socket
+import sys
+from typing import TYPE_CHECKING
+
+from eligo_bridge.faults import explain, lacking, require
+
+if TYPE_CHECKING:
+    from eligo_bridge.batch import Batch
+
+
+def set_up_signals(link: int) -> None:
+    faulthandler.enable(link, all_threads=False)
+    faulthandler.register(signal.SIGUSR1, link, all_threads=False, chain=True)
+    # systemd and Slurm send SIGTERM to every process of a job, and the worker still needs this one
+    # to reach a checkpoint. The environment's own children must go on obeying it.
+    signal.signal(signal.SIGTERM, lambda *_: None)
+    os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
+
+
+def load(spec: str, memory: int) -> Batch:
+    version = require("gymnasium", 'install "gymnasium>=1"').__version__
+    if int(version.split(".")[0]) < 1:
+        raise lacking(f"has Gymnasium {version}, which is too old", 'install "gymnasium>=1"')
+    from eligo_bridge.batch import Batch
+
+    # Last, so that a stray file there never stands in for a package.
+    sys.path.append(os.getcwd())
+    return Batch(spec, memory)
+
+
+def serve(link: socket.socket, memory: int) -> None:
+    commands = (line.rstrip("\n").partition(" ") for line in link.makefile(encoding="utf-8"))
+    batch = None
+    try:
+        for name, _, argument in commands:
+            answer = ""
+            if name == "greet":
+                pass
+            elif batch is None:
+                batch = load(argument, memory)
+            elif name == "advance":
+                batch.advance()
+            elif name == "make":
+                batch.make(os.fsdecode(bytes.fromhex(argument)))
+            elif name == "describe":
+                answer = batch.describe()
+            else:
+                batch.attach(argument)
+            link.sendall(f".{answer}\n".encode())
+    except BaseException as error:  # sys.exit() in an environment is its failure too.
+        link.sendall(explain(error).encode(errors="backslashreplace"))
+        link.shutdown(socket.SHUT_WR)
+    if batch is not None:
+        batch.close()
+
+
+if __name__ == "__main__":
+    link, memory = int(sys.argv[1]), int(sys.argv[2])
+    del sys.argv[1:]  # Some environments parse them.
+    os.set_inheritable(link, False)
+    os.set_inheritable(memory, False)
+    set_up_signals(link)
+    serve(socket.socket(fileno=os.dup(link)), memory)
