@@ -13,7 +13,7 @@ add_custom_command(
   VERBATIM)
 
 eligo_library(eligo_envs
-  factory.cc history.cc replay.cc saved_state.cc
+  factory.cc history.cc plugin.cc replay.cc saved_state.cc
   gymnasium/bridge.cc gymnasium/child.cc gymnasium/interpreter.cc ${package}.cc)
 target_link_libraries(eligo_envs PUBLIC eligo_proto absl::statusor
                       PRIVATE eligo_core absl::crc32c absl::time ${CMAKE_DL_LIBS})
