@@ -14,7 +14,8 @@
 namespace eligo {
 namespace {
 
-absl::StatusOr<std::shared_ptr<const Program>> PlanOnProcessor(const v1::JobSpec& spec) {
+absl::StatusOr<std::shared_ptr<const Program>> PlanOnProcessor(
+    const EnvironmentFactory& make_environment, const v1::JobSpec& spec) {
   if (spec.execution().device() == v1::DEVICE_CUDA) {
     return absl::FailedPreconditionError(
         "execution.device is cuda, and this eligo was built without CUDA");
@@ -23,18 +24,18 @@ absl::StatusOr<std::shared_ptr<const Program>> PlanOnProcessor(const v1::JobSpec
     return absl::FailedPreconditionError(
         "execution.aggregation is nccl, and this eligo was built without NCCL");
   }
-  ELIGO_ASSIGN_OR_RETURN(Plan plan, PlanJob(spec));
+  ELIGO_ASSIGN_OR_RETURN(Plan plan, PlanJob(spec, "cpu", make_environment));
   return std::move(plan.program);
 }
 
 }  // namespace
 
-WorkerOptions LocalWorkerOptions() {
+WorkerOptions LocalWorkerOptions(const EnvAccess& access) {
   utsname system{};
   uname(&system);
   WorkerOptions options{.name = Printable(absl::StrCat(system.nodename, ":", getpid())),
                         .memory_bytes = UsableMemory() / 10 * 8,
-                        .plan = PlanOnProcessor};
+                        .plan = std::bind_front(PlanOnProcessor, FactoryWith(access))};
   options.platform.set_build(BuildId());
   options.platform.set_device("cpu");
   options.platform.set_instruction_set(simd::InstructionSet());

@@ -13,10 +13,10 @@ add_custom_command(
   VERBATIM)
 
 eligo_library(eligo_envs
-  factory.cc history.cc plugin.cc replay.cc saved_state.cc
+  builtin.cc factory.cc history.cc plugin.cc replay.cc saved_state.cc
   gymnasium/bridge.cc gymnasium/child.cc gymnasium/interpreter.cc ${package}.cc)
 target_link_libraries(eligo_envs PUBLIC eligo_proto absl::statusor
                       PRIVATE eligo_core absl::crc32c absl::time ${CMAKE_DL_LIBS})
 # Without traps to preserve, the tasks' conditions become vector selects. No result changes.
-set_source_files_properties(factory.cc PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math"
+set_source_files_properties(builtin.cc PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math"
                                                   SKIP_PRECOMPILE_HEADERS ON)

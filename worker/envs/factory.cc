@@ -1,123 +1,86 @@
 #include "worker/envs/factory.h"
 
+#include <fnmatch.h>
+
 #include <algorithm>
-#include <array>
-#include <cmath>
-#include <string>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "core/job/scalars.h"
+#include "absl/strings/str_replace.h"
 #include "core/job/wording.h"
 #include "core/status_macros.h"
-#include "worker/envs/builtin_batch.h"
+#include "core/text.h"
+#include "worker/envs/gymnasium/bridge.h"
 #include "worker/envs/history.h"
-#include "worker/envs/tasks/acrobot.h"
-#include "worker/envs/tasks/cart_pole.h"
-#include "worker/envs/tasks/maze.h"
-#include "worker/envs/tasks/mountain_car.h"
-#include "worker/envs/tasks/pendulum.h"
-#include "worker/envs/tasks/recall.h"
+#include "worker/envs/plugin.h"
+#include "worker/envs/replay.h"
 
 namespace eligo {
 namespace {
 
-// Fills a built-in task's options from `env.options`, as its rules visit them.
-class OptionReader {
- public:
-  explicit OptionReader(const v1::EnvSpec& spec) : spec_(spec) {}
-
-  void operator()(std::string_view name, bool& option) {
-    if (const v1::Value* value = Find(name)) {
-      if (!value->has_flag()) Refuse(name, "true or false");
-      option = value->flag();
-    }
-    absl::StrAppend(&summary_, name, option ? " true, " : " false, ");
-  }
-
-  void operator()(std::string_view name, double& option) {
-    if (const v1::Value* value = Find(name)) {
-      option = value->has_integer() ? static_cast<double>(value->integer()) : value->real();
-      if (!(value->has_integer() || value->has_real()) || !std::isfinite(option)) {
-        Refuse(name, "a finite number, without quotes, commas or underscores");
-      }
-    }
-    absl::StrAppend(&summary_, name, " ", FormatReal(option), ", ");
-  }
-
-  // Every option with its value, or the first fault.
-  absl::StatusOr<std::string> Finish() const {
-    ELIGO_RETURN_IF_ERROR(status_);
-    for (const auto& [key, value] : spec_.options()) {
-      if (std::ranges::find(names_, key) != names_.end()) continue;
-      return absl::InvalidArgumentError(absl::StrCat("env.options: unknown option ", Quoted(key),
-                                                     " for ", spec_.builtin(), "; ",
-                                                     SuggestName(key, names_)));
-    }
-    return summary_;
-  }
-
- private:
-  const v1::Value* Find(std::string_view name) {
-    names_.push_back(name);
-    const auto found = spec_.options().find(name);
-    return found == spec_.options().end() ? nullptr : &found->second;
-  }
-
-  void Refuse(std::string_view name, std::string_view wanted) {
-    status_.Update(
-        absl::InvalidArgumentError(absl::StrCat("env.options.", name, " must be ", wanted)));
-  }
-
-  const v1::EnvSpec& spec_;
-  std::vector<std::string_view> names_;
-  std::string summary_;
-  absl::Status status_;
-};
-
-template <typename Rules>
-absl::StatusOr<std::unique_ptr<Environment>> MakeBatch(const v1::EnvSpec& spec,
-                                                       const EnvRange& range) {
-  Rules rules;
-  OptionReader reader(spec);
-  if constexpr (requires { rules.VisitOptions(std::ref(reader)); }) {
-    rules.VisitOptions(std::ref(reader));
-  }
-  ELIGO_ASSIGN_OR_RETURN(const std::string options, reader.Finish());
-  const int64_t max_steps =
-      spec.has_max_episode_steps() ? spec.max_episode_steps() : Rules::kMaxSteps;
-  return std::make_unique<BuiltinBatch<Rules>>(rules, options, max_steps, range);
+const google::protobuf::FieldDescriptor* KindField(const v1::EnvSpec& spec) {
+  return v1::EnvSpec::descriptor()->FindFieldByNumber(spec.kind_case());
 }
 
-template <typename... Rules>
-constexpr std::array kTableOf = {std::pair(Rules::kName, &MakeBatch<Rules>)...};
+absl::Status CheckAllowed(const std::string& name, const EnvAccess& access) {
+  // A glob would see only what comes before it.
+  if (name.find('\0') != name.npos) return absl::InvalidArgumentError("it holds a null character");
+  const auto matches = [&](const std::string& glob) {
+    return fnmatch(glob.c_str(), name.c_str(), 0) == 0;
+  };
+  if (std::ranges::any_of(access.allowed, matches)) return absl::OkStatus();
+  // The name comes from a stranger, and the flag may be pasted into a shell.
+  const std::string glob = absl::StrReplaceAll(
+      name,
+      {{"\\", "\\\\"}, {"*", "\\*"}, {"?", "\\?"}, {"[", "\\["}, {"'", "'\\''"}, {"\n", "?"}});
+  return absl::FailedPreconditionError(
+      absl::StrCat("it is code, and is not allowed here; if you trust it, add --allow-env '",
+                   Printable(glob, 512), "'"));
+}
 
-constexpr auto kBuiltinTasks =
-    kTableOf<CartPole, Acrobot, MountainCar, MountainCarContinuous, Pendulum, Maze, Recall>;
+absl::StatusOr<std::unique_ptr<Simulator>> MakeSimulator(const v1::EnvSpec& spec, int count,
+                                                         const EnvAccess& access) {
+  ELIGO_RETURN_IF_ERROR(
+      CheckAllowed(absl::StrCat(KindField(spec)->name(), ":", NameOf(spec)), access));
+  return spec.has_plugin() ? MakePlugin(spec, count, access.plugin_dirs)
+                           : MakeGymnasium(spec, count, access.video);
+}
 
-absl::StatusOr<std::unique_ptr<Environment>> MakeBuiltin(const v1::EnvSpec& spec,
-                                                         const EnvRange& range) {
-  for (const auto& [name, make] : kBuiltinTasks) {
-    if (name == spec.builtin()) return make(spec, range);
+absl::StatusOr<std::unique_ptr<Environment>> MakeBare(const v1::EnvSpec& spec,
+                                                      const EnvRange& range,
+                                                      const EnvAccess& access) {
+  if (!access.video.empty() && !spec.has_gymnasium() && !spec.has_factory()) {
+    return absl::InvalidArgumentError("--video needs a Gymnasium environment; no others render");
   }
-  return absl::InvalidArgumentError(absl::StrCat("env.builtin: unknown task ",
-                                                 Quoted(spec.builtin()), "; ",
-                                                 SuggestName(spec.builtin(), BuiltinTaskNames())));
+  if (spec.has_builtin() || KindField(spec) == nullptr) return MakeBuiltin(spec, range);
+  absl::StatusOr<std::unique_ptr<Simulator>> simulator = MakeSimulator(spec, range.count, access);
+  if (!simulator.ok()) {
+    return Annotate(simulator.status(),
+                    absl::StrCat("env.", KindField(spec)->name(), " ", Quoted(NameOf(spec))));
+  }
+  return WithReplay(*std::move(simulator), NameOf(spec), range);
 }
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Environment>> MakeEnvironment(const v1::EnvSpec& spec,
-                                                             const EnvRange& range) {
-  ELIGO_ASSIGN_OR_RETURN(std::unique_ptr<Environment> environment, MakeBuiltin(spec, range));
-  if (!spec.has_history()) return environment;
-  return WithHistory(std::move(environment), range.count, spec.history());
+EnvironmentFactory FactoryWith(EnvAccess access) {
+  return [access = std::move(access)](
+             const v1::EnvSpec& spec,
+             const EnvRange& range) -> absl::StatusOr<std::unique_ptr<Environment>> {
+    ELIGO_ASSIGN_OR_RETURN(std::unique_ptr<Environment> environment, MakeBare(spec, range, access));
+    if (!spec.has_history()) return environment;
+    return WithHistory(std::move(environment), range.count, spec.history());
+  };
 }
 
-std::vector<std::string_view> BuiltinTaskNames() {
-  std::vector<std::string_view> names(kBuiltinTasks.size());
-  std::ranges::transform(kBuiltinTasks, names.begin(), [](const auto& task) { return task.first; });
-  return names;
+absl::StatusOr<std::unique_ptr<Environment>> MakeEnvironment(const v1::EnvSpec& spec,
+                                                             const EnvRange& range) {
+  return FactoryWith({})(spec, range);
+}
+
+std::string NameOf(const v1::EnvSpec& spec) {
+  const auto* field = KindField(spec);
+  return field == nullptr ? "" : v1::EnvSpec::GetReflection()->GetString(spec, field);
 }
 
 }  // namespace eligo

@@ -1,19 +1,31 @@
 #pragma once
 
+#include <functional>
 #include <memory>
-#include <string_view>
-#include <vector>
+#include <string>
 
 #include "absl/status/statusor.h"
 #include "eligo/v1/job.pb.h"
+#include "worker/envs/access.h"
+#include "worker/envs/builtin.h"
 #include "worker/envs/environment.h"
 
 namespace eligo {
 
-// Fails with InvalidArgument on an unknown task or option, naming the nearest valid one.
+// Any thread may call it.
+using EnvironmentFactory = std::function<absl::StatusOr<std::unique_ptr<Environment>>(
+    const v1::EnvSpec&, const EnvRange&)>;
+
+// Makes environments of every kind. It fails with InvalidArgument if the spec or the environment is
+// at fault, and with FailedPrecondition if the environment is not allowed or not installed here.
+// Nothing of one that is not allowed is loaded.
+EnvironmentFactory FactoryWith(EnvAccess access);
+
+// The same, with only the built-in tasks allowed.
 absl::StatusOr<std::unique_ptr<Environment>> MakeEnvironment(const v1::EnvSpec& spec,
                                                              const EnvRange& range);
 
-std::vector<std::string_view> BuiltinTaskNames();
+// The value of whichever member of `kind` is set, such as "CartPole-v1".
+std::string NameOf(const v1::EnvSpec& spec);
 
 }  // namespace eligo

@@ -11,15 +11,6 @@
 #include "worker/learn/kernels.h"
 
 namespace eligo {
-namespace {
-
-// The value of whichever member of `kind` is set, such as "CartPole-v1".
-std::string NameOf(const v1::EnvSpec& spec) {
-  const auto* field = v1::EnvSpec::descriptor()->FindFieldByNumber(spec.kind_case());
-  return field == nullptr ? "" : v1::EnvSpec::GetReflection()->GetString(spec, field);
-}
-
-}  // namespace
 
 template <typename Real>
 absl::StatusOr<std::unique_ptr<Actor<Real>>> Actor<Real>::Create(const JobSetup& setup,

@@ -9,6 +9,7 @@
 #include "core/schedule.h"
 #include "core/status_macros.h"
 #include "core/vectorize.h"
+#include "google/protobuf/util/message_differencer.h"
 #include "worker/learn/actor.h"
 
 namespace eligo {
@@ -91,6 +92,13 @@ absl::StatusOr<std::vector<EpisodeResult>> Evaluate(const Policy& policy,
   spec.mutable_execution()->set_backend(v1::BACKEND_AUTO);
   ELIGO_ASSIGN_OR_RETURN(const JobSetup setup,
                          JobSetup::Create(spec, "cpu", std::move(make_environment)));
+  using google::protobuf::util::MessageDifferencer;
+  if (!MessageDifferencer::Equals(setup.task.observation_space(),
+                                  policy.task.observation_space()) ||
+      !MessageDifferencer::Equals(setup.task.action_space(), policy.task.action_space())) {
+    return absl::InvalidArgumentError(absl::StrCat("the spaces of ", Quoted(NameOf(spec.env())),
+                                                   " have changed since the policy was trained"));
+  }
   return WithReal(setup.graph.parameters.type(),
                   [&]<typename Real>(Real) { return Play<Real>(setup, policy, options); });
 }

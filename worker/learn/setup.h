@@ -1,7 +1,5 @@
 #pragma once
 
-#include <functional>
-#include <memory>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -12,10 +10,6 @@
 #include "worker/model/graph.h"
 
 namespace eligo {
-
-// MakeEnvironment, or a stand-in for it. Any thread may call it.
-using EnvironmentFactory = std::function<absl::StatusOr<std::unique_ptr<Environment>>(
-    const v1::EnvSpec&, const EnvRange&)>;
 
 // All that follows from a job on this machine, before anything is allocated for it.
 struct JobSetup {

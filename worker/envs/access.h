@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace eligo {
+
+// What the person who runs this process lets environments do. A job or a policy file has no say.
+struct EnvAccess {
+  // Globs over KIND:ID, such as "gymnasium:Lunar*". Built-in tasks need none.
+  std::vector<std::string> allowed;
+  std::vector<std::string> plugin_dirs;
+  // Unless empty, the file that gets a film of a batch's first episode.
+  std::string video;
+};
+
+}  // namespace eligo
