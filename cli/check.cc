@@ -10,7 +10,9 @@
 #include "core/machine.h"
 #include "core/status_macros.h"
 #include "core/text.h"
+#include "worker/learn/conformance.h"
 #include "worker/learn/plan.h"
+#include "worker/local_machine.h"
 #include "worker/model/describe.h"
 
 namespace eligo::cli {
@@ -31,7 +33,7 @@ struct Sizes {
   int64_t checkpoint;
 };
 
-void PrintForScripts(const JobInput& job, const Plan& plan,
+void PrintForScripts(const JobInput& job, const Plan& plan, const std::vector<Finding>& findings,
                      const std::vector<std::string>& warnings) {
   const Graph& graph = *plan.graph;
   const Sizes sizes(job.spec, plan);
@@ -55,10 +57,15 @@ void PrintForScripts(const JobInput& job, const Plan& plan,
                               {"tensors", node.tensors},
                               {"parameters", node.parameters}});
   }
+  value["task"] = ToJson(plan.program->blueprint().task());
+  for (const Finding& finding : findings) {
+    value["conformance"].push_back(
+        {{"check", finding.check}, {"passed", finding.passed}, {"detail", finding.detail}});
+  }
   PrintJson(value);
 }
 
-void PrintForPeople(JobInput job, const Plan& plan) {
+void PrintForPeople(JobInput job, const Plan& plan, const std::vector<Finding>& findings) {
   const Graph& graph = *plan.graph;
   if (job.spec.model().has_init_from()) job.spec.mutable_model()->set_init_from(job.init_path);
   Print(FormatJob(job.spec) + "\n");
@@ -87,6 +94,14 @@ void PrintForPeople(JobInput job, const Plan& plan) {
        {"memory", absl::StrCat("about ", FormatBytes(sizes.memory))},
        {"checkpoint", absl::StrCat("about ", FormatBytes(sizes.checkpoint))},
        {"backend", absl::StrCat(plan.program->blueprint().backend(), ": ", plan.backend_reason)}});
+
+  if (findings.empty()) return;
+  Print("\n");
+  rows = {{"ENVIRONMENT", "", ""}};
+  for (const Finding& finding : findings) {
+    rows.push_back({finding.check, finding.passed ? "yes" : "NO", finding.detail});
+  }
+  PrintTable(rows);
 }
 
 }  // namespace
@@ -94,22 +109,31 @@ void PrintForPeople(JobInput job, const Plan& plan) {
 int Check(const CheckArguments& arguments, bool json) {
   const absl::StatusOr<JobInput> job = ReadJob(arguments.job);
   if (!job.ok()) return Refuse(job.status());
-  const absl::StatusOr<Plan> plan = PlanJob(job->spec);
+  KeepOutputForResults();
+  const EnvironmentFactory make_environment = FactoryWith(arguments.access);
+  const absl::StatusOr<Plan> plan = PlanJob(job->spec, "cpu", make_environment);
   const absl::Status status =
       plan.ok() ? CheckInitialWeights(*job, plan->program->blueprint()) : plan.status();
   if (!status.ok()) return Refuse(Annotate(status, arguments.job.path));
 
+  absl::StatusOr<std::vector<Finding>> findings = std::vector<Finding>();
+  if (!job->spec.env().has_builtin() && !arguments.dot) {
+    findings = CheckConformance(job->spec, plan->program->blueprint().task(), make_environment);
+    if (!findings.ok()) return Refuse(Annotate(findings.status(), arguments.job.path));
+  }
+
   // The job may be meant for other machines, so what only this one lacks is no error.
   std::vector<std::string> warnings = Warnings(job->spec, UsableThreads());
-  if (const absl::Status here = CheckRunsHere(*job).status(); !here.ok()) {
+  if (const absl::Status here = CheckRunsHere(*job, LocalWorkerOptions(arguments.access)).status();
+      !here.ok()) {
     warnings.push_back(absl::StrCat("`train` would refuse it on this machine: ", here.message()));
   }
   if (arguments.dot) {
     Print(ToDot(*plan->graph));
   } else if (json) {
-    PrintForScripts(*job, *plan, warnings);
+    PrintForScripts(*job, *plan, *findings, warnings);
   } else {
-    PrintForPeople(*job, *plan);
+    PrintForPeople(*job, *plan, *findings);
   }
   for (const std::string& warning : warnings) Say(absl::StrCat("note: ", warning));
   return kDone;

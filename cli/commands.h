@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "worker/envs/access.h"
+
 namespace eligo::cli {
 
 enum ExitStatus {
@@ -25,12 +27,14 @@ struct TrainArguments {
   std::string out;
   int threads = 0;  // 0 is as many as may be used.
   bool resume = false;
+  EnvAccess access = {.allowed = {"*"}};
 };
 int Train(const TrainArguments& arguments, bool json);
 
 struct CheckArguments {
   JobArguments job;
   bool dot = false;
+  EnvAccess access = {.allowed = {"*"}};
 };
 int Check(const CheckArguments& arguments, bool json);
 
@@ -41,6 +45,7 @@ struct EvalArguments {
   int episodes = 100;
   uint64_t seed = 0;
   bool sample = false;
+  EnvAccess access;
 };
 int Eval(const EvalArguments& arguments, bool json);
 

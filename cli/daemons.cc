@@ -58,7 +58,7 @@ int RunWorker(const ConnectArguments& connect, const WorkerArguments& arguments)
   BecomeDaemon();
   const absl::StatusOr<Endpoint> endpoint = ReadEndpoint(connect);
   if (!endpoint.ok()) return Refuse(endpoint.status());
-  WorkerOptions options = LocalWorkerOptions();
+  WorkerOptions options = LocalWorkerOptions(arguments.access);
   if (!arguments.name.empty()) options.name = Printable(arguments.name);
   if (arguments.memory_bytes > 0) options.memory_bytes = arguments.memory_bytes;
   ThreadPool pool(arguments.threads > 0 ? arguments.threads : UsableThreads(), /*spin=*/false);

@@ -8,7 +8,6 @@
 #include "core/job_status.h"
 #include "core/sha256.h"
 #include "core/status_macros.h"
-#include "worker/local_machine.h"
 
 namespace eligo::cli {
 
@@ -28,8 +27,7 @@ absl::StatusOr<JobInput> ReadJob(const JobArguments& arguments) {
   return job;
 }
 
-absl::StatusOr<v1::Blueprint> CheckRunsHere(const JobInput& job) {
-  const WorkerOptions worker = LocalWorkerOptions();
+absl::StatusOr<v1::Blueprint> CheckRunsHere(const JobInput& job, const WorkerOptions& worker) {
   ELIGO_ASSIGN_OR_RETURN(const std::shared_ptr<const Program> program, worker.plan(job.spec));
   const v1::Blueprint& blueprint = program->blueprint();
   ELIGO_RETURN_IF_ERROR(CheckMemory(blueprint, job.spec.rollout().shards(), worker.memory_bytes));

@@ -7,6 +7,7 @@
 #include "cli/commands.h"
 #include "eligo/v1/job.pb.h"
 #include "eligo/v1/round.pb.h"
+#include "worker/worker.h"
 
 namespace eligo::cli {
 
@@ -19,8 +20,8 @@ struct JobInput {
 // Reads the job file, and the file that it starts from.
 absl::StatusOr<JobInput> ReadJob(const JobArguments& arguments);
 
-// Finds, before anything is written, all that would keep the job from starting on this machine.
-absl::StatusOr<v1::Blueprint> CheckRunsHere(const JobInput& job);
+// Finds, before anything is written, all that would keep the job from starting on this worker.
+absl::StatusOr<v1::Blueprint> CheckRunsHere(const JobInput& job, const WorkerOptions& worker);
 
 // Fails if `model.init_from` does not fit the model.
 absl::Status CheckInitialWeights(const JobInput& job, const v1::Blueprint& blueprint);

@@ -66,6 +66,29 @@ class CommandLine {
         ->check(CLI::Range(1, kMaxThreads));
   }
 
+  static void AddPluginDirs(CLI::App& command, EnvAccess& access) {
+    command.add_option("--plugin-dir", access.plugin_dirs, "Look for plugins here; repeatable")
+        ->type_name("DIR")
+        ->allow_extra_args(false)
+        ->check(CLI::ExistingDirectory.description(""));
+  }
+
+  static void AddEnvAccess(CLI::App& command, EnvAccess& access) {
+    const auto check = [](const std::string& glob) {
+      const bool sound = glob.starts_with('*') || glob.starts_with("gymnasium:") ||
+                         glob.starts_with("factory:") || glob.starts_with("plugin:") ||
+                         glob.starts_with("builtin:");
+      return sound ? "" : "it must start with gymnasium:, factory:, plugin: or *";
+    };
+    command
+        .add_option("--allow-env", access.allowed,
+                    "Run the code of environments that match, as 'gymnasium:Lunar*'; repeatable")
+        ->type_name("PATTERN")
+        ->allow_extra_args(false)
+        ->check(check);
+    AddPluginDirs(command, access);
+  }
+
   void AddLocalCommands() {
     group_ = "On this machine";
     CLI::App& train = WithJson(Add("train", "Train a job here, with no server",
@@ -76,12 +99,14 @@ class CommandLine {
         ->type_name("DIR");
     AddThreads(train, train_.threads);
     train.add_flag("--resume", train_.resume, "Go on in --out, or in the newest run of that name");
+    AddPluginDirs(train, train_.access);
 
     CLI::App& check =
         WithJson(Add("check", "Show what a job would be, without running it",
                      "examples/cartpole.yaml", [this] { return Check(check_, json_); }));
     AddJob(check, check_.job);
     check.add_flag("--dot", check_.dot, "Print the model for Graphviz")->excludes("--json");
+    AddPluginDirs(check, check_.access);
 
     WithJson(Add("envs", "List the built-in tasks", "--json", [this] { return ListEnvs(json_); }));
 
@@ -97,6 +122,10 @@ class CommandLine {
         ->capture_default_str()
         ->check(CLI::NonNegativeNumber.description(""));
     eval.add_flag("--sample", eval_.sample, "Draw actions, rather than take the likeliest");
+    eval.add_option("--video", eval_.access.video, "Film the first episode, as .mp4 or .gif")
+        ->type_name("FILE")
+        ->check(NotEmpty);
+    AddEnvAccess(eval, eval_.access);
   }
 
   void AddResultCommands() {
@@ -181,6 +210,7 @@ class CommandLine {
         ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
         ->type_name("SIZE");
     worker.add_option("--name", worker_.name, "Default: HOST:PID");
+    AddEnvAccess(worker, worker_.access);
     AddConnection(worker, connect);
     AddSeconds(worker, "--keepalive-seconds", connect.keepalive_seconds,
                "How often a quiet coordinator is pinged");

@@ -1,6 +1,8 @@
 #include "cli/output.h"
 
+#include <fcntl.h>
 #include <google/protobuf/util/json_util.h>
+#include <unistd.h>
 
 #include <cstdio>
 #include <format>
@@ -15,6 +17,8 @@
 namespace eligo::cli {
 namespace {
 
+std::FILE* results = stdout;
+
 void Write(std::FILE* stream, std::string_view text) {
   std::fwrite(text.data(), 1, text.size(), stream);
   std::fflush(stream);
@@ -26,7 +30,14 @@ size_t Columns(std::string_view text) {
 
 }  // namespace
 
-void Print(std::string_view text) { Write(stdout, text); }
+void KeepOutputForResults() {
+  std::FILE* kept = fdopen(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1), "w");
+  if (kept == nullptr) return;  // It was closed.
+  results = kept;
+  dup2(STDERR_FILENO, STDOUT_FILENO);
+}
+
+void Print(std::string_view text) { Write(results, text); }
 
 void PrintJson(const Json& value) {
   Print(value.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n");

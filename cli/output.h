@@ -15,6 +15,9 @@ namespace eligo::cli {
 
 using Json = nlohmann::ordered_json;
 
+// From now on, what other code prints goes to standard error. A plugin's would spoil the JSON.
+void KeepOutputForResults();
+
 void Print(std::string_view text);
 void PrintJson(const Json& value);
 // Pads the columns.

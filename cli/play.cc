@@ -30,7 +30,8 @@ absl::StatusOr<std::vector<EpisodeResult>> Play(const EvalArguments& arguments) 
   ELIGO_ASSIGN_OR_RETURN(const std::string file, ReadFile(arguments.policy, kMaxPolicyBytes));
   const absl::StatusOr<Policy> policy = ParsePolicy(file);
   if (!policy.ok()) return Annotate(policy.status(), arguments.policy);
-  auto episodes = Evaluate(*policy, {arguments.episodes, arguments.seed, arguments.sample});
+  auto episodes = Evaluate(*policy, {arguments.episodes, arguments.seed, arguments.sample},
+                           FactoryWith(arguments.access));
   if (!episodes.ok()) return Annotate(episodes.status(), arguments.policy);
   return episodes;
 }
@@ -55,6 +56,7 @@ int ListEnvs(bool json) {
 }
 
 int Eval(const EvalArguments& arguments, bool json) {
+  KeepOutputForResults();
   const absl::StatusOr<std::vector<EpisodeResult>> episodes = Play(arguments);
   if (!episodes.ok()) return Refuse(episodes.status());
   const auto mean_of = [&](auto measure) {

@@ -39,6 +39,7 @@ struct WorkerArguments {
   std::string name;
   int threads = 0;           // 0 is as many as may be used.
   int64_t memory_bytes = 0;  // 0 is most of what may be used.
+  EnvAccess access;
 };
 int RunWorker(const ConnectArguments& connect, const WorkerArguments& arguments);
 

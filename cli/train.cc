@@ -1,4 +1,6 @@
 // `eligo train`: the service in one process, with a function call for a link.
+#include <google/protobuf/util/message_differencer.h>
+
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/str_cat.h"
@@ -30,12 +32,11 @@ constexpr absl::Duration kReportInterval = absl::Seconds(15);
 // A coordinator with one worker, connected for as long as this lives.
 class LocalCluster {
  public:
-  LocalCluster(LocalRun& run, int threads)
+  LocalCluster(LocalRun& run, const WorkerOptions& worker, int threads)
       : host_(run,
               {.settings = {.worker_timeout = absl::InfiniteDuration(), .wait_for_disk = false}}),
         pool_(threads, /*spin=*/threads > 1),
-        worker_(LocalWorkerOptions(), pool_,
-                [this](ToCoordinator envelope) { Deliver(std::move(envelope)); }),
+        worker_(worker, pool_, [this](ToCoordinator envelope) { Deliver(std::move(envelope)); }),
         id_(host_.Connect([this](ToWorker envelope) { worker_.Receive(std::move(envelope)); })) {
     Deliver(worker_.Hello());
   }
@@ -52,6 +53,14 @@ class LocalCluster {
   const WorkerId id_;
 };
 
+// The job is planned to check it, to prepare it and to start it, and each time could cost the start
+// of a Python.
+Planner PlannedAhead(const Planner& plan, const v1::JobSpec& spec) {
+  return [plan, spec, program = plan(spec)](const v1::JobSpec& asked) {
+    return google::protobuf::util::MessageDifferencer::Equals(asked, spec) ? program : plan(asked);
+  };
+}
+
 absl::StatusOr<fs::path> ChooseFolder(const TrainArguments& arguments, std::string_view job_name) {
   if (!arguments.out.empty()) return arguments.out;
   return arguments.resume ? NewestRunFolder(job_name) : MakeRunFolder(job_name);
@@ -65,8 +74,8 @@ absl::Status WriteReport(const fs::path& folder, const v1::Job& status) {
 
 // Returns when the job is over, paused by an interrupt, or queued because the one worker refused
 // it.
-v1::Job Run(LocalRun& run, const fs::path& folder, int threads) {
-  LocalCluster cluster(run, threads);
+v1::Job Run(LocalRun& run, const fs::path& folder, const WorkerOptions& worker, int threads) {
+  LocalCluster cluster(run, worker, threads);
   Host& host = cluster.host();
   const std::string& job_id = run.job().job.job_id();
   host.Post(run.job());
@@ -97,7 +106,10 @@ v1::Job Run(LocalRun& run, const fs::path& folder, int threads) {
 int Train(const TrainArguments& arguments, bool json) {
   const absl::StatusOr<JobInput> job = ReadJob(arguments.job);
   if (!job.ok()) return Refuse(job.status());
-  const absl::StatusOr<v1::Blueprint> blueprint = CheckRunsHere(*job);
+  KeepOutputForResults();
+  WorkerOptions worker = LocalWorkerOptions(arguments.access);
+  worker.plan = PlannedAhead(worker.plan, job->spec);
+  const absl::StatusOr<v1::Blueprint> blueprint = CheckRunsHere(*job, worker);
   if (!blueprint.ok()) return Refuse(Annotate(blueprint.status(), arguments.job.path));
 
   CatchInterrupt();
@@ -117,7 +129,7 @@ int Train(const TrainArguments& arguments, bool json) {
                    Plural(threads, "thread")));
   for (const std::string& warning : Warnings(spec, offered)) Say(absl::StrCat("note: ", warning));
 
-  const v1::Job status = Run(**run, *folder, threads);
+  const v1::Job status = Run(**run, *folder, worker, threads);
   const absl::Status reported = WriteReport(*folder, status);
   if (!reported.ok()) Say(absl::StrCat("note: no report was written: ", reported.message()));
   if (status.state() == v1::JOB_STATE_QUEUED) {
