@@ -1,5 +1,8 @@
 """Fixtures for tests that drive real processes. CTest sets ELIGO_BIN to the build's bin folder."""
 
+import sys
+from pathlib import Path
+
 import pytest
 from cluster import Cluster
 from harness import Eligo
@@ -20,3 +23,11 @@ def eligo(tmp_path):
 def cluster(eligo):
     """A server that is running, and has no workers yet."""
     return Cluster(eligo).serve()
+
+
+@pytest.fixture
+def python(eligo):
+    """Gives eligo this interpreter, and the Gymnasium environments in probes.py."""
+    eligo.env["ELIGO_PYTHON"] = sys.executable
+    eligo.env["PYTHONPATH"] = str(Path(__file__).parent)
+    eligo.env["PYTHONDONTWRITEBYTECODE"] = "1"

@@ -5,6 +5,7 @@ channels:
 dependencies:
   - python=3.12
   - gymnasium=1.2
+  - imageio=2
   - numpy=2
   - pytest
   - safetensors=0.8
