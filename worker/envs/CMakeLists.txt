@@ -1,6 +1,7 @@
 # The bridge's Python side travels inside the program.
-file(GLOB_RECURSE python_sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/gymnasium/python CONFIGURE_DEPENDS
-     gymnasium/python/*.py)
+set(python_sources __init__.py batch.py convert.py faults.py film.py making.py spaces.py)
+list(TRANSFORM python_sources PREPEND eligo_bridge/)
+list(APPEND python_sources __main__.py)
 list(TRANSFORM python_sources PREPEND gymnasium/python/ OUTPUT_VARIABLE python_paths)
 set(package ${CMAKE_CURRENT_BINARY_DIR}/bridge_package)
 add_custom_command(
