@@ -23,10 +23,10 @@ using ::testing::IsEmpty;
 using ::testing::Optional;
 using ::testing::Pointwise;
 
-const TensorInfo kWeight{.name = "weight", .shape = {1, 2}};
-const TensorInfo kBias{.name = "bias", .shape = {1}};
-const TensorInfo kUnsetWeight{.name = "weight", .shape = {1, 2}, .unset = true};
-const TensorInfo kUnsetBias{.name = "bias", .shape = {1}, .unset = true};
+TensorInfo Weight() { return {.name = "weight", .shape = {1, 2}}; }
+TensorInfo Bias() { return {.name = "bias", .shape = {1}}; }
+TensorInfo UnsetWeight() { return {.name = "weight", .shape = {1, 2}, .unset = true}; }
+TensorInfo UnsetBias() { return {.name = "bias", .shape = {1}, .unset = true}; }
 
 template <typename Real>
 class Lists : public testing::Test {};
@@ -35,13 +35,13 @@ TYPED_TEST_SUITE(Lists, Reals);
 
 TYPED_TEST(Lists, ScaleDecayAndAddAndLeaveTheirCopiesAlone) {
   using Real = TypeParam;
-  const TensorList original = ListOf<Real>({kWeight, kBias}, {2, 4, -4});
+  const TensorList original = ListOf<Real>({Weight(), Bias()}, {2, 4, -4});
   EXPECT_EQ(original.Norm(), 6);
   EXPECT_THAT(ValuesOf<Real>(original.ZerosLike()), ElementsAre(0, 0, 0));
 
   TensorList list = original;
   EXPECT_EQ(list.Bytes(0).data(), original.Bytes(0).data());
-  ASSERT_OK(list.DecayAndAdd(0.5, ListOf<Real>({kWeight, kBias}, {1, 2, 3}), 10));
+  ASSERT_OK(list.DecayAndAdd(0.5, ListOf<Real>({Weight(), Bias()}, {1, 2, 3}), 10));
   EXPECT_THAT(ValuesOf<Real>(list), ElementsAre(11, 22, 28));
   list.Scale(-2);
   EXPECT_THAT(ValuesOf<Real>(list), ElementsAre(-22, -44, -56));
@@ -50,28 +50,28 @@ TYPED_TEST(Lists, ScaleDecayAndAddAndLeaveTheirCopiesAlone) {
 
 TYPED_TEST(Lists, TakeAnUnsetSlotForAbsentAndNotForZero) {
   using Real = TypeParam;
-  TensorList list = ListOf<Real>({kUnsetWeight, kBias}, {8});
+  TensorList list = ListOf<Real>({UnsetWeight(), Bias()}, {8});
   ASSERT_OK(list.Add(list.ZerosLike()));
   EXPECT_TRUE(list.manifest()[0].unset);
   EXPECT_THAT(list.Values<Real>(0), IsEmpty());
   EXPECT_EQ(list.buffer().size(), sizeof(Real));
 
-  ASSERT_OK(list.DecayAndAdd(0.5, ListOf<Real>({kWeight, kUnsetBias}, {1, 2}), 3));
+  ASSERT_OK(list.DecayAndAdd(0.5, ListOf<Real>({Weight(), UnsetBias()}, {1, 2}), 3));
   EXPECT_FALSE(list.manifest()[0].unset);
   EXPECT_THAT(ValuesOf<Real>(list), ElementsAre(3, 6, 4));
 }
 
 TYPED_TEST(Lists, NameTheTensorThatDiffersAndChangeNothing) {
   using Real = TypeParam;
-  TensorList list = ListOf<Real>({kWeight, kBias}, {1, 2, 3});
-  EXPECT_THAT(list.Add(ListOf<Real>({kWeight, {"bias", {2}}}, {1, 1, 1, 1})),
+  TensorList list = ListOf<Real>({Weight(), Bias()}, {1, 2, 3});
+  EXPECT_THAT(list.Add(ListOf<Real>({Weight(), {"bias", {2}}}, {1, 1, 1, 1})),
               FailsWith(R"(has "bias" [1] where the other has "bias" [2])"));
-  EXPECT_THAT(list.Add(ListOf<Real>({kBias, kWeight}, {1, 1, 1})),
+  EXPECT_THAT(list.Add(ListOf<Real>({Bias(), Weight()}, {1, 1, 1})),
               FailsWith(R"(has "weight" [1, 2] where the other has "bias" [1])"));
-  EXPECT_THAT(list.Add(ListOf<Real>({kWeight}, {1, 1})),
+  EXPECT_THAT(list.Add(ListOf<Real>({Weight()}, {1, 1})),
               FailsWith(R"(has "bias" [1] where the other has nothing)"));
   using Other = std::conditional_t<sizeof(Real) == 4, double, float>;
-  EXPECT_THAT(list.Add(ListOf<Other>({kWeight, kBias}, {1, 1, 1})), FailsWith("float64"));
+  EXPECT_THAT(list.Add(ListOf<Other>({Weight(), Bias()}, {1, 1, 1})), FailsWith("float64"));
   EXPECT_THAT(ValuesOf<Real>(list), ElementsAre(1, 2, 3));
 }
 
@@ -89,7 +89,7 @@ TYPED_TEST(Lists, FindTheFirstValueThatIsNotFinite) {
   using Real = TypeParam;
   using Limits = std::numeric_limits<Real>;
   const auto find = [](const std::vector<Real>& values) {
-    return ListOf<Real>({kBias, kWeight}, values).FindNonFinite();
+    return ListOf<Real>({Bias(), Weight()}, values).FindNonFinite();
   };
   EXPECT_EQ(find({Limits::max(), Limits::denorm_min(), 0}), std::nullopt);
   EXPECT_THAT(find({1, 2, Limits::quiet_NaN()}), Optional(std::string("weight[1] is nan")));
@@ -101,17 +101,17 @@ TEST(Manifest, RefusesRepeatedNamesEmptyShapesAndTooManyValues) {
   const auto create = [](std::vector<TensorInfo> tensors) {
     return Manifest::Create(DataType::kFloat32, std::move(tensors));
   };
-  EXPECT_THAT(create({kBias, kBias}), FailsWith(R"(two tensors are named "bias")"));
+  EXPECT_THAT(create({Bias(), Bias()}), FailsWith(R"(two tensors are named "bias")"));
   EXPECT_THAT(create({{"x", {3, 0}}}), FailsWith(R"("x" has the shape [3, 0])"));
   EXPECT_OK(create({{"x", {kMaxParameters}}}));
-  EXPECT_THAT(create({{"x", {kMaxParameters}}, kBias}), FailsWith(R"("bias" [1] takes)"));
+  EXPECT_THAT(create({{"x", {kMaxParameters}}, Bias()}), FailsWith(R"("bias" [1] takes)"));
   EXPECT_THAT(create({{"x", {int64_t{1} << 32, int64_t{1} << 32}}}), FailsWith("past the limit"));
-  EXPECT_THAT(TensorList::FromBuffer(*create({kBias}), Buffer::Zeros(8)), FailsWith("8 bytes"));
+  EXPECT_THAT(TensorList::FromBuffer(*create({Bias()}), Buffer::Zeros(8)), FailsWith("8 bytes"));
 }
 
 TEST(Manifest, ComesBackFromTheWire) {
   const Manifest manifest = *Manifest::Create(
-      DataType::kFloat64, {kUnsetWeight, {.name = "v", .shape = {3}, .critic_only = true}});
+      DataType::kFloat64, {UnsetWeight(), {.name = "v", .shape = {3}, .critic_only = true}});
   EXPECT_EQ(FromProto(ToProto(manifest)).value(), manifest);
   EXPECT_THAT(FromProto({}), FailsWith("neither float32 nor float64"));
 }
@@ -119,8 +119,8 @@ TEST(Manifest, ComesBackFromTheWire) {
 TEST(HashTensors, CoversTheBytesInNameOrder) {
   EXPECT_EQ(Sha256().Add("a").Add("bc").Finish(),
             "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
-  const TensorList sorted = ListOf<float>({kBias, kWeight}, {3, 1, 2});
-  EXPECT_EQ(HashTensors(ListOf<float>({kWeight, kBias}, {1, 2, 3})),
+  const TensorList sorted = ListOf<float>({Bias(), Weight()}, {3, 1, 2});
+  EXPECT_EQ(HashTensors(ListOf<float>({Weight(), Bias()}, {1, 2, 3})),
             Sha256().Add(sorted.buffer().bytes()).Finish());
 }
 

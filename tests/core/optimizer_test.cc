@@ -17,9 +17,11 @@ namespace {
 
 namespace optim = torch::optim;
 
-const std::vector<TensorInfo> kTensors = {{.name = "actor", .shape = {7, 5}},
-                                          {.name = "critic", .shape = {3}, .critic_only = true},
-                                          {.name = "idle", .shape = {18}}};
+std::vector<TensorInfo> Tensors() {
+  return {{.name = "actor", .shape = {7, 5}},
+          {.name = "critic", .shape = {3}, .critic_only = true},
+          {.name = "idle", .shape = {18}}};
+}
 
 template <typename Real>
 at::Tensor ToTorch(const TensorList& list, int slot) {
@@ -44,16 +46,16 @@ std::unique_ptr<optim::Optimizer> TorchOptimizer(const v1::OptimizerSpec& spec,
 template <typename Real>
 void ExpectTorchSteps(const v1::OptimizerSpec& spec, double tolerance) {
   RandomStream random = TestStream(1);
-  TensorList parameters = NormalList<Real>(kTensors, random);
+  TensorList parameters = NormalList<Real>(Tensors(), random);
   OptimizerState state = OptimizerState::Initial(spec.kind(), parameters.manifest());
   std::vector<at::Tensor> theirs;
   std::vector<std::unique_ptr<optim::Optimizer>> optimizers;
-  for (int slot = 0; slot < std::ssize(kTensors); ++slot) {
+  for (int slot = 0; slot < std::ssize(Tensors()); ++slot) {
     theirs.push_back(ToTorch<Real>(parameters, slot).requires_grad_());
     optimizers.push_back(TorchOptimizer(spec, {theirs.back()}));
   }
   for (int step = 0; step < 40; ++step) {
-    std::vector<TensorInfo> tensors = kTensors;
+    std::vector<TensorInfo> tensors = Tensors();
     tensors.back().unset = step % 3 != 1;
     const TensorList gradient = NormalList<Real>(tensors, random);
     const StepSize size{random.Uniform(0.01, 2), random.Uniform(0, 0.1), random.Uniform(0, 0.3)};

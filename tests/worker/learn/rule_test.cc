@@ -120,11 +120,11 @@ TEST_P(Rule, HoldsForATensorUsedTwiceInOneHeadAndOnceInTheOther) {
 
 TEST_P(Rule, HoldsWithoutOutputLayersAndWithNothingToLearn) {
   for (const char* frozen : {"false", "true"}) {
-    const v1::JobSpec spec = Job(
-        {absl::StrCat("model={graph: {output_layers: false, actor: bent, critic: value, nodes: [",
-                      "{name: scores, inputs: [observation], linear: {size: 1}, frozen: ", frozen,
-                      "},", "{name: bent, inputs: [scores], tanh: {}}, {name: row, inputs: [scores], flatten: {}},",
-                      "{name: value, inputs: [row], linear: {size: 1}, frozen: ", frozen, "}]}}")});
+    const v1::JobSpec spec = Job({absl::StrCat(
+        "model={graph: {output_layers: false, actor: bent, critic: value, nodes: [",
+        "{name: scores, inputs: [observation], linear: {size: 1}, frozen: ", frozen, "},",
+        "{name: bent, inputs: [scores], tanh: {}}, {name: row, inputs: [scores], flatten: {}},",
+        "{name: value, inputs: [row], linear: {size: 1}, frozen: ", frozen, "}]}}")});
     ExpectLiteralRule(spec, Scripted({.task = ContinuousTask({2, 5})}), {.updates = 2});
     ExpectLiteralRule(spec, Scripted({.task = DiscreteTask({3, 5}, {3})}), {.updates = 2});
   }
