@@ -56,8 +56,17 @@ class Translator {
   Value Biased(const Value& x) {
     return node_->bias == kNone ? x : out_.Apply("Add", {x, Tensor(node_->bias)});
   }
-  Value Affine(const Value& x, const Value& weight) {
-    return Biased(out_.Apply("MatMul", {x, out_.Apply("Transpose", {weight})}));
+  // On each `inputs` values of x, for a result of that shape. It is no MatMul, since ONNX Runtime
+  // fuses that with a Transpose into an operator that it lacks in float64.
+  Value Affine(const Value& x, int64_t inputs, const Value& weight, Shape shape) {
+    const Value rows = out_.Apply("Reshape", {x, out_.Integers({-1, inputs})});
+    const Value product = out_.Apply("Gemm", WithBias({rows, weight}), {{"transB", 1}});
+    shape.insert(shape.begin(), -1);
+    return out_.Apply("Reshape", {product, out_.Integers(shape)});
+  }
+  std::vector<Value> WithBias(std::vector<Value> inputs) {
+    if (node_->bias != kNone) inputs.push_back(Tensor(node_->bias));
+    return inputs;
   }
   Value Permute(const Value& x, const Shape& axes) {
     Shape order = AfterBatch(axes);
@@ -85,12 +94,11 @@ class Translator {
 
   Value Add(op::Observation) { return results_.front(); }
   Value Add(op::Reshape) { return out_.Reshape(Input(), node_->shape); }
-  Value Add(op::Linear) { return Affine(Input(), Weight()); }
+  Value Add(op::Linear) { return Affine(Input(), InputShape().back(), Weight(), node_->shape); }
 
   Value Add(const op::Conv1d& conv) {
-    const int64_t frames = node_->shape[0];
-    const Value patches = Unfold(Input(), 0, frames, conv.kernel, conv.stride);
-    return Affine(out_.Reshape(patches, {frames, conv.kernel * InputShape()[1]}), Weight());
+    const Value patches = Unfold(Input(), 0, node_->shape[0], conv.kernel, conv.stride);
+    return Affine(patches, conv.kernel * InputShape()[1], Weight(), node_->shape);
   }
 
   Value Add(const op::RowConv& conv) {
@@ -105,9 +113,7 @@ class Translator {
     const auto [top, left] = conv.padding_before;
     const auto [bottom, right] = conv.padding_after;
     if (real_ == Type::kFloat32) {
-      std::vector<Value> inputs = {Input(), Weight()};
-      if (node_->bias != kNone) inputs.push_back(Tensor(node_->bias));
-      return out_.Apply("Conv", inputs,
+      return out_.Apply("Conv", WithBias({Input(), Weight()}),
                         {{"kernel_shape", Shape{conv.kernel[0], conv.kernel[1]}},
                          {"strides", Shape{conv.stride[0], conv.stride[1]}},
                          {"pads", Shape{top, left, bottom, right}}});
@@ -117,8 +123,9 @@ class Translator {
     for (const int i : {1, 0}) x = Unfold(x, i + 1, shape[i + 1], conv.kernel[i], conv.stride[i]);
     // From [in, height', kernel height, width', kernel width] to [height', width', patch].
     const int64_t patch = InputShape()[0] * conv.kernel[0] * conv.kernel[1];
-    x = out_.Reshape(Permute(x, {1, 3, 0, 2, 4}), {shape[1], shape[2], patch});
-    return Permute(Affine(x, out_.Reshape(Weight(), {patch})), {2, 0, 1});
+    x = Affine(Permute(x, {1, 3, 0, 2, 4}), patch, out_.Reshape(Weight(), {patch}),
+               {shape[1], shape[2], shape[0]});
+    return Permute(x, {2, 0, 1});
   }
 
   Value Add(const op::LayerNorm& norm) {
@@ -150,9 +157,16 @@ class Translator {
       case op::Activation::kGelu:
         return out_.Apply("Mul", {Input(), NormalCdf(Input())});
       case op::Activation::kSigmoid:
-        return out_.Apply("Sigmoid", {Input()});
+        return Sigmoid(Input());
     }
     return {};
+  }
+
+  // ONNX Runtime fuses x·Sigmoid(x) into an operator that it lacks in float64.
+  Value Sigmoid(const Value& x) {
+    if (real_ == Type::kFloat32) return out_.Apply("Sigmoid", {x});
+    const Value odds = out_.Apply("Exp", {out_.Apply("Neg", {x})});
+    return out_.Apply("Div", {Real(1), out_.Apply("Add", {odds, Real(1)})});
   }
 
   // In float64 it is the Fourier series of Φ, which within ±kReach is exact to rounding:
