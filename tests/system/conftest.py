@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import python_package
 from cluster import Cluster
 from harness import Eligo
 
@@ -31,3 +32,9 @@ def python(eligo):
     eligo.env["ELIGO_PYTHON"] = sys.executable
     eligo.env["PYTHONPATH"] = str(Path(__file__).parent)
     eligo.env["PYTHONDONTWRITEBYTECODE"] = "1"
+
+
+@pytest.fixture(scope="session")
+def package(tmp_path_factory):
+    """The Python package's module, `eligo`."""
+    return python_package.install(tmp_path_factory.mktemp("package"))

@@ -10,3 +10,11 @@ dependencies:
   - pytest
   - safetensors=0.8
   - grpcurl=1.9
+  - onnx=1
+  - onnxruntime=1.*=*cpu
+  - grpcio=1
+  - grpcio-tools=1
+  - hatchling=1
+  - pandas
+  - pip
+  - types-protobuf

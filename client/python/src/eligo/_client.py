@@ -1,0 +1,242 @@
+"""The job API of a coordinator."""
+
+import json
+import os
+import time
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import Any, TypeVar
+
+from google.protobuf import json_format
+
+from eligo._channel import CALL_SECONDS, RECONNECT_SECONDS, Channel, Error, StrPath, may_pass
+from eligo._records import Event, Job, Progress, Worker, read_event, read_job, read_worker
+from eligo._run_folder import write_run
+
+_T = TypeVar("_T")
+
+_ATTEMPTS = 3
+_CHUNK_BYTES = 1 << 20
+_MAX_JOB_BYTES = 1 << 20
+_PATIENCE_SECONDS = 900.0
+
+
+class Client:
+    """Talks to one coordinator. It connects at the first call, and any thread may use it.
+
+    `server` is HOST:PORT: by default ELIGO_SERVER, or else 127.0.0.1:7470. `token` is by default
+    ELIGO_TOKEN. The TLS arguments are paths of PEM files, as the command line's flags are.
+
+    Methods that are about a job take its id or its Job. All raise Error if the call fails.
+    """
+
+    def __init__(
+        self,
+        server: str | None = None,
+        *,
+        token: str | None = None,
+        tls_ca: StrPath | None = None,
+        tls_cert: StrPath | None = None,
+        tls_key: StrPath | None = None,
+    ) -> None:
+        if server is None:
+            server = os.environ.get("ELIGO_SERVER") or "127.0.0.1:7470"
+        if token is None:
+            token = os.environ.get("ELIGO_TOKEN") or None
+        self._channel = Channel(server, token, tls_ca, tls_cert, tls_key)
+
+    def close(self) -> None:
+        self._channel.close()
+
+    def __enter__(self) -> "Client":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def submit(
+        self,
+        job: StrPath | Mapping[str, Any],
+        overrides: Mapping[str, Any] | None = None,
+        *,
+        request_id: str | None = None,
+    ) -> Job:
+        """Queues a job file, or a dict of the same shape, and uploads its `model.init_from`.
+
+        `overrides` are as `--set`'s, such as {"stop.steps": 10_000}. Submitting again with the same
+        `request_id` makes no second job, and neither do this method's own retries.
+        """
+        if isinstance(job, Mapping):
+            text, label, folder = _to_json(job).encode(), "job", Path()
+        else:
+            with open(job, "rb") as file:
+                text = file.read(_MAX_JOB_BYTES + 1)
+            label, folder = os.fsencode(job).decode(errors="replace"), Path(job).parent
+        if len(text) > _MAX_JOB_BYTES:
+            raise Error(f"{label} is larger than the limit of 1 MiB", "INVALID_ARGUMENT")
+        flags = [_to_flag(path, value) for path, value in (overrides or {}).items()]
+        call = self._channel.call
+        spec = _retry(lambda: call("ParseJob", text=text, label=label, overrides=flags)).spec
+        if spec.model.HasField("init_from"):
+            spec.model.init_from = self._upload(folder / spec.model.init_from)
+        request_id = request_id or uuid.uuid4().hex
+        return read_job(_retry(lambda: call("SubmitJob", spec=spec, request_id=request_id)).job)
+
+    def status(self, job: Job | str) -> Job:
+        return self._ask("GetJob", job)
+
+    def spec(self, job: Job | str) -> dict[str, Any]:
+        """The resolved job, in Protobuf's JSON form of eligo.v1.JobSpec."""
+        spec = self._channel.call("GetJob", job_id=_id(job)).spec
+        return dict(json_format.MessageToDict(spec, preserving_proto_field_name=True))
+
+    def jobs(self) -> Iterator[Job]:
+        """Newest first. Pages are fetched as they are needed."""
+        token = ""
+        while True:
+            page = self._channel.call("ListJobs", page_token=token)
+            yield from map(read_job, page.jobs)
+            if not (token := page.next_page_token):
+                return
+
+    def workers(self) -> list[Worker]:
+        return [read_worker(worker) for worker in self._channel.call("ListWorkers").workers]
+
+    def watch(
+        self, job: Job | str, *, after: int = 0, patience: float = _PATIENCE_SECONDS
+    ) -> Iterator[Event]:
+        """Each event after that sequence number, once and in order, until the job is over.
+
+        If a coordinator that has answered goes away, this waits `patience` seconds for its return.
+        """
+        self.status(job)
+        return self._follow(_id(job), after, patience, None)
+
+    def wait(
+        self, job: Job | str, *, timeout: float | None = None, patience: float = _PATIENCE_SECONDS
+    ) -> Job:
+        """The job once it is over, whether or not it succeeded.
+
+        Raises TimeoutError after `timeout` seconds, and leaves the job as it is.
+        """
+        deadline = None if timeout is None else time.monotonic() + timeout
+        last = self.status(job)
+        if last.state not in ("succeeded", "failed", "cancelled"):
+            for event in self._follow(last.job_id, 0, patience, deadline):
+                last = event.status or last
+        return last
+
+    def progress(self, job: Job | str) -> list[Progress]:
+        """The learning curve so far, as rows for pandas.DataFrame."""
+        rows: list[Progress] = []
+        for response in self._channel.receive("WatchJob", job_id=_id(job), history_only=True):
+            if row := read_event(response.event).progress:
+                # A recovery in the middle of the call repeats some steps.
+                while rows and rows[-1]["steps"] >= row["steps"]:
+                    rows.pop()
+                rows.append(row)
+        return rows
+
+    def pause(self, job: Job | str) -> Job:
+        return self._ask("PauseJob", job)
+
+    def resume(self, job: Job | str) -> Job:
+        return self._ask("ResumeJob", job)
+
+    def cancel(self, job: Job | str) -> Job:
+        return self._ask("CancelJob", job)
+
+    def delete(self, job: Job | str) -> None:
+        """Removes a job that is over, with its files."""
+        self._channel.call("DeleteJob", job_id=_id(job))
+
+    def download(self, job: Job | str, out: StrPath) -> Path:
+        """Fetches the run folder, also while the job runs, into one that is new or empty.
+
+        Returns that folder. If it fails, no file of the run is left there.
+        """
+        self.status(job)
+        with closing(self._channel.receive("DownloadRun", job_id=_id(job))) as pieces:
+            write_run(pieces, Path(out))
+        return Path(out)
+
+    def _ask(self, method: str, job: Job | str) -> Job:
+        return read_job(self._channel.call(method, job_id=_id(job)).job)
+
+    def _upload(self, path: Path) -> str:
+        def attempt() -> str:
+            with path.open("rb") as file:
+                chunks = iter(lambda: file.read(_CHUNK_BYTES), b"")
+                return str(self._channel.send("UploadFile", ({"data": c} for c in chunks)).sha256)
+
+        return _retry(attempt)
+
+    def _follow(
+        self, job_id: str, after: int, patience: float, deadline: float | None
+    ) -> Iterator[Event]:
+        def time_left() -> float | None:
+            left = None if deadline is None else deadline - time.monotonic()
+            if left is not None and left <= 0:
+                raise TimeoutError(f"job {job_id} is not over yet")
+            return None if left is None else min(left, 86_400)
+
+        lost_at = None
+        while True:
+            try:
+                if lost_at is not None:
+                    seconds = min(time_left() or CALL_SECONDS, CALL_SECONDS)
+                    self._channel.call("GetJob", seconds, job_id=job_id)
+                    lost_at = None
+                fields = {"job_id": job_id, "after_sequence": after}
+                for response in self._channel.receive("WatchJob", time_left(), **fields):
+                    after = response.event.sequence
+                    yield read_event(response.event)
+                return
+            except Error as error:
+                if not may_pass(error):
+                    raise
+                failure = error
+            pause = min(time_left() or RECONNECT_SECONDS, RECONNECT_SECONDS)
+            lost_at = lost_at or time.monotonic()
+            if time.monotonic() - lost_at > patience:
+                raise failure
+            time.sleep(pause)
+
+
+def _id(job: Job | str) -> str:
+    return job.job_id if isinstance(job, Job) else job
+
+
+def _retry(call: Callable[[], _T]) -> _T:
+    for _ in range(_ATTEMPTS - 1):
+        try:
+            return call()
+        except Error as error:
+            if not may_pass(error):
+                raise
+        time.sleep(RECONNECT_SECONDS)
+    return call()
+
+
+def _to_json(value: Any) -> str:
+    """Also takes paths, any mapping, and NumPy's numbers and arrays."""
+
+    def plain(item: Any) -> Any:
+        if isinstance(item, Mapping):
+            return dict(item)
+        if isinstance(item, os.PathLike):
+            return os.fspath(item)
+        if hasattr(item, "tolist"):
+            return item.tolist()
+        raise TypeError(f"a job cannot hold {item!r}, which is a {type(item).__name__}")
+
+    return json.dumps(value, default=plain, ensure_ascii=False, allow_nan=False)
+
+
+def _to_flag(path: str, value: Any) -> str:
+    # A text field takes its value as typed. Only in env.options do quotes mark text.
+    if isinstance(value, str | os.PathLike) and not path.startswith("env.options."):
+        return f"{path}={os.fspath(value)}"
+    return f"{path}={_to_json(value)}"

@@ -1,0 +1,38 @@
+"""Makes a run folder of a download's pieces. No path comes from the server."""
+
+import os
+from collections.abc import Iterable
+from itertools import groupby
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from eligo._channel import SERVICE
+
+KINDS = SERVICE.file.pool.FindEnumTypeByName("eligo.v1.DownloadRunResponse.File").values_by_name
+NAMES = {
+    KINDS["FILE_JOB"].number: "job.yaml",
+    KINDS["FILE_INIT"].number: "init.safetensors",
+    KINDS["FILE_POLICY"].number: "policy.safetensors",
+    KINDS["FILE_BEST"].number: "best.safetensors",
+    KINDS["FILE_PROGRESS"].number: "progress.csv",
+    KINDS["FILE_CHECKPOINT"].number: "checkpoints/{update:012}.ckpt",
+    KINDS["FILE_REPORT"].number: "report.html",
+}
+
+
+def write_run(pieces: Iterable[Any], folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    if any(folder.iterdir()):
+        raise FileExistsError(f"{folder} is not empty; name another folder")
+    with TemporaryDirectory(dir=folder, suffix=".part") as temporary:
+        (Path(temporary) / "checkpoints").mkdir()
+        for (kind, update), parts in groupby(pieces, lambda piece: (piece.file, piece.update)):
+            if kind not in NAMES:
+                continue  # Only a later version knows it.
+            with (Path(temporary) / NAMES[kind].format(update=update)).open("wb") as file:
+                file.writelines(part.data for part in parts)
+                file.flush()
+                os.fsync(file.fileno())
+        for path in sorted(Path(temporary).iterdir()):
+            path.rename(folder / path.name)

@@ -1,0 +1,113 @@
+"""Turns Gymnasium's observations and masks into the inputs of a policy's ONNX model.
+
+Spaces are in the JSON form of eligo.v1.Space, which leaves out zeros and writes integers as text.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Leaf:
+    """One array of an observation. One of integers has a size and a start for each element."""
+
+    name: str
+    pick: Callable[[Any], Any]
+    shape: tuple[int, ...]
+    sizes: Array | None = None
+    starts: Array | None = None
+
+    def read(self, observation: Any, rows: int | None) -> Array:
+        """As [rows, *shape]. No `rows` means one observation, without a batch dimension."""
+        value = np.asarray(self.pick(observation))
+        needed = self.shape if rows is None else (rows, *self.shape)
+        if value.shape != needed:
+            raise ValueError(f"{self.name} has the shape {value.shape}, and must have {needed}")
+        value = value[None] if rows is None else value
+        if self.sizes is None or self.starts is None:
+            value = value.astype(np.float32)
+            if not np.isfinite(value).all():
+                raise ValueError(f"{self.name} holds NaN or infinity")
+            return value
+        if not (
+            (value >= self.starts) & (value < self.starts + self.sizes) & (value % 1 == 0)
+        ).all():
+            raise ValueError(f"{self.name} is not in its discrete space")
+        return value.astype(np.int64)
+
+    def flatten(self, value: Array) -> Array:
+        flat = value.reshape(len(value), np.prod(self.shape, dtype=int))
+        if self.sizes is None or self.starts is None:
+            return flat
+        hot = np.zeros((len(value), self.sizes.sum()), np.float32)
+        np.put_along_axis(hot, flat - self.starts.ravel() + firsts(self.sizes.ravel()), 1, axis=1)
+        return hot
+
+
+def firsts(sizes: Array) -> Array:
+    """Where each choice's options begin."""
+    return np.asarray(np.cumsum(sizes) - sizes)
+
+
+def leaves(
+    space: dict[str, Any],
+    name: str = "the observation",
+    pick: Callable[[Any], Any] = lambda whole: whole,
+) -> Iterator[Leaf]:
+    if "dict" in space or "tuple" in space:
+        named = [(p.get("name", ""), p["space"]) for p in space.get("dict", {}).get("parts", [])]
+        for key, part in [*named, *enumerate(space.get("tuple", {}).get("parts", []))]:
+            yield from leaves(part, f"{name}[{key!r}]", _picking(pick, key, name))
+    elif one := space.get("discrete"):
+        yield Leaf(name, pick, (), np.array(int(one["size"])), np.array(int(one.get("start", 0))))
+    else:
+        array = next(space[k] for k in ("box", "multi_binary", "multi_discrete") if k in space)
+        shape = tuple(map(int, array.get("shape", [])))
+        parts = [
+            np.array(array[k], np.int64).reshape(shape) for k in ("sizes", "starts") if k in array
+        ]
+        yield Leaf(name, pick, shape, *parts)
+
+
+def _picking(pick: Callable[[Any], Any], key: str | int, name: str) -> Callable[[Any], Any]:
+    def part(observation: Any) -> Any:
+        whole = pick(observation)
+        try:
+            # A space stores its keys as text, whatever they were.
+            return whole[key] if isinstance(key, int) else {str(k): whole[k] for k in whole}[key]
+        except (LookupError, TypeError):
+            raise ValueError(f"{name} has no part {key!r}") from None
+
+    return part
+
+
+def read_mask(mask: Any, rows: int | None, sizes: Sequence[int], binary: bool) -> Array:
+    """As [rows, options], from whatever info["action_mask"] may hold."""
+    flat = _join(mask, rows)
+    if binary and flat.shape[1] == len(sizes) and flat.dtype != bool:
+        # As MultiBinary.sample has it, 0 and 1 force that value and 2 leaves the choice.
+        flat = np.stack([flat != 1, flat != 0], axis=2).reshape(len(flat), 2 * len(sizes))
+    if flat.shape[1] != sum(sizes):
+        raise ValueError(f"the mask has {flat.shape[1]} values, for {sum(sizes)} options")
+    legal: Array = flat != 0
+    if not np.logical_or.reduceat(legal, firsts(np.array(sizes)), axis=1).all():
+        raise ValueError("the mask allows no option of some choice")
+    return legal
+
+
+def _join(mask: Any, rows: int | None) -> Array:
+    nests = tuple if rows is not None else (list, tuple)
+    if isinstance(mask, nests) and mask and not np.isscalar(mask[0]):
+        return np.concatenate([_join(part, rows) for part in mask], axis=1)
+    array = np.asarray(mask)
+    if rows is None:
+        return array.reshape(1, array.size)
+    if array.shape[:1] != (rows,):
+        raise ValueError(f"the mask has the shape {array.shape}, for {rows} observations")
+    return array.reshape(rows, np.prod(array.shape[1:], dtype=int))
