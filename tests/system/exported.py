@@ -1,0 +1,20 @@
+"""A policy as `eligo export` writes it and ONNX Runtime runs it."""
+
+import onnx
+import onnxruntime
+
+
+class Exported:
+    def __init__(self, eligo, policy):
+        path = policy.with_suffix(".onnx")
+        eligo.run("export", policy, "--onnx", path)
+        onnx.checker.check_model(path, full_check=True)
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        self.session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+        self.inputs = [(port.name, port.type, port.shape) for port in self.session.get_inputs()]
+        self.outputs = [(port.name, port.type, port.shape) for port in self.session.get_outputs()]
+
+    def __call__(self, observation, mask=None):
+        inputs = {"observation": observation} | ({} if mask is None else {"mask": mask})
+        return self.session.run(None, inputs)[0]
