@@ -1,0 +1,202 @@
+"""report.html and `eligo report`, as Chromium shows them.
+
+Opening a page also asserts that it raises no error and asks for no other file.
+"""
+
+import csv
+import json
+import shutil
+import signal
+import statistics
+
+import pytest
+from browser import Browser
+from harness import settings, until
+
+HOSTILE = "</script><img src=x onerror=alert(1)><!-- \"'&amp; {{runs}} é"
+
+
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    chromium = Browser(tmp_path_factory.mktemp("chromium"))
+    yield chromium
+    chromium.close()
+
+
+def train(eligo, out, fields=None, **options):
+    fields = {"stop.steps": 20_000} | (fields or {})
+    return eligo.json("train", eligo.job(), "--out", out, *settings(fields), **options)
+
+
+def report(eligo, browser, *runs):
+    assert eligo.json("report", *runs) == {"report": "report.html"}
+    return browser.open(eligo.folder / "report.html")
+
+
+def table(page, selector):
+    return page.each(f"{selector} tr", "[...e.cells].map((cell) => cell.textContent)")[1:]
+
+
+def number(text):
+    return float(text.split()[0].replace(",", ""))
+
+
+def drawn(page):
+    """The points of the one curve of returns, as shares of its width and height."""
+    (path,) = page.each("#return .line", "e.getAttribute('d')")
+    xs, ys = zip(*(map(float, point.split(",")) for point in path[1:].split("L")), strict=True)
+    return shares(xs), shares([-y for y in ys])
+
+
+def shares(values):
+    return [(value - min(values)) / (max(values) - min(values)) for value in values]
+
+
+def test_a_run_shows_its_result_its_curves_and_its_settings(eligo, browser):
+    status = train(eligo, "run", {"stop.mean_return": 30, "actor_critic.gamma": 0.97})
+    page = browser.open(eligo.folder / "run/report.html")
+    assert page.each("#state") == ["reached its target"]
+    mean_return, steps = map(number, page.each(".tiles b")[:2])
+    assert (mean_return, steps) == (pytest.approx(status["mean_return"], 1e-3), status["steps"])
+    assert page.each("code") == [status["parameters_sha256"]]
+    assert ["gamma", "0.97"] in page.each("dl div", "[...e.children].map((c) => c.textContent)")
+    assert len(page.each("#diagnostics .line")) == 6
+
+    with (eligo.folder / "run/progress.csv").open() as file:
+        rows = [row for row in csv.DictReader(file) if row["mean_return"]]
+    for button, across in enumerate(["steps", "seconds"]):
+        page.evaluate(f"document.querySelectorAll('.switch button')[{button}].click()")
+        for points, column in zip(drawn(page), (across, "mean_return"), strict=True):
+            assert points == pytest.approx(shares([float(row[column]) for row in rows]), abs=2e-3)
+
+    (box,) = page.each("#return svg", "e.getBoundingClientRect().toJSON()")
+    page.point_at(box["right"] - 2, box["top"] + 100)
+    tip = until(lambda: page.each("#return .tip b"), "the tip")
+    assert number(tip[0]) == mean_return
+
+
+@pytest.mark.parametrize(("width", "scheme"), [(380, "dark"), (1600, "light")])
+def test_the_page_fits_its_window(eligo, browser, width, scheme):
+    train(eligo, "run", {"name": "long" * 30})
+    page = browser.open(eligo.folder / "run/report.html", width, scheme)
+    assert page.evaluate("document.documentElement.scrollWidth") == width
+
+
+def test_seeds_are_one_group_and_settings_tell_groups_apart(eligo, browser):
+    returns = {"0.9": [], "0.99": []}
+    for gamma, found in returns.items():
+        for seed in range(3):
+            fields = {"seed": seed, "actor_critic.gamma": gamma}
+            found.append(train(eligo, f"{gamma}-{seed}", fields)["mean_return"])
+    runs = [f"{gamma}-{seed}" for gamma in returns for seed in range(3)]
+    page = report(eligo, browser, *runs, "./0.9-0/")  # One is named twice.
+
+    for row, (gamma, found) in zip(table(page, "#groups"), returns.items(), strict=True):
+        assert row[:2] == [f"gamma {gamma}", "3"]
+        assert number(row[3]) == pytest.approx(statistics.median(found), 1e-3)
+    assert table(page, ".words") == [["actor_critic.gamma", *returns]]
+    assert [row[0] for row in table(page, "#details > :nth-child(2)")] == runs
+    assert [len(page.each(f"#return .{kind}")) for kind in ("line", "band", "seed")] == [2, 2, 6]
+    page.evaluate("document.querySelector('.legend button').click()")
+    assert len(page.each("#return .seed")) == 3
+
+
+def test_names_and_folders_stay_text(eligo, browser):
+    folder = "<b onclick=x>&lt;"
+    eligo.run("train", eligo.job(), "--out", "plain")
+    train(eligo, folder, {"name": HOSTILE})
+    page = browser.open(eligo.folder / folder / "report.html")
+    assert page.each("h1") == [HOSTILE]
+    assert page.evaluate("document.title") == f"{HOSTILE} · eligo"
+    assert page.each("img") == [] and len(page.each("script")) == 2
+
+    page = report(eligo, browser, folder, "plain")
+    assert page.each(".legend button")[0] == HOSTILE
+    assert table(page, "#details > :nth-child(2)")[0][0] == folder
+    assert page.each("img, [onclick]") == []
+
+
+def test_a_failed_run_says_why(eligo, browser):
+    fields = {"optimizer.kind": "sgd", "optimizer.learning_rate": 1e30}
+    status = train(eligo, "run", fields | {"optimizer.max_gradient_norm": 0}, expect=1)
+    page = browser.open(eligo.folder / "run/report.html")
+    assert page.each("#state") == ["failed"]
+    assert page.each(".error") == [status["error"]]
+    assert "NaN" not in "".join(page.each(".tiles b, svg text"))
+
+
+def test_a_run_has_a_report_while_it_trains(eligo, browser):
+    process = eligo.start("train", eligo.job(stop={"steps": 10**9}), "--out", "run")
+    path = eligo.folder / "run/report.html"
+    until(path.exists, "the report")
+    shutil.copy(path, eligo.folder / "early.html")
+    assert process.end(signal.SIGINT) == 130
+    assert browser.open(eligo.folder / "early.html").each("#state") == ["running"]
+    assert browser.open(path).each("#state") == ["paused"]
+
+
+def test_a_download_has_a_report_before_and_after_training(eligo, cluster, browser):
+    job = cluster.submit(eligo.job())
+    eligo.run("download", job, "--out", "early")
+    page = browser.open(eligo.folder / "early/report.html")
+    assert page.each("#state") == ["queued"] and page.each(".line") == []
+    assert "NaN" not in "".join(page.each(".tiles b"))
+    cluster.worker()
+    status = cluster.wait(job)
+    eligo.run("download", job, "--out", "late")
+    page = browser.open(eligo.folder / "late/report.html")
+    assert page.each("#state") == ["succeeded"]
+    assert page.each("code") == [status["parameters_sha256"]]
+    assert len(table(report(eligo, browser, "early", "late"), "#details > :first-child")) == 2
+
+
+def test_a_long_run_makes_a_small_page(eligo, browser):
+    train(eligo, "run")
+    rows = "".join(f"{step},{step / 2}\n" for step in range(1, 200_001))
+    (eligo.folder / "run/progress.csv").write_text("steps,mean_return\n" + rows)
+    page = report(eligo, browser, "run")
+    assert (eligo.folder / "report.html").stat().st_size < 100_000
+    assert page.each(".tiles b") == ["100,000", "200,000", "–", "–"]
+    xs, ys = drawn(page)
+    assert len(xs) == 400 and xs == pytest.approx(ys, abs=2e-3)
+
+
+def test_progress_may_have_been_through_a_spreadsheet_or_a_crash(eligo):
+    train(eligo, "run")
+    path = eligo.folder / "run/progress.csv"
+    clean = path.read_text()
+
+    def page_of(text):
+        path.write_bytes(text.encode())
+        eligo.run("report", "run")
+        return (eligo.folder / "report.html").read_text()
+
+    head, *rows = [line.split(",") for line in clean.splitlines()]
+    saved = [["note", *head[::-1]], *(["a, b", *row[::-1]] for row in rows[::-1])]
+    quoted = "".join(",".join(map(json.dumps, row)) + "\r\n" for row in saved)
+    assert page_of("\ufeff" + quoted + ",,\r\n") == page_of(clean + "999,1") == page_of(clean)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (b"steps;mean_return\n1;2,5\n", "row 1: semicolons"),
+        ("steps,mean_return\n".encode("utf-16"), "row 1: it is UTF-16"),
+        (b"steps,mean_return\n1,2\n2,3,5\n", "row 3: it has 3 cells"),
+        (b'steps,mean_return\n"1,000",2\n', 'row 2: steps is "1,000"'),
+        (b"", "row 1: it must name the columns"),
+    ],
+)
+def test_progress_that_would_be_misread_is_refused(eligo, text, message):
+    train(eligo, "run")
+    (eligo.folder / "run/progress.csv").write_bytes(text)
+    assert f"run/progress.csv, {message}" in eligo.run("report", "run", expect=2).stderr
+    assert not (eligo.folder / "report.html").exists()
+
+
+def test_report_takes_only_runs_and_replaces_only_a_page(eligo):
+    train(eligo, "run")
+    assert "other is not a run's folder" in eligo.run("report", "run", "other", expect=2).stderr
+    job = (eligo.folder / "run/job.yaml").read_text()
+    assert ".html" in eligo.run("report", "run", "--out", "run/job.yaml", expect=2).stderr
+    assert (eligo.folder / "run/job.yaml").read_text() == job
