@@ -1,0 +1,120 @@
+"""On Gymnasium's spaces, an exported model and the package's Policy act as `eligo eval` does."""
+
+import pickle
+
+import numpy as np
+import pytest
+from exported import Exported
+from gymnasium import spaces
+from gymnasium.vector.utils import concatenate, create_empty_array
+from probes import make_space
+from run_folder import metadata
+from safetensors.numpy import load_file, save_file
+from simulators import evaluate, train
+
+pytestmark = pytest.mark.usefixtures("python")
+
+NESTED = (
+    "Dict(z=MultiDiscrete([[2], [3]], start=[[1], [-4]]), a=Tuple([Box(0, 9, (2, 2)),"
+    " Dict({7: MultiBinary(3)}), Discrete(2, start=1)]))"
+)
+HALF_BOUNDED = "Box(np.array([-0.1, 0.1, -inf]), np.array([0.1, inf, inf]), dtype=np.float64)"
+
+
+def play(eligo, observations, actions, masks=None, **env):
+    """Returns a policy whose actions vary, and the episodes that `eval` played with it."""
+    options = {"observations": observations, "actions": actions, "masks": masks}
+    train(eligo, {"factory": "witness:Witness", "options": options} | env)
+    policy = eligo.folder / "run/policy.safetensors"
+    tensors = load_file(policy)
+    shape = tensors["actor.2.weight"].shape
+    tensors["actor.2.weight"] = np.random.default_rng(0).normal(0, 0.3, shape).astype("f")
+    save_file(tensors, policy, metadata(policy))
+    (eligo.folder / "episodes").mkdir()
+    evaluate(eligo, "--episodes", 10)
+    episodes = [pickle.loads(path.read_bytes()) for path in eligo.folder.glob("episodes/*")]
+    assert len({action.tobytes() for episode in episodes for *_, action in episode}) > 1
+    return policy, episodes
+
+
+def model_input(space, observation):
+    """As docs/export.md has it."""
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        return np.asarray(observation, np.int64)
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        observation = spaces.flatten(space, observation)
+    return np.atleast_1d(observation).astype(np.float32)
+
+
+def model_mask(mask, form):
+    if form == "forcing":
+        return np.array([[value != 1, value != 0] for value in mask]).ravel()
+    return np.hstack(mask).astype(bool)
+
+
+def assert_same(found, taken):
+    assert (found.dtype, found.shape) == (taken.dtype, taken.shape)
+    tolerance = 2e-3 if taken.dtype == np.float16 else 1e-5
+    np.testing.assert_allclose(found.astype(float), taken.astype(float), tolerance, tolerance)
+
+
+@pytest.mark.parametrize(
+    ("observations", "actions", "masks"),
+    [
+        ("Box(0, 255, (2, 3), np.uint8)", "Discrete(3, start=-1)", None),
+        ("Box(0, 1, (4,), bool)", "MultiDiscrete([[2], [5]], np.int8, start=[[5], [-1]])", None),
+        ("Box(1e6, 1e6 + 9, (3,), np.float64)", "MultiBinary([2, 2])", None),
+        ("Discrete(9, start=-2)", "Box(-2, 1, (2, 1), np.int8)", None),
+        ("MultiDiscrete([[2, 4]], start=[[1, -3]])", HALF_BOUNDED, None),
+        ("MultiBinary([2, 3])", "Box(-0.1, inf, (2,), np.float16)", None),
+        ("Box(0, 1, ())", "Box(-1, 1, ())", None),
+        ("Tuple([Discrete(3), Box(0, 1, ())])", "Box(0, 1, (3,), bool)", None),
+        (NESTED, "Discrete(4, start=-2)", {"sizes": [4], "form": "list"}),
+        ("Box(-1, 1, (3,))", "MultiDiscrete([2, 4])", {"sizes": [2, 4], "form": "nested"}),
+        ("Box(-1, 1, (3,))", "MultiBinary(3)", {"sizes": [2, 2, 2], "form": "forcing"}),
+    ],
+)
+def test_raw_observations_give_the_actions_of_eval(eligo, package, observations, actions, masks):
+    policy, episodes = play(eligo, observations, actions, masks)
+    space, action_space = make_space(observations), make_space(actions)
+    shown, legal, taken = zip(*(step for episode in episodes for step in episode), strict=True)
+    taken = np.stack(taken)
+
+    inputs = np.stack([model_input(space, observation) for observation in shown])
+    mask = masks and np.stack([model_mask(one, masks["form"]) for one in legal])
+    found = Exported(eligo, policy)(inputs, mask)
+    assert_same(found, taken)
+    assert all(found[row, ...] in action_space for row in range(len(found)))
+
+    act = package.Policy(policy)
+    singles = list(map(act, shown, legal))
+    assert_same(np.stack(singles), taken)
+    assert all(action in action_space for action in singles)
+    batch = concatenate(space, shown, create_empty_array(space, len(shown)))
+    assert_same(act(batch, mask), taken)
+
+
+@pytest.mark.parametrize("observations", ["MultiDiscrete([2, 3], start=[0, 4])", NESTED])
+def test_a_history_begins_as_in_eval(eligo, package, observations):
+    policy, episodes = play(eligo, observations, "Box(-inf, inf, (2,))", history=3)
+    space, model, act = make_space(observations), Exported(eligo, policy), package.Policy(policy)
+    for episode in episodes:
+        act.reset()
+        first = model_input(space, episode[0][0])
+        frames = [np.full_like(first, -1 if first.dtype == np.int64 else 0)] * 2
+        for observation, _, action in episode:
+            frames.append(model_input(space, observation))
+            assert_same(model(np.stack(frames[-3:])[None])[0], action)
+            assert_same(act(observation), action)
+
+
+def test_an_observation_outside_its_space_is_named(eligo, package):
+    act = package.Policy(play(eligo, NESTED, "Discrete(5)")[0])
+    sound = make_space(NESTED).sample()
+    for observation, message in [
+        ({"z": sound["z"]}, "the observation has no part 'a'"),
+        (sound | {"z": [[3], [-4]]}, r"observation\['z'\] is not in its discrete space"),
+        (sound | {"z": [1, -4]}, r"observation\['z'\] has the shape \(2,\)"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            act(observation)
