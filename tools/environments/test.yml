@@ -17,4 +17,5 @@ dependencies:
   - hatchling=1
   - pandas
   - pip
+  - mypy=1.20
   - types-protobuf
