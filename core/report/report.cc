@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <format>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -45,7 +46,7 @@ std::string Text(std::string_view text) {
 }
 
 std::string Number(double value, int digits = 15) {
-  return std::isfinite(value) ? absl::StrFormat("%.*g", digits, value) : "null";
+  return std::isfinite(value) ? std::format("{:.{}g}", value, digits) : "null";
 }
 
 std::string Flag(bool value) { return value ? "true" : "false"; }
@@ -114,7 +115,7 @@ std::string RunJson(const ReportedRun& run, size_t points) {
 std::string Title(std::span<const ReportedRun> runs) {
   const std::string_view name = runs.front().spec.name();
   const bool same = std::ranges::all_of(runs, [&](auto& run) { return run.spec.name() == name; });
-  const std::string count = Plural(std::ssize(runs), "run");
+  std::string count = Plural(std::ssize(runs), "run");
   if (!same) return count;
   return runs.size() == 1 ? std::string(name) : absl::StrCat(name, ", ", count);
 }

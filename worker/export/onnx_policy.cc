@@ -218,7 +218,8 @@ class Exporter {
 
   // An outline is made whenever a job is planned, so it must stay quick.
   absl::Status CheckGrid(const Choices& choices) const {
-    const size_t limit = (weights_ == nullptr ? kMaxOutlineBytes : kMaxFileBytes) / sizeof(int64_t);
+    const int64_t limit =
+        (weights_ == nullptr ? kMaxOutlineBytes : kMaxFileBytes) / sizeof(int64_t);
     if (!choices.ragged() || choices.count() * choices.width() <= limit) return absl::OkStatus();
     return absl::InvalidArgumentError(absl::StrCat("its ", Plural(choices.count(), "choice"),
                                                    " of up to ", Plural(choices.width(), "option"),
