@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <string>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "core/job/wording.h"
@@ -84,7 +85,7 @@ template <typename Real>
 absl::Status Actor<Real>::Play(double temperature, bool greedy) {
   std::ranges::copy(Before(steps_).values, observations_.begin());
   bootstrap_size_ = 0;
-  for (int step = 0; step < steps_; ++step) {
+  for (int step = 0; std::cmp_less(step, steps_); ++step) {
     ELIGO_RETURN_IF_ERROR(
         Step({.step = step, .clock = clock_, .temperature = temperature, .greedy = greedy}));
   }

@@ -179,7 +179,7 @@ class Gaussian final : public Distribution<Real> {
 
   Actions Choose(const Draw& draw, std::span<const Real> policy,
                  std::span<const uint8_t> /*masks*/) override {
-    for (size_t env = 0; env < range_.count; ++env) {
+    for (size_t env = 0; std::cmp_less(env, range_.count); ++env) {
       RandomStream random(range_.seed, Purpose::kAction, range_.first + env, draw.clock);
       for (size_t i = 0; i < size_; ++i) {
         double action = policy[2 * env * size_ + i];

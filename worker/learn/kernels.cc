@@ -35,7 +35,7 @@ ELIGO_VECTORIZED void ExpLoop(std::span<const Real> x, std::span<Real> y) {
   // Adding this rounds to an integer, which is then in the sum's low bits.
   constexpr auto kRounder = static_cast<Real>(Bits<Real>{3} << (kFractionBits - 1));
   // The first part of ln 2 is short enough for its product with k to be exact.
-  constexpr Real kLn2High = 0x1.62e4p-1;
+  constexpr Real kLn2High = 0x1.62e4p-1;  // NOLINT(modernize-use-std-numbers)
   constexpr auto kLn2Low = static_cast<Real>(1.42860682030941723212e-6);
   constexpr Real kLowest = Limits::min_exponent * std::numbers::ln2_v<Real>;
   for (size_t i = 0; i < x.size(); ++i) {

@@ -125,7 +125,8 @@ class Builder {
     std::vector<int>& merged =
         signature.weight ? results : pure_[{attributes.SerializeAsString(), node.inputs}];
     if (merged.empty()) {
-      if (spec.has_split() && (split_results_ += signature.results.size()) > kMaxNodes) {
+      if (spec.has_split()) split_results_ += signature.results.size();
+      if (split_results_ > kMaxNodes) {
         return ModelError("takes the results of all splits past the limit of ", kMaxNodes);
       }
       for (OperationResult& result : signature.results) {

@@ -24,6 +24,7 @@ Policy Untrained(const v1::JobSpec& spec, const EnvironmentFactory& factory) {
 std::vector<double> Returns(const Policy& policy, const EvaluationOptions& options) {
   std::vector<double> returns;
   const std::vector<EpisodeResult> episodes = Evaluate(policy, options).value();
+  returns.reserve(episodes.size());
   for (const EpisodeResult& episode : episodes) returns.push_back(episode.total_reward);
   return returns;
 }

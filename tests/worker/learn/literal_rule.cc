@@ -89,7 +89,7 @@ void Accumulate(const Tensor& objective, const NamedTensors& parameters, double 
     const size_t size = term.numel();
     trace[name].resize(size);
     gradient[name].resize(size);
-    const double* u = term.const_data_ptr<double>();
+    const auto* u = term.const_data_ptr<double>();
     double* z = trace[name].data();
     double* sum = gradient[name].data();
     for (size_t i = 0; i < size; ++i) {

@@ -161,8 +161,9 @@ class Checker {
                                     .trace_size = static_cast<uint64_t>(layout.size)};
     const std::span<const std::byte> bytes = DecodeShardState(identity, saved).value().traces;
     return WithReal(graph_.parameters.type(), [&]<typename Real>(Real) {
-      const auto* first = reinterpret_cast<const Real*>(bytes.data());
-      return std::vector<double>(first, first + bytes.size() / sizeof(Real));
+      const std::span values(reinterpret_cast<const Real*>(bytes.data()),
+                             bytes.size() / sizeof(Real));
+      return std::vector<double>(values.begin(), values.end());
     });
   }
 

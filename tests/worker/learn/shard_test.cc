@@ -180,7 +180,7 @@ TEST(Shard, ReportsOnlyTheLastHundredEpisodes) {
                               .Update();
   EXPECT_EQ(rollout.report.episode_count(), 140);
   ASSERT_EQ(rollout.report.episodes_size(), 100);
-  EXPECT_EQ(rollout.report.episodes(0).step() * 7 + rollout.report.episodes(0).env(), 40);
+  EXPECT_EQ(rollout.report.episodes(0).step() * int64_t{7} + rollout.report.episodes(0).env(), 40);
 }
 
 absl::Status RunWithFault(const std::function<void(const Transitions&)>& fault) {
