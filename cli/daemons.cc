@@ -27,7 +27,7 @@ absl::StatusOr<std::unique_ptr<Server>> StartServer(const ServerArguments& argum
                         .listen = arguments.listen,
                         .insecure = arguments.insecure,
                         .worker_timeout = absl::Seconds(arguments.worker_timeout_seconds),
-                        .log = Log};
+                        .nccl_timeout = absl::Seconds(arguments.nccl_timeout_seconds), .log = Log};
   ELIGO_ASSIGN_OR_RETURN(options.client_token, ReadToken(arguments.token_file));
   ELIGO_ASSIGN_OR_RETURN(options.worker_token, ReadToken(arguments.worker_token_file));
   ELIGO_ASSIGN_OR_RETURN(options.tls, ReadTls(arguments.tls));

@@ -199,6 +199,8 @@ class CommandLine {
     AddTls(server, server_.tls, "Let in only callers with a certificate from this authority");
     AddSeconds(server, "--worker-timeout-seconds", server_.worker_timeout_seconds,
                "A worker that is silent for this long is dead");
+    AddSeconds(server, "--nccl-timeout-seconds", server_.nccl_timeout_seconds,
+               "How long the workers of an NCCL group wait for each other");
 
     ConnectArguments& connect = client_.connect;
     CLI::App& worker = Add("worker", "Run a worker", "--server 127.0.0.1:7470 --threads 4",

@@ -32,6 +32,7 @@ struct ServerArguments {
   bool insecure = false;
   TlsArguments tls;
   double worker_timeout_seconds = 10;
+  double nccl_timeout_seconds = 60;
 };
 int RunServer(const ServerArguments& arguments);
 

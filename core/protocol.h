@@ -1,6 +1,7 @@
 // What the coordinator and the worker share of their protocol (proto/eligo/v1/worker.proto).
 #pragma once
 
+#include <array>
 #include <span>
 #include <vector>
 
@@ -32,6 +33,9 @@ struct Layout {
   // From two attachments and from three, as Attach adds them.
   absl::StatusOr<Normalizer> ReadNormalizer(std::span<const Buffer> attachments) const;
   absl::StatusOr<Weights> ReadWeights(std::span<const Buffer> attachments) const;
+
+  // The sizes of those three.
+  std::array<size_t, 3> WeightBytes() const;
 
   bool operator==(const Layout&) const = default;
 

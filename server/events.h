@@ -23,12 +23,15 @@ enum class Wish { kRun = 0, kPause = 1, kCancel = 2 };
 // What the queue must know of a job. Its spec stays on disk until it runs.
 struct Needs {
   static Needs Of(const v1::JobSpec& spec) {
-    return {spec.rollout().shards(), spec.execution().device(), spec.execution().reproducible()};
+    const v1::ExecutionSpec& execution = spec.execution();
+    return {spec.rollout().shards(), execution.device(), execution.reproducible(),
+            execution.aggregation() == v1::AGGREGATION_NCCL};
   }
 
   int shards = 1;
   v1::Device device = v1::DEVICE_ANY;
   bool reproducible = false;
+  bool nccl = false;
 };
 
 struct StoredJob {

@@ -67,7 +67,7 @@ struct Server::Parts {
   Parts(std::unique_ptr<StateFolder> folder, const ServerOptions& options, int64_t memory)
       : state(std::move(folder)),
         host(*state,
-             {.settings = {.worker_timeout = options.worker_timeout, .max_job_bytes = memory / 3},
+             {.settings = {.worker_timeout = options.worker_timeout, .nccl_timeout = options.nccl_timeout, .max_job_bytes = memory / 3},
               .disk_threads = kDiskThreads,
               .log = options.log}),
         desk(*state, host),

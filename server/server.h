@@ -20,6 +20,7 @@ struct ServerOptions {
   bool insecure = false;
   Tls tls;
   absl::Duration worker_timeout = absl::Seconds(10);
+  absl::Duration nccl_timeout = absl::Seconds(60);
   std::function<void(std::string_view)> log = [](std::string_view) {};
 };
 

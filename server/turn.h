@@ -12,6 +12,8 @@ namespace eligo {
 struct CoordinatorSettings {
   // A worker that says nothing for this long is dead. It is told to speak five times as often.
   absl::Duration worker_timeout = absl::Seconds(10);
+  // How long the ranks of an NCCL group wait for each other.
+  absl::Duration nccl_timeout = absl::Seconds(60);
   // A job fails once its workers have died this often with no new checkpoint in between.
   int max_crashes = 5;
   // A cancelled job gets this long to take a last checkpoint.

@@ -1,6 +1,7 @@
 #include "worker/assignment.h"
 
 #include <mutex>
+#include <numeric>
 #include <optional>
 #include <ranges>
 
@@ -29,7 +30,7 @@ class Start final : public ShardTask {
     return absl::OkStatus();
   }
 
-  ToCoordinator Answer() override {
+  absl::StatusOr<ToCoordinator> Answer() override {
     ToCoordinator answer;
     answer.message.mutable_assigned()->set_abandoned_episodes(abandoned_);
     return answer;
@@ -43,11 +44,6 @@ class Start final : public ShardTask {
     ELIGO_ASSIGN_OR_RETURN(const Layout mine, Layout::Of(assign_.spec(), program->blueprint()));
     if (mine != layout_) {
       return absl::FailedPreconditionError("it builds other tensors than the job began with");
-    }
-    if (program->blueprint().backend() != assign_.blueprint().backend()) {
-      return absl::FailedPreconditionError(
-          absl::StrCat("it would use the ", program->blueprint().backend(),
-                       " backend, and the job began on ", assign_.blueprint().backend()));
     }
     return program_ = std::move(program);
   }
@@ -63,11 +59,22 @@ class Start final : public ShardTask {
 
 class Round final : public ShardTask {
  public:
-  Round(std::vector<int> shards, int job_shards, Snapshot snapshot)
-      : ShardTask(std::move(shards)),
-        snapshot_(std::move(snapshot)),
-        results_(this->shards().size()),
-        sum_(job_shards) {}
+  Round(const v1::Round& round, std::vector<Buffer> weights, const Assignment& assignment)
+      : ShardTask({round.shards().begin(), round.shards().end()}),
+        layout_(assignment.layout),
+        group_(assignment.group.get()),
+        weights_(std::move(weights)),
+        snapshot_({.steps = round.steps(), .measure_traces = round.measure_traces()}),
+        results_(shards().size()),
+        sum_(assignment.job_shards) {}
+
+  absl::Status Begin(size_t /*position*/, const std::shared_ptr<Shard>& shard) override {
+    std::unique_lock lock(mutex_);
+    if (!received_) received_ = ReceiveWeights();
+    ELIGO_RETURN_IF_ERROR(*received_);
+    lock.unlock();
+    return shard->Begin(*snapshot_);
+  }
 
   absl::Status Run(size_t position, std::shared_ptr<Shard>& shard) override {
     ELIGO_ASSIGN_OR_RETURN(results_[position], shard->Run(*snapshot_));
@@ -76,10 +83,16 @@ class Round final : public ShardTask {
     return sum_.Add({shards()[position]}, std::move(results_[position]->gradient));
   }
 
-  ToCoordinator Answer() override {
+  absl::StatusOr<ToCoordinator> Answer() override {
     snapshot_.reset();  // Within one process, the optimiser can then write the parameters in place.
     ToCoordinator answer;
-    for (const TensorList& sum : sum_.Take()) answer.attachments.push_back(sum.buffer());
+    if (group_ == nullptr) {
+      for (const TensorList& sum : sum_.Take()) answer.attachments.push_back(sum.buffer());
+    } else {
+      ELIGO_ASSIGN_OR_RETURN(TensorList sum, AddUp(sum_.Take()));
+      ELIGO_RETURN_IF_ERROR(group_->Reduce(sum));
+      if (group_->leads()) answer.attachments.push_back(sum.buffer());
+    }
     v1::RolloutReport& report = *answer.message.mutable_gradients()->mutable_report();
     for (const std::optional<Rollout>& result : results_) {
       Attach(result->statistics, answer.attachments);
@@ -89,6 +102,24 @@ class Round final : public ShardTask {
   }
 
  private:
+  absl::Status ReceiveWeights() {
+    std::vector<Buffer> buffers = std::move(weights_);
+    if (group_ != nullptr && !group_->leads()) {
+      buffers.clear();
+      for (const size_t bytes : layout_.WeightBytes()) buffers.push_back(Buffer::Uninitialized(bytes));
+    } else {
+      ELIGO_ASSIGN_OR_RETURN(snapshot_->weights, layout_.ReadWeights(buffers));
+    }
+    if (group_ == nullptr) return absl::OkStatus();
+    ELIGO_RETURN_IF_ERROR(group_->Broadcast(buffers));
+    ELIGO_ASSIGN_OR_RETURN(snapshot_->weights, layout_.ReadWeights(buffers));
+    return absl::OkStatus();
+  }
+
+  const Layout& layout_;
+  Group* const group_;
+  std::vector<Buffer> weights_;
+  std::optional<absl::Status> received_;
   std::optional<Snapshot> snapshot_;
   std::vector<std::optional<Rollout>> results_;
   std::mutex mutex_;
@@ -105,7 +136,7 @@ class Save final : public ShardTask {
     return absl::OkStatus();
   }
 
-  ToCoordinator Answer() override {
+  absl::StatusOr<ToCoordinator> Answer() override {
     ToCoordinator answer{.attachments = std::move(states_)};
     answer.message.mutable_saved();
     return answer;
@@ -122,12 +153,34 @@ std::unique_ptr<ShardTask> StartTask(v1::Assign assign, std::vector<Buffer> stat
   return std::make_unique<Start>(std::move(assign), std::move(states), assignment, std::move(plan));
 }
 
-std::unique_ptr<ShardTask> RoundTask(std::vector<int> shards, int job_shards, Snapshot snapshot) {
-  return std::make_unique<Round>(std::move(shards), job_shards, std::move(snapshot));
+std::unique_ptr<ShardTask> RoundTask(const v1::Round& round, std::vector<Buffer> weights,
+                                     const Assignment& assignment) {
+  return std::make_unique<Round>(round, std::move(weights), assignment);
 }
 
 std::unique_ptr<ShardTask> SaveTask(std::vector<int> shards) {
   return std::make_unique<Save>(std::move(shards));
+}
+
+absl::StatusOr<ToCoordinator> OpenGroup(Collective& collective) {
+  ToCoordinator answer;
+  ELIGO_ASSIGN_OR_RETURN(*answer.message.mutable_group_opened()->mutable_group_id(),
+                         collective.NewGroupId());
+  return answer;
+}
+
+absl::StatusOr<ToCoordinator> JoinGroup(Collective& collective, const v1::JoinGroup& join,
+                                        Assignment& assignment) {
+  // No gradient is larger than the weights.
+  const std::array sizes = assignment.layout.WeightBytes();
+  ELIGO_ASSIGN_OR_RETURN(assignment.group,
+                         collective.Join({.id = join.group_id(), .rank = join.rank(), .ranks = join.ranks(),
+                                          .max_bytes = std::reduce(sizes.begin(), sizes.end()),
+                                          .timeout = std::chrono::duration<double>(join.timeout_seconds()),
+                                          .abandon = &assignment.dropped}));
+  ToCoordinator answer;
+  answer.message.mutable_group_joined();
+  return answer;
 }
 
 std::vector<int> ShardsOf(const Assignment& assignment) {

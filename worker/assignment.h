@@ -1,4 +1,4 @@
-// The shards that a worker holds of one job, and the three things that it does to them.
+// The shards that a worker holds of one job, and what it does to them.
 #pragma once
 
 #include <atomic>
@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/protocol.h"
+#include "worker/collective/group.h"
 #include "worker/learn/shard.h"
 
 namespace eligo {
@@ -32,6 +33,7 @@ struct Assignment {
   std::map<int, Held> shards;
   std::vector<Lane> lanes;
   std::atomic<bool> dropped = false;
+  std::unique_ptr<Group> group;  // Null unless it has joined one.
 };
 
 // One request's work on some of an assignment's shards.
@@ -43,10 +45,14 @@ class ShardTask {
   // Ascending.
   const std::vector<int>& shards() const { return shards_; }
 
-  // Works on shards()[position]. Different positions may run at the same time.
+  // These work on shards()[position], and different positions may run at the same time. A lane
+  // begins all of its positions before it runs the first.
+  virtual absl::Status Begin(size_t /*position*/, const std::shared_ptr<Shard>& /*shard*/) {
+    return absl::OkStatus();
+  }
   virtual absl::Status Run(size_t position, std::shared_ptr<Shard>& shard) = 0;
   // Once every position has run without error.
-  virtual ToCoordinator Answer() = 0;
+  virtual absl::StatusOr<ToCoordinator> Answer() = 0;
 
  private:
   std::vector<int> shards_;
@@ -56,9 +62,16 @@ class ShardTask {
 std::unique_ptr<ShardTask> StartTask(v1::Assign assign, std::vector<Buffer> states,
                                      const Assignment& assignment, Planner plan);
 
-std::unique_ptr<ShardTask> RoundTask(std::vector<int> shards, int job_shards, Snapshot snapshot);
+// The assignment must outlive the task.
+std::unique_ptr<ShardTask> RoundTask(const v1::Round& round, std::vector<Buffer> weights,
+                                     const Assignment& assignment);
 
 std::unique_ptr<ShardTask> SaveTask(std::vector<int> shards);
+
+// These answer the requests of their names. Joining waits for the other ranks.
+absl::StatusOr<ToCoordinator> OpenGroup(Collective& collective);
+absl::StatusOr<ToCoordinator> JoinGroup(Collective& collective, const v1::JoinGroup& join,
+                                        Assignment& assignment);
 
 // The shards that an assignment holds, ascending.
 std::vector<int> ShardsOf(const Assignment& assignment);

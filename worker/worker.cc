@@ -36,6 +36,7 @@ struct Reply {
 
   v1::Failure::Kind Blame(const absl::Status& status) const {
     if (absl::IsAborted(status)) return v1::Failure::KIND_UNFIT;
+    if (absl::IsCancelled(status)) return v1::Failure::KIND_GROUP;
     if (starting && absl::IsFailedPrecondition(status)) return v1::Failure::KIND_UNFIT;
     if (starting && absl::IsResourceExhausted(status)) return v1::Failure::KIND_NO_ROOM;
     return v1::Failure::KIND_JOB;
@@ -75,10 +76,13 @@ class Spreading {
   // Whichever lane ends last sends the answer.
   void Run(Assignment::Lane& lane, size_t begin, size_t end) {
     absl::Status status;
-    for (size_t position = begin; position < end && status.ok(); ++position) {
-      if (assignment_->dropped) return;
-      std::shared_ptr<Shard>& shard = assignment_->shards.at(shards()[position]).shard;
-      status = CatchingLackOfMemory([&] { return task_->Run(position, shard); });
+    for (const bool begun : {false, true}) {
+      for (size_t position = begin; position < end && status.ok(); ++position) {
+        if (assignment_->dropped) return;
+        std::shared_ptr<Shard>& shard = assignment_->shards.at(shards()[position]).shard;
+        status = CatchingLackOfMemory(
+            [&] { return begun ? task_->Run(position, shard) : task_->Begin(position, shard); });
+      }
     }
     --lane.tasks;
     std::unique_lock lock(mutex_);
@@ -132,6 +136,7 @@ ToCoordinator Worker::Hello() const {
   *hello.mutable_platform() = options_.platform;
   hello.set_slots(executor_.lanes());
   hello.set_memory_bytes(options_.memory_bytes);
+  hello.set_nccl(options_.collective != nullptr);
   return envelope;
 }
 
@@ -143,6 +148,7 @@ void Worker::Receive(ToWorker envelope) {
   if (message.has_round()) status = Round(envelope);
   if (message.has_save()) status = Save(envelope);
   if (message.has_assign()) status = Assign(envelope);
+  if (message.has_open_group() || message.has_join_group()) status = FormGroup(envelope);
   if (message.has_prepare()) Prepare(envelope);
   if (message.has_release()) Release(message.job_id());
   if (!status.ok()) {
@@ -203,17 +209,26 @@ absl::Status Worker::Assign(ToWorker& request) {
   return absl::OkStatus();
 }
 
-absl::Status Worker::Round(const ToWorker& request) {
+absl::Status Worker::FormGroup(const ToWorker& request) {
+  ELIGO_ASSIGN_OR_RETURN(const auto assignment, Find(request.message.job_id()));
+  if (options_.collective == nullptr) return Confused("it cannot be in a group");
+  executor_.Post(assignment->lanes.front().index,
+                 [reply = Reply(request.message, send_), message = request.message, assignment,
+                  collective = options_.collective] {
+                   reply.Send(message.has_open_group() ? OpenGroup(*collective)
+                                  : JoinGroup(*collective, message.join_group(), *assignment));
+                 });
+  return absl::OkStatus();
+}
+
+absl::Status Worker::Round(ToWorker& request) {
   const v1::Round& round = request.message.round();
   ELIGO_ASSIGN_OR_RETURN(const auto assignment, Find(request.message.job_id()));
   const auto held = [&](int shard) { return assignment->shards.contains(shard); };
   if (round.shards().empty() || !std::ranges::all_of(round.shards(), held)) {
     return Confused("no such shard to run");
   }
-  ELIGO_ASSIGN_OR_RETURN(Weights weights, assignment->layout.ReadWeights(request.attachments));
-  Spread(assignment, request.message,
-         RoundTask({round.shards().begin(), round.shards().end()}, assignment->job_shards,
-                   {std::move(weights), round.steps(), round.measure_traces()}));
+  Spread(assignment, request.message, RoundTask(round, std::move(request.attachments), *assignment));
   return absl::OkStatus();
 }
 

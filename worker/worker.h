@@ -17,6 +17,7 @@ struct WorkerOptions {
   v1::Platform platform;
   int64_t memory_bytes = 0;  // For the shards of all its jobs.
   Planner plan;
+  std::shared_ptr<Collective> collective;  // Null if it cannot be in a group.
 };
 
 // Fails with ResourceExhausted, giving the figure and what to lower, unless that many of the job's
@@ -43,7 +44,8 @@ class Worker {
  private:
   void Prepare(const ToWorker& request);
   absl::Status Assign(ToWorker& request);
-  absl::Status Round(const ToWorker& request);
+  absl::Status FormGroup(const ToWorker& request);
+  absl::Status Round(ToWorker& request);
   absl::Status Save(const ToWorker& request);
   // Returns what was held of the job, if anything.
   std::shared_ptr<Assignment> Release(const std::string& job_id);

@@ -49,6 +49,7 @@ void Membership::Greet(WorkerId id, const v1::Hello& hello, Turn& turn) {
   worker.mutable_platform()->set_instruction_set(Label(hello.platform().instruction_set()));
   worker.set_slots(hello.slots());
   worker.set_memory_bytes(hello.memory_bytes());
+  worker.set_nccl(hello.nccl());
 
   ToWorker envelope;
   v1::Welcome& welcome = *envelope.message.mutable_welcome();

@@ -129,6 +129,7 @@ std::optional<std::string> Claim::Objection(const v1::Worker& worker) const {
       return absl::StrCat("execution.device is ", wanted, ", and its device is ", device);
     }
   }
+  if (needs.nccl && !worker.nccl()) return "execution.aggregation is nccl, and it has no GPU";
   if (needs.reproducible && platform && !SamePlatform(*platform, worker.platform())) {
     return absl::StrCat("execution.reproducible needs eligo ", Describe(*platform), ", and it is ",
                         Describe(worker.platform()));

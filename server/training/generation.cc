@@ -39,7 +39,7 @@ absl::Status CheckReport(const v1::RolloutReport& report, int64_t steps) {
 }  // namespace
 
 Generation::Generation(std::string job_id, const Checkpoint& checkpoint, const Placement& placement,
-                       const Generation* previous, Turn& turn)
+                       std::vector<WorkerId> group, const Generation* previous, Turn& turn)
     : job_id_(std::move(job_id)),
       asynchronous_(checkpoint.header.spec().execution().max_staleness() > 0),
       shard_steps_(int64_t{checkpoint.header.spec().rollout().envs_per_shard()} *
@@ -47,6 +47,7 @@ Generation::Generation(std::string job_id, const Checkpoint& checkpoint, const P
       placement_(placement),
       owners_(DealShards(checkpoint.shards.size(), placement,
                          previous != nullptr ? previous->owners_ : std::span<const WorkerId>())),
+      group_(std::move(group)),
       sum_(checkpoint.shards.size()),
       statistics_(checkpoint.shards.size()) {
   for (int shard = 0; shard < std::ssize(owners_); ++shard)
@@ -81,6 +82,26 @@ void Generation::Ask(ToWorker envelope, const Request& request, Turn& turn) {
   requests_.emplace(turn.Send(request.worker, job_id_, std::move(envelope)), request);
 }
 
+bool Generation::FormGroup(Turn& turn) {
+  if (group_.empty() || joining_) return true;
+  ToWorker envelope;
+  if (!group_id_) {
+    envelope.message.mutable_open_group();
+    Ask(std::move(envelope), {group_.front(), v1::WorkerMessage::kGroupOpened}, turn);
+    return false;
+  }
+  v1::JoinGroup& join = *envelope.message.mutable_join_group();
+  join.set_group_id(*group_id_);
+  join.set_ranks(group_size());
+  join.set_timeout_seconds(absl::ToDoubleSeconds(turn.settings.nccl_timeout));
+  for (int rank = 0; rank < group_size(); ++rank) {
+    join.set_rank(seats_.at(group_[rank]).rank = rank);
+    Ask(envelope, {group_[rank], v1::WorkerMessage::kGroupJoined}, turn);
+  }
+  joining_ = true;
+  return false;
+}
+
 void Generation::StartRounds(Learner& learner, Turn& turn) {
   Request request{.answer = v1::WorkerMessage::kGradients, .version = learner.tally().updates()};
   if (asynchronous_) {
@@ -109,7 +130,7 @@ void Generation::StartRound(const Learner& learner, std::span<const int> shards,
   round.mutable_shards()->Assign(shards.begin(), shards.end());
   round.set_steps(learner.tally().steps());
   round.set_measure_traces(request.measured);
-  Attach(learner.state().weights, envelope.attachments);
+  if (seats_.at(request.worker).rank <= 0) Attach(learner.state().weights, envelope.attachments);
   Ask(std::move(envelope), request, turn);
 }
 
@@ -138,7 +159,7 @@ absl::StatusOr<std::optional<Batch>> Generation::AddGradients(const Request& req
                                                               const Layout& layout) {
   Seat& seat = seats_.at(request.worker);
   const std::span<const int> shards = asynchronous_ ? std::span(&request.shard, 1) : seat.shards;
-  const size_t sums = asynchronous_ ? 1 : seat.subtrees.size();
+  const size_t sums = seat.rank > 0 ? 0 : seat.rank == 0 || asynchronous_ ? 1 : seat.subtrees.size();
   const v1::RolloutReport& report = answer.message.gradients().report();
   ELIGO_RETURN_IF_ERROR(CheckAttachments(answer, sums + 2 * shards.size()));
   ELIGO_RETURN_IF_ERROR(CheckReport(report, shard_steps_ * shards.size()));
@@ -146,8 +167,12 @@ absl::StatusOr<std::optional<Batch>> Generation::AddGradients(const Request& req
   for (size_t i = 0; i < sums; ++i) {
     ELIGO_ASSIGN_OR_RETURN(
         TensorList sum, TensorList::FromBuffer(layout.gradient, std::move(answer.attachments[i])));
-    ELIGO_RETURN_IF_ERROR(
-        sum_.Add(asynchronous_ ? Subtree{request.shard} : seat.subtrees[i], std::move(sum)));
+    if (seat.rank == 0) {
+      group_sum_ = std::move(sum);
+    } else {
+      ELIGO_RETURN_IF_ERROR(
+          sum_.Add(asynchronous_ ? Subtree{request.shard} : seat.subtrees[i], std::move(sum)));
+    }
   }
   for (size_t i = 0; i < shards.size(); ++i) {
     ELIGO_ASSIGN_OR_RETURN(
@@ -164,7 +189,10 @@ absl::StatusOr<std::optional<Batch>> Generation::AddGradients(const Request& req
   } else if (!quiet()) {
     return std::nullopt;
   }
-  return Batch{.gradient = std::move(sum_.Take().front()),
+  std::vector<TensorList> parts = sum_.Take();
+  if (group_sum_) parts.push_back(*std::exchange(group_sum_, std::nullopt));
+  ELIGO_ASSIGN_OR_RETURN(TensorList gradient, AddUp(std::move(parts)));
+  return Batch{.gradient = std::move(gradient),
                .statistics = statistics,
                .report = std::exchange(report_, {}),
                .version = request.version,

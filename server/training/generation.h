@@ -29,12 +29,18 @@ class Generation {
   };
 
   // Sends each worker its shards. Those that stay where `previous` had them go on from their live
-  // state, which must be the checkpoint's, and its workers that get none are released.
+  // state, which must be the checkpoint's, and its workers that get none are released. `group` has
+  // those that are to use NCCL, leader first.
   Generation(std::string job_id, const Checkpoint& checkpoint, const Placement& placement,
-             const Generation* previous, Turn& turn);
+             std::vector<WorkerId> group, const Generation* previous, Turn& turn);
 
   const Placement& placement() const { return placement_; }
   bool quiet() const { return requests_.empty(); }
+
+  // Must be quiet. Returns true if rounds can start, and otherwise asks for what the group needs next.
+  bool FormGroup(Turn& turn);
+  void SetGroupId(std::string id) { group_id_ = std::move(id); }
+  int group_size() const { return static_cast<int>(group_.size()); }
 
   // Starts the next round if none is under way or, in asynchronous mode, one for each idle slot.
   void StartRounds(Learner& learner, Turn& turn);
@@ -59,6 +65,7 @@ class Generation {
   struct Seat {
     std::vector<int> shards;
     std::vector<Subtree> subtrees;
+    int rank = -1;  // In the group, if it is.
     std::deque<int> idle;  // In asynchronous mode, the shards that wait for a slot.
   };
 
@@ -75,8 +82,13 @@ class Generation {
   std::vector<WorkerId> free_slots_;  // In asynchronous mode: a worker for each slot that is idle.
   std::unordered_map<uint64_t, Request> requests_;
 
+  std::vector<WorkerId> group_;
+  std::optional<std::string> group_id_;
+  bool joining_ = false;
+
   // What has come in of the current round, or of the current checkpoint.
   ShardSum sum_;
+  std::optional<TensorList> group_sum_;
   std::vector<Normalizer> statistics_;
   v1::RolloutReport report_;
   std::vector<Buffer> states_;

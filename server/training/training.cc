@@ -9,6 +9,7 @@ namespace {
 
 // After this many crashes, a job is kept apart from others like it.
 constexpr int kSuspectStrikes = 2;
+constexpr size_t kMaxGroupIdBytes = 1024;
 
 }  // namespace
 
@@ -79,7 +80,9 @@ bool Training::Step(Turn& turn) {
     case Phase::kHolding:
       return Hold(turn);
     case Phase::kAssigning:
-      if (!generation_->quiet()) return false;
+      if (!generation_->quiet() || !generation_->FormGroup(turn)) return false;
+      status_.set_nccl_workers(generation_->group_size());
+      if (status_.nccl_workers() > 0) learner_->MarkInexact("NCCL added its gradients");
       running_ = true;
       counted_until_ = turn.now;
       phase_ = Phase::kRolling;
@@ -149,6 +152,7 @@ void Training::Assign(Turn& turn) {
   Checkpoint checkpoint = learner_->state();
   checkpoint.shards = held_;
   generation_ = Generation(status_.job_id(), checkpoint, claim_.placement,
+ aggregation_.ChooseGroup(learner_->spec().execution(), claim_.placement, turn.workers),
                            generation_ ? &*generation_ : nullptr, turn);
   moved_ = false;
   status_.set_workers(static_cast<int>(claim_.placement.size()));
@@ -190,6 +194,11 @@ absl::Status Training::TakeAnswer(const Generation::Request& request, ToCoordina
         generation_->AddGradients(request, std::move(answer), learner_->state().layout));
     // Asynchronous rounds that were under way when the job reached its end do not count.
     if (batch && !done()) TakeBatch(request, *batch, turn);
+  } else if (answer.message.has_group_opened()) {
+    if (answer.message.group_opened().group_id().size() > kMaxGroupIdBytes) {
+      return absl::InvalidArgumentError("its group id is too long");
+    }
+    generation_->SetGroupId(answer.message.group_opened().group_id());
   } else if (answer.message.assigned().abandoned_episodes() > 0) {
     constexpr std::string_view kLost = "an episode could not be brought back from a checkpoint";
     learner_->spec().execution().reproducible()
@@ -245,14 +254,32 @@ void Training::TakeBatch(const Generation::Request& last, const Batch& batch, Tu
 void Training::TakeFailure(WorkerId worker, v1::Failure::Kind kind, std::string reason,
                            Turn& turn) {
   if (kind == v1::Failure::KIND_JOB) return Fail(reason, turn);
+  if (kind == v1::Failure::KIND_GROUP && generation_ && generation_->group_size() > 0) {
+    return TakeGroupFailure(absl::StrCat("worker ", turn.workers.at(worker).name(), ": ", reason), turn);
+  }
   Notice(absl::StrCat("worker ", turn.workers.at(worker).name(), " cannot run it: ", reason), turn);
   claim_.refusals[worker] = {std::move(reason), kind != v1::Failure::KIND_NO_ROOM};
   Unload(Phase::kUnloaded, turn);
 }
 
+void Training::TakeGroupFailure(std::string_view reason, Turn& turn) {
+  const bool formed = phase_ != Phase::kAssigning;
+  std::string what = absl::StrCat("its NCCL group ", formed ? "broke" : "could not form", ": ", reason);
+  if (aggregation_.GiveUp(formed)) {
+    if (claim_.needs.nccl) return Fail(what, turn);
+    Notice(absl::StrCat("going on over gRPC, since ", what), turn);
+  }
+  // A group forms right after a checkpoint, so nothing is lost with one that does not.
+  formed ? Crash(std::move(what), turn) : Unload(Phase::kUnloaded, turn);
+}
+
 void Training::Lose(const v1::Worker& worker, std::string_view reason, Turn& turn) {
   if (!Uses(worker.worker_id())) return;
-  crash_ = absl::StrCat("worker ", worker.name(), " was lost: ", reason);
+  Crash(absl::StrCat("worker ", worker.name(), " was lost: ", reason), turn);
+}
+
+void Training::Crash(std::string reason, Turn& turn) {
+  crash_ = std::move(reason);
   claim_.suspect = ++strikes_ >= kSuspectStrikes;
   if (strikes_ < turn.settings.max_crashes) return Unload(Phase::kUnloaded, turn);
   Fail(absl::StrCat("its workers died ", strikes_,
@@ -356,6 +383,7 @@ void Training::Unload(Phase next, Turn& turn) {
     running_ = false;
     status_.clear_workers();
     status_.clear_slots();
+    status_.clear_nccl_workers();
   }
 }
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "server/queue/scheduler.h"
+#include "server/training/aggregation.h"
 #include "server/training/checkpoint_timer.h"
 #include "server/training/generation.h"
 #include "server/training/learner.h"
@@ -76,6 +77,10 @@ class Training {
   void TakeBatch(const Generation::Request& last, const Batch& batch, Turn& turn);
   void TakeFailure(WorkerId worker, v1::Failure::Kind kind, std::string reason, Turn& turn);
 
+  void TakeGroupFailure(std::string_view reason, Turn& turn);
+  // Goes back to the last checkpoint.
+  void Crash(std::string reason, Turn& turn);
+
   void Adopt(Checkpoint checkpoint, Turn& turn);
   void Write(Turn& turn);
   void ReleaseWorkers(Turn& turn);
@@ -107,6 +112,7 @@ class Training {
   uint64_t prepare_request_ = 0;
 
   std::optional<Learner> learner_;
+  Aggregation aggregation_;
   std::optional<Generation> generation_;
   bool moved_ = false;        // The placement is no longer the generation's.
   absl::Time counted_until_;  // Of the time spent training.

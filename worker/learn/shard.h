@@ -30,6 +30,10 @@ class Shard {
  public:
   virtual ~Shard() = default;
 
+  // Lets a shard that computes on another device start, so that several work at once. The next call
+  // is Run, with the same snapshot; it does all that this has not.
+  virtual absl::Status Begin(const Snapshot& /*snapshot*/) { return absl::OkStatus(); }
+
   // Keeps no reference to the snapshot.
   virtual absl::StatusOr<Rollout> Run(const Snapshot& snapshot) = 0;
 

@@ -1,0 +1,201 @@
+// The ranks form a star around rank 0.
+#include <nccl.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstring>
+#include <iostream>
+#include <span>
+#include <vector>
+
+#include "absl/flags/flag.h"
+#include "absl/time/clock.h"
+#include "tests/worker/collective/fake/fake_device.h"
+
+// NOLINTBEGIN: the flags' macros.
+ABSL_FLAG(int, nccl_die_at, 0, "Die in this process's reduction of that number");
+ABSL_FLAG(int, nccl_hang_at, 0, "Hang in it, until it is aborted");
+ABSL_FLAG(int, nccl_hang_every, 0, "Hang in every so many");
+ABSL_FLAG(absl::Duration, nccl_late, absl::ZeroDuration(), "Join each group this much later");
+ABSL_FLAG(bool, nccl_notices, false, "Report a peer that is gone, as NCCL may");
+// NOLINTEND
+
+namespace {
+
+struct Address {
+  sockaddr_in where{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+  int listener = -1;  // In the process that made it.
+  pid_t process = getpid();
+
+  sockaddr* get() { return reinterpret_cast<sockaddr*>(&where); }
+};
+
+size_t SizeOf(ncclDataType_t type) { return type == ncclUint8 ? 1 : type == ncclFloat32 ? 4 : 8; }
+
+template <typename Real>
+void Add(std::span<const char> term, std::span<char> sum) {
+  for (size_t i = 0; i < sum.size() / sizeof(Real); ++i) {
+    reinterpret_cast<Real*>(sum.data())[i] += reinterpret_cast<const Real*>(term.data())[i];
+  }
+}
+
+}  // namespace
+
+// Whatever waits in here returns false once it is aborted, and not before.
+struct FakeCommunicator {
+  bool Ready(int socket, int16_t event) const {
+    for (pollfd watched{socket, event}; !aborted;) {
+      if (poll(&watched, 1, 1) > 0) return true;
+    }
+    return false;
+  }
+
+  bool Hang() const { return Ready(-1, 0); }
+
+  bool Transfer(int peer, std::span<char> bytes, bool out) {
+    while (!bytes.empty() && Ready(peer, out ? POLLOUT : POLLIN)) {
+      const ssize_t count = out ? send(peer, bytes.data(), bytes.size(), MSG_NOSIGNAL | MSG_DONTWAIT)
+                                : recv(peer, bytes.data(), bytes.size(), 0);
+      if (count <= 0) {
+        if (absl::GetFlag(FLAGS_nccl_notices)) state = ncclRemoteError;
+        return Hang();
+      }
+      bytes = bytes.subspan(count);
+    }
+    return bytes.empty();
+  }
+
+  bool Connect(Address address, int ranks) {
+    for (const absl::Time start = absl::Now(); absl::Now() - start < absl::GetFlag(FLAGS_nccl_late);) {
+      if (aborted) return false;
+      absl::SleepFor(absl::Milliseconds(1));
+    }
+    if (rank > 0) {
+      peers = {socket(AF_INET, SOCK_STREAM, 0)};
+      if (connect(peers[0], address.get(), sizeof(address.where)) != 0) return Hang();
+    }
+    for (int joined = 1; rank == 0 && joined < ranks; ++joined) {
+      if (!Ready(listener, POLLIN)) return false;
+      peers.push_back(accept(listener, nullptr, nullptr));
+    }
+    char go = 1;
+    for (const int peer : peers) {
+      const int on = 1;
+      setsockopt(peer, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
+      if (!Transfer(peer, {&go, 1}, rank == 0)) return false;
+    }
+    return true;
+  }
+
+  // Puts the work on the stream, a little later.
+  ncclResult_t Launch(const void* from, std::span<char> to, int root, cudaStream_t stream,
+                      eligo::Executor::Task work) {
+    if (state != ncclSuccess) return ncclInvalidUsage;
+    if (from != to.data() || root != 0 || !IsOnFakeDevice(from, to.size())) return ncclInvalidArgument;
+    state = ncclInProgress;
+    ++running;
+    thread.Post(0, [this, stream, work = std::move(work)]() mutable {
+      absl::SleepFor(absl::Microseconds(50));
+      stream->Enqueue([this, work = std::move(work)]() mutable {
+        work();
+        --running;
+      });
+      ncclResult_t launching = ncclInProgress;
+      state.compare_exchange_strong(launching, ncclSuccess);
+    });
+    return ncclInProgress;
+  }
+
+  int rank = 0;
+  int listener = -1;
+  std::vector<int> peers;
+  std::atomic<ncclResult_t> state = ncclInProgress;
+  std::atomic<bool> aborted = false;
+  std::atomic<int> running = 0;
+  eligo::ThreadPool thread{1, /*spin=*/false};
+};
+
+const char* ncclGetErrorString(ncclResult_t result) {
+  return result == ncclRemoteError ? "a remote process exited" : "invalid usage";
+}
+
+const char* ncclGetLastError(ncclComm_t /*communicator*/) { return ""; }
+
+ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
+  Address address{.listener = socket(AF_INET, SOCK_STREAM, 0)};
+  socklen_t size = sizeof(address.where);
+  if (bind(address.listener, address.get(), size) != 0 || listen(address.listener, SOMAXCONN) != 0 ||
+      getsockname(address.listener, address.get(), &size) != 0) {
+    return ncclSystemError;
+  }
+  *id = {};
+  std::memcpy(id->internal, &address, sizeof(address));
+  return ncclSuccess;
+}
+
+// NOLINTNEXTLINE(readability-non-const-parameter): NCCL's signature.
+ncclResult_t ncclCommInitRankConfig(ncclComm_t* communicator, int ranks, ncclUniqueId id, int rank,
+                                    ncclConfig_t* config) {
+  Address address;
+  std::memcpy(static_cast<void*>(&address), id.internal, sizeof(address));
+  if (config->blocking != 0 || (rank == 0 && address.process != getpid())) return ncclInvalidUsage;
+  FakeCommunicator* made = *communicator =
+      new FakeCommunicator{.rank = rank, .listener = rank == 0 ? address.listener : -1};
+  ++made->running;
+  made->thread.Post(0, [=] {
+    if (made->Connect(address, ranks)) made->state = ncclSuccess;
+    --made->running;
+  });
+  return ncclInProgress;
+}
+
+ncclResult_t ncclCommGetAsyncError(ncclComm_t communicator, ncclResult_t* state) {
+  *state = communicator->state;
+  return ncclSuccess;
+}
+
+ncclResult_t ncclCommAbort(ncclComm_t communicator) {
+  if (communicator->running > 0) std::cerr << "NCCL was aborted in a call\n";
+  communicator->aborted = true;
+  while (communicator->running > 0) absl::SleepFor(absl::Milliseconds(1));
+  for (const int peer : communicator->peers) close(peer);
+  if (communicator->listener >= 0) close(communicator->listener);
+  delete communicator;
+  return ncclSuccess;
+}
+
+ncclResult_t ncclBroadcast(const void* from, void* to, size_t count, ncclDataType_t type, int root,
+                           ncclComm_t communicator, cudaStream_t stream) {
+  const std::span bytes(static_cast<char*>(to), count * SizeOf(type));
+  return communicator->Launch(from, bytes, root, stream, [=] {
+    for (const int peer : communicator->peers) {
+      if (!communicator->Transfer(peer, bytes, communicator->rank == 0)) return;
+    }
+  });
+}
+
+ncclResult_t ncclReduce(const void* from, void* to, size_t count, ncclDataType_t type,
+                        ncclRedOp_t /*operation*/, int root, ncclComm_t communicator,
+                        cudaStream_t stream) {
+  static std::atomic<int> reductions = 0;
+  const std::span bytes(static_cast<char*>(to), count * SizeOf(type));
+  return communicator->Launch(from, bytes, root, stream, [=, number = ++reductions] {
+    const int every = absl::GetFlag(FLAGS_nccl_hang_every);
+    if (number == absl::GetFlag(FLAGS_nccl_die_at)) std::raise(SIGKILL);
+    if (number == absl::GetFlag(FLAGS_nccl_hang_at) || (every > 0 && number % every == 0)) {
+      communicator->Hang();
+    } else if (communicator->rank > 0) {
+      communicator->Transfer(communicator->peers[0], bytes, /*out=*/true);
+    } else {
+      std::vector<char> term(bytes.size());
+      for (const int peer : communicator->peers) {
+        if (!communicator->Transfer(peer, term, /*out=*/false)) return;
+        type == ncclFloat32 ? Add<float>(term, bytes) : Add<double>(term, bytes);
+      }
+    }
+  });
+}
