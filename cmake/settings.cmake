@@ -10,11 +10,12 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/eligo)
 
 include_directories(${PROJECT_SOURCE_DIR})
 # -fPIC for programs too, since they share precompiled headers with the libraries.
-add_compile_options(-fPIC -Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare)
+set(flags -fPIC -Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare)
 
 # The compiler never fuses a multiply with an add on its own, so plain C++ gives the same bits on every
 # instruction set. Kernels that want the fused form ask for it.
-add_compile_options(-ffp-contract=off -fno-math-errno)
+list(APPEND flags -ffp-contract=off -fno-math-errno)
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${flags}>")
 
 # Each shared library that is named but unused costs start-up time.
 add_link_options(LINKER:--as-needed)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <span>
 
@@ -43,6 +44,12 @@ class Moments {
 struct Normalizer {
   static constexpr double kEpsilon = 1e-8;
   static constexpr double kClip = 10;
+
+  // These also hold for a part that is turned off.
+  static double Scale(const Moments& part, size_t index) {
+    return part.width() == 0 ? 1 : 1 / std::sqrt(part.variance()[index] + kEpsilon);
+  }
+  static double Limit(const Moments& part) { return part.width() == 0 ? HUGE_VAL : kClip; }
 
   Moments observations;
   Moments returns;

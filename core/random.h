@@ -7,6 +7,13 @@
 #include <cstdint>
 #include <numbers>
 
+// Marks a function that CUDA kernels may call too. A constexpr one needs no mark.
+#ifdef __CUDACC__
+#define ELIGO_ANYWHERE __host__ __device__
+#else
+#define ELIGO_ANYWHERE
+#endif
+
 namespace eligo {
 
 using RandomBlock = std::array<uint32_t, 4>;
@@ -62,7 +69,7 @@ class RandomStream {
   constexpr double Uniform(double low, double high) { return low + (high - low) * Uniform(); }
 
   // Standard normal, by the Box-Muller transform.
-  double Normal() {
+  ELIGO_ANYWHERE double Normal() {
     const double radius = std::sqrt(-2 * std::log(Uniform()));
     return radius * std::cos(2 * std::numbers::pi * Uniform());
   }

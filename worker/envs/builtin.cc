@@ -11,12 +11,7 @@
 #include "core/job/wording.h"
 #include "core/status_macros.h"
 #include "worker/envs/builtin_batch.h"
-#include "worker/envs/tasks/acrobot.h"
-#include "worker/envs/tasks/cart_pole.h"
-#include "worker/envs/tasks/maze.h"
-#include "worker/envs/tasks/mountain_car.h"
-#include "worker/envs/tasks/pendulum.h"
-#include "worker/envs/tasks/recall.h"
+#include "worker/envs/tasks/all.h"
 
 namespace eligo {
 namespace {
@@ -89,10 +84,12 @@ absl::StatusOr<std::unique_ptr<Environment>> MakeBatch(const v1::EnvSpec& spec,
 }
 
 template <typename... Rules>
-constexpr std::array kTableOf = {std::pair(Rules::kName, &MakeBatch<Rules>)...};
+constexpr auto TableOf(TaskList<Rules...> /*tasks*/) {
+  return std::array{std::pair(Rules::kName, &MakeBatch<Rules>)...};
+}
 
 constexpr auto kBuiltinTasks =
-    kTableOf<CartPole, Acrobot, MountainCar, MountainCarContinuous, Pendulum, Maze, Recall>;
+    TableOf(BuiltinTasks());
 
 }  // namespace
 

@@ -2,11 +2,8 @@
 #pragma once
 
 #include <cmath>
-#include <functional>
-#include <numeric>
 #include <span>
 #include <string>
-#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -73,9 +70,7 @@ class BuiltinBatch final : public Environment {
     const int64_t max_steps = task_.max_episode_steps();
     for (int env = 0; env < range_.count; ++env) {
       const bool out_of_time = ++episodes_[env].steps == max_steps;
-      out.endings[env] = terminated_[env] ? Ending::kTerminated
-                         : out_of_time    ? Ending::kTruncated
-                                          : Ending::kNone;
+      out.endings[env] = EndingOf(terminated_[env], out_of_time);
       if (out.endings[env] == Ending::kNone) continue;
       rules_.Observe(states_[env], &out.last_observations[env * kSize]);
       BeginEpisode(env, episodes_[env].number + 1);
@@ -106,18 +101,17 @@ class BuiltinBatch final : public Environment {
     return absl::OkStatus();
   }
 
+ std::optional<BuiltinMemory> builtin() override {
+    return BuiltinMemory{Rules::kName, task_.max_episode_steps(), std::as_bytes(std::span(&rules_, 1)),
+                         std::as_writable_bytes(std::span(states_)), episodes_};
+  }
+
  private:
   using State = Rules::State;
-  static constexpr bool kDiscrete = requires { Rules::kActions; };
-  static constexpr bool kMasked = requires { &Rules::IsLegal; };
-  static constexpr size_t kSize =
-      std::accumulate(Rules::kShape.begin(), Rules::kShape.end(), 1, std::multiplies<>());
-  using Action = std::conditional_t<kDiscrete, int32_t, float>;
-
-  struct Episode {
-    uint64_t number;
-    int64_t steps;
-  };
+  using Action = ActionOf<Rules>;
+  static constexpr bool kDiscrete = kIsDiscrete<Rules>;
+  static constexpr bool kMasked = kIsMasked<Rules>;
+  static constexpr size_t kSize = kObservationSize<Rules>;
 
   // These two loops hold nothing but the rules, so that they vectorise.
   [[gnu::flatten]] ELIGO_VECTORIZED static void StepAll(const Rules& __restrict rules, size_t count,
@@ -171,7 +165,7 @@ class BuiltinBatch final : public Environment {
   const std::string owner_;
   v1::Task task_;
   std::vector<State> states_;
-  std::vector<Episode> episodes_;
+  std::vector<BuiltinMemory::Episode> episodes_;
   std::vector<int32_t> terminated_;  // As wide as an action, which keeps the vectors short.
 };
 

@@ -1,51 +1,16 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 
 #include "absl/status/statusor.h"
 #include "eligo/v1/task.pb.h"
+#include "worker/envs/step.h"
 
 namespace eligo {
-
-enum class Ending : uint8_t {
-  kNone,
-  kTerminated,  // Also on the very step of the time limit.
-  kTruncated,
-};
-
-// Every span below belongs to the caller, and has one row per environment.
-
-// The span that fits the task is filled.
-struct Actions {
-  std::span<const int32_t> discrete;  // [envs, choices]
-  std::span<const float> continuous;  // [envs, dimensions], within the task's bounds
-};
-
-// What the next actions are chosen from.
-struct Observations {
-  std::span<float> values;   // [envs, observation size]
-  std::span<uint8_t> masks;  // [envs, options], 1 where legal; empty unless the task is masked
-};
-
-struct Transitions {
-  std::span<double> rewards;  // [envs]
-  std::span<Ending> endings;  // [envs]
-  // [envs, observation size]. Written only in the rows of episodes that ended.
-  std::span<float> last_observations;
-  // Where an episode ended, this is the first observation of the next one.
-  Observations next;
-};
-
-// Which of a job's environments a batch holds. An environment's episodes depend on the seed, its
-// own index and its actions, and on nothing else in the batch.
-struct EnvRange {
-  uint64_t seed = 0;
-  uint32_t first = 0;
-  int count = 1;
-};
 
 // A batch of environments that step together. One that ends is reset in the same step. Not
 // thread-safe. After an error, only the destructor may be called.
@@ -68,6 +33,9 @@ class Environment {
   // begun.
   virtual absl::Status Restore(std::string_view state, const Observations& out,
                                std::span<uint8_t> abandoned) = 0;
+
+  // Nothing unless this is a built-in task with nothing around it. It lasts as long as the batch.
+  virtual std::optional<BuiltinMemory> builtin() { return std::nullopt; }
 };
 
 }  // namespace eligo

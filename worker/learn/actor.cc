@@ -2,13 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <string>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
-#include "core/job/wording.h"
 #include "core/status_macros.h"
-#include "google/protobuf/util/message_differencer.h"
 #include "worker/learn/kernels.h"
 
 namespace eligo {
@@ -18,12 +14,7 @@ absl::StatusOr<std::unique_ptr<Actor<Real>>> Actor<Real>::Create(const JobSetup&
                                                                  const EnvRange& range,
                                                                  const BackendConfig& config) {
   std::unique_ptr<Actor> actor(new Actor(setup, range, config));
-  ELIGO_ASSIGN_OR_RETURN(actor->environment_, setup.make_environment(setup.spec.env(), range));
-  if (!google::protobuf::util::MessageDifferencer::Equals(actor->environment_->task(),
-                                                          setup.task)) {
-    return absl::FailedPreconditionError(absl::StrCat(
-        "the spaces of ", Quoted(NameOf(setup.spec.env())), " changed since it was first made"));
-  }
+  ELIGO_ASSIGN_OR_RETURN(actor->environment_, CheckedEnvironment::Create(setup, range));
   ELIGO_ASSIGN_OR_RETURN(actor->backend_, setup.backend.Make<Real>(setup.graph, config));
   return actor;
 }
@@ -52,27 +43,11 @@ Actor<Real>::Actor(const JobSetup& setup, const EnvRange& range, const BackendCo
 }
 
 template <typename Real>
-absl::Status Actor<Real>::Start() {
-  ELIGO_RETURN_IF_ERROR(environment_->Start(Before(steps_)));
-  return CheckObservations(Before(steps_));
-}
-
-template <typename Real>
-absl::Status Actor<Real>::Restore(std::string_view state, uint64_t clock,
-                                  std::span<uint8_t> abandoned) {
-  clock_ = clock;
-  ELIGO_RETURN_IF_ERROR(environment_->Restore(state, Before(steps_), abandoned));
-  return CheckObservations(Before(steps_));
-}
-
-template <typename Real>
 absl::Status Actor<Real>::SetWeights(const Weights& weights) {
   if (!mean_.empty()) {
     const Moments& moments = weights.normalizer.observations;
     std::ranges::copy(moments.mean(), mean_.begin());
-    std::ranges::transform(moments.variance(), scale_.begin(), [](double variance) {
-      return 1 / std::sqrt(variance + Normalizer::kEpsilon);
-    });
+    for (size_t i = 0; i < width_; ++i) scale_[i] = Normalizer::Scale(moments, i);
     for (size_t i = width_; i < mean_.size(); ++i) {
       mean_[i] = mean_[i - width_];
       scale_[i] = scale_[i - width_];
@@ -87,7 +62,7 @@ absl::Status Actor<Real>::Play(double temperature, bool greedy) {
   bootstrap_size_ = 0;
   for (int step = 0; std::cmp_less(step, steps_); ++step) {
     ELIGO_RETURN_IF_ERROR(
-        Step({.step = step, .clock = clock_, .temperature = temperature, .greedy = greedy}));
+        Step({.step = step, .clock = environment_->clock(), .temperature = temperature, .greedy = greedy}));
   }
   AddBootstrap(Before(steps_).values);
   return absl::OkStatus();
@@ -106,43 +81,16 @@ absl::Status Actor<Real>::Step(const Draw& draw) {
   ELIGO_RETURN_IF_ERROR(backend_->Act(draw.step, inputs_, policy_));
   const size_t policy_size = setup_.graph.policy_size();
   const std::span<const Real> policy = std::span(policy_).first(envs * policy_size);
-  ELIGO_RETURN_IF_ERROR(CheckFinite("the actor's output", policy, policy_size));
+  ELIGO_RETURN_IF_ERROR(environment_->CheckFinite("the actor's output", policy, policy_size));
 
   const Transitions out = {.rewards = std::span(rewards_).subspan(draw.step * envs, envs),
                            .endings = std::span(endings_).subspan(draw.step * envs, envs),
                            .last_observations = last_observations_,
                            .next = Before(draw.step + 1)};
   ELIGO_RETURN_IF_ERROR(environment_->Step(distribution_->Choose(draw, policy, masks_), out));
-  ++clock_;
-  ELIGO_RETURN_IF_ERROR(CheckFinite<double>("the reward", out.rewards, 0));
-  ELIGO_RETURN_IF_ERROR(KeepLastObservations(out.endings));
-  return CheckObservations(out.next);
-}
-
-template <typename Real>
-absl::Status Actor<Real>::CheckObservations(const Observations& observations) const {
-  ELIGO_RETURN_IF_ERROR(CheckFinite<float>("observation", observations.values, width_));
-  const auto& sizes = setup_.task.discrete().sizes();
-  std::span<const uint8_t> masks = observations.masks;
-  for (size_t env = 0; !masks.empty(); ++env) {
-    for (int choice = 0; choice < sizes.size(); ++choice) {
-      if (std::ranges::count(masks.first(sizes[choice]), 0) == sizes[choice]) {
-        return Fault(env, absl::StrCat("the action mask allows no option of choice ", choice,
-                                       ", though the episode has not ended"));
-      }
-      masks = masks.subspan(sizes[choice]);
-    }
-  }
-  return absl::OkStatus();
-}
-
-template <typename Real>
-absl::Status Actor<Real>::KeepLastObservations(std::span<const Ending> endings) {
-  for (size_t env = 0; env < endings.size(); ++env) {
-    if (endings[env] == Ending::kNone) continue;
-    const std::span<const float> last = std::span(last_observations_).subspan(env * width_, width_);
-    ELIGO_RETURN_IF_ERROR(CheckFinite("observation", last, width_, env));
-    if (endings[env] == Ending::kTruncated) AddBootstrap(last);
+  for (size_t env = 0; env < envs; ++env) {
+    if (out.endings[env] != Ending::kTruncated) continue;
+    AddBootstrap(out.last_observations.subspan(env * width_, width_));
   }
   return absl::OkStatus();
 }
@@ -160,25 +108,6 @@ template <typename Real>
 void Actor<Real>::AddBootstrap(std::span<const float> raw) {
   Normalize(raw, bootstrap_.Mutable<Real>().subspan(bootstrap_size_));
   bootstrap_size_ += raw.size();
-}
-
-template <typename Real>
-template <typename T>
-absl::Status Actor<Real>::CheckFinite(std::string_view what, std::span<const T> values,
-                                      size_t width, size_t first_env) const {
-  if (AllFinite(values)) return absl::OkStatus();
-  const size_t i =
-      std::ranges::find_if(values, [](T x) { return !std::isfinite(x); }) - values.begin();
-  const std::string index = width == 0 ? "" : absl::StrCat("[", i % width, "]");
-  return Fault(first_env + (width == 0 ? i : i / width),
-               absl::StrCat(what, index, " is ", values[i]));
-}
-
-template <typename Real>
-absl::Status Actor<Real>::Fault(size_t env, std::string_view what) const {
-  return absl::InvalidArgumentError(absl::StrCat("environment ", range_.first + env, " of ",
-                                                 Quoted(NameOf(setup_.spec.env())), ", step ",
-                                                 clock_, ": ", what));
 }
 
 template class Actor<float>;

@@ -4,20 +4,18 @@
 #include <cstdint>
 #include <memory>
 #include <span>
-#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "core/policy.h"
 #include "worker/backends/backend.h"
-#include "worker/envs/environment.h"
+#include "worker/learn/checked_environment.h"
 #include "worker/learn/distribution.h"
 #include "worker/learn/setup.h"
 
 namespace eligo {
 
-// Plays rollouts and keeps what they showed. Whatever an environment or the actor gives is checked
-// here, and an error names the environment, its step and the index. Steps allocate nothing. Not
+// Plays rollouts and keeps what they showed. Steps allocate nothing. Not
 // thread-safe. After an error, only the destructor may be called.
 template <typename Real>
 class Actor {
@@ -26,9 +24,10 @@ class Actor {
   static absl::StatusOr<std::unique_ptr<Actor>> Create(const JobSetup& setup, const EnvRange& range,
                                                        const BackendConfig& config);
 
-  // One of these comes first, once. See Environment.
-  absl::Status Start();
-  absl::Status Restore(std::string_view state, uint64_t clock, std::span<uint8_t> abandoned);
+  // The environments must be started or restored into `current` first, once.
+  CheckedEnvironment& environment() const { return *environment_; }
+  Observations current() { return Before(steps_); }
+  absl::Status Start() { return environment_->Start(current()); }
 
   // The weights must have passed JobSetup::CheckWeights.
   absl::Status SetWeights(const Weights& weights);
@@ -49,9 +48,8 @@ class Actor {
   }
 
   // How many steps each environment has taken.
-  uint64_t clock() const { return clock_; }
+  uint64_t clock() const { return environment_->clock(); }
 
-  const Environment& environment() const { return *environment_; }
   Backend<Real>& backend() const { return *backend_; }
   const Distribution<Real>& distribution() const { return *distribution_; }
 
@@ -61,25 +59,16 @@ class Actor {
   // Where the observations before this step of the rollout go.
   Observations Before(size_t step);
   absl::Status Step(const Draw& draw);
-  absl::Status CheckObservations(const Observations& observations) const;
-  absl::Status KeepLastObservations(std::span<const Ending> endings);
   void Normalize(std::span<const float> raw, std::span<Real> normalized) const;
   void AddBootstrap(std::span<const float> raw);
-
-  // `values` has a row of `width` for each environment from `first_env`, or a scalar if that is 0.
-  template <typename T>
-  absl::Status CheckFinite(std::string_view what, std::span<const T> values, size_t width,
-                           size_t first_env = 0) const;
-  absl::Status Fault(size_t env, std::string_view what) const;
 
   const JobSetup& setup_;
   const EnvRange range_;
   const size_t steps_;
   const size_t width_;      // Of an observation.
   const size_t step_size_;  // Of one step's observations.
-  uint64_t clock_ = 0;
 
-  std::unique_ptr<Environment> environment_;
+  std::unique_ptr<CheckedEnvironment> environment_;
   std::unique_ptr<Backend<Real>> backend_;
   std::unique_ptr<Distribution<Real>> distribution_;
 

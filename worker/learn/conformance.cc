@@ -82,7 +82,7 @@ absl::StatusOr<bool> GoesOn(const JobSetup& setup, std::string_view state, size_
                             const Record& record) {
   ELIGO_ASSIGN_OR_RETURN(RandomPlay play, RandomPlay::Create(setup, 0, kEnvs));
   std::vector<uint8_t> abandoned(kEnvs);
-  ELIGO_RETURN_IF_ERROR(play.actor->Restore(state, saved_at, abandoned));
+  ELIGO_RETURN_IF_ERROR(play.actor->environment().Restore(state, saved_at, play.actor->current(), abandoned));
   ELIGO_RETURN_IF_ERROR(play.PlayUntil(record[0].size()));
   for (int env = 0; env < kEnvs; ++env) {
     const auto rest = std::span(record[env]).subspan(saved_at);
@@ -108,7 +108,7 @@ absl::StatusOr<std::vector<Finding>> CheckConformance(const v1::JobSpec& spec, c
   while (saved_at < kStepsBeforeSaving && std::chrono::steady_clock::now() < deadline) {
     ELIGO_RETURN_IF_ERROR(first.PlayUntil(++saved_at));
   }
-  const std::string state = first.actor->environment().Save();
+  const std::string state = first.actor->environment().unchecked().Save();
   const size_t steps = saved_at + (saved_at + 1) / 2;
   ELIGO_RETURN_IF_ERROR(first.PlayUntil(steps));
   first.actor.reset();

@@ -7,6 +7,7 @@
 #include "core/manifest_proto.h"
 #include "core/status_macros.h"
 #include "worker/export/onnx_policy.h"
+#include "worker/learn/device_shard.h"
 #include "worker/learn/trace_shard.h"
 #include "worker/model/build.h"
 #include "worker/model/initial_weights.h"
@@ -30,7 +31,7 @@ class TraceProgram final : public Program {
     *blueprint_.mutable_parameters() = ToProto(setup_->graph.parameters);
     *blueprint_.mutable_gradient() = ToProto(setup_->graph.gradient);
     blueprint_.set_backend(setup_->backend.name());
-    blueprint_.set_shard_memory_bytes(ToBytes(EstimateShardMemory(*setup_)));
+    blueprint_.set_shard_memory_bytes(ToBytes(on_device() ? EstimateDeviceMemory(*setup_) : EstimateShardMemory(*setup_)));
     blueprint_.set_shard_state_bytes(ToBytes(EstimateShardState(*setup_)));
     blueprint_.set_onnx_outline(OnnxOutline(setup_->spec, setup_->task, setup_->graph));
   }
@@ -48,12 +49,14 @@ class TraceProgram final : public Program {
       return absl::InvalidArgumentError(
           absl::StrCat("there is no shard ", index, " in a job of ", shards));
     }
-    absl::StatusOr<std::unique_ptr<Shard>> shard = StartTraceShard(setup_, index, state);
+    absl::StatusOr<std::unique_ptr<Shard>> shard = (on_device() ? StartDeviceShard : StartTraceShard)(setup_, index, state);
     if (!shard.ok()) return Annotate(shard.status(), absl::StrCat("shard ", index));
     return shard;
   }
 
  private:
+  bool on_device() const { return setup_->config.device != "cpu"; }
+
   std::shared_ptr<const JobSetup> setup_;
   v1::Blueprint blueprint_;
 };

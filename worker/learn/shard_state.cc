@@ -4,10 +4,13 @@
 #include <cmath>
 #include <cstring>
 #include <string>
+#include <vector>
 
 #include "absl/crc/crc32c.h"
 #include "absl/strings/str_cat.h"
 #include "core/status_macros.h"
+#include "worker/backends/trace_layout.h"
+#include "worker/learn/kernels.h"
 
 namespace eligo {
 namespace {
@@ -46,6 +49,15 @@ bool IsPossible(const EpisodeProgress& episode) {
 }
 
 }  // namespace
+
+ShardIdentity ShardIdentity::Of(const JobSetup& setup, int index) {
+  const uint64_t envs = setup.config.envs;
+  return {.seed = setup.spec.seed(),
+          .first_env = index * envs,
+          .envs = envs,
+          .value_bytes = SizeOf(setup.graph.parameters.type()),
+          .trace_size = static_cast<uint64_t>(TraceLayout(setup.graph, setup.config).size)};
+}
 
 absl::StatusOr<Buffer> EncodeShardState(
     const ShardIdentity& identity, const ShardState& state,
@@ -93,6 +105,31 @@ absl::StatusOr<ShardState> DecodeShardState(const ShardIdentity& identity, const
     return damaged("an episode's progress is out of range");
   }
   return state;
+}
+
+absl::StatusOr<int> RestoreShard(const ShardIdentity& identity, const Buffer& saved,
+                                 CheckedEnvironment& environment, const Observations& current,
+                                 std::span<EpisodeProgress> episodes,
+                                 absl::FunctionRef<absl::Status(std::span<const std::byte>)> take_traces) {
+  ELIGO_ASSIGN_OR_RETURN(const ShardState state, DecodeShardState(identity, saved));
+  const bool finite = identity.value_bytes == sizeof(float) ? AllFinite(ValuesIn<const float>(state.traces))
+                                                            : AllFinite(ValuesIn<const double>(state.traces));
+  if (!finite) return absl::DataLossError("its saved traces are not finite");
+  std::vector<uint8_t> abandoned(identity.envs);
+  ELIGO_RETURN_IF_ERROR(environment.Restore(state.environment, state.clock, current, abandoned));
+  std::ranges::copy(state.episodes, episodes.begin());
+
+  int count = 0;
+  std::vector<std::byte> cleared;
+  const size_t row = identity.trace_size * identity.value_bytes;
+  for (size_t env = 0; env < identity.envs; ++env) {
+    if (abandoned[env] == 0) continue;
+    if (count++ == 0) cleared.assign(state.traces.begin(), state.traces.end());
+    std::fill_n(cleared.begin() + env * row, row, std::byte{0});
+    episodes[env] = {};
+  }
+  ELIGO_RETURN_IF_ERROR(take_traces(count == 0 ? state.traces : cleared));
+  return count;
 }
 
 }  // namespace eligo

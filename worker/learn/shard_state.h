@@ -10,16 +10,10 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "core/buffer.h"
+#include "worker/learn/checked_environment.h"
+#include "worker/learn/episode.h"
 
 namespace eligo {
-
-// One environment's episode so far.
-struct EpisodeProgress {
-  double total_reward = 0;
-  double discounted_return = 0;
-  double intensity = 1;
-  int64_t length = 0;
-};
 
 // What must be the same for a state to be taken up.
 struct ShardIdentity {
@@ -29,6 +23,8 @@ struct ShardIdentity {
   uint64_t value_bytes = 0;
   uint64_t trace_size = 0;  // Of one environment, in values.
 
+  static ShardIdentity Of(const JobSetup& setup, int index);
+  EnvRange range() const { return {seed, static_cast<uint32_t>(first_env), static_cast<int>(envs)}; }
   bool operator==(const ShardIdentity&) const = default;
 };
 
@@ -48,5 +44,18 @@ absl::StatusOr<Buffer> EncodeShardState(
 // Fails with DataLoss if the bytes are damaged, and with InvalidArgument if they are another
 // shard's. Checking the traces' values and the environments' state is left to the caller.
 absl::StatusOr<ShardState> DecodeShardState(const ShardIdentity& identity, const Buffer& buffer);
+
+// Decodes and checks all of it. Brings the environments back, writes their `current` observations and
+// their `episodes`, and calls `take_traces`. Returns how many episodes had to begin anew, with
+// cleared traces.
+absl::StatusOr<int> RestoreShard(const ShardIdentity& identity, const Buffer& saved,
+                                 CheckedEnvironment& environment, const Observations& current,
+                                 std::span<EpisodeProgress> episodes,
+                                 absl::FunctionRef<absl::Status(std::span<const std::byte>)> take_traces);
+
+template <typename Real, typename Byte>
+std::span<Real> ValuesIn(std::span<Byte> bytes) {
+  return {reinterpret_cast<Real*>(bytes.data()), bytes.size() / sizeof(Real)};
+}
 
 }  // namespace eligo

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <limits>
 #include <string>
 #include <utility>
 #include <vector>
@@ -20,9 +19,6 @@
 namespace eligo {
 namespace {
 
-// As many as the mean return looks at.
-constexpr size_t kReportedEpisodes = 100;
-
 template <typename Real>
 class TraceShard final : public Shard {
  public:
@@ -31,13 +27,8 @@ class TraceShard final : public Shard {
         rule_(setup_->spec.actor_critic()),
         envs_(setup_->config.envs),
         samples_(envs_ * setup_->config.steps),
-        identity_{
-            .seed = setup_->spec.seed(),
-            .first_env = index * envs_,
-            .envs = envs_,
-            .value_bytes = sizeof(Real),
-            .trace_size = static_cast<uint64_t>(TraceLayout(setup_->graph, setup_->config).size)},
-        episodes_(envs_),
+        identity_(ShardIdentity::Of(*setup_, index)),
+ episodes_(envs_),
         returns_(samples_),
         intensities_(samples_),
         values_(samples_),
@@ -56,11 +47,14 @@ class TraceShard final : public Shard {
   }
 
   absl::Status Start(const Buffer& saved) {
-    const EnvRange range = {.seed = identity_.seed,
-                            .first = static_cast<uint32_t>(identity_.first_env),
-                            .count = setup_->config.envs};
-    ELIGO_ASSIGN_OR_RETURN(actor_, Actor<Real>::Create(*setup_, range, setup_->config));
-    return saved.empty() ? actor_->Start() : Restore(saved);
+    ELIGO_ASSIGN_OR_RETURN(actor_, Actor<Real>::Create(*setup_, identity_.range(), setup_->config));
+    if (saved.empty()) return actor_->Start();
+    ELIGO_ASSIGN_OR_RETURN(abandoned_episodes_,
+        RestoreShard(identity_, saved, actor_->environment(), actor_->current(), episodes_,
+                     [&](std::span<const std::byte> traces) {
+                       return actor_->backend().RestoreTraces(ValuesIn<const Real>(traces));
+                     }));
+    return absl::OkStatus();
   }
 
   absl::StatusOr<Rollout> Run(const Snapshot& snapshot) override {
@@ -89,12 +83,12 @@ class TraceShard final : public Shard {
   }
 
   absl::StatusOr<Buffer> Save() const override {
-    const std::string environment = actor_->environment().Save();
+    const std::string environment = actor_->environment().unchecked().Save();
     return EncodeShardState(
         identity_, {.clock = actor_->clock(), .episodes = episodes_, .environment = environment},
         [&](std::span<std::byte> traces) {
           return actor_->backend().SaveTraces(
-              {reinterpret_cast<Real*>(traces.data()), traces.size() / sizeof(Real)});
+              ValuesIn<Real>(traces));
         });
   }
 
@@ -108,28 +102,6 @@ class TraceShard final : public Shard {
     std::vector<Real> carry_weight;
   };
 
-  absl::Status Restore(const Buffer& saved) {
-    ELIGO_ASSIGN_OR_RETURN(const ShardState state, DecodeShardState(identity_, saved));
-    std::span<const Real> traces = {reinterpret_cast<const Real*>(state.traces.data()),
-                                    state.traces.size() / sizeof(Real)};
-    if (!AllFinite(traces)) return absl::DataLossError("its saved traces are not finite");
-    std::vector<uint8_t> abandoned(envs_);
-    ELIGO_RETURN_IF_ERROR(actor_->Restore(state.environment, state.clock, abandoned));
-    std::ranges::copy(state.episodes, episodes_.begin());
-
-    std::vector<Real> cleared;
-    for (size_t env = 0; env < envs_; ++env) {
-      if (abandoned[env] == 0) continue;
-      if (abandoned_episodes_++ == 0) {
-        cleared.assign(traces.begin(), traces.end());
-        traces = cleared;
-      }
-      std::fill_n(cleared.begin() + env * identity_.trace_size, identity_.trace_size, 0);
-      episodes_[env] = {};
-    }
-    return actor_->backend().RestoreTraces(traces);
-  }
-
   // Moves each episode's progress through the rollout, and reports those that ended.
   void FollowEpisodes(v1::RolloutReport& report) {
     const std::span<const double> rewards = actor_->rewards();
@@ -141,11 +113,8 @@ class TraceShard final : public Shard {
     for (size_t i = 0, step = 0; i < samples_; ++step) {
       for (size_t env = 0; env < envs_; ++env, ++i) {
         EpisodeProgress& episode = episodes_[env];
-        episode.total_reward += rewards[i];
-        ++episode.length;
-        returns_[i] = episode.discounted_return = gamma * episode.discounted_return + rewards[i];
-        intensities_[i] = episode.intensity;
-        episode.intensity *= intensity_decay;
+        intensities_[i] = episode.Add(rewards[i], gamma, intensity_decay);
+        returns_[i] = episode.discounted_return;
         if (endings[i] == Ending::kNone) continue;
         if (to_end-- <= kReportedEpisodes) {
           v1::Episode& ended = *report.add_episodes();
@@ -165,9 +134,8 @@ class TraceShard final : public Shard {
         std::span(bootstrap_values_).first(observations.size() / setup_->graph.observation_size());
     ELIGO_RETURN_IF_ERROR(actor_->backend().Evaluate(values_, observations, bootstrap));
 
-    const bool scaled = returns.width() > 0;
-    const double scale = scaled ? 1 / std::sqrt(returns.variance()[0] + Normalizer::kEpsilon) : 1;
-    const double limit = scaled ? Normalizer::kClip : std::numeric_limits<double>::infinity();
+    const double scale = Normalizer::Scale(returns, 0);
+    const double limit = Normalizer::Limit(returns);
     const double gamma = rule_.gamma();
     const std::span<const double> rewards = actor_->rewards();
     const std::span<const Ending> endings = actor_->endings();

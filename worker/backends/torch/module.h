@@ -3,12 +3,26 @@
 #pragma once
 
 #include <memory>
+#include <string>
 #include <tuple>
 
 #include "absl/status/statusor.h"
 #include "worker/backends/backend.h"
+#include "worker/backends/device_rollout.h"
+#include "worker/collective/group.h"
 
 namespace eligo {
+
+struct GpuMemory {
+  int64_t free_bytes = 0;
+  int64_t total_bytes = 0;
+};
+
+struct Gpu {
+  std::string model;
+  std::function<GpuMemory()> memory;  // As it is now. Thread-safe.
+  std::shared_ptr<Collective> collective;
+};
 
 struct TorchModule {
   template <typename Real>
@@ -16,6 +30,10 @@ struct TorchModule {
                                                                      const BackendConfig&);
 
   std::tuple<Factory<float>, Factory<double>> factories;
+  absl::StatusOr<std::unique_ptr<DeviceRollout>> (*make_rollout)(const Graph&, const BackendConfig&,
+                                                                 DeviceJob);
+  // Fails with FailedPrecondition, saying what is missing: CUDA in this build, the driver or the GPU.
+  absl::StatusOr<Gpu> (*open_gpu)(int index);
 };
 
 }  // namespace eligo

@@ -21,8 +21,11 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <numbers>
+#include <numeric>
 #include <string_view>
+#include <type_traits>
 
 #include "core/random.h"
 
@@ -32,6 +35,16 @@ struct Outcome {
   double reward;
   bool terminated;
 };
+
+template <typename Rules>
+inline constexpr bool kIsDiscrete = requires { Rules::kActions; };
+template <typename Rules>
+inline constexpr bool kIsMasked = requires { &Rules::IsLegal; };
+template <typename Rules>
+inline constexpr size_t kObservationSize =
+    std::accumulate(Rules::kShape.begin(), Rules::kShape.end(), 1, std::multiplies<>());
+template <typename Rules>
+using ActionOf = std::conditional_t<kIsDiscrete<Rules>, int32_t, float>;
 
 inline constexpr double kPi = std::numbers::pi;
 

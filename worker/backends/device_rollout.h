@@ -1,0 +1,89 @@
+// A shard's whole rollout on a device, from the observations to the gradient (docs/gpu.md).
+#pragma once
+
+#include <array>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "core/moments.h"
+#include "worker/backends/backend.h"
+#include "worker/envs/step.h"
+#include "worker/learn/episode.h"
+
+namespace eligo {
+
+// What stays the same for all of a shard's rollouts.
+struct DeviceJob {
+  EnvRange range;
+  double gamma = 1;
+  double intensity_decay = 1;
+  double critic_weight = 1;
+  std::array<double, kHeads> trace_decay{};
+
+  // The size of each discrete choice, or else the bounds of each continuous action.
+  std::vector<int32_t> choices;
+  bool masked = false;
+  std::vector<float> low;
+  std::vector<float> high;
+
+  // A built-in task steps on the device. Any other environment does here, through `step`.
+  std::optional<BuiltinMemory> builtin;
+  std::function<absl::Status(const Actions&, const Transitions&)> step;
+};
+
+// What a rollout takes beside the weights.
+struct DeviceRound {
+  uint64_t clock = 0;  // How many steps each environment has taken.
+  double temperature = 1;
+  double entropy_weight = 0;
+  bool measure_traces = false;
+};
+
+struct DeviceResult {
+  struct Episode {
+    int step;
+    int env;  // Within the shard, as is a fault's.
+    double total_reward;
+    int64_t length;
+  };
+  // The first number that is not finite.
+  struct Fault {
+    int step;
+    int env;
+    std::string what;
+  };
+
+  TensorList gradient;
+  Normalizer statistics;
+  int64_t episode_count = 0;
+  std::vector<Episode> episodes;  // The last ones, by step and then by environment.
+  double td_error_sum = 0;
+  double entropy_sum = 0;
+  double trace_square_sum = 0;
+  std::optional<Fault> fault;
+};
+
+// Not thread-safe. After an error, only the destructor may be called.
+class DeviceRollout {
+ public:
+  virtual ~DeviceRollout() = default;
+
+  // Comes first, once. Copies these and a built-in task's memory to the device. Traces are in
+  // Backend's form, or empty if they are zero.
+  virtual absl::Status Load(const Observations& current, std::span<const EpisodeProgress> episodes,
+                            std::span<const std::byte> traces) = 0;
+  // These copy them back, between rollouts.
+  virtual absl::Status Store(std::span<EpisodeProgress> episodes) = 0;
+  virtual absl::Status StoreTraces(std::span<std::byte> traces) = 0;
+
+  // Sets the device to work. With a built-in task, it does not wait for it.
+  virtual absl::Status Begin(const TensorList& parameters, const Normalizer& normalizer,
+                             const DeviceRound& round) = 0;
+  virtual absl::StatusOr<DeviceResult> Finish() = 0;
+};
+
+}  // namespace eligo

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+#include "worker/model/graph.h"
+
+namespace eligo::torch_backend {
+
+// Every use of LibTorch goes through here. The work runs on the calling thread alone and without
+// autograd. An exception becomes a status, which blames the node that `running` then points to.
+absl::Status Guarded(absl::FunctionRef<void()> work, const Node* const& running = nullptr);
+
+}  // namespace eligo::torch_backend

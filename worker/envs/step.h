@@ -1,0 +1,67 @@
+// What passes between a batch of environments and its caller. The torch module and its CUDA kernels
+// use it too, so it is free of Protobuf and Abseil.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+namespace eligo {
+
+enum class Ending : uint8_t {
+  kNone,
+  kTerminated,  // Also on the very step of the time limit.
+  kTruncated,
+};
+
+constexpr Ending EndingOf(bool terminated, bool out_of_time) {
+  return terminated ? Ending::kTerminated : out_of_time ? Ending::kTruncated : Ending::kNone;
+}
+
+// Every span below belongs to the caller, and has one row per environment.
+
+// The span that fits the task is filled.
+struct Actions {
+  std::span<const int32_t> discrete;  // [envs, choices]
+  std::span<const float> continuous;  // [envs, dimensions], within the task's bounds
+};
+
+// What the next actions are chosen from.
+struct Observations {
+  std::span<float> values;   // [envs, observation size]
+  std::span<uint8_t> masks;  // [envs, options], 1 where legal; empty unless the task is masked
+};
+
+struct Transitions {
+  std::span<double> rewards;  // [envs]
+  std::span<Ending> endings;  // [envs]
+  // [envs, observation size]. Written only in the rows of episodes that ended.
+  std::span<float> last_observations;
+  // Where an episode ended, this is the first observation of the next one.
+  Observations next;
+};
+
+// Which of a job's environments a batch holds. An environment's episodes depend on the seed, its
+// own index and its actions, and on nothing else in the batch.
+struct EnvRange {
+  uint64_t seed = 0;
+  uint32_t first = 0;
+  int count = 1;
+};
+
+// The memory of a batch of one built-in task, which a device may copy, step and copy back.
+struct BuiltinMemory {
+  struct Episode {
+    uint64_t number;
+    int64_t steps;
+  };
+
+  std::string_view name;
+  int64_t max_steps = 0;
+  std::span<const std::byte> rules;
+  std::span<std::byte> states;
+  std::span<Episode> episodes;
+};
+
+}  // namespace eligo
