@@ -7,7 +7,6 @@
 #include "cli/job_input.h"
 #include "cli/output.h"
 #include "core/job/job_file.h"
-#include "core/machine.h"
 #include "core/status_macros.h"
 #include "core/text.h"
 #include "worker/learn/conformance.h"
@@ -111,7 +110,10 @@ int Check(const CheckArguments& arguments, bool json) {
   if (!job.ok()) return Refuse(job.status());
   KeepOutputForResults();
   const EnvironmentFactory make_environment = FactoryWith(arguments.access);
-  const absl::StatusOr<Plan> plan = PlanJob(job->spec, "cpu", make_environment);
+  const std::string device = DeviceFor(job->spec, arguments.device);
+  const absl::StatusOr<WorkerOptions> worker = OpenDevice(device, arguments.access);
+  if (absl::IsInvalidArgument(worker.status())) return Refuse(worker.status());
+  const absl::StatusOr<Plan> plan = PlanJob(job->spec, device, make_environment);
   const absl::Status status =
       plan.ok() ? CheckInitialWeights(*job, plan->program->blueprint()) : plan.status();
   if (!status.ok()) return Refuse(Annotate(status, arguments.job.path));
@@ -123,8 +125,9 @@ int Check(const CheckArguments& arguments, bool json) {
   }
 
   // The job may be meant for other machines, so what only this one lacks is no error.
-  std::vector<std::string> warnings = Warnings(job->spec, UsableThreads());
-  if (const absl::Status here = CheckRunsHere(*job, LocalWorkerOptions(arguments.access)).status();
+  std::vector<std::string> warnings = Warnings(job->spec, worker.ok() ? ThreadsFor(*worker, 0) : 1);
+  if (const absl::Status here =
+          worker.ok() ? CheckRunsHere(*job, *worker).status() : worker.status();
       !here.ok()) {
     warnings.push_back(absl::StrCat("`train` would refuse it on this machine: ", here.message()));
   }

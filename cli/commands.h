@@ -27,6 +27,7 @@ struct TrainArguments {
   std::string out;
   int threads = 0;  // 0 is as many as may be used.
   bool resume = false;
+  std::string device;  // Empty is what the job needs.
   EnvAccess access = {.allowed = {"*"}};
 };
 int Train(const TrainArguments& arguments, bool json);
@@ -34,6 +35,7 @@ int Train(const TrainArguments& arguments, bool json);
 struct CheckArguments {
   JobArguments job;
   bool dot = false;
+  std::string device;
   EnvAccess access = {.allowed = {"*"}};
 };
 int Check(const CheckArguments& arguments, bool json);

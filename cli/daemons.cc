@@ -27,7 +27,8 @@ absl::StatusOr<std::unique_ptr<Server>> StartServer(const ServerArguments& argum
                         .listen = arguments.listen,
                         .insecure = arguments.insecure,
                         .worker_timeout = absl::Seconds(arguments.worker_timeout_seconds),
-                        .nccl_timeout = absl::Seconds(arguments.nccl_timeout_seconds), .log = Log};
+                        .nccl_timeout = absl::Seconds(arguments.nccl_timeout_seconds),
+                        .log = Log};
   ELIGO_ASSIGN_OR_RETURN(options.client_token, ReadToken(arguments.token_file));
   ELIGO_ASSIGN_OR_RETURN(options.worker_token, ReadToken(arguments.worker_token_file));
   ELIGO_ASSIGN_OR_RETURN(options.tls, ReadTls(arguments.tls));
@@ -58,10 +59,12 @@ int RunWorker(const ConnectArguments& connect, const WorkerArguments& arguments)
   BecomeDaemon();
   const absl::StatusOr<Endpoint> endpoint = ReadEndpoint(connect);
   if (!endpoint.ok()) return Refuse(endpoint.status());
-  WorkerOptions options = LocalWorkerOptions(arguments.access);
+  absl::StatusOr<WorkerOptions> opened = OpenDevice(arguments.device, arguments.access);
+  if (!opened.ok()) return Refuse(opened.status());
+  WorkerOptions& options = *opened;
   if (!arguments.name.empty()) options.name = Printable(arguments.name);
   if (arguments.memory_bytes > 0) options.memory_bytes = arguments.memory_bytes;
-  ThreadPool pool(arguments.threads > 0 ? arguments.threads : UsableThreads(), /*spin=*/false);
+  ThreadPool pool(ThreadsFor(options, arguments.threads), /*spin=*/false);
   const absl::Status status = ServeCoordinator(*endpoint, options, pool, interrupted, Log);
   return status.ok() ? kDone : Refuse(status, kUnreachable);
 }

@@ -27,6 +27,12 @@ absl::StatusOr<JobInput> ReadJob(const JobArguments& arguments) {
   return job;
 }
 
+std::string DeviceFor(const v1::JobSpec& spec, const std::string& named) {
+  const bool gpu = spec.execution().device() == v1::DEVICE_CUDA ||
+                   spec.execution().aggregation() == v1::AGGREGATION_NCCL;
+  return !named.empty() ? named : gpu ? "cuda:0" : "cpu";
+}
+
 absl::StatusOr<v1::Blueprint> CheckRunsHere(const JobInput& job, const WorkerOptions& worker) {
   ELIGO_ASSIGN_OR_RETURN(const std::shared_ptr<const Program> program, worker.plan(job.spec));
   const v1::Blueprint& blueprint = program->blueprint();

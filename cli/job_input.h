@@ -20,6 +20,10 @@ struct JobInput {
 // Reads the job file, and the file that it starts from.
 absl::StatusOr<JobInput> ReadJob(const JobArguments& arguments);
 
+// The device that `train` uses: the one that was named or, if none was, one that the job can run
+// on.
+std::string DeviceFor(const v1::JobSpec& spec, const std::string& named);
+
 // Finds, before anything is written, all that would keep the job from starting on this worker.
 absl::StatusOr<v1::Blueprint> CheckRunsHere(const JobInput& job, const WorkerOptions& worker);
 

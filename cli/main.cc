@@ -62,8 +62,17 @@ class CommandLine {
   }
 
   static void AddThreads(CLI::App& command, int& threads) {
-    command.add_option("--threads", threads, "Default: as many as this process may use")
+    command
+        .add_option("--threads", threads,
+                    "Default: as many as this process may use, or 1 with a GPU")
         ->check(CLI::Range(1, kMaxThreads));
+  }
+
+  static void AddDevice(CLI::App& command, std::string& device) {
+    command.add_option("--device", device, "cpu, or cuda:N for the GPU of that number")
+        ->type_name("DEVICE")
+        ->capture_default_str()
+        ->check(NotEmpty);
   }
 
   static void AddPluginDirs(CLI::App& command, EnvAccess& access) {
@@ -98,6 +107,7 @@ class CommandLine {
     train.add_option("--out", train_.out, "The run's folder. Default: runs/NAME-N")
         ->type_name("DIR");
     AddThreads(train, train_.threads);
+    AddDevice(train, train_.device);
     train.add_flag("--resume", train_.resume, "Go on in --out, or in the newest run of that name");
     AddPluginDirs(train, train_.access);
 
@@ -106,6 +116,7 @@ class CommandLine {
                      "examples/cartpole.yaml", [this] { return Check(check_, json_); }));
     AddJob(check, check_.job);
     check.add_flag("--dot", check_.dot, "Print the model for Graphviz")->excludes("--json");
+    AddDevice(check, check_.device);
     AddPluginDirs(check, check_.access);
 
     WithJson(Add("envs", "List the built-in tasks", "--json", [this] { return ListEnvs(json_); }));
@@ -206,6 +217,7 @@ class CommandLine {
     CLI::App& worker = Add("worker", "Run a worker", "--server 127.0.0.1:7470 --threads 4",
                            [this] { return RunWorker(client_.connect, worker_); });
     AddThreads(worker, worker_.threads);
+    AddDevice(worker, worker_.device);
     worker
         .add_option("--memory", worker_.memory_bytes,
                     "For jobs, such as 8GiB. Default: 80% of what it may use")

@@ -108,7 +108,10 @@ void PrintJob(const v1::Job& job, bool json) {
       job.steps() > 0);
   add("runs on",
       absl::StrCat(job.backend(), ", ", Plural(job.slots(), "thread"), " of ",
-                   Plural(job.workers(), "worker")),
+                   Plural(job.workers(), "worker"),
+                   job.nccl_workers() > 0
+                       ? absl::StrCat(", ", job.nccl_workers(), " of them over NCCL")
+                       : ""),
       job.workers() > 0);
   add("dropped", Plural(job.dropped_gradients(), "stale gradient"), job.dropped_gradients() > 0);
   add("recoveries", absl::StrCat(job.recoveries()), job.recoveries() > 0);

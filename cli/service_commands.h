@@ -38,6 +38,7 @@ int RunServer(const ServerArguments& arguments);
 
 struct WorkerArguments {
   std::string name;
+  std::string device = "cpu";
   int threads = 0;           // 0 is as many as may be used.
   int64_t memory_bytes = 0;  // 0 is most of what may be used.
   EnvAccess access;

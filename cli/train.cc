@@ -12,7 +12,6 @@
 #include "cli/progress_display.h"
 #include "cli/run_names.h"
 #include "core/job_status.h"
-#include "core/machine.h"
 #include "core/report/report.h"
 #include "core/run_files.h"
 #include "core/status_macros.h"
@@ -107,7 +106,10 @@ int Train(const TrainArguments& arguments, bool json) {
   const absl::StatusOr<JobInput> job = ReadJob(arguments.job);
   if (!job.ok()) return Refuse(job.status());
   KeepOutputForResults();
-  WorkerOptions worker = LocalWorkerOptions(arguments.access);
+  const std::string device = DeviceFor(job->spec, arguments.device);
+  absl::StatusOr<WorkerOptions> opened = OpenDevice(device, arguments.access);
+  if (!opened.ok()) return Refuse(opened.status());
+  WorkerOptions& worker = *opened;
   worker.plan = PlannedAhead(worker.plan, job->spec);
   const absl::StatusOr<v1::Blueprint> blueprint = CheckRunsHere(*job, worker);
   if (!blueprint.ok()) return Refuse(Annotate(blueprint.status(), arguments.job.path));
@@ -120,13 +122,13 @@ int Train(const TrainArguments& arguments, bool json) {
                                     : LocalRun::Create(*folder, spec, job->init_file);
   if (!run.ok()) return Refuse(run.status());
 
-  const int offered = arguments.threads > 0 ? arguments.threads : UsableThreads();
+  const int offered = ThreadsFor(worker, arguments.threads);
   const int threads = std::min(offered, spec.rollout().shards());
   const int64_t first_update = (*run)->job().job.updates();
   Say(absl::StrCat(arguments.resume ? "resuming " : "training ", spec.name(),
                    arguments.resume ? absl::StrCat(" from update ", first_update) : "", " in ",
-                   folder->string(), ": ", blueprint->backend(), " backend, ",
-                   Plural(threads, "thread")));
+                   folder->string(), ": ", blueprint->backend(), " backend",
+                   device == "cpu" ? "" : " on " + device, ", ", Plural(threads, "thread")));
   for (const std::string& warning : Warnings(spec, offered)) Say(absl::StrCat("note: ", warning));
 
   const v1::Job status = Run(**run, *folder, worker, threads);

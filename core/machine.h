@@ -16,4 +16,9 @@ int UsableThreads(const std::filesystem::path& root = "/");
 // The physical memory in bytes, or its control group's limit if that is less.
 int64_t UsableMemory(const std::filesystem::path& root = "/");
 
+struct GpuMemory {
+  int64_t used_bytes = 0;  // By every process.
+  int64_t total_bytes = 0;
+};
+
 }  // namespace eligo

@@ -66,10 +66,11 @@ void Configure(grpc::ServerBuilder& builder, int64_t memory) {
 struct Server::Parts {
   Parts(std::unique_ptr<StateFolder> folder, const ServerOptions& options, int64_t memory)
       : state(std::move(folder)),
-        host(*state,
-             {.settings = {.worker_timeout = options.worker_timeout, .nccl_timeout = options.nccl_timeout, .max_job_bytes = memory / 3},
-              .disk_threads = kDiskThreads,
-              .log = options.log}),
+        host(*state, {.settings = {.worker_timeout = options.worker_timeout,
+                                   .nccl_timeout = options.nccl_timeout,
+                                   .max_job_bytes = memory / 3},
+                      .disk_threads = kDiskThreads,
+                      .log = options.log}),
         desk(*state, host),
         jobs(MakeJobService(desk, options.client_token)),
         workers(MakeWorkerService(host, options.worker_token, memory / 2)) {}

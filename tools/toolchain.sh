@@ -2,10 +2,19 @@
 # Installs the pinned environments and builds with them. Sourced by the scripts beside it.
 #
 #   ELIGO_CACHE           holds environments and the compiler cache (default: ~/.cache/eligo)
+#   ELIGO_CUDA            1 builds for GPUs, and 0 does not (default: 1 if there is an NVIDIA driver)
 #   ELIGO_MICROMAMBA_URL  where micromamba comes from, if no conda client is on the PATH
 
 root=$(cd "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/.." && pwd)
 cache=${ELIGO_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/eligo}
+
+if [[ -z ${ELIGO_CUDA:-} ]]; then
+  ELIGO_CUDA=0
+  if command -v nvidia-smi >/dev/null; then ELIGO_CUDA=1; fi
+elif [[ $ELIGO_CUDA != [01] ]]; then
+  echo "eligo: ELIGO_CUDA must be 1 or 0" >&2
+  exit 2
+fi
 
 # Prints the path of a conda client, fetching micromamba if the PATH has none.
 conda_client() {
@@ -21,7 +30,7 @@ conda_client() {
   }
 }
 
-# environment NAME: prints the prefix of build, test, lint or bench, installing it if it is missing.
+# environment NAME: prints the prefix of build or of one in environments/, installing it if need be.
 # The prefix is named after the file's contents, so a changed pin gets a fresh one.
 environment() {
   local file=$root/tools/environments/$1.yml
@@ -37,6 +46,7 @@ environment() {
       client=$(conda_client) || exit
       rm -rf "$prefix"
       export MAMBA_ROOT_PREFIX=${MAMBA_ROOT_PREFIX:-$cache/mamba}
+      [[ $1 != cuda ]] || export CONDA_OVERRIDE_CUDA=13.0  # So that it installs without a driver.
       if ! "$client" env create --yes --prefix "$prefix" --file "$file" &>"$cache/install.log"; then
         tail -n 20 "$cache/install.log"
         echo "eligo: the install failed; all of its output is in $cache/install.log"
@@ -48,9 +58,16 @@ environment() {
   echo "$prefix"
 }
 
-# Puts the toolchain into this shell's environment, where CMakePresets.json looks for it.
+# settings_of PRESET: prints the preset whose settings it builds with.
+settings_of() {
+  if [[ $1 == default && $ELIGO_CUDA == 1 ]]; then echo cuda; else echo "$1"; fi
+}
+
+# use_toolchain [PRESET]: puts it into this shell's environment, where CMakePresets.json looks for it.
 use_toolchain() {
-  ELIGO_TOOLCHAIN=$(environment build) || return
+  local name=build
+  [[ $(settings_of "${1:-default}") != cuda ]] || name=cuda
+  ELIGO_TOOLCHAIN=$(environment "$name") || return
   export ELIGO_TOOLCHAIN
   export PATH=$ELIGO_TOOLCHAIN/bin:$PATH
   export CCACHE_DIR=$cache/ccache CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
@@ -67,13 +84,13 @@ build_folder() {
 build() (
   preset=$1
   shift
-  use_toolchain || exit
+  use_toolchain "$preset" || exit
   folder=$(build_folder "$preset")
   mkdir -p "$folder"
   exec 9>"$folder/.lock" >&2 </dev/null
   flock 9
   if [[ $(cat "$folder/.configured" 2>/dev/null) != "$root $ELIGO_TOOLCHAIN" ]]; then
-    cmake -S "$root" --preset "$preset" --fresh --log-level=WARNING || exit
+    cmake -S "$root" -B "$folder" --preset "$(settings_of "$preset")" --fresh --log-level=WARNING || exit
     echo "$root $ELIGO_TOOLCHAIN" >"$folder/.configured"
   fi
   if [[ $(ninja -C "$folder" -n "$@") != *"no work to do"* ]]; then

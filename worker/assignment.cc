@@ -106,7 +106,8 @@ class Round final : public ShardTask {
     std::vector<Buffer> buffers = std::move(weights_);
     if (group_ != nullptr && !group_->leads()) {
       buffers.clear();
-      for (const size_t bytes : layout_.WeightBytes()) buffers.push_back(Buffer::Uninitialized(bytes));
+      for (const size_t bytes : layout_.WeightBytes())
+        buffers.push_back(Buffer::Uninitialized(bytes));
     } else {
       ELIGO_ASSIGN_OR_RETURN(snapshot_->weights, layout_.ReadWeights(buffers));
     }
@@ -173,11 +174,14 @@ absl::StatusOr<ToCoordinator> JoinGroup(Collective& collective, const v1::JoinGr
                                         Assignment& assignment) {
   // No gradient is larger than the weights.
   const std::array sizes = assignment.layout.WeightBytes();
-  ELIGO_ASSIGN_OR_RETURN(assignment.group,
-                         collective.Join({.id = join.group_id(), .rank = join.rank(), .ranks = join.ranks(),
-                                          .max_bytes = std::reduce(sizes.begin(), sizes.end()),
-                                          .timeout = std::chrono::duration<double>(join.timeout_seconds()),
-                                          .abandon = &assignment.dropped}));
+  ELIGO_ASSIGN_OR_RETURN(
+      assignment.group,
+      collective.Join({.id = join.group_id(),
+                       .rank = join.rank(),
+                       .ranks = join.ranks(),
+                       .max_bytes = std::reduce(sizes.begin(), sizes.end()),
+                       .timeout = std::chrono::duration<double>(join.timeout_seconds()),
+                       .abandon = &assignment.dropped}));
   ToCoordinator answer;
   answer.message.mutable_group_joined();
   return answer;

@@ -215,7 +215,8 @@ absl::Status Worker::FormGroup(const ToWorker& request) {
   executor_.Post(assignment->lanes.front().index,
                  [reply = Reply(request.message, send_), message = request.message, assignment,
                   collective = options_.collective] {
-                   reply.Send(message.has_open_group() ? OpenGroup(*collective)
+                   reply.Send(message.has_open_group()
+                                  ? OpenGroup(*collective)
                                   : JoinGroup(*collective, message.join_group(), *assignment));
                  });
   return absl::OkStatus();
@@ -228,7 +229,8 @@ absl::Status Worker::Round(ToWorker& request) {
   if (round.shards().empty() || !std::ranges::all_of(round.shards(), held)) {
     return Confused("no such shard to run");
   }
-  Spread(assignment, request.message, RoundTask(round, std::move(request.attachments), *assignment));
+  Spread(assignment, request.message,
+         RoundTask(round, std::move(request.attachments), *assignment));
   return absl::OkStatus();
 }
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "core/machine.h"
 #include "core/protocol.h"
 #include "core/thread_pool.h"
 #include "worker/assignment.h"
@@ -18,6 +19,7 @@ struct WorkerOptions {
   int64_t memory_bytes = 0;  // For the shards of all its jobs.
   Planner plan;
   std::shared_ptr<Collective> collective;  // Null if it cannot be in a group.
+  std::function<GpuMemory()> gpu_memory;   // Empty without a GPU.
 };
 
 // Fails with ResourceExhausted, giving the figure and what to lower, unless that many of the job's

@@ -23,8 +23,8 @@ class Aggregation {
     return (demanded_ || pays) && failures_ < kTries ? able : std::vector<WorkerId>();
   }
 
-  // That group has failed. Returns whether it is given up, until the job has other workers. One that
-  // never formed gets no second try where gRPC will do.
+  // That group has failed. Returns whether it is given up, until the job has other workers. One
+  // that never formed gets no second try where gRPC will do.
   bool GiveUp(bool formed) {
     failures_ = formed || demanded_ ? failures_ + 1 : kTries;
     return failures_ >= kTries;

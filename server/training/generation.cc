@@ -159,7 +159,9 @@ absl::StatusOr<std::optional<Batch>> Generation::AddGradients(const Request& req
                                                               const Layout& layout) {
   Seat& seat = seats_.at(request.worker);
   const std::span<const int> shards = asynchronous_ ? std::span(&request.shard, 1) : seat.shards;
-  const size_t sums = seat.rank > 0 ? 0 : seat.rank == 0 || asynchronous_ ? 1 : seat.subtrees.size();
+  const size_t sums = seat.rank > 0                     ? 0
+                      : seat.rank == 0 || asynchronous_ ? 1
+                                                        : seat.subtrees.size();
   const v1::RolloutReport& report = answer.message.gradients().report();
   ELIGO_RETURN_IF_ERROR(CheckAttachments(answer, sums + 2 * shards.size()));
   ELIGO_RETURN_IF_ERROR(CheckReport(report, shard_steps_ * shards.size()));

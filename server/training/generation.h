@@ -37,7 +37,8 @@ class Generation {
   const Placement& placement() const { return placement_; }
   bool quiet() const { return requests_.empty(); }
 
-  // Must be quiet. Returns true if rounds can start, and otherwise asks for what the group needs next.
+  // Must be quiet. Returns true if rounds can start, and otherwise asks for what the group needs
+  // next.
   bool FormGroup(Turn& turn);
   void SetGroupId(std::string id) { group_id_ = std::move(id); }
   int group_size() const { return static_cast<int>(group_.size()); }
@@ -65,7 +66,7 @@ class Generation {
   struct Seat {
     std::vector<int> shards;
     std::vector<Subtree> subtrees;
-    int rank = -1;  // In the group, if it is.
+    int rank = -1;         // In the group, if it is.
     std::deque<int> idle;  // In asynchronous mode, the shards that wait for a slot.
   };
 

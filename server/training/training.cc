@@ -151,9 +151,10 @@ void Training::Assign(Turn& turn) {
   }
   Checkpoint checkpoint = learner_->state();
   checkpoint.shards = held_;
-  generation_ = Generation(status_.job_id(), checkpoint, claim_.placement,
- aggregation_.ChooseGroup(learner_->spec().execution(), claim_.placement, turn.workers),
-                           generation_ ? &*generation_ : nullptr, turn);
+  generation_ = Generation(
+      status_.job_id(), checkpoint, claim_.placement,
+      aggregation_.ChooseGroup(learner_->spec().execution(), claim_.placement, turn.workers),
+      generation_ ? &*generation_ : nullptr, turn);
   moved_ = false;
   status_.set_workers(static_cast<int>(claim_.placement.size()));
   status_.set_slots(SlotCount(claim_.placement));
@@ -255,7 +256,8 @@ void Training::TakeFailure(WorkerId worker, v1::Failure::Kind kind, std::string 
                            Turn& turn) {
   if (kind == v1::Failure::KIND_JOB) return Fail(reason, turn);
   if (kind == v1::Failure::KIND_GROUP && generation_ && generation_->group_size() > 0) {
-    return TakeGroupFailure(absl::StrCat("worker ", turn.workers.at(worker).name(), ": ", reason), turn);
+    return TakeGroupFailure(absl::StrCat("worker ", turn.workers.at(worker).name(), ": ", reason),
+                            turn);
   }
   Notice(absl::StrCat("worker ", turn.workers.at(worker).name(), " cannot run it: ", reason), turn);
   claim_.refusals[worker] = {std::move(reason), kind != v1::Failure::KIND_NO_ROOM};
@@ -264,7 +266,8 @@ void Training::TakeFailure(WorkerId worker, v1::Failure::Kind kind, std::string 
 
 void Training::TakeGroupFailure(std::string_view reason, Turn& turn) {
   const bool formed = phase_ != Phase::kAssigning;
-  std::string what = absl::StrCat("its NCCL group ", formed ? "broke" : "could not form", ": ", reason);
+  std::string what =
+      absl::StrCat("its NCCL group ", formed ? "broke" : "could not form", ": ", reason);
   if (aggregation_.GiveUp(formed)) {
     if (claim_.needs.nccl) return Fail(what, turn);
     Notice(absl::StrCat("going on over gRPC, since ", what), turn);

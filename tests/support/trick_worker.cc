@@ -1,4 +1,5 @@
-// The production worker, made slow, deadly or many, for the service's tests and benchmarks.
+// The production worker, made slow, deadly, many or a would-be GPU, for the service's tests and
+// benchmarks.
 #include <csignal>
 #include <iostream>
 #include <thread>
@@ -9,7 +10,9 @@
 #include "absl/time/clock.h"
 #include "core/status_macros.h"
 #include "tests/support/toy_program.h"
+#include "worker/collective/nccl_group.h"
 #include "worker/connection.h"
+#include "worker/learn/plan.h"
 #include "worker/local_machine.h"
 
 // NOLINTBEGIN: the flags' macros.
@@ -21,6 +24,7 @@ ABSL_FLAG(double, slowdown, 1, "Each rollout takes this many times as long");
 ABSL_FLAG(absl::Duration, delay, absl::ZeroDuration(), "And this much longer");
 ABSL_FLAG(std::string, poison, "", "Die in the first rollout of a job with this name");
 ABSL_FLAG(absl::Duration, keepalive, absl::Seconds(10), "As the real worker's");
+ABSL_FLAG(bool, gpu, false, "Act as a GPU, on LibTorch's CPU device and the tests' NCCL");
 // NOLINTEND
 
 namespace eligo {
@@ -30,6 +34,7 @@ class TrickShard final : public Shard {
  public:
   TrickShard(std::unique_ptr<Shard> real, bool deadly) : real_(std::move(real)), deadly_(deadly) {}
 
+  absl::Status Begin(const Snapshot& snapshot) override { return real_->Begin(snapshot); }
   absl::StatusOr<Rollout> Run(const Snapshot& snapshot) override {
     if (deadly_) std::raise(SIGKILL);
     const absl::Time start = absl::Now();
@@ -66,6 +71,14 @@ class TrickProgram final : public Program {
 void Work(int index) {
   WorkerOptions options = LocalWorkerOptions();
   options.name = absl::GetFlag(FLAGS_name) + (index > 0 ? absl::StrCat(".", index) : "");
+  if (absl::GetFlag(FLAGS_gpu)) {
+    options.platform.set_device("cuda");
+    options.collective = MakeNccl(0);
+    options.plan = [](const v1::JobSpec& spec) -> absl::StatusOr<std::shared_ptr<const Program>> {
+      ELIGO_ASSIGN_OR_RETURN(const Plan plan, PlanJob(spec, "cpu:0"));
+      return plan.program;
+    };
+  }
   const int64_t toy = absl::GetFlag(FLAGS_toy);
   options.plan = [real = toy > 0 ? ToyPlanner(toy) : options.plan](
                      const v1::JobSpec& spec) -> absl::StatusOr<std::shared_ptr<const Program>> {

@@ -88,8 +88,7 @@ constexpr auto TableOf(TaskList<Rules...> /*tasks*/) {
   return std::array{std::pair(Rules::kName, &MakeBatch<Rules>)...};
 }
 
-constexpr auto kBuiltinTasks =
-    TableOf(BuiltinTasks());
+constexpr auto kBuiltinTasks = TableOf(BuiltinTasks());
 
 }  // namespace
 

@@ -101,8 +101,9 @@ class BuiltinBatch final : public Environment {
     return absl::OkStatus();
   }
 
- std::optional<BuiltinMemory> builtin() override {
-    return BuiltinMemory{Rules::kName, task_.max_episode_steps(), std::as_bytes(std::span(&rules_, 1)),
+  std::optional<BuiltinMemory> builtin() override {
+    return BuiltinMemory{Rules::kName, task_.max_episode_steps(),
+                         std::as_bytes(std::span(&rules_, 1)),
                          std::as_writable_bytes(std::span(states_)), episodes_};
   }
 

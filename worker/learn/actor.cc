@@ -61,8 +61,10 @@ absl::Status Actor<Real>::Play(double temperature, bool greedy) {
   std::ranges::copy(Before(steps_).values, observations_.begin());
   bootstrap_size_ = 0;
   for (int step = 0; std::cmp_less(step, steps_); ++step) {
-    ELIGO_RETURN_IF_ERROR(
-        Step({.step = step, .clock = environment_->clock(), .temperature = temperature, .greedy = greedy}));
+    ELIGO_RETURN_IF_ERROR(Step({.step = step,
+                                .clock = environment_->clock(),
+                                .temperature = temperature,
+                                .greedy = greedy}));
   }
   AddBootstrap(Before(steps_).values);
   return absl::OkStatus();

@@ -12,14 +12,15 @@
 
 namespace eligo {
 
-absl::StatusOr<std::unique_ptr<CheckedEnvironment>> CheckedEnvironment::Create(const JobSetup& setup,
-                                                                               const EnvRange& range) {
+absl::StatusOr<std::unique_ptr<CheckedEnvironment>> CheckedEnvironment::Create(
+    const JobSetup& setup, const EnvRange& range) {
   ELIGO_ASSIGN_OR_RETURN(auto environment, setup.make_environment(setup.spec.env(), range));
   if (!google::protobuf::util::MessageDifferencer::Equals(environment->task(), setup.task)) {
     return absl::FailedPreconditionError(absl::StrCat(
         "the spaces of ", Quoted(NameOf(setup.spec.env())), " changed since it was first made"));
   }
-  return std::unique_ptr<CheckedEnvironment>(new CheckedEnvironment(setup, range, std::move(environment)));
+  return std::unique_ptr<CheckedEnvironment>(
+      new CheckedEnvironment(setup, range, std::move(environment)));
 }
 
 absl::Status CheckedEnvironment::Start(const Observations& out) {
@@ -40,7 +41,8 @@ absl::Status CheckedEnvironment::Step(const Actions& actions, const Transitions&
   ELIGO_RETURN_IF_ERROR(CheckFinite<double>("the reward", out.rewards, 0));
   for (size_t env = 0; env < out.endings.size(); ++env) {
     if (out.endings[env] == Ending::kNone) continue;
-    ELIGO_RETURN_IF_ERROR(CheckFinite<float>("observation", out.last_observations.subspan(env * width_, width_), width_, env));
+    ELIGO_RETURN_IF_ERROR(CheckFinite<float>(
+        "observation", out.last_observations.subspan(env * width_, width_), width_, env));
   }
   return CheckObservations(out.next);
 }
@@ -52,8 +54,9 @@ absl::Status CheckedEnvironment::CheckObservations(const Observations& observati
   for (size_t env = 0; !masks.empty(); ++env) {
     for (int choice = 0; choice < sizes.size(); ++choice) {
       if (std::ranges::count(masks.first(sizes[choice]), 0) == sizes[choice]) {
-        return Fault(env, clock_, absl::StrCat("the action mask allows no option of choice ", choice,
-                                       ", though the episode has not ended"));
+        return Fault(env, clock_,
+                     absl::StrCat("the action mask allows no option of choice ", choice,
+                                  ", though the episode has not ended"));
       }
       masks = masks.subspan(sizes[choice]);
     }
@@ -63,7 +66,7 @@ absl::Status CheckedEnvironment::CheckObservations(const Observations& observati
 
 template <typename T>
 absl::Status CheckedEnvironment::CheckFinite(std::string_view what, std::span<const T> values,
-                                      size_t width, size_t first_env) const {
+                                             size_t width, size_t first_env) const {
   if (AllFinite(values)) return absl::OkStatus();
   const size_t i =
       std::ranges::find_if(values, [](T x) { return !std::isfinite(x); }) - values.begin();
@@ -74,11 +77,13 @@ absl::Status CheckedEnvironment::CheckFinite(std::string_view what, std::span<co
 
 absl::Status CheckedEnvironment::Fault(size_t env, uint64_t step, std::string_view what) const {
   return absl::InvalidArgumentError(absl::StrCat("environment ", range_.first + env, " of ",
-                                                 Quoted(NameOf(setup_.spec.env())), ", step ",
-                                                 step, ": ", what));
+                                                 Quoted(NameOf(setup_.spec.env())), ", step ", step,
+                                                 ": ", what));
 }
 
-template absl::Status CheckedEnvironment::CheckFinite(std::string_view, std::span<const float>, size_t, size_t) const;
-template absl::Status CheckedEnvironment::CheckFinite(std::string_view, std::span<const double>, size_t, size_t) const;
+template absl::Status CheckedEnvironment::CheckFinite(std::string_view, std::span<const float>,
+                                                      size_t, size_t) const;
+template absl::Status CheckedEnvironment::CheckFinite(std::string_view, std::span<const double>,
+                                                      size_t, size_t) const;
 
 }  // namespace eligo

@@ -39,7 +39,9 @@ class CheckedEnvironment {
  private:
   CheckedEnvironment(const JobSetup& setup, const EnvRange& range,
                      std::unique_ptr<Environment> environment)
-      : setup_(setup), range_(range), width_(setup.graph.observation_size()),
+      : setup_(setup),
+        range_(range),
+        width_(setup.graph.observation_size()),
         environment_(std::move(environment)) {}
 
   absl::Status CheckObservations(const Observations& observations) const;

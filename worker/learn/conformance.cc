@@ -82,7 +82,8 @@ absl::StatusOr<bool> GoesOn(const JobSetup& setup, std::string_view state, size_
                             const Record& record) {
   ELIGO_ASSIGN_OR_RETURN(RandomPlay play, RandomPlay::Create(setup, 0, kEnvs));
   std::vector<uint8_t> abandoned(kEnvs);
-  ELIGO_RETURN_IF_ERROR(play.actor->environment().Restore(state, saved_at, play.actor->current(), abandoned));
+  ELIGO_RETURN_IF_ERROR(
+      play.actor->environment().Restore(state, saved_at, play.actor->current(), abandoned));
   ELIGO_RETURN_IF_ERROR(play.PlayUntil(record[0].size()));
   for (int env = 0; env < kEnvs; ++env) {
     const auto rest = std::span(record[env]).subspan(saved_at);

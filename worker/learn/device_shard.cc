@@ -17,15 +17,16 @@ namespace {
 DeviceJob Describe(const JobSetup& setup, const EnvRange& range, CheckedEnvironment& environment) {
   const v1::ActorCriticSpec& rule = setup.spec.actor_critic();
   const v1::Task& task = setup.task;
-  DeviceJob job{.range = range,
-                .gamma = rule.gamma(),
-                .intensity_decay = rule.discount_actor() ? rule.gamma() : 1,
-                .critic_weight = rule.critic_weight(),
-                .trace_decay = {rule.gamma() * rule.lambda_actor(), rule.gamma() * rule.lambda_critic()},
-                .choices = {task.discrete().sizes().begin(), task.discrete().sizes().end()},
-                .masked = task.discrete().masked(),
-                .builtin = environment.unchecked().builtin(),
-                .step = std::bind_front(&CheckedEnvironment::Step, &environment)};
+  DeviceJob job{
+      .range = range,
+      .gamma = rule.gamma(),
+      .intensity_decay = rule.discount_actor() ? rule.gamma() : 1,
+      .critic_weight = rule.critic_weight(),
+      .trace_decay = {rule.gamma() * rule.lambda_actor(), rule.gamma() * rule.lambda_critic()},
+      .choices = {task.discrete().sizes().begin(), task.discrete().sizes().end()},
+      .masked = task.discrete().masked(),
+      .builtin = environment.unchecked().builtin(),
+      .step = std::bind_front(&CheckedEnvironment::Step, &environment)};
   // An action is finite even where its bounds are not.
   constexpr float kLargest = std::numeric_limits<float>::max();
   for (const float low : task.continuous().low()) job.low.push_back(std::max(low, -kLargest));
@@ -41,14 +42,17 @@ class DeviceShard final : public Shard {
   absl::Status Start(const Buffer& saved) {
     ELIGO_ASSIGN_OR_RETURN(environment_, CheckedEnvironment::Create(*setup_, identity_.range()));
     ELIGO_ASSIGN_OR_RETURN(const TorchModule* module, LoadTorchModule());
-    ELIGO_ASSIGN_OR_RETURN(device_, module->make_rollout(setup_->graph, setup_->config,
-                                                         Describe(*setup_, identity_.range(), *environment_)));
+    ELIGO_ASSIGN_OR_RETURN(
+        device_, module->make_rollout(setup_->graph, setup_->config,
+                                      Describe(*setup_, identity_.range(), *environment_)));
     const Widths widths(setup_->task);
     std::vector<float> observations(identity_.envs * widths.observation);
     std::vector<uint8_t> masks(identity_.envs * widths.mask);
     std::vector<EpisodeProgress> episodes(identity_.envs);
     const Observations current{observations, masks};
-    const auto load = [&](std::span<const std::byte> traces) { return device_->Load(current, episodes, traces); };
+    const auto load = [&](std::span<const std::byte> traces) {
+      return device_->Load(current, episodes, traces);
+    };
     if (saved.empty()) {
       ELIGO_RETURN_IF_ERROR(environment_->Start(current));
       return load({});
@@ -78,10 +82,12 @@ class DeviceShard final : public Shard {
     const uint64_t clock = *std::exchange(begun_at_, std::nullopt);
     ELIGO_ASSIGN_OR_RETURN(DeviceResult result, device_->Finish());
     if (const auto& fault = result.fault) {
-      return environment_->Fault(fault->env, clock + fault->step + 1,
-                                 fault->what + "; lower the learning rate, or normalize the rewards");
+      return environment_->Fault(
+          fault->env, clock + fault->step + 1,
+          fault->what + "; lower the learning rate, or normalize the rewards");
     }
-    Rollout rollout{.gradient = std::move(result.gradient), .statistics = std::move(result.statistics)};
+    Rollout rollout{.gradient = std::move(result.gradient),
+                    .statistics = std::move(result.statistics)};
     v1::RolloutReport& report = rollout.report;
     report.set_episode_count(result.episode_count);
     for (const DeviceResult::Episode& episode : result.episodes) {
@@ -102,7 +108,8 @@ class DeviceShard final : public Shard {
     ELIGO_RETURN_IF_ERROR(device_->Store(episodes));
     const std::string environment = environment_->unchecked().Save();
     return EncodeShardState(
-        identity_, {.clock = environment_->clock(), .episodes = episodes, .environment = environment},
+        identity_,
+        {.clock = environment_->clock(), .episodes = episodes, .environment = environment},
         [&](std::span<std::byte> traces) { return device_->StoreTraces(traces); });
   }
 
@@ -119,8 +126,8 @@ class DeviceShard final : public Shard {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Shard>> StartDeviceShard(std::shared_ptr<const JobSetup> setup, int index,
-                                                        const Buffer& state) {
+absl::StatusOr<std::unique_ptr<Shard>> StartDeviceShard(std::shared_ptr<const JobSetup> setup,
+                                                        int index, const Buffer& state) {
   auto shard = std::make_unique<DeviceShard>(std::move(setup), index);
   ELIGO_RETURN_IF_ERROR(shard->Start(state));
   return shard;
@@ -129,7 +136,8 @@ absl::StatusOr<std::unique_ptr<Shard>> StartDeviceShard(std::shared_ptr<const Jo
 double EstimateDeviceMemory(const JobSetup& setup) {
   const Graph& graph = setup.graph;
   const double real = SizeOf(graph.parameters.type());
-  // Observations raw, final, in float64 and twice normalised; the policy, seeds and masks; the rest.
+  // Observations raw, final, in float64 and twice normalised; the policy, seeds and masks; the
+  // rest.
   const double per_sample = (16 + 2 * real) * graph.observation_size() +
                             (5 + 2 * real) * graph.policy_size() + 7 * real + 58;
   return setup.config.envs * (setup.config.steps + 1.0) * per_sample +

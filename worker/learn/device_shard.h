@@ -8,8 +8,8 @@
 
 namespace eligo {
 
-absl::StatusOr<std::unique_ptr<Shard>> StartDeviceShard(std::shared_ptr<const JobSetup> setup, int index,
-                                                        const Buffer& state);
+absl::StatusOr<std::unique_ptr<Shard>> StartDeviceShard(std::shared_ptr<const JobSetup> setup,
+                                                        int index, const Buffer& state);
 
 // About how many bytes of the device's memory it takes.
 double EstimateDeviceMemory(const JobSetup& setup);

@@ -31,7 +31,8 @@ class TraceProgram final : public Program {
     *blueprint_.mutable_parameters() = ToProto(setup_->graph.parameters);
     *blueprint_.mutable_gradient() = ToProto(setup_->graph.gradient);
     blueprint_.set_backend(setup_->backend.name());
-    blueprint_.set_shard_memory_bytes(ToBytes(on_device() ? EstimateDeviceMemory(*setup_) : EstimateShardMemory(*setup_)));
+    blueprint_.set_shard_memory_bytes(
+        ToBytes(on_device() ? EstimateDeviceMemory(*setup_) : EstimateShardMemory(*setup_)));
     blueprint_.set_shard_state_bytes(ToBytes(EstimateShardState(*setup_)));
     blueprint_.set_onnx_outline(OnnxOutline(setup_->spec, setup_->task, setup_->graph));
   }
@@ -49,7 +50,8 @@ class TraceProgram final : public Program {
       return absl::InvalidArgumentError(
           absl::StrCat("there is no shard ", index, " in a job of ", shards));
     }
-    absl::StatusOr<std::unique_ptr<Shard>> shard = (on_device() ? StartDeviceShard : StartTraceShard)(setup_, index, state);
+    absl::StatusOr<std::unique_ptr<Shard>> shard =
+        (on_device() ? StartDeviceShard : StartTraceShard)(setup_, index, state);
     if (!shard.ok()) return Annotate(shard.status(), absl::StrCat("shard ", index));
     return shard;
   }

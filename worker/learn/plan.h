@@ -22,8 +22,8 @@ struct Plan {
 // LibTorch. Fails with InvalidArgument if the job can run nowhere, and with FailedPrecondition if
 // this machine or build lacks something that it needs.
 //
-// With any other device than "cpu", whole rollouts run there. It is LibTorch's name for one, such as
-// "cuda:0", or "cpu:0" to test that path without a GPU.
+// With any other device than "cpu", whole rollouts run there. It is LibTorch's name for one, such
+// as "cuda:0", or "cpu:0" to test that path without a GPU.
 absl::StatusOr<Plan> PlanJob(const v1::JobSpec& spec, const std::string& device = "cpu",
                              EnvironmentFactory make_environment = MakeEnvironment);
 

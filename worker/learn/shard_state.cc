@@ -107,13 +107,14 @@ absl::StatusOr<ShardState> DecodeShardState(const ShardIdentity& identity, const
   return state;
 }
 
-absl::StatusOr<int> RestoreShard(const ShardIdentity& identity, const Buffer& saved,
-                                 CheckedEnvironment& environment, const Observations& current,
-                                 std::span<EpisodeProgress> episodes,
-                                 absl::FunctionRef<absl::Status(std::span<const std::byte>)> take_traces) {
+absl::StatusOr<int> RestoreShard(
+    const ShardIdentity& identity, const Buffer& saved, CheckedEnvironment& environment,
+    const Observations& current, std::span<EpisodeProgress> episodes,
+    absl::FunctionRef<absl::Status(std::span<const std::byte>)> take_traces) {
   ELIGO_ASSIGN_OR_RETURN(const ShardState state, DecodeShardState(identity, saved));
-  const bool finite = identity.value_bytes == sizeof(float) ? AllFinite(ValuesIn<const float>(state.traces))
-                                                            : AllFinite(ValuesIn<const double>(state.traces));
+  const bool finite = identity.value_bytes == sizeof(float)
+                          ? AllFinite(ValuesIn<const float>(state.traces))
+                          : AllFinite(ValuesIn<const double>(state.traces));
   if (!finite) return absl::DataLossError("its saved traces are not finite");
   std::vector<uint8_t> abandoned(identity.envs);
   ELIGO_RETURN_IF_ERROR(environment.Restore(state.environment, state.clock, current, abandoned));

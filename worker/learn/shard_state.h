@@ -24,7 +24,9 @@ struct ShardIdentity {
   uint64_t trace_size = 0;  // Of one environment, in values.
 
   static ShardIdentity Of(const JobSetup& setup, int index);
-  EnvRange range() const { return {seed, static_cast<uint32_t>(first_env), static_cast<int>(envs)}; }
+  EnvRange range() const {
+    return {seed, static_cast<uint32_t>(first_env), static_cast<int>(envs)};
+  }
   bool operator==(const ShardIdentity&) const = default;
 };
 
@@ -45,13 +47,13 @@ absl::StatusOr<Buffer> EncodeShardState(
 // shard's. Checking the traces' values and the environments' state is left to the caller.
 absl::StatusOr<ShardState> DecodeShardState(const ShardIdentity& identity, const Buffer& buffer);
 
-// Decodes and checks all of it. Brings the environments back, writes their `current` observations and
-// their `episodes`, and calls `take_traces`. Returns how many episodes had to begin anew, with
+// Decodes and checks all of it. Brings the environments back, writes their `current` observations
+// and their `episodes`, and calls `take_traces`. Returns how many episodes had to begin anew, with
 // cleared traces.
-absl::StatusOr<int> RestoreShard(const ShardIdentity& identity, const Buffer& saved,
-                                 CheckedEnvironment& environment, const Observations& current,
-                                 std::span<EpisodeProgress> episodes,
-                                 absl::FunctionRef<absl::Status(std::span<const std::byte>)> take_traces);
+absl::StatusOr<int> RestoreShard(
+    const ShardIdentity& identity, const Buffer& saved, CheckedEnvironment& environment,
+    const Observations& current, std::span<EpisodeProgress> episodes,
+    absl::FunctionRef<absl::Status(std::span<const std::byte>)> take_traces);
 
 template <typename Real, typename Byte>
 std::span<Real> ValuesIn(std::span<Byte> bytes) {

@@ -28,7 +28,7 @@ class TraceShard final : public Shard {
         envs_(setup_->config.envs),
         samples_(envs_ * setup_->config.steps),
         identity_(ShardIdentity::Of(*setup_, index)),
- episodes_(envs_),
+        episodes_(envs_),
         returns_(samples_),
         intensities_(samples_),
         values_(samples_),
@@ -49,7 +49,8 @@ class TraceShard final : public Shard {
   absl::Status Start(const Buffer& saved) {
     ELIGO_ASSIGN_OR_RETURN(actor_, Actor<Real>::Create(*setup_, identity_.range(), setup_->config));
     if (saved.empty()) return actor_->Start();
-    ELIGO_ASSIGN_OR_RETURN(abandoned_episodes_,
+    ELIGO_ASSIGN_OR_RETURN(
+        abandoned_episodes_,
         RestoreShard(identity_, saved, actor_->environment(), actor_->current(), episodes_,
                      [&](std::span<const std::byte> traces) {
                        return actor_->backend().RestoreTraces(ValuesIn<const Real>(traces));
@@ -87,8 +88,7 @@ class TraceShard final : public Shard {
     return EncodeShardState(
         identity_, {.clock = actor_->clock(), .episodes = episodes_, .environment = environment},
         [&](std::span<std::byte> traces) {
-          return actor_->backend().SaveTraces(
-              ValuesIn<Real>(traces));
+          return actor_->backend().SaveTraces(ValuesIn<Real>(traces));
         });
   }
 

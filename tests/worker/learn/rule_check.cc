@@ -187,9 +187,17 @@ void Check(const v1::JobSpec& spec, const EnvironmentFactory& make_environment,
   const auto recorded = [&](const v1::EnvSpec& env, const EnvRange& range) {
     return std::make_unique<Recorder>(make_environment(env, range).value(), range, log);
   };
-  ASSERT_OK_AND_ASSIGN(const Plan plan, PlanJob(spec, "cpu", recorded));
+  ASSERT_OK_AND_ASSIGN(const Plan plan, PlanJob(spec, check.device, recorded));
   coverage.backend = plan.program->blueprint().backend();
-  ASSERT_OK_AND_ASSIGN(const auto shard, plan.program->StartShard(spec.rollout().shards() - 1, {}));
+  const int index = spec.rollout().shards() - 1;
+  ASSERT_OK_AND_ASSIGN(auto shard, plan.program->StartShard(index, {}));
+  // Nothing can record a task that steps on the device. So that shard is the one that is checked,
+  // and the transitions come from its twin.
+  std::unique_ptr<Shard> twin;
+  if (check.device != "cpu" && make_environment(spec.env(), {}).value()->builtin()) {
+    twin = std::exchange(
+        shard, PlanJob(spec, check.device).value().program->StartShard(index, {}).value());
+  }
   Snapshot snapshot = {.weights = plan.program->InitialWeights(), .measure_traces = true};
   Perturb(snapshot.weights.parameters, check.perturbation);
   Checker checker(spec, plan, check);
@@ -197,6 +205,9 @@ void Check(const v1::JobSpec& spec, const EnvironmentFactory& make_environment,
   for (int update = 0; update < check.updates && !testing::Test::HasFailure(); ++update) {
     SCOPED_TRACE(absl::StrCat("update ", update, " on ", coverage.backend));
     log.clear();
+    if (twin != nullptr) {
+      ASSERT_OK(twin->Run(snapshot));
+    }
     ASSERT_OK_AND_ASSIGN(const Rollout rollout, shard->Run(snapshot));
     checker.CheckRollout(snapshot, log, rollout);
     ASSERT_OK_AND_ASSIGN(const Buffer saved, shard->Save());

@@ -17,6 +17,7 @@ struct RuleCheck {
   // A tensor whose terms cancel, such as a bias before a layer norm, holds only rounding errors. So
   // its error is taken relative to no less than this share of the largest tensor's norm.
   double norm_floor = 0;
+  std::string device = "cpu";
 };
 
 // What the check met.

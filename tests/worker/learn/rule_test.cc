@@ -7,6 +7,7 @@
 
 #include "core/job/job_file.h"
 #include "tests/support/status.h"
+#include "tests/worker/learn/devices.h"
 #include "tests/worker/learn/rule_check.h"
 #include "tests/worker/learn/scripted_environment.h"
 #include "tests/worker/model/random_graph.h"
@@ -20,14 +21,20 @@ using ::testing::SizeIs;
 struct Execution {
   std::string backend;
   std::string precision;
+  std::string device = "cpu";
 };
 
 void PrintTo(const Execution& execution, std::ostream* out) {
   *out << execution.backend << "_" << execution.precision;
+  if (execution.device != "cpu")
+    *out << "_resident_on_" << execution.device.substr(0, execution.device.find(':'));
 }
 
 class Rule : public testing::TestWithParam<Execution> {
  protected:
+  void SetUp() override { SkipUnlessPresent(device()); }
+  static const std::string& device() { return GetParam().device; }
+
   static v1::JobSpec Job(std::vector<std::string> overrides) {
     overrides.insert(overrides.begin(),
                      {"rollout.envs_per_shard=2", "execution.backend=" + GetParam().backend,
@@ -40,7 +47,8 @@ class Rule : public testing::TestWithParam<Execution> {
     for (const v1::Task& task : {DiscreteTask({3}, {3}), ContinuousTask({3}),
                                  DiscreteTask({2, 2}, {5, 1, 4}, /*masked=*/true)}) {
       SCOPED_TRACE(task.ShortDebugString());
-      coverage_ = ExpectLiteralRule(Job(overrides), Scripted({.task = task}), {.updates = updates});
+      coverage_ = ExpectLiteralRule(Job(overrides), Scripted({.task = task}),
+                                    {.updates = updates, .device = device()});
       EXPECT_EQ(coverage_.backend, GetParam().backend);
     }
   }
@@ -125,8 +133,22 @@ TEST_P(Rule, HoldsWithoutOutputLayersAndWithNothingToLearn) {
         "{name: scores, inputs: [observation], linear: {size: 1}, frozen: ", frozen, "},",
         "{name: bent, inputs: [scores], tanh: {}}, {name: row, inputs: [scores], flatten: {}},",
         "{name: value, inputs: [row], linear: {size: 1}, frozen: ", frozen, "}]}}")});
-    ExpectLiteralRule(spec, Scripted({.task = ContinuousTask({2, 5})}), {.updates = 2});
-    ExpectLiteralRule(spec, Scripted({.task = DiscreteTask({3, 5}, {3})}), {.updates = 2});
+    ExpectLiteralRule(spec, Scripted({.task = ContinuousTask({2, 5})}),
+                      {.updates = 2, .device = device()});
+    ExpectLiteralRule(spec, Scripted({.task = DiscreteTask({3, 5}, {3})}),
+                      {.updates = 2, .device = device()});
+  }
+}
+
+TEST_P(Rule, HoldsOnEveryBuiltinTask) {
+  for (const std::string_view task : BuiltinTaskNames()) {
+    SCOPED_TRACE(task);
+    const v1::JobSpec spec =
+        Job({absl::StrCat("env={builtin: ", task, ", max_episode_steps: 9}"), "rollout.steps=5",
+             "actor_critic={lambda_actor: 0.7, discount_actor: true}"});
+    const RuleCheck check{.updates = 4, .perturbation = 0.05, .device = device()};
+    EXPECT_THAT(ExpectLiteralRule(spec, MakeEnvironment, check).endings,
+                testing::Not(testing::IsEmpty()));
   }
 }
 
@@ -163,7 +185,7 @@ TEST_P(Rule, HoldsForRandomGraphs) {
         Scripted({.task = seed % 11 < 8 ? DiscreteTask(random.observation, {seed % 2 == 0 ? 2 : 6},
                                                        /*masked=*/seed % 4 == 1)
                                         : ContinuousTask(random.observation)});
-    ExpectLiteralRule(spec, factory, {.updates = 3, .norm_floor = 1e-2});
+    ExpectLiteralRule(spec, factory, {.updates = 3, .norm_floor = 1e-2, .device = device()});
     Tally(spec, *PlanJob(spec, "cpu", factory).value().graph, tally);
   }
 
@@ -191,11 +213,13 @@ TEST_P(Rule, HoldsForRandomGraphs) {
   for (const std::string& what : expected) EXPECT_GE(tally[what], 5) << what;
 }
 
-INSTANTIATE_TEST_SUITE_P(Backends, Rule,
-                         testing::Values(Execution{"simd", "float32"},
-                                         Execution{"torch", "float32"},
-                                         Execution{"torch", "float64"}),
-                         testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(
+    Backends, Rule,
+    testing::Values(Execution{"simd", "float32"}, Execution{"torch", "float32"},
+                    Execution{"torch", "float64"}, Execution{"torch", "float32", "cpu:0"},
+                    Execution{"torch", "float64", "cpu:0"}, Execution{"torch", "float32", "cuda:0"},
+                    Execution{"torch", "float64", "cuda:0"}),
+    testing::PrintToStringParamName());
 
 v1::JobSpec RealSizeJob() {
   std::stringstream text;

@@ -17,8 +17,8 @@ class Queue {
   // LibTorch's calls in `work` go to this queue. The other methods are called from there.
   virtual void Within(absl::FunctionRef<void()> work) { work(); }
 
-  // `work` must make the same calls on the same memory each time, and wait for nothing: a GPU records
-  // them once, as a graph, and replays that.
+  // `work` must make the same calls on the same memory each time, and wait for nothing: a GPU
+  // records them once, as a graph, and replays that.
   virtual void Repeat(absl::FunctionRef<void()> work) { work(); }
 
   virtual void Wait() {}

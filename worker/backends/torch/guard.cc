@@ -55,7 +55,8 @@ absl::Status Guarded(absl::FunctionRef<void()> work, const Node* const& running)
   } catch (const c10::OutOfMemoryError& error) {
     return absl::ResourceExhaustedError(absl::StrCat(
         "the device ran out of memory; lower rollout.envs_per_shard, rollout.steps or the model's "
-        "size, or set actor_critic.traces: truncated. ", error.what_without_backtrace()));
+        "size, or set actor_critic.traces: truncated. ",
+        error.what_without_backtrace()));
   } catch (const c10::Error& error) {
     return failure(error.what_without_backtrace());
   } catch (const std::exception& error) {

@@ -65,7 +65,8 @@ class Model {
   // The forward pass of what the heads need, by node.
   std::vector<Call> Run(Heads heads, const at::Tensor& observations);
   // One backward pass over the rollout, for heads that have the same weights.
-  void Backward(Heads heads, const std::array<at::Tensor, kHeads>& seeds, const TraceWeights& weights);
+  void Backward(Heads heads, const std::array<at::Tensor, kHeads>& seeds,
+                const TraceWeights& weights);
 
   const Graph graph_;
   const BackendConfig config_;

@@ -7,16 +7,12 @@
 #include <tuple>
 
 #include "absl/status/statusor.h"
+#include "core/machine.h"
 #include "worker/backends/backend.h"
 #include "worker/backends/device_rollout.h"
 #include "worker/collective/group.h"
 
 namespace eligo {
-
-struct GpuMemory {
-  int64_t free_bytes = 0;
-  int64_t total_bytes = 0;
-};
 
 struct Gpu {
   std::string model;
@@ -32,7 +28,8 @@ struct TorchModule {
   std::tuple<Factory<float>, Factory<double>> factories;
   absl::StatusOr<std::unique_ptr<DeviceRollout>> (*make_rollout)(const Graph&, const BackendConfig&,
                                                                  DeviceJob);
-  // Fails with FailedPrecondition, saying what is missing: CUDA in this build, the driver or the GPU.
+  // Fails with FailedPrecondition, saying what is missing: CUDA in this build, the driver or the
+  // GPU.
   absl::StatusOr<Gpu> (*open_gpu)(int index);
 };
 

@@ -35,7 +35,8 @@ class TorchBackend final : public Backend<Real> {
   absl::Status SetParameters(const TensorList& parameters) override {
     const std::span<const Real> values = parameters.buffer().As<Real>();
     return Guard([&] {
-      model_.SetParameters(at::from_blob(const_cast<Real*>(values.data()), {std::ssize(values)}, kType));
+      model_.SetParameters(
+          at::from_blob(const_cast<Real*>(values.data()), {std::ssize(values)}, kType));
     });
   }
 
@@ -89,7 +90,9 @@ class TorchBackend final : public Backend<Real> {
  private:
   static constexpr at::ScalarType kType = c10::CppTypeToScalarType<Real>::value;
 
-  absl::Status Guard(absl::FunctionRef<void()> work) const { return Guarded(work, model_.running()); }
+  absl::Status Guard(absl::FunctionRef<void()> work) const {
+    return Guarded(work, model_.running());
+  }
 
   // Always a copy: MKL's last bits can depend on the alignment of what it reads.
   static Tensor CopyIn(std::span<const Real> values) {
@@ -116,13 +119,16 @@ class TorchBackend final : public Backend<Real> {
 }  // namespace
 
 template <typename Real>
-absl::StatusOr<std::unique_ptr<Backend<Real>>> MakeBackend(const Graph& graph, const BackendConfig& config) {
+absl::StatusOr<std::unique_ptr<Backend<Real>>> MakeBackend(const Graph& graph,
+                                                           const BackendConfig& config) {
   auto backend = std::make_unique<TorchBackend<Real>>(graph, config);
   ELIGO_RETURN_IF_ERROR(backend->Allocate());
   return backend;
 }
 
-template absl::StatusOr<std::unique_ptr<Backend<float>>> MakeBackend(const Graph&, const BackendConfig&);
-template absl::StatusOr<std::unique_ptr<Backend<double>>> MakeBackend(const Graph&, const BackendConfig&);
+template absl::StatusOr<std::unique_ptr<Backend<float>>> MakeBackend(const Graph&,
+                                                                     const BackendConfig&);
+template absl::StatusOr<std::unique_ptr<Backend<double>>> MakeBackend(const Graph&,
+                                                                      const BackendConfig&);
 
 }  // namespace eligo::torch_backend

@@ -8,6 +8,7 @@
 namespace eligo::torch_backend {
 
 template <typename Real>
-absl::StatusOr<std::unique_ptr<Backend<Real>>> MakeBackend(const Graph& graph, const BackendConfig& config);
+absl::StatusOr<std::unique_ptr<Backend<Real>>> MakeBackend(const Graph& graph,
+                                                           const BackendConfig& config);
 
 }  // namespace eligo::torch_backend

@@ -45,8 +45,12 @@ bool IsOnFakeDevice(const void* memory, size_t bytes) { return device_memory.Hol
 const char* cudaGetErrorString(cudaError_t /*error*/) { return "invalid argument"; }
 cudaError_t cudaSetDevice(int device) { return device == 0 ? cudaSuccess : cudaErrorInvalidValue; }
 
-cudaError_t cudaMalloc(void** memory, size_t bytes) { return device_memory.Allocate(memory, bytes); }
-cudaError_t cudaMallocHost(void** memory, size_t bytes) { return pinned_memory.Allocate(memory, bytes); }
+cudaError_t cudaMalloc(void** memory, size_t bytes) {
+  return device_memory.Allocate(memory, bytes);
+}
+cudaError_t cudaMallocHost(void** memory, size_t bytes) {
+  return pinned_memory.Allocate(memory, bytes);
+}
 cudaError_t cudaFree(void* memory) { return device_memory.Free(memory); }
 cudaError_t cudaFreeHost(void* memory) { return pinned_memory.Free(memory); }
 

@@ -58,8 +58,9 @@ struct FakeCommunicator {
 
   bool Transfer(int peer, std::span<char> bytes, bool out) {
     while (!bytes.empty() && Ready(peer, out ? POLLOUT : POLLIN)) {
-      const ssize_t count = out ? send(peer, bytes.data(), bytes.size(), MSG_NOSIGNAL | MSG_DONTWAIT)
-                                : recv(peer, bytes.data(), bytes.size(), 0);
+      const ssize_t count =
+          out ? send(peer, bytes.data(), bytes.size(), MSG_NOSIGNAL | MSG_DONTWAIT)
+              : recv(peer, bytes.data(), bytes.size(), 0);
       if (count <= 0) {
         if (absl::GetFlag(FLAGS_nccl_notices)) state = ncclRemoteError;
         return Hang();
@@ -70,7 +71,8 @@ struct FakeCommunicator {
   }
 
   bool Connect(Address address, int ranks) {
-    for (const absl::Time start = absl::Now(); absl::Now() - start < absl::GetFlag(FLAGS_nccl_late);) {
+    for (const absl::Time start = absl::Now();
+         absl::Now() - start < absl::GetFlag(FLAGS_nccl_late);) {
       if (aborted) return false;
       absl::SleepFor(absl::Milliseconds(1));
     }
@@ -95,7 +97,8 @@ struct FakeCommunicator {
   ncclResult_t Launch(const void* from, std::span<char> to, int root, cudaStream_t stream,
                       eligo::Executor::Task work) {
     if (state != ncclSuccess) return ncclInvalidUsage;
-    if (from != to.data() || root != 0 || !IsOnFakeDevice(from, to.size())) return ncclInvalidArgument;
+    if (from != to.data() || root != 0 || !IsOnFakeDevice(from, to.size()))
+      return ncclInvalidArgument;
     state = ncclInProgress;
     ++running;
     thread.Post(0, [this, stream, work = std::move(work)]() mutable {
@@ -128,7 +131,8 @@ const char* ncclGetLastError(ncclComm_t /*communicator*/) { return ""; }
 ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
   Address address{.listener = socket(AF_INET, SOCK_STREAM, 0)};
   socklen_t size = sizeof(address.where);
-  if (bind(address.listener, address.get(), size) != 0 || listen(address.listener, SOMAXCONN) != 0 ||
+  if (bind(address.listener, address.get(), size) != 0 ||
+      listen(address.listener, SOMAXCONN) != 0 ||
       getsockname(address.listener, address.get(), &size) != 0) {
     return ncclSystemError;
   }

@@ -15,8 +15,8 @@
 namespace eligo::torch_backend {
 namespace {
 
-// LibTorch's pool has few streams, so shards share them. They take turns, or one's work could end up
-// in another's graph.
+// LibTorch's pool has few streams, so shards share them. They take turns, or one's work could end
+// up in another's graph.
 std::mutex& TurnOn(cudaStream_t stream) {
   static std::mutex mutex;
   static std::map<cudaStream_t, std::mutex> turns;
@@ -27,9 +27,13 @@ std::mutex& TurnOn(cudaStream_t stream) {
 class GpuQueue final : public Queue {
  public:
   explicit GpuQueue(int index)
-      : stream_(c10::cuda::getStreamFromPool(/*isHighPriority=*/false, index)), turn_(TurnOn(stream_)) {}
+      : stream_(c10::cuda::getStreamFromPool(/*isHighPriority=*/false, index)),
+        turn_(TurnOn(stream_)) {}
   // The memory that the work uses is freed next.
-  ~GpuQueue() override { const std::scoped_lock lock(turn_); cudaStreamSynchronize(stream_); }
+  ~GpuQueue() override {
+    const std::scoped_lock lock(turn_);
+    cudaStreamSynchronize(stream_);
+  }
 
   void Within(absl::FunctionRef<void()> work) override {
     const std::scoped_lock lock(turn_);
@@ -39,7 +43,8 @@ class GpuQueue final : public Queue {
 
   void Repeat(absl::FunctionRef<void()> work) override {
     if (graph_) return graph_->replay();
-    // The first time is for real, since cuBLAS sets itself up on first use, which no graph can record.
+    // The first time is for real, since cuBLAS sets itself up on first use, which no graph can
+    // record.
     work();
     Wait();
     static std::mutex capturing;
@@ -69,7 +74,7 @@ GpuMemory MeasureMemory(int index) {
   size_t free = 0;
   size_t total = 0;
   if (cudaSetDevice(index) == cudaSuccess) cudaMemGetInfo(&free, &total);
-  return {static_cast<int64_t>(free), static_cast<int64_t>(total)};
+  return {static_cast<int64_t>(total - free), static_cast<int64_t>(total)};
 }
 
 }  // namespace
@@ -84,8 +89,8 @@ absl::StatusOr<Gpu> OpenGpu(int index) {
     return refusal("no NVIDIA driver is installed; a container must be started with its GPUs");
   }
   if (driver / 1000 < CUDART_VERSION / 1000) {
-    return refusal("the NVIDIA driver is for CUDA ", driver / 1000, ", and this eligo needs one for ",
-                   CUDART_VERSION / 1000, " or later");
+    return refusal("the NVIDIA driver is for CUDA ", driver / 1000,
+                   ", and this eligo needs one for ", CUDART_VERSION / 1000, " or later");
   }
   int count = 0;
   cudaError_t error = cudaGetDeviceCount(&count);

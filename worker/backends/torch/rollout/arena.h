@@ -9,8 +9,8 @@
 
 namespace eligo::torch_backend {
 
-// Memory that stays where it is for as long as this lives, so that a recorded graph can point to it:
-// on one device, and pinned for copies to and from there. It starts as zeros.
+// Memory that stays where it is for as long as this lives, so that a recorded graph can point to
+// it: on one device, and pinned for copies to and from there. It starts as zeros.
 class Arena {
  public:
   explicit Arena(at::Device device) : device_(device) {}
@@ -59,7 +59,8 @@ class Arena {
   template <typename T>
   T* Allocate(int64_t count, const at::TensorOptions& options) {
     const int64_t bytes = count * sizeof(T);
-    return static_cast<T*>(blocks_.emplace_back(at::zeros({bytes}, options.dtype(at::kByte))).data_ptr());
+    return static_cast<T*>(
+        blocks_.emplace_back(at::zeros({bytes}, options.dtype(at::kByte))).data_ptr());
   }
 
   at::Tensor Bytes(const void* memory, int64_t count) const {

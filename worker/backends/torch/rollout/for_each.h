@@ -15,7 +15,8 @@ __global__ void Each(int64_t count, Body body) {
 }
 #endif
 
-// Calls the body for each index below `count`, in any order: on the CUDA stream or, without one, here.
+// Calls the body for each index below `count`, in any order: on the CUDA stream or, without one,
+// here.
 template <typename Body>
 void ForEach([[maybe_unused]] void* cuda_stream, int64_t count, Body body) {
 #ifdef __CUDACC__

@@ -1,5 +1,5 @@
-// The parts of a device's rollout that are no model's: the same code as a CUDA kernel and as a loop.
-// Every pointer is to the device's memory. They may throw.
+// The parts of a device's rollout that are no model's: the same code as a CUDA kernel and as a
+// loop. Every pointer is to the device's memory. They may throw.
 #pragma once
 
 #include <cstdint>
@@ -10,8 +10,8 @@
 
 namespace eligo::torch_backend {
 
-// All that changes between rollouts. A recorded graph keeps its kernels' arguments, so they read this
-// from memory.
+// All that changes between rollouts. A recorded graph keeps its kernels' arguments, so they read
+// this from memory.
 struct Controls {
   uint64_t clock;
   double sharpness;  // 1/temperature

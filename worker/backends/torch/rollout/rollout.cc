@@ -1,5 +1,5 @@
-// A rollout's shapes never depend on what happens in it, so that one graph can replay it. That is why
-// the critic values every step's successor, and not just those of episodes that were cut off.
+// A rollout's shapes never depend on what happens in it, so that one graph can replay it. That is
+// why the critic values every step's successor, and not just those of episodes that were cut off.
 #include "worker/backends/torch/rollout/rollout.h"
 
 #include <ATen/ops/var_mean.h>
@@ -34,7 +34,8 @@ struct Summary {
 template <typename T>
 struct Mirrored {
   Mirrored() = default;
-  Mirrored(Arena& arena, int64_t count) : device(arena.OnDevice<T>(count)), host(arena.Pinned<T>(count)) {}
+  Mirrored(Arena& arena, int64_t count)
+      : device(arena.OnDevice<T>(count)), host(arena.Pinned<T>(count)) {}
 
   T* device = nullptr;
   std::span<T> host;
@@ -44,8 +45,12 @@ template <typename Real>
 class Rollout final : public DeviceRollout {
  public:
   Rollout(const Graph& graph, const BackendConfig& config, DeviceJob job)
-      : job_(std::move(job)), envs_(config.envs), steps_(config.steps),
-        width_(graph.observation_size()), policy_size_(graph.policy_size()), model_(graph, config) {}
+      : job_(std::move(job)),
+        envs_(config.envs),
+        steps_(config.steps),
+        width_(graph.observation_size()),
+        policy_size_(graph.policy_size()),
+        model_(graph, config) {}
 
   absl::Status Load(const Observations& current, std::span<const EpisodeProgress> episodes,
                     std::span<const std::byte> traces) override {
@@ -142,7 +147,8 @@ class Rollout final : public DeviceRollout {
     const int64_t samples = envs_ * steps_;
     const auto reals = [&](int64_t each) { return arena.OnDevice<Real>(samples * each); };
     const auto weights = [&](Head head) {
-      return typename Lesson<Real>::Weights{static_cast<Real>(job_.trace_decay[head]), reals(1), reals(1)};
+      return typename Lesson<Real>::Weights{static_cast<Real>(job_.trace_decay[head]), reals(1),
+                                            reals(1)};
     };
     lesson_ = {.play = stage_->play(),
                .gamma = job_.gamma,
@@ -184,7 +190,8 @@ class Rollout final : public DeviceRollout {
   absl::Status PlayAndLearn() {
     for (int step = 0; step < steps_; ++step) {
       lesson_.Observe(step);
-      const Tensor policy = model_.Policy(arena_->View(lesson_.current, {envs_, width_})).contiguous();
+      const Tensor policy =
+          model_.Policy(arena_->View(lesson_.current, {envs_, width_})).contiguous();
       lesson_.Choose(step, policy.const_data_ptr<Real>());
       ELIGO_RETURN_IF_ERROR(stage_->Step(step));
     }
@@ -193,7 +200,8 @@ class Rollout final : public DeviceRollout {
     const Tensor values = model_.Record(Samples(lesson_.inputs, width_)).contiguous();
     lesson_.Assess(values.const_data_ptr<Real>(), next.const_data_ptr<Real>());
     const auto weights = [&](const Lesson<Real>::Weights& head) {
-      return TraceWeights{arena_->View(head.gradient, {envs_, steps_}), arena_->View(head.carry, {envs_, steps_})};
+      return TraceWeights{arena_->View(head.gradient, {envs_, steps_}),
+                          arena_->View(head.carry, {envs_, steps_})};
     };
     model_.Learn({Samples(lesson_.seeds, policy_size_), critic_seeds_},
                  {weights(lesson_.actor), weights(lesson_.critic)});
@@ -237,13 +245,15 @@ class Rollout final : public DeviceRollout {
   }
 
   // Of values [envs, steps, each], the earliest.
-  std::optional<DeviceResult::Fault> FindFault(std::string_view what, const Real* memory, int64_t each) const {
+  std::optional<DeviceResult::Fault> FindFault(std::string_view what, const Real* memory,
+                                               int64_t each) const {
     std::vector<Real> values(envs_ * steps_ * each);
     arena_->Download(memory, std::span(values), /*pinned=*/false);
     for (int step = 0; step < steps_; ++step) {
       for (int env = 0; env < envs_; ++env) {
         for (const Real value : std::span(values).subspan((env * steps_ + step) * each, each)) {
-          if (!std::isfinite(value)) return DeviceResult::Fault{step, env, absl::StrCat(what, " is ", value)};
+          if (!std::isfinite(value))
+            return DeviceResult::Fault{step, env, absl::StrCat(what, " is ", value)};
         }
       }
     }
@@ -274,11 +284,13 @@ class Rollout final : public DeviceRollout {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<DeviceRollout>> MakeRollout(const Graph& graph, const BackendConfig& config,
+absl::StatusOr<std::unique_ptr<DeviceRollout>> MakeRollout(const Graph& graph,
+                                                           const BackendConfig& config,
                                                            DeviceJob job) {
-  return WithReal(graph.parameters.type(), [&]<typename Real>(Real) -> std::unique_ptr<DeviceRollout> {
-    return std::make_unique<Rollout<Real>>(graph, config, std::move(job));
-  });
+  return WithReal(graph.parameters.type(),
+                  [&]<typename Real>(Real) -> std::unique_ptr<DeviceRollout> {
+                    return std::make_unique<Rollout<Real>>(graph, config, std::move(job));
+                  });
 }
 
 }  // namespace eligo::torch_backend

@@ -1,5 +1,5 @@
-// The distributions are those of worker/learn/distribution.cc, a sample at a time, and draw from the
-// same random streams.
+// The distributions are those of worker/learn/distribution.cc, a sample at a time, and draw from
+// the same random streams.
 #include <cmath>
 #include <numbers>
 
@@ -85,11 +85,12 @@ struct Sample {
         by_step(step * play.range.count + env),
         by_env(env * play.steps + step),
         policy(whole.policies + by_env * play.policy_size),
-        random(play.range.seed, Purpose::kAction, play.range.first + env, play.controls->clock + step) {}
+        random(play.range.seed, Purpose::kAction, play.range.first + env,
+               play.controls->clock + step) {}
 
   ELIGO_ANYWHERE Softmax<Real> ChoiceAt(int64_t first, int size) const {
-    return {policy + first, play.masks ? play.masks + by_step * play.policy_size + first : nullptr, size,
-            static_cast<Real>(play.controls->sharpness)};
+    return {policy + first, play.masks ? play.masks + by_step * play.policy_size + first : nullptr,
+            size, static_cast<Real>(play.controls->sharpness)};
   }
 
   ELIGO_ANYWHERE void Draw(float* amounts) {
@@ -111,8 +112,9 @@ struct Sample {
     Real* seeds = lesson.seeds + by_env * play.policy_size;
     double entropy = 0;
     for (int choice = 0, first = 0; choice < play.choices; first += play.sizes[choice++]) {
-      entropy += ChoiceAt(first, play.sizes[choice])
-                     .Seed(play.chosen[by_step * play.choices + choice], intensity, weight, seeds + first);
+      entropy +=
+          ChoiceAt(first, play.sizes[choice])
+              .Seed(play.chosen[by_step * play.choices + choice], intensity, weight, seeds + first);
     }
     const int64_t size = play.choices > 0 ? 0 : play.policy_size / 2;
     for (int64_t i = 0; i < size; ++i) {
@@ -144,8 +146,9 @@ ELIGO_ANYWHERE void AssessEnvironment(const Lesson<Real>& lesson, int64_t env, c
     const double reward = play.rewards[step * play.range.count + env];
     const Ending ending = play.endings[step * play.range.count + env];
     const double next = ending == Ending::kTerminated ? 0 : successor_values[i];
-    lesson.td_errors[i] = Limited(reward * play.controls->reward_scale, play.controls->reward_limit) +
-                          lesson.gamma * next - values[i];
+    lesson.td_errors[i] =
+        Limited(reward * play.controls->reward_scale, play.controls->reward_limit) +
+        lesson.gamma * next - values[i];
     lesson.intensities[i] = episode.Add(reward, lesson.gamma, lesson.intensity_decay);
     lesson.progress[i] = episode;
     if (ending != Ending::kNone) episode = {};
@@ -158,7 +161,8 @@ ELIGO_ANYWHERE void AssessEnvironment(const Lesson<Real>& lesson, int64_t env, c
     Real carry = 1;
     for (int64_t step = play.steps; step-- > 0;) {
       const int64_t i = env * play.steps + step;
-      const Real rho = play.endings[step * play.range.count + env] == Ending::kNone ? weights.decay : 0;
+      const Real rho =
+          play.endings[step * play.range.count + env] == Ending::kNone ? weights.decay : 0;
       weights.gradient[i] = gradient = lesson.td_errors[i] + rho * gradient;
       weights.carry[i] = carry = rho * carry;
     }
@@ -208,10 +212,9 @@ void Lesson<Real>::ObserveSuccessors() const {
 template <typename Real>
 void Lesson<Real>::Assess(const Real* values, const Real* successor_values) const {
   const Lesson lesson = *this;
-  ForEach(play.cuda_stream, play.range.count,
-          [=] ELIGO_ANYWHERE(int64_t env) {
-            AssessEnvironment(lesson, env, values, successor_values);
-          });
+  ForEach(play.cuda_stream, play.range.count, [=] ELIGO_ANYWHERE(int64_t env) {
+    AssessEnvironment(lesson, env, values, successor_values);
+  });
   ForEach(play.cuda_stream, play.range.count * play.steps, [=] ELIGO_ANYWHERE(int64_t i) {
     Sample<Real>(lesson, i / lesson.play.steps, i % lesson.play.steps).Seed();
   });

@@ -32,10 +32,11 @@ Stage::Stage(const DeviceJob& job, const Graph& graph, int steps, const Controls
   if (resident()) return;
   chosen_ = arena.Pinned<int32_t>(envs * job.choices.size());
   amounts_ = arena.Pinned<float>(envs * job.low.size());
-  transitions_ = {.rewards = arena.Pinned<double>(envs),
-                  .endings = arena.Pinned<Ending>(envs),
-                  .last_observations = arena.Pinned<float>(envs * width),
-                  .next = {arena.Pinned<float>(envs * width), arena.Pinned<uint8_t>(envs * mask_size)}};
+  transitions_ = {
+      .rewards = arena.Pinned<double>(envs),
+      .endings = arena.Pinned<Ending>(envs),
+      .last_observations = arena.Pinned<float>(envs * width),
+      .next = {arena.Pinned<float>(envs * width), arena.Pinned<uint8_t>(envs * mask_size)}};
 }
 
 void Stage::Load(const Observations& current) {
@@ -82,7 +83,8 @@ void Stage::Rewind() const {
 }
 
 void Stage::Show(const Observations& observations, int64_t step, bool pinned) const {
-  arena_.Upload(observations.values, play_.observations + step * observations.values.size(), pinned);
+  arena_.Upload(observations.values, play_.observations + step * observations.values.size(),
+                pinned);
   arena_.Upload(observations.masks, play_.masks + step * observations.masks.size(), pinned);
 }
 

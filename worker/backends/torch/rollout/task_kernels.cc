@@ -48,8 +48,10 @@ struct StepOne {
 template <typename... Rules>
 void StepNamed(TaskList<Rules...> /*tasks*/, std::string_view name, const BuiltinOnDevice& task,
                const Play& play, int step) {
-  ((name == Rules::kName ? ForEach(play.cuda_stream, play.range.count, StepOne<Rules>{task, play, step})
-                         : void()), ...);
+  ((name == Rules::kName
+        ? ForEach(play.cuda_stream, play.range.count, StepOne<Rules>{task, play, step})
+        : void()),
+   ...);
 }
 
 }  // namespace

@@ -1,0 +1,157 @@
+"""The production NCCL code in real processes, on the library of tests/worker/collective/fake."""
+
+from signal import SIGKILL, SIGSTOP, SIGTERM
+
+import numpy as np
+import pytest
+from cluster import Cluster
+from safetensors.numpy import load_file
+
+# In float64, the order in which gradients are added hardly shows, and a missing one would.
+JOB = {
+    "model": {"mlp": {"hidden": [8]}},
+    "optimizer": {"kind": "sgd", "learning_rate": 0.01},
+    "rollout": {"shards": 5, "envs_per_shard": 2, "steps": 4},
+    "execution": {"precision": "float64"},
+    "stop": {"steps": 2400},
+    "checkpoint": {"every_updates": 10},
+}
+ABORTED = "NCCL was aborted in a call"
+
+
+@pytest.fixture
+def hasty(eligo):
+    return Cluster(eligo).serve("--nccl-timeout-seconds", 2)
+
+
+def gpu(cluster, *flags):
+    return cluster.trick_worker("--gpu=true", *flags)
+
+
+def finish(cluster, job_id):
+    """Returns the job's last status, once its parameters have been held to those of `train`."""
+    eligo = cluster.eligo
+    status = cluster.wait(job_id)
+    eligo.run("download", job_id, "--out", job_id)
+    local = eligo.json("train", f"{job_id}/job.yaml", "--set", "execution.aggregation=auto")
+    assert (status["steps"], status["episodes"]) == (local["steps"], local["episodes"])
+    expected = load_file(eligo.folder / local["run_dir"] / "policy.safetensors")
+    for name, tensor in load_file(eligo.folder / job_id / "policy.safetensors").items():
+        np.testing.assert_allclose(tensor, expected[name], rtol=1e-8, atol=1e-10, err_msg=name)
+    return status
+
+
+def texts(cluster, job_id, kind, key):
+    return [event[key] for event in cluster.events(job_id, kind)]
+
+
+def test_three_ranks_and_a_cpu_worker_train_one_job(eligo, cluster):
+    gpu(cluster), cluster.worker(), gpu(cluster), gpu(cluster)
+    status = finish(cluster, cluster.submit(eligo.job(**JOB)))
+    assert (status["workers"], status["nccl_workers"], status["recoveries"]) == (4, 3, 0)
+    assert all(worker["applied_gradients"] > 0 for worker in cluster.workers().values())
+    assert not status["bit_exact"]
+
+
+def test_the_job_chooses_between_nccl_and_grpc(eligo, cluster):
+    gpu(cluster)
+    job = eligo.job(**JOB)
+
+    def run(**execution):
+        fields = {f"execution.{key}": value for key, value in execution.items()}
+        return cluster.wait(cluster.submit(job, fields))
+
+    alone = run(precision="float32")
+    assert alone["nccl_workers"] == 0 and alone["bit_exact"]
+    assert run(aggregation="nccl")["nccl_workers"] == 1
+    gpu(cluster)
+    assert "NCCL" in run()["inexact_reason"]
+    assert run(max_staleness=4)["nccl_workers"] == 0
+    for field in ({"aggregation": "grpc"}, {"reproducible": True}):
+        status = run(precision="float32", **field)
+        assert (status["workers"], status["nccl_workers"], status["bit_exact"]) == (2, 0, True)
+        assert status["parameters_sha256"] == alone["parameters_sha256"]
+
+
+def test_a_job_that_needs_gpus_waits_for_them_and_leaves_cpus_alone(eligo, cluster):
+    processor = cluster.worker()
+    jobs = [
+        cluster.submit(eligo.job(**JOB), {f"execution.{field}": value})
+        for field, value in (("device", "cuda"), ("aggregation", "nccl"))
+    ]
+    assert "its device is cpu" in cluster.status(jobs[0])["waiting_reason"]
+    assert "it has no GPU" in cluster.status(jobs[1])["waiting_reason"]
+    gpu(cluster)
+    assert [cluster.wait(job_id)["workers"] for job_id in jobs] == [1, 1]
+    assert cluster.workers()[processor.name]["applied_gradients"] == 0
+
+
+@pytest.mark.parametrize("noticed", ["false", "true"])
+@pytest.mark.parametrize("doomed", [0, 2])
+def test_the_others_abort_and_regroup_when_a_rank_dies_in_a_call(eligo, cluster, doomed, noticed):
+    flags = [f"--nccl_die_at={25 * (rank == doomed)}" for rank in range(3)]
+    workers = [gpu(cluster, flag, f"--nccl_notices={noticed}") for flag in flags]
+    job_id = cluster.submit(eligo.job(**JOB))
+    assert finish(cluster, job_id)["nccl_workers"] == 2
+    assert workers.pop(doomed).poll() == -SIGKILL
+    assert any(ABORTED in worker.log() for worker in workers)
+    assert set(texts(cluster, job_id, "recovery", "updates")) == {20}
+
+
+def test_a_rank_that_hangs_is_aborted_at_the_deadline(eligo, hasty):
+    leader, stuck, _ = gpu(hasty), gpu(hasty, "--nccl_hang_at=25"), gpu(hasty)
+    job_id = hasty.submit(eligo.job(**JOB))
+    status = finish(hasty, job_id)
+    assert (status["nccl_workers"], status["recoveries"]) == (3, 1)
+    (reason,) = texts(hasty, job_id, "recovery", "reason")
+    assert "the reduction: it did not end within 2 seconds" in reason
+    assert ABORTED in leader.log() and ABORTED in stuck.log()
+
+
+def test_a_frozen_rank_is_left_out(eligo):
+    cluster = Cluster(eligo).serve("--worker-timeout-seconds", 3)
+    workers = [gpu(cluster, "--delay=5ms") for _ in range(3)]
+    job_id = cluster.submit(eligo.job(**JOB), {"stop.steps": 8000})
+    cluster.reach(job_id, lambda job: job["updates"] > 0)
+    workers[1].send_signal(SIGSTOP)
+    status = finish(cluster, job_id)
+    assert (status["nccl_workers"], status["recoveries"]) == (2, 1)
+
+
+def test_a_group_that_keeps_breaking_gives_way_to_grpc(eligo, hasty):
+    gpu(hasty), gpu(hasty, "--nccl_hang_every=15")
+    job_id = hasty.submit(eligo.job(**JOB))
+    status = finish(hasty, job_id)
+    assert (status["workers"], status["nccl_workers"], status["recoveries"]) == (2, 0, 2)
+    (notice,) = texts(hasty, job_id, "notice", "text")
+    assert "going on over gRPC, since its NCCL group broke" in notice
+
+
+def test_a_rank_that_is_late_within_the_deadline_is_waited_for(eligo, cluster):
+    gpu(cluster), gpu(cluster, "--nccl_late=1s")
+    status = finish(cluster, cluster.submit(eligo.job(**JOB)))
+    assert (status["nccl_workers"], status["recoveries"]) == (2, 0)
+
+
+def test_a_rank_that_is_too_late_means_grpc_or_failure(eligo, hasty):
+    gpu(hasty), gpu(hasty, "--nccl_late=1h")
+    job_id = hasty.submit(eligo.job(**JOB))
+    status = finish(hasty, job_id)
+    assert (status["workers"], status["nccl_workers"], status["recoveries"]) == (2, 0, 0)
+    assert status["bit_exact"]
+    (notice,) = texts(hasty, job_id, "notice", "text")
+    assert "gRPC, since its NCCL group could not form" in notice and "2 seconds" in notice
+
+    job_id = hasty.submit(eligo.job(**JOB), {"execution.aggregation": "nccl"})
+    assert "its NCCL group could not form" in hasty.wait(job_id, expect=1)["error"]
+
+
+def test_a_worker_that_comes_in_mid_run_joins_the_group(eligo, cluster):
+    gpu(cluster), gpu(cluster)
+    job_id = cluster.submit(eligo.job(**JOB), {"stop.steps": 1e15})
+    cluster.reach(job_id, lambda job: job["nccl_workers"] == 2 and job["updates"] > 0)
+    late = gpu(cluster)
+    joined = cluster.reach(job_id, lambda job: job["nccl_workers"] == 3)
+    status = cluster.reach(job_id, lambda job: job["updates"] > joined["updates"])
+    assert status["recoveries"] == 0 and cluster.workers()[late.name]["applied_gradients"] > 0
+    assert cluster.server.end(SIGTERM) == 0
