@@ -13,7 +13,7 @@ namespace eligo::torch_backend {
 // it: on one device, and pinned for copies to and from there. It starts as zeros.
 class Arena {
  public:
-  explicit Arena(at::Device device) : device_(device) {}
+  explicit Arena(at::Device device) : device_(device.is_cpu() ? at::kCPU : device) {}
 
   template <typename T>
   T* OnDevice(int64_t count) {
@@ -34,8 +34,11 @@ class Arena {
 
   template <typename T>
   at::Tensor View(const T* memory, at::IntArrayRef shape) const {
-    return at::from_blob(const_cast<T*>(memory), shape,
-                         at::TensorOptions(c10::CppTypeToScalarType<T>::value).device(device_));
+    // Naming the target spares LibTorch from asking CUDA where the memory is.
+    return at::for_blob(const_cast<T*>(memory), shape)
+        .options(at::TensorOptions(c10::CppTypeToScalarType<T>::value).device(device_))
+        .target_device(device_)
+        .make_tensor();
   }
 
   // With `pinned` memory, a copy is only queued.
