@@ -1,5 +1,7 @@
-# The package warns when it misses a profiler library that is not needed here.
+# The package warns about these, none of which matters here. It takes TORCH_CUDA_ARCH_LIST.
 set(kineto_LIBRARY unused)
+set(CUDA_NVRTC_SHORTHASH unused)
+unset(CMAKE_CUDA_ARCHITECTURES CACHE)
 # GLOBAL for the tests that hold the literal rule. Nothing else links LibTorch.
 find_package(Torch REQUIRED GLOBAL)
 
@@ -20,7 +22,7 @@ if(NOT ELIGO_CUDA)
 endif()
 
 set_source_files_properties(${kernels} PROPERTIES LANGUAGE CUDA)
-set_target_properties(eligo_kernels PROPERTIES CUDA_STANDARD 20 CUDA_VISIBILITY_PRESET hidden)
+set_target_properties(eligo_kernels PROPERTIES CUDA_ARCHITECTURES OFF CUDA_STANDARD 20 CUDA_VISIBILITY_PRESET hidden)
 # No fused multiply-add, so that a task's physics gives the bits that it gives on the processor.
 target_compile_options(eligo_kernels PRIVATE --expt-relaxed-constexpr --extended-lambda --fmad=false
                                              -Xcompiler=-fPIC,-ffp-contract=off)

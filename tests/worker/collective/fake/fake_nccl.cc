@@ -188,18 +188,24 @@ ncclResult_t ncclReduce(const void* from, void* to, size_t count, ncclDataType_t
   static std::atomic<int> reductions = 0;
   const std::span bytes(static_cast<char*>(to), count * SizeOf(type));
   return communicator->Launch(from, bytes, root, stream, [=, number = ++reductions] {
+    char taken = 1;
     const int every = absl::GetFlag(FLAGS_nccl_hang_every);
     if (number == absl::GetFlag(FLAGS_nccl_die_at)) std::raise(SIGKILL);
     if (number == absl::GetFlag(FLAGS_nccl_hang_at) || (every > 0 && number % every == 0)) {
       communicator->Hang();
     } else if (communicator->rank > 0) {
-      communicator->Transfer(communicator->peers[0], bytes, /*out=*/true);
+      // A rank may have to wait for the root, so here it always does.
+      const int root_peer = communicator->peers[0];
+      if (communicator->Transfer(root_peer, bytes, /*out=*/true))
+        communicator->Transfer(root_peer, {&taken, 1}, /*out=*/false);
     } else {
       std::vector<char> term(bytes.size());
       for (const int peer : communicator->peers) {
         if (!communicator->Transfer(peer, term, /*out=*/false)) return;
         type == ncclFloat32 ? Add<float>(term, bytes) : Add<double>(term, bytes);
       }
+      for (const int peer : communicator->peers)
+        communicator->Transfer(peer, {&taken, 1}, /*out=*/true);
     }
   });
 }
