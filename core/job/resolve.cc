@@ -285,7 +285,8 @@ absl::StatusOr<v1::JobSpec> ResolveJob(v1::JobSpec spec) {
 }
 
 std::string FaultyField(const absl::Status& status) {
-  return std::string(status.GetPayload(kFieldPayload).value_or(absl::Cord()));
+  // Not through Cord's conversion, which trips AddressSanitizer in a prebuilt Abseil.
+  return std::string(status.GetPayload(kFieldPayload).value_or(absl::Cord()).Flatten());
 }
 
 }  // namespace eligo
