@@ -13,6 +13,12 @@ namespace {
 const eligo::fuzz::Target* target = nullptr;
 }  // namespace
 
+// That check needs all code that touches a container to be instrumented, and Protobuf is not.
+// NOLINTNEXTLINE(bugprone-reserved-identifier): AddressSanitizer's name.
+extern "C" __attribute__((visibility("default"))) const char* __asan_default_options() {
+  return "detect_container_overflow=0";
+}
+
 // NOLINTNEXTLINE(readability-non-const-parameter): libFuzzer's signature.
 extern "C" int LLVMFuzzerInitialize(int* count, char*** words) {
   ABSL_CHECK_GE(*count, 3) << "usage: fuzzer --TARGET CORPUS";
