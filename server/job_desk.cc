@@ -183,8 +183,9 @@ absl::Status JobDesk::Download(const std::string& job_id,
   std::vector<std::tuple<Piece::File, File, int64_t>> files;
   const auto open = [&](Piece::File kind, const std::filesystem::path& path, int64_t update = 0) {
     absl::StatusOr<File> file = File::Open(path, O_RDONLY);
-    if (file.ok()) files.emplace_back(kind, *std::move(file), update);
-    return absl::IsNotFound(file.status()) ? absl::OkStatus() : file.status();
+    if (!file.ok()) return absl::IsNotFound(file.status()) ? absl::OkStatus() : file.status();
+    files.emplace_back(kind, *std::move(file), update);
+    return absl::OkStatus();
   };
   const RunFolder run = state_.Run(job);
   if (spec.model().has_init_from()) {

@@ -34,6 +34,7 @@ class Job:
     inexact_reason: str | None = field(repr=False)
     checkpoint_update: int = field(repr=False)
     parameters_sha256: str = field(repr=False)
+    nccl_workers: int = field(repr=False)
 
 
 class Progress(TypedDict):
@@ -94,6 +95,7 @@ class Worker:
     job_ids: tuple[str, ...]
     applied_gradients: int
     dropped_gradients: int
+    nccl: bool
 
 
 def read_job(message: Any) -> Job:
