@@ -12,7 +12,7 @@
 #include "absl/log/absl_check.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "client/client.h"
+#include "eligo/client.h"
 
 // NOLINTBEGIN: the flags' macros.
 ABSL_FLAG(int, fill, 0, "Submit this many jobs");

@@ -8,6 +8,7 @@
 #include "cli/output.h"
 #include "cli/service_commands.h"
 #include "core/machine.h"
+#include "core/metrics/listener.h"
 #include "core/status_macros.h"
 #include "core/text.h"
 #include "server/server.h"
@@ -29,6 +30,7 @@ absl::StatusOr<std::unique_ptr<Server>> StartServer(const ServerArguments& argum
                         .worker_timeout = absl::Seconds(arguments.worker_timeout_seconds),
                         .nccl_timeout = absl::Seconds(arguments.nccl_timeout_seconds),
                         .log = Log};
+  if (arguments.metrics_listen != kOff) options.metrics_listen = arguments.metrics_listen;
   ELIGO_ASSIGN_OR_RETURN(options.client_token, ReadToken(arguments.token_file));
   ELIGO_ASSIGN_OR_RETURN(options.worker_token, ReadToken(arguments.worker_token_file));
   ELIGO_ASSIGN_OR_RETURN(options.tls, ReadTls(arguments.tls));
@@ -65,8 +67,19 @@ int RunWorker(const ConnectArguments& connect, const WorkerArguments& arguments)
   if (!arguments.name.empty()) options.name = Printable(arguments.name);
   if (arguments.memory_bytes > 0) options.memory_bytes = arguments.memory_bytes;
   ThreadPool pool(ThreadsFor(options, arguments.threads), /*spin=*/false);
-  const absl::Status status = ServeCoordinator(*endpoint, options, pool, interrupted, Log);
-  return status.ok() ? kDone : Refuse(status, kUnreachable);
+  const auto serve = [&](Executor& executor, WorkerMetrics* metrics) {
+    const absl::Status status =
+        ServeCoordinator(*endpoint, options, executor, interrupted, Log, metrics);
+    return status.ok() ? kDone : Refuse(status, kUnreachable);
+  };
+  if (arguments.metrics_listen == kOff) return serve(pool, nullptr);
+
+  WorkerMetrics metrics(pool, options);
+  const auto listener = MetricsListener::Start(arguments.metrics_listen,
+                                               [&](MetricsPage& page) { metrics.Write(page); });
+  if (!listener.ok()) return Refuse(listener.status());
+  Log(absl::StrCat("metrics are at ", (*listener)->url()));
+  return serve(metrics, &metrics);
 }
 
 }  // namespace eligo::cli

@@ -191,6 +191,13 @@ class CommandLine {
     AddTls(command, connect.tls, "Use TLS, and trust the servers that this authority signed");
   }
 
+  static void AddMetrics(CLI::App& command, std::string& address) {
+    command.add_option("--metrics-listen", address, "Serves /metrics to Prometheus, unless off")
+        ->type_name("HOST:PORT")
+        ->capture_default_str()
+        ->check(NotEmpty);
+  }
+
   void AddDaemons() {
     group_ = "The service";
     CLI::App& server = Add("server", "Run the coordinator", "--state-dir state",
@@ -200,6 +207,7 @@ class CommandLine {
         ->required()
         ->check(NotEmpty);
     server.add_option("--listen", server_.listen)->type_name("HOST:PORT")->capture_default_str();
+    AddMetrics(server, server_.metrics_listen);
     server.add_option("--token-file", server_.token_file, "Holds the token that clients must show")
         ->type_name("FILE")
         ->check(NotEmpty);
@@ -225,6 +233,7 @@ class CommandLine {
         ->type_name("SIZE");
     worker.add_option("--name", worker_.name, "Default: HOST:PID");
     AddEnvAccess(worker, worker_.access);
+    AddMetrics(worker, worker_.metrics_listen);
     AddConnection(worker, connect);
     AddSeconds(worker, "--keepalive-seconds", connect.keepalive_seconds,
                "How often a quiet coordinator is pinged");

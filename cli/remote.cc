@@ -9,10 +9,10 @@
 #include "cli/output.h"
 #include "cli/progress_display.h"
 #include "cli/service_commands.h"
-#include "client/client.h"
 #include "core/files.h"
 #include "core/job_status.h"
 #include "core/status_macros.h"
+#include "eligo/client.h"
 
 namespace eligo::cli {
 namespace {

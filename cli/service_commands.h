@@ -24,9 +24,13 @@ struct ConnectArguments {
   double reconnect_seconds = 1;
 };
 
+// As a metrics address, none.
+inline constexpr char kOff[] = "off";
+
 struct ServerArguments {
   std::string state_dir;
   std::string listen = kDefaultAddress;
+  std::string metrics_listen = "127.0.0.1:9470";
   std::string token_file;
   std::string worker_token_file;
   bool insecure = false;
@@ -39,6 +43,7 @@ int RunServer(const ServerArguments& arguments);
 struct WorkerArguments {
   std::string name;
   std::string device = "cpu";
+  std::string metrics_listen = kOff;
   int threads = 0;           // 0 is as many as may be used.
   int64_t memory_bytes = 0;  // 0 is most of what may be used.
   EnvAccess access;

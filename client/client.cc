@@ -1,4 +1,4 @@
-#include "client/client.h"
+#include "eligo/client.h"
 
 #include <random>
 

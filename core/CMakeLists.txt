@@ -12,5 +12,6 @@ target_link_libraries(eligo_core
 set_source_files_properties(optimizer.cc PROPERTIES COMPILE_OPTIONS -O3)
 
 add_subdirectory(job)
+add_subdirectory(metrics)
 add_subdirectory(report)
 add_subdirectory(rpc)

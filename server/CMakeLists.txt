@@ -11,8 +11,9 @@ target_link_libraries(eligo_health_proto PUBLIC protobuf::libprotobuf)
 
 eligo_library(eligo_server
   job_desk.cc server.cc
+  metrics/job_metrics.cc metrics/rpc_metrics.cc
   rpc/gate.cc rpc/job_service.cc rpc/worker_service.cc
   store/database.cc store/state_folder.cc)
-target_link_libraries(eligo_server PUBLIC eligo_channel eligo_coordinator PRIVATE OpenSSL::Crypto SQLiteCpp
+target_link_libraries(eligo_server PUBLIC eligo_channel eligo_coordinator eligo_metrics PRIVATE OpenSSL::Crypto SQLiteCpp
                                                                                   gRPC::grpc++_reflection)
 target_link_libraries(eligo_server PRIVATE eligo_health_proto eligo_report)

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/time/time.h"
 #include "core/protocol.h"
 #include "server/training/checkpoint.h"
 
@@ -117,10 +118,19 @@ struct Record {
 struct Log {
   std::string text;
 };
+// The gradient of one update has come. Nothing need be done: this is for metrics.
+struct Learned {
+  std::string job_id;
+  int64_t steps;
+  int64_t episodes;
+  int64_t staleness;  // Updates since its snapshot.
+  bool applied;
+  absl::Duration elapsed;  // Since the last one.
+};
 
 }  // namespace effect
 
 using Effect = std::variant<effect::Send, effect::LoadJob, effect::WriteCheckpoint, effect::Record,
-                            effect::Log>;
+                            effect::Log, effect::Learned>;
 
 }  // namespace eligo

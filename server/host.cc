@@ -1,15 +1,11 @@
 #include "server/host.h"
 
-#include <chrono>
+#include "core/steady_time.h"
 
 namespace eligo {
 namespace {
 
 constexpr absl::Duration kTickInterval = absl::Milliseconds(200);
-
-absl::Time SteadyNow() {
-  return absl::UnixEpoch() + absl::FromChrono(std::chrono::steady_clock::now().time_since_epoch());
-}
 
 }  // namespace
 
@@ -39,7 +35,11 @@ void Host::Tick(const std::stop_token& stop) {
 void Host::Post(Event event) {
   const std::scoped_lock lock(mutex_);
   if (closed_) return;
-  for (Effect& effect : coordinator_.Handle(std::move(event), SteadyNow())) {
+  const absl::Time now = SteadyNow();
+  if (options_.observer != nullptr) options_.observer->Before(event, now);
+  std::vector<Effect> effects = coordinator_.Handle(std::move(event), now);
+  if (options_.observer != nullptr) options_.observer->After(effects, SteadyNow());
+  for (Effect& effect : effects) {
     std::visit([this](auto& what) { CarryOut(what); }, effect);
   }
 }

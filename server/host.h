@@ -12,6 +12,7 @@
 #include "core/thread_pool.h"
 #include "server/coordinator.h"
 #include "server/job_store.h"
+#include "server/observer.h"
 
 namespace eligo {
 
@@ -29,6 +30,7 @@ class Host {
     CoordinatorSettings settings;
     int disk_threads = 1;
     std::function<void(std::string_view)> log = [](std::string_view) {};
+    Observer* observer = nullptr;  // If any. It must outlive the host.
   };
 
   Host(JobStore& store, Options options);
@@ -58,6 +60,7 @@ class Host {
   void CarryOut(effect::WriteCheckpoint& write);
   void CarryOut(effect::Record& record);
   void CarryOut(effect::Log& log) const { options_.log(log.text); }
+  void CarryOut(effect::Learned& /*learned*/) const {}
   int DiskLane(const std::string& job_id) const;
   void Tick(const std::stop_token& stop);
 

@@ -10,8 +10,13 @@
 #include "absl/strings/str_cat.h"
 #include "core/chunks.h"
 #include "core/machine.h"
+#include "core/metrics/listener.h"
 #include "core/status_macros.h"
+#include "core/steady_time.h"
 #include "rpc/health.pb.h"
+#include "server/metrics/cluster_metrics.h"
+#include "server/metrics/job_metrics.h"
+#include "server/metrics/rpc_metrics.h"
 #include "server/rpc/services.h"
 
 namespace eligo {
@@ -23,6 +28,7 @@ constexpr absl::Duration kHaltPatience = absl::Seconds(20);
 
 absl::Status CheckAccess(const ServerOptions& options) {
   ELIGO_RETURN_IF_ERROR(CheckAddress(options.listen));
+  if (!options.metrics_listen.empty()) ELIGO_RETURN_IF_ERROR(CheckAddress(options.metrics_listen));
   const bool open = options.client_token.empty() || options.worker_token.empty();
   if (open && !options.insecure && !IsLoopback(options.listen)) {
     return absl::InvalidArgumentError(absl::StrCat(
@@ -70,17 +76,27 @@ struct Server::Parts {
                                    .nccl_timeout = options.nccl_timeout,
                                    .max_job_bytes = memory / 3},
                       .disk_threads = kDiskThreads,
-                      .log = options.log}),
+                      .log = options.log,
+                      .observer = options.metrics_listen.empty() ? nullptr : &job_metrics}),
         desk(*state, host),
         jobs(MakeJobService(desk, options.client_token)),
         workers(MakeWorkerService(host, options.worker_token, memory / 2)) {}
 
+  void WriteMetrics(MetricsPage& page) {
+    WriteClusterMetrics(host, state->database(), page);
+    job_metrics.Write(page, SteadyNow());
+    rpc_metrics.Write(page);
+  }
+
   std::unique_ptr<StateFolder> state;
+  JobMetrics job_metrics;
+  RpcMetrics rpc_metrics;
   Host host;
   JobDesk desk;
   std::unique_ptr<grpc::Service> jobs;
   std::unique_ptr<grpc::Service> workers;
   std::unique_ptr<grpc::Server> server;
+  std::unique_ptr<MetricsListener> metrics;
   std::string address;
 };
 
@@ -89,6 +105,11 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& optio
   ELIGO_ASSIGN_OR_RETURN(std::unique_ptr<StateFolder> state, StateFolder::Open(options.state_dir));
   const int64_t memory = UsableMemory();
   auto parts = std::make_unique<Parts>(std::move(state), options, memory);
+  if (!options.metrics_listen.empty()) {
+    const auto write = std::bind_front(&Parts::WriteMetrics, parts.get());
+    ELIGO_ASSIGN_OR_RETURN(parts->metrics, MetricsListener::Start(options.metrics_listen, write));
+    options.log(absl::StrCat("metrics are at ", parts->metrics->url()));
+  }
   ELIGO_RETURN_IF_ERROR(parts->desk.Reopen());
 
   grpc::EnableDefaultHealthCheckService(true);
@@ -96,6 +117,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& optio
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
   Configure(builder, memory);
+  if (parts->metrics != nullptr) parts->rpc_metrics.Watch(builder);
   int port = 0;
   builder.AddListeningPort(options.listen, Credentials(options.tls), &port);
   builder.RegisterService(parts->jobs.get()).RegisterService(parts->workers.get());

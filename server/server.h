@@ -14,6 +14,7 @@ namespace eligo {
 struct ServerOptions {
   std::filesystem::path state_dir;
   std::string listen = kDefaultAddress;  // Port 0 is any that is free.
+  std::string metrics_listen;            // Empty for no metrics.
   // An empty token lets everyone in. Beyond loopback, that takes `insecure`.
   std::string client_token;
   std::string worker_token;

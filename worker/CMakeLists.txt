@@ -18,5 +18,5 @@ add_custom_command(
 eligo_library(eligo_local_machine local_machine.cc build_id.cc)
 target_link_libraries(eligo_local_machine PUBLIC eligo_worker eligo_learn)
 
-eligo_library(eligo_worker_connection connection.cc)
-target_link_libraries(eligo_worker_connection PUBLIC eligo_channel eligo_worker)
+eligo_library(eligo_worker_connection connection.cc metrics.cc)
+target_link_libraries(eligo_worker_connection PUBLIC eligo_channel eligo_metrics eligo_worker)

@@ -93,7 +93,8 @@ class Pulse {
 
 // Returns OK if the worker was let go, and PermissionDenied if dialling again would not help.
 absl::Status Serve(const Endpoint& endpoint, const WorkerOptions& options, Executor& executor,
-                   const std::atomic<bool>& leave, const std::function<void()>& on_welcome) {
+                   const std::atomic<bool>& leave, const std::function<void()>& on_welcome,
+                   WorkerMetrics* metrics) {
   const auto link = std::make_shared<Link>();
   Pulse pulse(*link, leave);
   link->Open(endpoint);
@@ -122,6 +123,7 @@ absl::Status Serve(const Endpoint& endpoint, const WorkerOptions& options, Execu
       pulse.Start(message.welcome().heartbeat_seconds());
       on_welcome();
     } else {
+      if (metrics != nullptr) metrics->Received(**received);
       worker.Receive(**std::move(received));
     }
   }
@@ -134,15 +136,18 @@ absl::Status Serve(const Endpoint& endpoint, const WorkerOptions& options, Execu
 
 absl::Status ServeCoordinator(const Endpoint& endpoint, const WorkerOptions& options,
                               Executor& executor, const std::atomic<bool>& leave,
-                              const std::function<void(std::string_view)>& log) {
+                              const std::function<void(std::string_view)>& log,
+                              WorkerMetrics* metrics) {
   absl::Status last;
   const auto on_welcome = [&] {
     log(absl::StrCat("connected to ", endpoint.address, " as ", options.name, ", with ",
                      Plural(executor.lanes(), "thread")));
     last = absl::OkStatus();
+    if (metrics != nullptr) metrics->Connected();
   };
   while (!leave) {
-    const absl::Status status = Serve(endpoint, options, executor, leave, on_welcome);
+    const absl::Status status = Serve(endpoint, options, executor, leave, on_welcome, metrics);
+    if (metrics != nullptr) metrics->Disconnected();
     if (status.ok() || absl::IsPermissionDenied(status) || absl::IsUnauthenticated(status))
       return status;
     if (!leave && std::exchange(last, status) != status)

@@ -21,7 +21,7 @@ absl::Status CheckAddress(std::string_view address) {
   const std::string host = Host(address);
   uint32_t port = 0;
   if (!host.empty() && host.size() < address.size() &&
-      (InBrackets(host) || host.find_first_of(":/ ") == std::string::npos) &&
+      host.find_first_of(InBrackets(host) ? ",/ " : ",/ :") == std::string::npos &&
       absl::SimpleAtoi(address.substr(host.size() + 1), &port) && port <= 65535) {
     return absl::OkStatus();
   }

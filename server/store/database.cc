@@ -151,6 +151,10 @@ absl::StatusOr<std::unique_ptr<Database>> Database::Open(const std::filesystem::
       transaction.commit();
     }
     result->reader_.database = connect(SQLite::OPEN_READWRITE);
+    for (Query query(database, "SELECT status FROM jobs"); query.executeStep();) {
+      v1::Job job;
+      if (job.ParseFromString(query.getColumn(0).getString())) result->Count(job.state(), 1);
+    }
     return absl::OkStatus();
   }));
   return result;
@@ -158,7 +162,7 @@ absl::StatusOr<std::unique_ptr<Database>> Database::Open(const std::filesystem::
 
 absl::Status Database::Insert(const v1::Job& job, const v1::JobSpec& spec,
                               const std::string& request_id) {
-  return Write([&](SQLite::Database& database) {
+  absl::Status status = Write([&](SQLite::Database& database) {
     Query(database,
           "INSERT INTO jobs (id, request_id, init_from, status) "
           "VALUES (?, NULLIF(?, ''), NULLIF(?, ''), ?)",
@@ -171,6 +175,8 @@ absl::Status Database::Insert(const v1::Job& job, const v1::JobSpec& spec,
     AddEvent(database, number, queued);
     return absl::OkStatus();
   });
+  if (status.ok()) Count(job.state(), 1);
+  return status;
 }
 
 absl::Status Database::SetWish(const std::string& job_id, Wish wish) {
@@ -192,19 +198,28 @@ absl::Status Database::SetWish(const std::string& job_id, Wish wish) {
 }
 
 absl::Status Database::Record(const v1::Job& job, std::span<const v1::JobEvent> events) {
-  return Write([&](SQLite::Database& database) -> absl::Status {
+  v1::JobState before{};
+  absl::Status status = Write([&](SQLite::Database& database) -> absl::Status {
     ELIGO_ASSIGN_OR_RETURN(const Row row, FindJob(database, job.job_id()));
+    before = row.job.state();
     Query(database, "UPDATE jobs SET status = ?, finished = ? WHERE number = ?", job,
           IsFinal(job.state()), row.number)
         .exec();
     for (const v1::JobEvent& event : events) AddEvent(database, row.number, event);
     return absl::OkStatus();
   });
+  if (status.ok() && before != job.state()) {
+    Count(before, -1);
+    Count(job.state(), 1);
+  }
+  return status;
 }
 
 absl::Status Database::Delete(const std::string& job_id) {
-  return Write([&](SQLite::Database& database) -> absl::Status {
+  v1::JobState before{};
+  absl::Status status = Write([&](SQLite::Database& database) -> absl::Status {
     ELIGO_ASSIGN_OR_RETURN(const Row row, FindJob(database, job_id));
+    before = row.job.state();
     if (!IsFinal(row.job.state())) {
       return absl::FailedPreconditionError(
           absl::StrCat("job ", job_id, " is ", StateName(row.job.state()), "; cancel it first"));
@@ -212,6 +227,18 @@ absl::Status Database::Delete(const std::string& job_id) {
     Query(database, "DELETE FROM jobs WHERE number = ?", row.number).exec();
     return absl::OkStatus();
   });
+  if (status.ok()) Count(before, -1);
+  return status;
+}
+
+void Database::Count(v1::JobState state, int change) {
+  const std::scoped_lock lock(counts_mutex_);
+  counts_[state] += change;
+}
+
+Database::Counts Database::CountJobs() const {
+  const std::scoped_lock lock(counts_mutex_);
+  return counts_;
 }
 
 absl::StatusOr<std::optional<std::string>> Database::FindRequest(

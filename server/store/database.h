@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -24,6 +25,7 @@ class Database {
  public:
   // Jobs with their numbers, which count up in the order of submission.
   using Page = std::vector<std::pair<int64_t, v1::Job>>;
+  using Counts = std::map<v1::JobState, int64_t>;
 
   // Fails if a newer eligo wrote the file.
   static absl::StatusOr<std::unique_ptr<Database>> Open(const std::filesystem::path& path);
@@ -49,6 +51,8 @@ class Database {
   // The next few hundred events.
   absl::StatusOr<std::vector<v1::JobEvent>> Events(const std::string& job_id, int64_t after) const;
   absl::StatusOr<bool> AnyJobStartsFrom(const std::string& sha256) const;
+  // From memory.
+  Counts CountJobs() const;
 
  private:
   struct Connection {
@@ -63,9 +67,12 @@ class Database {
   // In a transaction, which is committed if the work succeeds.
   template <typename Work>
   absl::Status Write(Work work);
+  void Count(v1::JobState state, int change);
 
   Connection writer_;
   mutable Connection reader_;
+  mutable std::mutex counts_mutex_;
+  Counts counts_;
 };
 
 }  // namespace eligo

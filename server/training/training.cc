@@ -245,8 +245,13 @@ absl::Status Training::TakePrepared(const ToCoordinator& answer, Turn& turn) {
 
 void Training::TakeBatch(const Generation::Request& last, const Batch& batch, Turn& turn) {
   const absl::Duration elapsed = turn.now - std::exchange(counted_until_, turn.now);
+  const int64_t steps = learner_->tally().steps();
+  const int64_t staleness = learner_->tally().updates() - batch.version;
   const absl::StatusOr<bool> applied = learner_->Learn(batch, absl::ToDoubleSeconds(elapsed));
   if (!applied.ok()) return Fail(applied.status().message(), turn);
+  turn.effects.emplace_back(effect::Learned{status_.job_id(), learner_->tally().steps() - steps,
+                                            batch.report.episode_count(), staleness, *applied,
+                                            elapsed});
   generation_->Credit(last, *applied, turn.workers);
   turn.reschedule |= done();
   if (batch.measured || done()) *events_.emplace_back().mutable_progress() = learner_->Point();

@@ -93,6 +93,7 @@ class Conversation {
         event::Recorded{record.job.job_id(), store_.Record(record.job, record.events)});
   }
   void CarryOut(effect::Log& /*log*/) {}
+  void CarryOut(effect::Learned& /*learned*/) {}
 
   Coordinator coordinator_{{.max_job_bytes = kBudget}};
   simulation::MemoryStore store_;

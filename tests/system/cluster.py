@@ -14,13 +14,15 @@ class Cluster:
         self.eligo = eligo
         self.state = eligo.folder / state
         self.address = "127.0.0.1:0"
+        self.metrics_address = "127.0.0.1:0"
         self.server = None
         self.names = 0
 
     def serve(self, *flags, **options):
         """Starts the server. After the first time, it is on the same port."""
+        ports = ("--listen", self.address, "--metrics-listen", self.metrics_address)
         self.server = self.eligo.start(
-            "server", "--state-dir", self.state, "--listen", self.address, *flags, **options
+            "server", "--state-dir", self.state, *ports, *flags, **options
         )
         self.address = self.logged(self.server, r"listening on (\S+)\n")[1]
         self.eligo.env["ELIGO_SERVER"] = self.address

@@ -217,8 +217,9 @@ def test_the_queue_refuses_the_job_past_its_limit(eligo, cluster):
 def test_a_second_server_is_refused(eligo, cluster):
     same_folder = eligo.run("server", "--state-dir", "state", "--listen", "127.0.0.1:0", expect=2)
     assert "another eligo server is using the state folder" in same_folder.stderr
-    same_port = eligo.run("server", "--state-dir", "other", "--listen", cluster.address, expect=2)
-    assert "is the port in use" in same_port.stderr
+    ports = ("--listen", cluster.address, "--metrics-listen", "127.0.0.1:0")
+    same_port = eligo.run("server", "--state-dir", "other", *ports, expect=2)
+    assert f"cannot listen on {cluster.address}; is the port in use" in same_port.stderr
     assert eligo.json("jobs") == []
 
 

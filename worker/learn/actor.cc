@@ -6,6 +6,7 @@
 
 #include "core/status_macros.h"
 #include "worker/learn/kernels.h"
+#include "worker/phase_clock.h"
 
 namespace eligo {
 
@@ -89,7 +90,10 @@ absl::Status Actor<Real>::Step(const Draw& draw) {
                            .endings = std::span(endings_).subspan(draw.step * envs, envs),
                            .last_observations = last_observations_,
                            .next = Before(draw.step + 1)};
-  ELIGO_RETURN_IF_ERROR(environment_->Step(distribution_->Choose(draw, policy, masks_), out));
+  const Actions actions = distribution_->Choose(draw, policy, masks_);
+  PhaseClock::Enter(Phase::kEnvironment);
+  ELIGO_RETURN_IF_ERROR(environment_->Step(actions, out));
+  PhaseClock::Enter(Phase::kForward);
   for (size_t env = 0; env < envs; ++env) {
     if (out.endings[env] != Ending::kTruncated) continue;
     AddBootstrap(out.last_observations.subspan(env * width_, width_));

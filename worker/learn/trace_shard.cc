@@ -15,6 +15,7 @@
 #include "worker/learn/actor.h"
 #include "worker/learn/kernels.h"
 #include "worker/learn/shard_state.h"
+#include "worker/phase_clock.h"
 
 namespace eligo {
 namespace {
@@ -60,6 +61,7 @@ class TraceShard final : public Shard {
 
   absl::StatusOr<Rollout> Run(const Snapshot& snapshot) override {
     const FlushSubnormals flush;
+    PhaseClock::Enter(Phase::kForward);
     const auto scheduled = [&](const v1::Schedule& schedule) {
       return ScheduleValue(schedule, snapshot.steps, setup_->spec.stop().steps());
     };
@@ -75,11 +77,13 @@ class TraceShard final : public Shard {
         .observations = Moments::Of(actor_->raw_observations(), normalizer.observations.width()),
         .returns = Moments::Of(std::span<const double>(returns_), normalizer.returns.width())};
     ELIGO_RETURN_IF_ERROR(ComputeTdErrors(normalizer.returns));
+    PhaseClock::Enter(Phase::kBackward);
     ELIGO_RETURN_IF_ERROR(Learn(scheduled(rule_.entropy_weight()), rollout));
     if (snapshot.measure_traces) {
       ELIGO_ASSIGN_OR_RETURN(const double sum, actor_->backend().TraceSquareSum());
       rollout.report.set_trace_square_sum(sum);
     }
+    PhaseClock::Enter(Phase::kAggregation);
     return rollout;
   }
 

@@ -120,6 +120,7 @@ class Cluster {
   void CarryOut(effect::WriteCheckpoint& write);
   void CarryOut(effect::Record& record);
   void CarryOut(effect::Log& log) const { timeline_.Note(log.text); }
+  void CarryOut(effect::Learned& /*learned*/) const {}
   template <typename Answer, typename Work>
   void UseDisk(const std::string& job_id, Work work);
 

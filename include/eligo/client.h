@@ -9,7 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
-#include "core/rpc/endpoint.h"
+#include "eligo/endpoint.h"
 #include "eligo/v1/job.pb.h"
 #include "eligo/v1/status.pb.h"
 

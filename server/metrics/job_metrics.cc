@@ -1,0 +1,182 @@
+#include "server/metrics/job_metrics.h"
+
+#include <algorithm>
+#include <array>
+#include <optional>
+
+#include "absl/strings/match.h"
+
+namespace eligo {
+namespace {
+
+constexpr Metric kInfo = {"eligo_job_info", "Always 1. Its labels describe the job."};
+constexpr Metric kRunning = {"eligo_job_running", "1 while the job runs."};
+constexpr Metric kDiverged = {"eligo_job_diverged", "1 if the job failed by overflowing."};
+constexpr Metric kProgress = {"eligo_job_progress_ratio", "The job's steps over its stop.steps."};
+constexpr Metric kWorkers = {"eligo_job_workers", "Workers that the job runs on."};
+constexpr Metric kSlots = {"eligo_job_slots", "Slots that the job runs on."};
+constexpr Metric kRecoveries = {"eligo_recoveries_total", "Returns to a checkpoint after a crash."};
+constexpr Metric kCheckpointAge = {"eligo_checkpoint_age_seconds",
+                                   "Since a running job's last checkpoint, or since it started."};
+constexpr Metric kCheckpointInterval = {"eligo_checkpoint_interval_seconds",
+                                        "A running job's checkpoint.every_seconds."};
+
+constexpr Metric kSteps = {"eligo_env_steps_total", "Environment steps, repeated ones included."};
+constexpr Metric kEpisodes = {"eligo_episodes_total", "Finished episodes, repeated ones included."};
+constexpr Metric kUpdates = {"eligo_updates_total", "Updates, repeated ones included."};
+constexpr Metric kDropped = {"eligo_dropped_gradients_total", "Gradients too stale to apply."};
+constexpr Metric kDuration = {"eligo_update_duration_seconds", "From one update to the next."};
+constexpr Metric kStaleness = {"eligo_gradient_staleness",
+                               "Updates between a gradient's snapshot and its arrival."};
+constexpr Metric kAggregation = {"eligo_aggregation_seconds_total",
+                                 "The coordinator's time in adding and applying gradients."};
+constexpr Metric kBytes = {"eligo_tensor_bytes_total", "Tensors to and from workers, over gRPC."};
+
+constexpr Metric kReturn = {"eligo_episode_return_mean", "Return of the last 100 episodes."};
+constexpr Metric kLength = {"eligo_episode_length_mean", "Steps of the last 100 episodes."};
+constexpr Metric kTdError = {"eligo_td_error_mean", "Magnitude of the TD error."};
+constexpr Metric kEntropy = {"eligo_policy_entropy_mean", "Entropy of the policy, in nats."};
+constexpr Metric kGradientNorm = {"eligo_gradient_norm", "Norm of the update, before clipping."};
+constexpr Metric kTraceNorm = {"eligo_trace_norm", "Norm of an environment's carried traces."};
+
+// An overflow shows first in the update, in the critic or in the actor, and these are their errors.
+bool Diverged(const v1::Job& job) {
+  constexpr std::array kSigns = {"training diverged", ": the TD error is ", ": the actor's output"};
+  return std::ranges::any_of(
+      kSigns, [&](const char* sign) { return absl::StrContains(job.error(), sign); });
+}
+
+void WritePoint(const v1::Progress& point, const MetricsPage::Labels& id, MetricsPage& page) {
+  if (point.has_mean_return()) {
+    page.Gauge(kReturn, id, point.mean_return());
+    page.Gauge(kLength, id, point.mean_episode_length());
+  }
+  page.Gauge(kTdError, id, point.td_error());
+  page.Gauge(kEntropy, id, point.entropy());
+  page.Gauge(kGradientNorm, id, point.gradient_norm());
+  page.Gauge(kTraceNorm, id, point.trace_norm());
+}
+
+}  // namespace
+
+struct JobMetrics::Job {
+  using Bounds = prometheus::Histogram::BucketBoundaries;
+
+  bool running() const { return status.state() == v1::JOB_STATE_RUNNING; }
+
+  void WriteStatus(const std::string& job_id, absl::Time now, MetricsPage& page) const {
+    const MetricsPage::Labels id = {{"job_id", job_id}};
+    page.Gauge(kInfo, {id[0], {"name", status.name()}, {"backend", status.backend()}}, 1);
+    page.Gauge(kRunning, id, running());
+    page.Gauge(kDiverged, id, Diverged(status));
+    page.Gauge(kProgress, id, std::min(1.0, 1.0 * status.steps() / status.stop_steps()));
+    page.Gauge(kWorkers, id, running() ? status.workers() : 0);
+    page.Gauge(kSlots, id, running() ? status.slots() : 0);
+    page.Counter(kRecoveries, id, status.recoveries());
+    if (!running()) return;
+    page.Gauge(kCheckpointAge, id, absl::ToDoubleSeconds(now - checkpointed));
+    if (checkpoint_interval) page.Gauge(kCheckpointInterval, id, *checkpoint_interval);
+  }
+
+  void WriteWork(const MetricsPage::Labels& id, MetricsPage& page) const {
+    page.Counter(kSteps, id, steps);
+    page.Counter(kEpisodes, id, episodes);
+    page.Counter(kUpdates, id, updates);
+    page.Counter(kDropped, id, dropped);
+    page.Counter(kAggregation, id, absl::ToDoubleSeconds(aggregation));
+    page.Histogram(kDuration, id, duration);
+    page.Histogram(kStaleness, id, staleness);
+  }
+
+  v1::Job status;  // As last recorded.
+  std::optional<v1::Progress> point;
+  absl::Time checkpointed;
+  std::optional<double> checkpoint_interval;
+
+  int64_t steps = 0;
+  int64_t episodes = 0;
+  int64_t updates = 0;
+  int64_t dropped = 0;
+  absl::Duration aggregation;
+  absl::Duration since_update;
+  prometheus::Histogram duration{
+      Bounds{1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60}};
+  prometheus::Histogram staleness{Bounds{0, 1, 2, 4, 8, 16, 64, 256}};
+};
+
+void JobMetrics::Before(const Event& event, absl::Time now) {
+  const std::scoped_lock lock(mutex_);
+  if (const auto* said = std::get_if<event::WorkerSaid>(&event)) {
+    for (const Buffer& tensors : said->envelope.attachments) received_bytes_ += tensors.size();
+    if (said->envelope.message.has_gradients()) {
+      aggregating_ = jobs_.Find(said->envelope.message.job_id());
+      aggregating_since_ = now;
+    }
+  } else if (const auto* written = std::get_if<event::CheckpointWritten>(&event)) {
+    const std::shared_ptr<Job> job = jobs_.Find(written->job_id);
+    if (job != nullptr && written->parameters_sha256.ok()) job->checkpointed = now;
+  }
+}
+
+void JobMetrics::After(std::span<const Effect> effects, absl::Time now) {
+  const std::scoped_lock lock(mutex_);
+  if (const auto job = std::exchange(aggregating_, nullptr)) {
+    job->aggregation += now - aggregating_since_;
+  }
+  for (const Effect& effect : effects) {
+    if (const auto* send = std::get_if<effect::Send>(&effect)) See(*send);
+    if (const auto* learned = std::get_if<effect::Learned>(&effect)) See(*learned);
+    if (const auto* record = std::get_if<effect::Record>(&effect)) See(*record, now);
+  }
+}
+
+void JobMetrics::See(const effect::Send& send) {
+  for (const Buffer& tensors : send.envelope.attachments) sent_bytes_ += tensors.size();
+  const v1::CoordinatorMessage& message = send.envelope.message;
+  if (!message.has_assign()) return;
+  // A job's first record may wait for the disk, but none of its work comes before this.
+  Job& job = jobs_.Start(message.job_id());
+  job.checkpoint_interval = message.assign().spec().checkpoint().every_seconds();
+}
+
+void JobMetrics::See(const effect::Learned& learned) {
+  const std::shared_ptr<Job> job = jobs_.Find(learned.job_id);
+  if (job == nullptr) return;
+  job->steps += learned.steps;
+  job->episodes += learned.episodes;
+  job->staleness.Observe(learned.staleness);
+  job->since_update += learned.elapsed;
+  ++(learned.applied ? job->updates : job->dropped);
+  if (learned.applied) {
+    job->duration.Observe(absl::ToDoubleSeconds(std::exchange(job->since_update, {})));
+  }
+}
+
+void JobMetrics::See(const effect::Record& record, absl::Time now) {
+  const v1::Job& status = record.job;
+  const bool running = status.state() == v1::JOB_STATE_RUNNING;
+  if (running) jobs_.Start(status.job_id());
+  const std::shared_ptr<Job> job = jobs_.Find(status.job_id());
+  if (job == nullptr) return;
+  if (!job->running()) job->checkpointed = now;
+  job->status = status;
+  for (const v1::JobEvent& event : record.events) {
+    if (event.has_progress()) job->point = event.progress();
+  }
+  if (!running) jobs_.Stop(status.job_id(), now);
+}
+
+void JobMetrics::Write(MetricsPage& page, absl::Time now) {
+  const std::scoped_lock lock(mutex_);
+  page.Counter(kBytes, {{"direction", "sent"}}, sent_bytes_);
+  page.Counter(kBytes, {{"direction", "received"}}, received_bytes_);
+  for (const auto& [job_id, job] : jobs_.At(now)) {
+    if (job->status.state() == v1::JOB_STATE_UNSPECIFIED) continue;
+    const MetricsPage::Labels id = {{"job_id", job_id}};
+    job->WriteStatus(job_id, now, page);
+    job->WriteWork(id, page);
+    if (job->point) WritePoint(*job->point, id, page);
+  }
+}
+
+}  // namespace eligo

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <grpcpp/server_builder.h>
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "core/metrics/page.h"
+
+namespace eligo {
+
+// How calls to eligo's own gRPC methods end, and how long they take. Thread-safe.
+class RpcMetrics {
+ public:
+  RpcMetrics();
+  ~RpcMetrics();
+
+  // The server must not outlive this.
+  void Watch(grpc::ServerBuilder& builder);
+
+  void Write(MetricsPage& page) const;
+
+ private:
+  struct Method;
+  class Call;
+  class Calls;
+
+  // By gRPC's path. Fixed, so that no caller can add a series.
+  std::map<std::string, std::unique_ptr<Method>, std::less<>> methods_;
+};
+
+}  // namespace eligo
