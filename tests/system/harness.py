@@ -77,7 +77,8 @@ class Eligo:
     def start(self, *words, program="eligo", **options):
         process = Process(
             [BIN / program, *map(str, words)],
-            self.logs / f"{len(self.processes)}-{words[0] if program == 'eligo' else program}",
+            self.logs
+            / f"{len(self.processes)}-{words[0] if program == 'eligo' else Path(program).name}",
             cwd=self.folder,
             env=self.env,
             **options,
