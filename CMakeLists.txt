@@ -20,6 +20,7 @@ add_subdirectory(server)
 add_subdirectory(worker)
 add_subdirectory(client)
 add_subdirectory(cli)
+include(cmake/install.cmake)
 
 if(ELIGO_BUILD_TESTS)
   enable_testing()

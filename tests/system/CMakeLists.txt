@@ -10,3 +10,7 @@ foreach(file IN LISTS files)
   set_tests_properties(system_${name} PROPERTIES ENVIRONMENT ELIGO_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 endforeach()
 set_tests_properties(system_test_gpu PROPERTIES LABELS gpu SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped in")
+
+# For the linter's compile commands. test_install.py builds it as a project of its own.
+add_library(eligo::client ALIAS eligo_client)
+add_subdirectory(${PROJECT_SOURCE_DIR}/examples/client example_client EXCLUDE_FROM_ALL)
