@@ -7,6 +7,7 @@
 
 #include "core/shard_sum.h"
 #include "core/status_macros.h"
+#include "worker/phase_clock.h"
 
 namespace eligo {
 namespace {
@@ -112,6 +113,7 @@ class Round final : public ShardTask {
       ELIGO_ASSIGN_OR_RETURN(snapshot_->weights, layout_.ReadWeights(buffers));
     }
     if (group_ == nullptr) return absl::OkStatus();
+    PhaseClock::Enter(Phase::kWaiting);
     ELIGO_RETURN_IF_ERROR(group_->Broadcast(buffers));
     ELIGO_ASSIGN_OR_RETURN(snapshot_->weights, layout_.ReadWeights(buffers));
     return absl::OkStatus();

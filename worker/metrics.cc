@@ -20,8 +20,8 @@ constexpr Metric kSeconds = {"eligo_worker_phase_seconds_total", "Time, summed o
 constexpr Metric kGpuUsed = {"eligo_worker_gpu_memory_used_bytes", "In use on the worker's GPU."};
 constexpr Metric kGpuSize = {"eligo_worker_gpu_memory_size_bytes", "All of the worker's GPU."};
 
-constexpr std::array<const char*, kPhases> kPhaseNames = {"environment", "forward", "backward",
-                                                          "aggregation", "waiting", "other"};
+constexpr std::array<const char*, kPhases> kPhaseNames = {
+    "environment", "forward", "backward", "device", "aggregation", "waiting", "other"};
 
 }  // namespace
 

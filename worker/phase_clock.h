@@ -7,7 +7,7 @@
 
 namespace eligo {
 
-enum class Phase { kEnvironment, kForward, kBackward, kAggregation, kWaiting, kOther };
+enum class Phase { kEnvironment, kForward, kBackward, kDevice, kAggregation, kWaiting, kOther };
 inline constexpr int kPhases = static_cast<int>(Phase::kOther) + 1;
 
 // While it exists, it gets the calling thread's phases, beginning with kOther. One at a time.

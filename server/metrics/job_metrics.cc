@@ -41,7 +41,8 @@ constexpr Metric kTraceNorm = {"eligo_trace_norm", "Norm of an environment's car
 
 // An overflow shows first in the update, in the critic or in the actor, and these are their errors.
 bool Diverged(const v1::Job& job) {
-  constexpr std::array kSigns = {"training diverged", ": the TD error is ", ": the actor's output"};
+  constexpr std::array kSigns = {"training diverged", "; lower the learning rate",
+                                 ": the actor's output"};
   return std::ranges::any_of(
       kSigns, [&](const char* sign) { return absl::StrContains(job.error(), sign); });
 }

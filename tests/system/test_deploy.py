@@ -78,9 +78,8 @@ def test_pods_have_probes_and_time_to_drain(pods):
 
 
 def test_containers_use_flags_that_exist(eligo, pods, services):
-    names = ("server", "worker")
-    commands = [pod["containers"][0]["args"] for (_, name), pod in pods.items() if name in names]
-    commands += [services[name]["entrypoint"][1:] for name in names]
+    commands = [pod["containers"][0]["args"] for pod in pods.values()]
+    commands += [services[name]["entrypoint"][1:] for name in ("server", "worker", "gpu-worker")]
     for command, *flags in commands:
         known = set(re.findall(r"--[\w-]+", eligo.run(command, "--help").stdout))
         assert {flag.split("=")[0] for flag in flags} <= known

@@ -10,6 +10,7 @@
 #include "worker/backends/torch_loader.h"
 #include "worker/envs/widths.h"
 #include "worker/learn/shard_state.h"
+#include "worker/phase_clock.h"
 
 namespace eligo {
 namespace {
@@ -63,6 +64,7 @@ class DeviceShard final : public Shard {
   }
 
   absl::Status Begin(const Snapshot& snapshot) override {
+    PhaseClock::Enter(Phase::kDevice);
     ELIGO_RETURN_IF_ERROR(setup_->CheckWeights(snapshot.weights));
     const v1::JobSpec& spec = setup_->spec;
     const auto scheduled = [&](const v1::Schedule& schedule) {
@@ -78,6 +80,7 @@ class DeviceShard final : public Shard {
   }
 
   absl::StatusOr<Rollout> Run(const Snapshot& snapshot) override {
+    PhaseClock::Enter(Phase::kDevice);
     if (!begun_at_) ELIGO_RETURN_IF_ERROR(Begin(snapshot));
     const uint64_t clock = *std::exchange(begun_at_, std::nullopt);
     ELIGO_ASSIGN_OR_RETURN(DeviceResult result, device_->Finish());
@@ -100,6 +103,7 @@ class DeviceShard final : public Shard {
     report.set_td_error_sum(result.td_error_sum);
     report.set_entropy_sum(result.entropy_sum);
     if (snapshot.measure_traces) report.set_trace_square_sum(result.trace_square_sum);
+    PhaseClock::Enter(Phase::kAggregation);
     return rollout;
   }
 
