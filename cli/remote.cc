@@ -1,8 +1,8 @@
 // The commands that are a client of a coordinator.
+#include <format>
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "cli/credentials.h"
 #include "cli/job_input.h"
@@ -161,7 +161,7 @@ class Commands {
       if (json_) list.push_back(JobToJson(job));
       const std::string note = job.has_error() ? job.error() : job.waiting_reason() + job.warning();
       rows.push_back({job.job_id(), job.name(), StateName(job.state()), FormatCount(job.steps()),
-                      job.has_mean_return() ? absl::StrFormat("%.1f", job.mean_return()) : "",
+                      job.has_mean_return() ? std::format("{:.1f}", job.mean_return()) : "",
                       note.substr(0, note.find('\n'))});
     }
     json_ ? PrintJson(list) : PrintTable(rows);

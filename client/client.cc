@@ -1,8 +1,8 @@
 #include "eligo/client.h"
 
+#include <format>
 #include <random>
 
-#include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
 #include "client/run_writer.h"
 #include "core/chunks.h"
@@ -73,7 +73,7 @@ Client::Client(Endpoint endpoint) {
 absl::StatusOr<v1::Job> Client::Submit(const v1::JobSpec& spec, std::string request_id) const {
   if (request_id.empty()) {
     std::random_device random;
-    request_id = absl::StrFormat("%08x%08x%08x%08x", random(), random(), random(), random());
+    request_id = std::format("{:08x}{:08x}{:08x}{:08x}", random(), random(), random(), random());
   }
   v1::SubmitJobRequest request;
   *request.mutable_spec() = spec;

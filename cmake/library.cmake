@@ -1,5 +1,5 @@
 # Most of a file's compile time goes into the same few third-party headers, so they are compiled once.
-# Files still include what they use: the linter reads them without this help.
+# Files still include what they use.
 
 # eligo_precompile(TARGET [HEADER...]): precompiles the common headers and these, with this folder's flags.
 function(eligo_precompile target)

@@ -1,8 +1,8 @@
 #pragma once
 
+#include <format>
 #include <random>
 
-#include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
 #include "server/events.h"
 
@@ -12,7 +12,7 @@ namespace eligo {
 inline event::JobAdded NewJob(const v1::JobSpec& spec) {
   event::JobAdded added{.needs = Needs::Of(spec)};
   std::random_device random;
-  added.job.set_job_id(absl::StrFormat("%06x%06x", random() >> 8, random() >> 8));
+  added.job.set_job_id(std::format("{:06x}{:06x}", random() >> 8, random() >> 8));
   added.job.set_name(spec.name());
   added.job.set_state(v1::JOB_STATE_QUEUED);
   added.job.mutable_create_time()->set_seconds(absl::ToUnixSeconds(absl::Now()));

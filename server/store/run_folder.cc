@@ -1,10 +1,10 @@
 #include "server/store/run_folder.h"
 
+#include <format>
 #include <ranges>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "core/files.h"
 #include "core/job/job_file.h"
@@ -119,11 +119,11 @@ std::string ProgressHeader() {
 std::string ProgressRow(const v1::Progress& point) {
   const std::string episodes =
       point.has_mean_return()
-          ? absl::StrFormat("%.9g,%.9g", point.mean_return(), point.mean_episode_length())
+          ? std::format("{:.9g},{:.9g}", point.mean_return(), point.mean_episode_length())
           : ",";
-  return absl::StrFormat("%d,%d,%.6f,%d,%s,%g,%g,%g,%g\n", point.updates(), point.steps(),
-                         point.seconds(), point.episodes(), episodes, point.td_error(),
-                         point.entropy(), point.gradient_norm(), point.trace_norm());
+  return std::format("{},{},{:.6f},{},{},{:g},{:g},{:g},{:g}\n", point.updates(), point.steps(),
+                     point.seconds(), point.episodes(), episodes, point.td_error(), point.entropy(),
+                     point.gradient_norm(), point.trace_norm());
 }
 
 }  // namespace eligo

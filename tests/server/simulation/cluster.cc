@@ -1,5 +1,7 @@
 #include "tests/server/simulation/cluster.h"
 
+#include <format>
+
 #include "absl/strings/str_cat.h"
 #include "core/job/job_file.h"
 #include "core/job_status.h"
@@ -22,14 +24,11 @@ std::string Summary(const Message& message) {
 v1::JobSpec ToyJob(int shards, int updates, int max_staleness) {
   // The direction is the mean over the update's steps.
   const int steps_per_update = max_staleness > 0 ? 1 : shards;
-  const std::string text =
-      absl::StrFormat(R"(
-    env: {builtin: Toy}
-    optimizer: {kind: sgd, learning_rate: %d, max_gradient_norm: 0}
-    rollout: {shards: %d, envs_per_shard: 1, steps: 1}
-    stop: {steps: %d}
-    execution: {max_staleness: %d})",
-                      steps_per_update, shards, updates * shards, max_staleness);
+  const std::string text = absl::StrCat(
+      "env: {builtin: Toy}\n",
+      "optimizer: {kind: sgd, max_gradient_norm: 0, learning_rate: ", steps_per_update, "}\n",
+      "rollout: {envs_per_shard: 1, steps: 1, shards: ", shards, "}\n",
+      "stop: {steps: ", updates * shards, "}\nexecution: {max_staleness: ", max_staleness, "}");
   return ParseJob(text, "toy").value();
 }
 
@@ -227,7 +226,7 @@ std::vector<Machine*> Cluster::LiveWorkers() const {
 }
 
 std::string Cluster::Submit(const v1::JobSpec& spec) {
-  const std::string job_id = absl::StrFormat("j%05d", store.runs.size() + 1);
+  const std::string job_id = std::format("j{:05}", store.runs.size() + 1);
   MemoryStore::Run& run = store.runs[job_id];
   run.spec = spec;
   run.job.set_job_id(job_id);

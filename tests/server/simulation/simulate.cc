@@ -4,6 +4,7 @@
 //   simulate --replay=4711     runs that seed, and prints all that happens
 #include <algorithm>
 #include <cmath>
+#include <format>
 #include <iostream>
 
 #include "absl/flags/flag.h"
@@ -274,7 +275,7 @@ int Simulate(uint64_t first, uint64_t seeds) {
               << "\n";
     return 1;
   }
-  for (const auto& [what, count] : counts) std::cout << absl::StrFormat("%10d  %s\n", count, what);
+  for (const auto& [what, count] : counts) std::cout << std::format("{:10}  {}\n", count, what);
   for (const char* what : kMustHappen) {
     if (seeds < 1000 || counts[what] > 0) continue;
     std::cout << "no seed had a " << what << "\n";

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <format>
 #include <iostream>
 #include <map>
 #include <random>
@@ -8,7 +9,6 @@
 
 #include "absl/functional/any_invocable.h"
 #include "absl/functional/function_ref.h"
-#include "absl/strings/str_format.h"
 #include "absl/time/time.h"
 
 namespace eligo::simulation {
@@ -54,8 +54,8 @@ class Timeline {
   bool printing() const { return print_; }
   void Note(std::string_view text) const {
     if (!print_) return;
-    std::cout << absl::StrFormat("%10.6f  %s\n", absl::ToDoubleSeconds(now_ - absl::UnixEpoch()),
-                                 text);
+    std::cout << std::format("{:10.6f}  {}\n", absl::ToDoubleSeconds(now_ - absl::UnixEpoch()),
+                             text);
   }
 
   // Of when everything so far has happened.
