@@ -56,7 +56,7 @@ class Coordinator {
 
   // The job, which is then advanced before the turn ends; null if it is unknown.
   Entry* Touch(const std::string& job_id);
-  void Lose(WorkerId worker, std::string_view reason, Turn& turn);
+  void Lose(WorkerId id, std::string_view reason, Turn& turn);
   void ForgetLackOfRoom();
   // Shares out the slots among the active jobs and the waiting ones from `first` on.
   void Reschedule(Age first, Turn& turn);

@@ -52,8 +52,9 @@ absl::StatusOr<WorkerOptions> OpenDevice(std::string_view device, const EnvAcces
   WorkerOptions options = LocalWorkerOptions(access);
   if (device == "cpu") return options;
   int index = 0;
-  if (device != "cuda" &&
-      !(device.starts_with("cuda:") && absl::SimpleAtoi(device.substr(5), &index) && index >= 0)) {
+  const bool numbered =
+      device.starts_with("cuda:") && absl::SimpleAtoi(device.substr(5), &index) && index >= 0;
+  if (device != "cuda" && !numbered) {
     return absl::InvalidArgumentError(
         absl::StrCat("--device is ", Quoted(device), "; write cpu, cuda or cuda:N"));
   }

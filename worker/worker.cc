@@ -54,7 +54,7 @@ absl::Status Confused(std::string_view what) {
 }
 
 template <typename Work>
-auto CatchingLackOfMemory(Work work) -> decltype(work()) {
+auto CatchingLackOfMemory(const Work& work) -> decltype(work()) {
   try {
     return work();
   } catch (const std::bad_alloc&) {
@@ -91,7 +91,8 @@ class Spreading {
       error_ = std::move(status);
       error_begin_ = begin;
     }
-    if ((unfinished_ -= end - begin) > 0) return;
+    unfinished_ -= end - begin;
+    if (unfinished_ > 0) return;
     lock.unlock();
     error_.ok() ? reply_.Send(task_->Answer()) : reply_.Send(error_);
   }

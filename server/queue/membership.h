@@ -18,7 +18,7 @@ class Membership {
   // False if the worker is not connected.
   bool Hear(WorkerId worker, absl::Time now);
   // Puts the worker on the roster, or dismisses it.
-  void Greet(WorkerId worker, const v1::Hello& hello, Turn& turn);
+  void Greet(WorkerId id, const v1::Hello& hello, Turn& turn);
   // Tells the worker to go; its connection ends after that message.
   static void Dismiss(WorkerId worker, std::string_view reason, bool permanent, Turn& turn);
   void Forget(WorkerId worker);

@@ -94,7 +94,8 @@ class Sharing {
 
   void Move(Claim& claim, WorkerId worker, int slots) {
     free_[worker] -= slots;
-    if ((claim.placement[worker] += slots) == 0) claim.placement.erase(worker);
+    claim.placement[worker] += slots;
+    if (claim.placement[worker] == 0) claim.placement.erase(worker);
   }
 
   const Roster& workers_;

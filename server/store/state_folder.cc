@@ -50,7 +50,8 @@ absl::StatusOr<std::string> StateFolder::Upload(
   for (size_t size = 0;;) {
     ELIGO_ASSIGN_OR_RETURN(const std::string piece, next());
     if (piece.empty()) break;
-    if ((size += piece.size()) > kMaxPolicyBytes) {
+    size += piece.size();
+    if (size > kMaxPolicyBytes) {
       return absl::InvalidArgumentError(
           absl::StrCat("the file is larger than the limit of ", FormatBytes(kMaxPolicyBytes)));
     }

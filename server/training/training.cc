@@ -306,7 +306,7 @@ void Training::Loaded(absl::StatusOr<StoredJob> stored, Turn& turn) {
   }
   if (!stored.ok()) return Fail(stored.status().message(), turn);
   status_.clear_warning();
-  for (std::string& notice : stored->notices) Notice(std::move(notice), turn);
+  for (const std::string& notice : stored->notices) Notice(notice, turn);
 
   const int64_t updates_before = status_.updates();
   const std::string crash = std::exchange(crash_, {});
@@ -405,7 +405,7 @@ void Training::Fail(std::string_view error, Turn& turn) {
   End(v1::JOB_STATE_FAILED, turn);
 }
 
-void Training::Notice(std::string text, Turn& turn) {
+void Training::Notice(std::string_view text, Turn& turn) {
   turn.effects.emplace_back(effect::Log{absl::StrCat("job ", status_.job_id(), ": ", text)});
   events_.emplace_back().set_notice(Printable(text));
 }

@@ -88,7 +88,7 @@ class Training {
   void Unload(Phase next, Turn& turn);
   void End(v1::JobState outcome, Turn& turn);
   void Fail(std::string_view error, Turn& turn);
-  void Notice(std::string text, Turn& turn);
+  void Notice(std::string_view text, Turn& turn);
 
   bool done() const { return learner_ && learner_->done(); }
   bool closing() const { return done() || claim_.placement.empty(); }

@@ -21,8 +21,9 @@ ABSL_FLAG(uint64_t, first, 0, "The first of them");
 ABSL_FLAG(int64_t, replay, -1, "Run just this seed, and print all that happens");
 // NOLINTEND
 
-#define REQUIRE(condition) \
-  if (!(condition)) return absl::InternalError("this does not hold: " #condition)
+#define REQUIRE(condition)                             \
+  ELIGO_RETURN_IF_ERROR((condition) ? absl::OkStatus() \
+                                    : absl::InternalError("this does not hold: " #condition))
 
 namespace eligo::simulation {
 namespace {

@@ -7,9 +7,10 @@ namespace {
 
 template <typename Rules>
 struct StepOne {
+  using State = Rules::State;
   ELIGO_ANYWHERE void operator()(int64_t env) const {
     const Rules& rules = *static_cast<const Rules*>(task.rules);
-    auto& stored = static_cast<typename Rules::State*>(task.states)[env];
+    State& stored = static_cast<State*>(task.states)[env];
     auto state = stored;
     BuiltinMemory::Episode& episode = task.episodes[env];
     const int64_t sample = step * play.range.count + env;
