@@ -1,0 +1,56 @@
+"""Steps a second on two cores: as threads, and as workers of a server on loopback."""
+
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from cluster import Cluster
+from harness import Eligo
+from options import Options
+from programs import example
+from rounds import Rounds, Sample, speed
+from workloads import checked, eligo, mlp, work
+
+ENVS, ROLLOUT, STEPS = 64, 32, 1_500_000  # Of a shard.
+ONE_SHARD = work(STEPS, ENVS, ROLLOUT) | mlp(64)
+TWO_SHARDS = work(2 * STEPS, ENVS, ROLLOUT, shards=2) | mlp(64)
+
+
+def two_runs(options: Options) -> Sample:
+    """What two cores give when nothing passes between them."""
+    with ThreadPoolExecutor(2) as pool:
+        return Sample(
+            sum(run.rate for run in pool.map(eligo("cartpole", ONE_SHARD), [options] * 2))
+        )
+
+
+def two_workers(_: Options) -> Sample:
+    with tempfile.TemporaryDirectory() as folder:
+        processes = Eligo(Path(folder))
+        try:
+            cluster = Cluster(processes).serve()
+            cluster.worker()
+            cluster.worker()
+            status = cluster.wait(cluster.submit(example("cartpole"), TWO_SHARDS))
+        finally:
+            processes.stop_all()
+    checked(status, TWO_SHARDS)
+    return Sample(status["steps_per_second"])
+
+
+two_threads = eligo("cartpole", TWO_SHARDS, threads=2)
+
+SUITES = {
+    "threads": Rounds(
+        f"Threads: CartPole, {ENVS} × {ROLLOUT} a shard, 64×64 tanh",
+        "two-cores",
+        {"eligo, two runs": two_runs, "eligo, two threads": two_threads},
+        [speed("eligo, two threads", "eligo, two runs", at_least=0.9)],
+    ),
+    "server": Rounds(
+        f"Server: CartPole, {ENVS} × {ROLLOUT} a shard, 64×64 tanh",
+        "two-cores",
+        {"eligo, two threads": two_threads, "eligo, two workers": two_workers},
+        [speed("eligo, two workers", "eligo, two threads", at_least=0.8)],
+    ),
+}
