@@ -15,7 +15,7 @@ from statistics import median
 from typing import Any
 
 from cluster import Cluster
-from harness import BIN, EXAMPLES, Eligo, until
+from harness import BIN, Eligo, until
 
 ENDLESS = {"stop.steps": 1e15}
 
@@ -55,13 +55,16 @@ def solve_unevenly(seed: int, max_staleness: int) -> tuple[dict[str, Any], float
     with serving() as cluster:
         cluster.worker()
         slow = cluster.trick_worker("--slowdown=5")
-        fields = {
-            "seed": seed,
-            "rollout": "{shards: 2, envs_per_shard: 16, steps: 8}",
-            "model.mlp.hidden": [256, 256],
-            "execution.max_staleness": max_staleness,
-        }
-        status = cluster.wait(cluster.submit(EXAMPLES / "acrobot.yaml", fields))
+        # Wide enough that a rollout, which is what gets slower, takes far longer than a message.
+        job = cluster.eligo.job(
+            seed=seed,
+            env={"builtin": "Acrobot-v1"},
+            model={"mlp": {"hidden": [256, 256]}},
+            rollout={"shards": 2},
+            stop={"steps": 500_000, "mean_return": -100},
+            execution={"max_staleness": max_staleness},
+        )
+        status = cluster.wait(cluster.submit(job))
         worker = cluster.workers()[slow.name]
         applied = worker["applied_gradients"]
         return status, applied / (applied + worker["dropped_gradients"])
