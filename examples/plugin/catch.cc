@@ -13,7 +13,7 @@ constexpr int32_t kMoves = 3;  // Left, stay and right.
 
 class Catch {
  public:
-  explicit Catch(int columns) : shape_{kRows, columns}, columns_(columns) {}
+  explicit Catch(int columns) : columns_(columns) {}
 
   void Describe(EligoTask& task) const {
     task.observation_shape = shape_;
@@ -50,8 +50,8 @@ class Catch {
     out.mask[2] = paddle_ < columns_ - 1;
   }
 
-  const int64_t shape_[2];
   const int columns_;
+  const int64_t shape_[2] = {kRows, columns_};
   int ball_row_ = 0;
   int ball_column_ = 0;
   int paddle_ = 0;

@@ -100,7 +100,7 @@ class Replay final : public Environment {
   }
 
   absl::Status Advance(const Actions& actions, const Transitions& out) {
-    const absl::Status status = simulator_->Advance(orders_, seeds_, actions, out);
+    absl::Status status = simulator_->Advance(orders_, seeds_, actions, out);
     if (status.ok()) return status;
     const int env = simulator_->current();
     const Episode& episode = episodes_[env];

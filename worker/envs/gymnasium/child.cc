@@ -18,6 +18,7 @@ namespace {
 
 absl::StatusOr<pid_t> Spawn(Child::Command& command) {
   std::vector<char*> words;
+  words.reserve(command.words.size() + 1);
   for (std::string& word : command.words) words.push_back(word.data());
   words.push_back(nullptr);
   std::vector<char*> variables;
