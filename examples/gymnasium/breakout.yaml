@@ -1,0 +1,21 @@
+# Needs `pip install minatar`, which registers nothing on import. This is its MinAtar/Breakout-v1.
+name: breakout
+env:
+  factory: minatar.gym:BaseEnv
+  options: {game: breakout, use_minimal_action_set: true}
+model:
+  layers:
+    shared:
+      - permute: {axes: [2, 0, 1]}
+      - conv2d: {channels: 16, kernel: 3}
+      - flatten
+      - layer_norm
+      - leaky_relu
+      - linear: {size: 128}
+      - layer_norm
+      - leaky_relu
+actor_critic: {lambda_actor: 0.8, lambda_critic: 0.8, entropy_weight: 0.1, critic_weight: 3}
+optimizer:
+  learning_rate: {start: 4e-4, end: 0}
+rollout: {envs_per_shard: 16, steps: 16}
+stop: {steps: 5_000_000, mean_return: 10}
