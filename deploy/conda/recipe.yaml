@@ -11,7 +11,6 @@ build:
   script:
     env:
       CCACHE_DIR: ${{ env.get("CCACHE_DIR", default="ccache") }}
-      CCACHE_BASEDIR: ${{ env.get("CCACHE_BASEDIR", default="") }}
       CCACHE_NOHASHDIR: "1"
       CCACHE_SLOPPINESS: pch_defines,time_macros,include_file_mtime,include_file_ctime
       JOBS: ${{ env.get("ELIGO_BUILD_JOBS", default="") }}
