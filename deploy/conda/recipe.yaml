@@ -32,7 +32,7 @@ requirements:
     - ninja 1.13.*
     - ccache 4.*
   host:
-    - libtorch 2.10.0 cpu_mkl*
+    - libtorch 2.10.0.* cpu_mkl*
     - libhwy 1.4.*
     - libgrpc 1.80.*
     - libprotobuf
