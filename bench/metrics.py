@@ -12,13 +12,13 @@ from harness import BIN, EXAMPLES, Eligo, settings
 from monitoring import Scrape
 
 LIMIT = 0.02
-# The smaller an update, the more its metrics weigh. At full speed, each job takes about a second.
+# The smaller an update, the more its metrics weigh.
 JOBS = {
-    "The default model and rollout": {"model": "{}", "rollout": "{}", "stop": "{steps: 400000}"},
-    "examples/cartpole.yaml": {"stop": "{steps: 500000}"},
+    "The default model and rollout": {"model": "{}", "rollout": "{}", "stop": "{steps: 32768}"},
+    "examples/cartpole.yaml": {"stop": "{steps: 262144}"},
     "The same, one step an update": {
         "rollout": "{envs_per_shard: 1, steps: 1}",
-        "stop": "{steps: 5000}",
+        "stop": "{steps: 4000}",
     },
 }
 
@@ -55,9 +55,12 @@ def measure(fields: dict[str, str], address: str) -> int:
 
 def main() -> int:
     print("| Job | Without | With | Added |\n|---|---|---|---|")
+    # Starting and stopping are taken off, so that they do not make the share look smaller. What
+    # metrics add to them stays in.
+    start = measure({"stop": "{steps: 1}"}, "off")
     worst = 0.0
     for name, fields in JOBS.items():
-        off, on = measure(fields, "off"), measure(fields, "127.0.0.1:0")
+        off, on = (measure(fields, address) - start for address in ("off", "127.0.0.1:0"))
         print(f"| {name} | {off:,} | {on:,} | {on / off - 1:.2%} |", flush=True)
         worst = max(worst, on / off - 1)
     return worst >= LIMIT
