@@ -80,7 +80,8 @@ struct Server::Parts {
                       .observer = options.metrics_listen.empty() ? nullptr : &job_metrics}),
         desk(*state, host),
         jobs(MakeJobService(desk, options.client_token)),
-        workers(MakeWorkerService(host, options.worker_token, memory / 2)) {}
+        workers(MakeWorkerService(host, options.worker_token, memory / 2,
+                                  std::bind_front(&RpcMetrics::WorkEnded, &rpc_metrics))) {}
 
   void WriteMetrics(MetricsPage& page) {
     WriteClusterMetrics(host, state->database(), page);

@@ -20,10 +20,16 @@ constexpr Metric kCalls = {"eligo_rpcs_total", "Finished gRPC calls."};
 constexpr Metric kDuration = {"eligo_rpc_duration_seconds", "Of gRPC calls that are not streams."};
 
 constexpr int kCodes = grpc::UNAUTHENTICATED + 1;
+constexpr std::string_view kWork = "/eligo.v1.WorkerService/Work";
 
 }  // namespace
 
 struct RpcMetrics::Method {
+  void Count(const grpc::Status& status) {
+    const size_t code = status.error_code();
+    ++calls[code < kCodes ? code : size_t{grpc::UNKNOWN}];
+  }
+
   std::string name;
   bool stream = false;
   std::array<std::atomic<int64_t>, kCodes> calls{};
@@ -37,8 +43,7 @@ class RpcMetrics::Call final : public hooks::Interceptor {
 
   void Intercept(hooks::InterceptorBatchMethods* batch) override {
     if (batch->QueryInterceptionHookPoint(hooks::InterceptionHookPoints::PRE_SEND_STATUS)) {
-      const size_t code = batch->GetSendStatus().error_code();
-      ++method_.calls[code < kCodes ? code : size_t{grpc::UNKNOWN}];
+      method_.Count(batch->GetSendStatus());
       method_.duration.Observe(absl::ToDoubleSeconds(SteadyNow() - start_));
     }
     batch->Proceed();
@@ -54,7 +59,7 @@ class RpcMetrics::Calls final : public hooks::ServerInterceptorFactoryInterface 
   explicit Calls(RpcMetrics& metrics) : metrics_(metrics) {}
 
   hooks::Interceptor* CreateServerInterceptor(hooks::ServerRpcInfo* call) override {
-    if (call->method() == nullptr) return nullptr;
+    if (call->method() == nullptr || call->method() == kWork) return nullptr;
     const auto found = metrics_.methods_.find(call->method());
     return found == metrics_.methods_.end() ? nullptr : new Call(*found->second);
   }
@@ -81,6 +86,10 @@ void RpcMetrics::Watch(grpc::ServerBuilder& builder) {
   std::vector<std::unique_ptr<hooks::ServerInterceptorFactoryInterface>> factories;
   factories.push_back(std::make_unique<Calls>(*this));
   builder.experimental().SetInterceptorCreators(std::move(factories));
+}
+
+void RpcMetrics::WorkEnded(const grpc::Status& status) {
+  methods_.find(kWork)->second->Count(status);
 }
 
 void RpcMetrics::Write(MetricsPage& page) const {

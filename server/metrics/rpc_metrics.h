@@ -19,6 +19,9 @@ class RpcMetrics {
   // The server must not outlive this.
   void Watch(grpc::ServerBuilder& builder);
 
+  // Counts a worker's stream, which Watch leaves alone: an interceptor would slow every message.
+  void WorkEnded(const grpc::Status& status);
+
   void Write(MetricsPage& page) const;
 
  private:

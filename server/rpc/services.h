@@ -3,6 +3,7 @@
 
 #include <grpcpp/impl/service_type.h>
 
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -13,8 +14,10 @@ namespace eligo {
 
 std::unique_ptr<grpc::Service> MakeJobService(JobDesk& desk, const std::string& token);
 
-// Tensors that are on their way in may take `receive_bytes`, over all workers.
+// Tensors that are on their way in may take `receive_bytes`, over all workers. `on_end` hears
+// how each stream ended.
 std::unique_ptr<grpc::Service> MakeWorkerService(Host& host, const std::string& token,
-                                                 uint64_t receive_bytes);
+                                                 uint64_t receive_bytes,
+                                                 std::function<void(const grpc::Status&)> on_end);
 
 }  // namespace eligo

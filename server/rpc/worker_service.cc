@@ -60,10 +60,21 @@ class Outbox {
 
 class WorkerService final : public v1::WorkerService::Service {
  public:
-  WorkerService(Host& host, const std::string& token, uint64_t receive_bytes)
-      : host_(host), gate_("worker", token, kMaxWorkers), budget_(receive_bytes) {}
+  WorkerService(Host& host, const std::string& token, uint64_t receive_bytes,
+                std::function<void(const grpc::Status&)> on_end)
+      : host_(host),
+        gate_("worker", token, kMaxWorkers),
+        budget_(receive_bytes),
+        on_end_(std::move(on_end)) {}
 
   grpc::Status Work(grpc::ServerContext* context, Stream* stream) override {
+    grpc::Status status = Serve(context, stream);
+    on_end_(status);
+    return status;
+  }
+
+ private:
+  grpc::Status Serve(grpc::ServerContext* context, Stream* stream) {
     const absl::StatusOr<Gate::Pass> pass = gate_.AdmitStream(*context);
     if (!pass.ok()) return ToGrpc(pass.status());
     Outbox outbox(*context, *stream);
@@ -76,7 +87,6 @@ class WorkerService final : public v1::WorkerService::Service {
     return ToGrpc(status);
   }
 
- private:
   absl::Status Listen(WorkerId worker, Stream& stream) {
     const auto read = [&](v1::WorkRequest& frame) {
       if (!stream.Read(&frame)) return false;
@@ -95,13 +105,15 @@ class WorkerService final : public v1::WorkerService::Service {
   Host& host_;
   Gate gate_;
   ByteBudget budget_;
+  const std::function<void(const grpc::Status&)> on_end_;
 };
 
 }  // namespace
 
 std::unique_ptr<grpc::Service> MakeWorkerService(Host& host, const std::string& token,
-                                                 uint64_t receive_bytes) {
-  return std::make_unique<WorkerService>(host, token, receive_bytes);
+                                                 uint64_t receive_bytes,
+                                                 std::function<void(const grpc::Status&)> on_end) {
+  return std::make_unique<WorkerService>(host, token, receive_bytes, std::move(on_end));
 }
 
 }  // namespace eligo

@@ -142,6 +142,8 @@ def test_calls_are_counted_by_how_they_end(eligo, cluster):
     assert page.one("eligo_rpcs_total", method="GetJob", code="NOT_FOUND") == 1
     assert sum(page.all("eligo_rpcs_total")) == 2
     assert page.one("eligo_rpc_duration_seconds_sum", method="ListJobs") > 0
+    cluster.worker().end(SIGTERM)
+    until(lambda: sum(Scrape(cluster.server).all("eligo_rpcs_total", method="Work")) == 1)
 
 
 def test_a_worker_shows_that_its_coordinator_is_gone(cluster):
