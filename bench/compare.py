@@ -13,6 +13,7 @@ from pathlib import Path
 import one_thread
 import plots
 import scaling
+import solve
 import two_cores
 from options import Options
 from programs import ELIGO, ROOT, run
@@ -20,6 +21,7 @@ from results import Result
 
 SUITES: dict[str, Callable[[Options], Result]] = {
     **one_thread.SUITES,
+    **solve.SUITES,
     **two_cores.SUITES,
     **scaling.SUITES,
 }
@@ -40,7 +42,7 @@ def existing(word: str) -> Path:
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
     add = parser.add_argument
-    add("suites", nargs="*", choices=SUITES, help="default: all")
+    add("suites", nargs="*", choices=SUITES, metavar="SUITE", help=f"default: {' '.join(SUITES)}")
     add("--rounds", type=positive, default=5, metavar="N", help="of a speed suite (default: 5)")
     add("--seeds", type=positive, default=9, metavar="N", help="for each task (default: 9)")
     add("--first-seed", type=positive, default=21, metavar="N", help="default: 21")
@@ -68,7 +70,7 @@ def publish(out: Path, plot_folder: Path) -> None:
     results = [Result.load(path) for name in SUITES if (path := out / f"{name}.json").exists()]
     (out / "results.md").write_text("\n".join(result.markdown() for result in results))
     plot_folder.mkdir(parents=True, exist_ok=True)
-    for plot in {result.plot for result in results if result.points}:
+    for plot in {result.plot for result in results if result.plot and result.points}:
         drawing = plots.draw([result for result in results if result.plot == plot])
         (plot_folder / f"{plot}.svg").write_text(drawing)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from itertools import pairwise
 
 from options import Options
-from programs import peer
+from programs import Unavailable, peer
 from rounds import Rounds, Sample, sample_of, speed
 from workloads import eligo, mlp, work
 
@@ -12,6 +12,17 @@ from workloads import eligo, mlp, work
 def stable_baselines(_: Options) -> Sample:
     options = ["--envs=16", "--rollout=16", "--steps=30000"]
     return sample_of(peer("bench", "sb3_baseline.py", "throughput", *options))
+
+
+def pufferlib(envs: int, rollout: int) -> Callable[[Options], Sample]:
+    def take(options: Options) -> Sample:
+        if options.pufferlib is None:
+            raise Unavailable("it needs --pufferlib")
+        flags = f"--envs={envs}", f"--rollout={rollout}"
+        source = str(options.pufferlib)
+        return sample_of(peer("pufferlib", "puffer_baseline.py", *flags, PYTHONPATH=source))
+
+    return take
 
 
 def cartpole_flops(width: int) -> int:
@@ -45,11 +56,13 @@ SUITES = {
             "sgemm": sgemm(64),
             "eligo on torch": eligo("cartpole", work(200_000, 16, 16, backend="torch") | mlp(64)),
             "Stable-Baselines3": stable_baselines,
+            "PufferLib": pufferlib(16, 16),
         },
         [
             speed("eligo", "Stable-Baselines3", at_least=30),
             speed("eligo on torch", "Stable-Baselines3", at_least=3),
             speed("eligo", "sgemm", at_least=0.6),
+            speed("eligo", "PufferLib"),
         ],
     ),
     "wide": Rounds(
@@ -57,6 +70,15 @@ SUITES = {
         "throughput",
         {"eligo": eligo("cartpole", work(130_000, 64, 32) | mlp(256)), "sgemm": sgemm(256)},
         [speed("eligo", "sgemm", at_least=0.7)],
+    ),
+    "batch": Rounds(
+        "CartPole, 4,096 × 64, 64×64 tanh",
+        "throughput",
+        {
+            "eligo": eligo("cartpole", work(1_500_000, 4096, 64) | mlp(64)),
+            "PufferLib": pufferlib(4096, 64),
+        },
+        [speed("eligo", "PufferLib")],
     ),
     "image": Rounds(
         "examples/maze.yaml, 16 × 16",

@@ -11,7 +11,7 @@ from typing import Any, Self
 @dataclass
 class Result:
     title: str
-    plot: str  # Suites that name the same one share it.
+    plot: str | None  # Suites that name the same one share it.
     unit: str  # Of the points.
     points: dict[str, list[float]] = field(default_factory=dict)
     figures: list[dict[str, str]] = field(default_factory=list)  # A table's rows, by column.

@@ -7,7 +7,7 @@ from pathlib import Path
 from cluster import Cluster
 from harness import Eligo
 from options import Options
-from programs import example
+from programs import example, peer
 from rounds import Rounds, Sample, speed
 from workloads import checked, eligo, mlp, work
 
@@ -38,6 +38,11 @@ def two_workers(_: Options) -> Sample:
     return Sample(status["steps_per_second"])
 
 
+def rllib(_: Options) -> Sample:
+    report = peer("rllib", "rllib_baseline.py", f"--envs={ENVS}", f"--rollout={ROLLOUT}").report
+    return Sample(report["steps_per_second"], about=report["about"])
+
+
 two_threads = eligo("cartpole", TWO_SHARDS, threads=2)
 
 SUITES = {
@@ -50,7 +55,10 @@ SUITES = {
     "server": Rounds(
         f"Server: CartPole, {ENVS} × {ROLLOUT} a shard, 64×64 tanh",
         "two-cores",
-        {"eligo, two threads": two_threads, "eligo, two workers": two_workers},
-        [speed("eligo, two workers", "eligo, two threads", at_least=0.8)],
+        {"eligo, two threads": two_threads, "eligo, two workers": two_workers, "RLlib": rllib},
+        [
+            speed("eligo, two workers", "eligo, two threads", at_least=0.8),
+            speed("eligo, two workers", "RLlib", at_least=20),
+        ],
     ),
 }

@@ -2,7 +2,7 @@
 """Stable-Baselines3 on the work that eligo's benchmarks use. Prints one JSON object.
 
     sb3_baseline.py throughput [--envs 16] [--rollout 16]
-    sb3_baseline.py solve CartPole-v1 [--algorithm ppo] [--seed 0]
+    sb3_baseline.py solve CartPole-v1 [--algorithm PPO] [--seed 0] [--limit SECONDS]
 
 `throughput` trains A2C on CartPole-v1 with separate 64x64 tanh networks. `solve` uses
 the RL Baselines3 Zoo settings and stops when the mean return of the last 100 training
@@ -11,7 +11,9 @@ episodes reaches the task's threshold. Both run on one thread and leave out star
 
 import argparse
 import json
+import math
 import time
+from importlib.metadata import version
 from typing import Any
 
 import numpy as np
@@ -21,14 +23,18 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
 
-THRESHOLDS = {"CartPole-v1": 475, "Acrobot-v1": -100, "MountainCar-v0": -110, "Pendulum-v1": -200}
+VERSIONS = (
+    f"{version('stable_baselines3')} on PyTorch {version('torch')} "
+    f"and Gymnasium {version('gymnasium')}"
+)
+THRESHOLDS = {"CartPole-v1": 475, "Acrobot-v1": -100, "MountainCar-v0": -110}
 
 # (algorithm, task): environments, step budget, normalise, constructor arguments
 SETTINGS: dict[tuple[str, str], tuple[int, int, bool, dict[str, Any]]] = {
-    ("a2c", "CartPole-v1"): (8, 500_000, False, dict(ent_coef=0.0)),
-    ("a2c", "Acrobot-v1"): (16, 500_000, True, dict(ent_coef=0.0)),
-    ("a2c", "MountainCar-v0"): (16, 1_000_000, True, dict(ent_coef=0.0)),
-    ("ppo", "CartPole-v1"): (
+    ("A2C", "CartPole-v1"): (8, 500_000, False, dict(ent_coef=0.0)),
+    ("A2C", "Acrobot-v1"): (16, 500_000, True, dict(ent_coef=0.0)),
+    ("A2C", "MountainCar-v0"): (16, 1_000_000, True, dict(ent_coef=0.0)),
+    ("PPO", "CartPole-v1"): (
         8,
         100_000,
         False,
@@ -42,59 +48,48 @@ SETTINGS: dict[tuple[str, str], tuple[int, int, bool, dict[str, Any]]] = {
             clip_range=lambda left: 0.2 * left,
         ),
     ),
-    ("ppo", "Acrobot-v1"): (16, 1_000_000, True, dict(n_steps=256, gae_lambda=0.94, n_epochs=4)),
-    ("ppo", "MountainCar-v0"): (16, 1_000_000, True, dict(n_steps=16, gae_lambda=0.98, n_epochs=4)),
-    ("ppo", "Pendulum-v1"): (
-        4,
-        200_000,
-        False,
-        dict(
-            n_steps=1024,
-            gae_lambda=0.95,
-            gamma=0.9,
-            n_epochs=10,
-            learning_rate=1e-3,
-            use_sde=True,
-            sde_sample_freq=4,
-        ),
-    ),
+    ("PPO", "Acrobot-v1"): (16, 1_000_000, True, dict(n_steps=256, gae_lambda=0.94, n_epochs=4)),
+    ("PPO", "MountainCar-v0"): (16, 1_000_000, True, dict(n_steps=16, gae_lambda=0.98, n_epochs=4)),
 }
 
 
 class StopWhenSolved(BaseCallback):  # type: ignore[misc]  # mypy does not see the base class.
-    def __init__(self, threshold: float) -> None:
+    def __init__(self, threshold: float, deadline: float) -> None:
         super().__init__()
         self.threshold = threshold
+        self.deadline = deadline
         self.solved = False
 
     def _on_step(self) -> bool:
         if self.locals["dones"].any() and len(self.model.ep_info_buffer) == 100:
             mean = np.mean([episode["r"] for episode in self.model.ep_info_buffer])
             self.solved = bool(mean >= self.threshold)
-        return not self.solved
+        return not self.solved and time.perf_counter() < self.deadline
 
 
-def throughput(envs: int, rollout: int, steps: int) -> dict[str, float]:
+def throughput(envs: int, rollout: int, steps: int) -> dict[str, object]:
     model = A2C("MlpPolicy", make_vec_env("CartPole-v1", envs, seed=0), n_steps=rollout, seed=0)
     model.learn(envs * rollout * 4)
     start = time.perf_counter()
     model.learn(steps)
-    return {"steps_per_second": model.num_timesteps / (time.perf_counter() - start)}
+    rate = model.num_timesteps / (time.perf_counter() - start)
+    return {"steps_per_second": rate, "about": f"{VERSIONS}; A2C"}
 
 
-def solve(algorithm: str, task: str, seed: int) -> dict[str, float]:
+def solve(algorithm: str, task: str, seed: int, limit: float) -> dict[str, object]:
     envs, budget, normalise, arguments = SETTINGS[algorithm, task]
     env = make_vec_env(task, envs, seed=seed)
     if normalise:
         env = VecNormalize(env)
-    model = {"a2c": A2C, "ppo": PPO}[algorithm]("MlpPolicy", env, seed=seed, **arguments)
-    stop = StopWhenSolved(THRESHOLDS[task])
+    model = {"A2C": A2C, "PPO": PPO}[algorithm]("MlpPolicy", env, seed=seed, **arguments)
     start = time.perf_counter()
+    stop = StopWhenSolved(THRESHOLDS[task], start + limit)
     model.learn(budget, callback=stop)
     return {
         "solved": stop.solved,
         "steps": model.num_timesteps,
         "seconds": time.perf_counter() - start,
+        "about": f"{VERSIONS}; the Zoo's settings, and its budget of {budget:,} steps",
     }
 
 
@@ -107,15 +102,16 @@ def main() -> None:
     speed.add_argument("--steps", type=int, default=100_000)
     race = commands.add_parser("solve")
     race.add_argument("task", choices=THRESHOLDS)
-    race.add_argument("--algorithm", choices=["a2c", "ppo"], default="ppo")
+    race.add_argument("--algorithm", choices=["A2C", "PPO"], default="PPO")
     race.add_argument("--seed", type=int, default=0)
+    race.add_argument("--limit", type=float, default=math.inf, help="seconds")
     arguments = parser.parse_args()
     torch.set_num_threads(1)
     if arguments.command == "throughput":
         result = throughput(arguments.envs, arguments.rollout, arguments.steps)
     else:
-        result = solve(arguments.algorithm, arguments.task, arguments.seed)
-    print(json.dumps(vars(arguments) | result))
+        result = solve(arguments.algorithm, arguments.task, arguments.seed, arguments.limit)
+    print(json.dumps(result))
 
 
 if __name__ == "__main__":

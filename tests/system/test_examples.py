@@ -1,4 +1,4 @@
-"""Every example learns. bench/seeds does the same on ten seeds."""
+"""Every example learns. bench/run does the same on nine seeds."""
 
 import pytest
 from harness import EXAMPLES, settings
