@@ -70,7 +70,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--envs", type=int, default=4096)
     parser.add_argument("--rollout", type=int, default=64)
-    parser.add_argument("--minibatch", type=int, default=8192, help="at most")
+    parser.add_argument("--minibatch", type=int, default=32768, help="at most")
     parser.add_argument("--seconds", type=float, default=2)
     arguments = parser.parse_args()
     del sys.argv[1:]  # PufferLib parses them too.
