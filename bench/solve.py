@@ -8,6 +8,7 @@ import math
 import re
 import sys
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -161,7 +162,7 @@ def alone(name: str, options: Options) -> Result:
     return summarize(Result(f"examples/{name}.yaml", None, "seconds to solve"), [ours], options)
 
 
-SUITES = {
+SUITES: dict[str, Callable[[Options], Result]] = {
     "solve-cartpole": partial(
         beside_stable_baselines, "cartpole", "CartPole-v1", ["PPO", "A2C"], 100
     ),
