@@ -15,8 +15,9 @@
 
 namespace eligo::simulation {
 
-// Entries of the toy program's ledger: more than any job here has rollouts.
-inline constexpr int kLedgerSize = 256;
+// Entries of the toy program's ledger: enough for one shard of an asynchronous job to make every
+// rollout.
+inline constexpr int kLedgerSize = 640;
 
 // A resolved job under which each rollout that is applied adds 1 to its entry of the ledger. It has
 // one step a rollout, and `updates` times `shards` rollouts.
