@@ -30,7 +30,18 @@ def observation_writer(space: Any, rows: Any, where: str = "the observation") ->
         array = asarray(value)
         shaped_rows[env] = array if array.shape == shape else with_shape(array, shape, where)
 
-    return write
+    if len(shape) != 1 or space.dtype != np.float32:
+        return write
+    views = [memoryview(row) for row in shaped_rows]
+
+    def write_vector(env: int, value: Any) -> None:
+        """In half the time. A memoryview takes only a value of its own type and length."""
+        try:
+            views[env][:] = value
+        except (TypeError, ValueError):
+            write(env, value)
+
+    return write_vector
 
 
 def with_shape(array: Any, shape: tuple[int, ...], where: str) -> Any:
