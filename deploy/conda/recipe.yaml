@@ -12,6 +12,7 @@ build:
     env:
       CCACHE_DIR: ${{ env.get("CCACHE_DIR", default="ccache") }}
       CCACHE_NOHASHDIR: "1"
+      CCACHE_COMPILERCHECK: content # Each build installs the compiler anew.
       CCACHE_SLOPPINESS: pch_defines,time_macros,include_file_mtime,include_file_ctime
       JOBS: ${{ env.get("ELIGO_BUILD_JOBS", default="") }}
     content:
@@ -27,7 +28,7 @@ build:
 requirements:
   build:
     - gxx_linux-64 15.*
-    - sysroot_linux-64 2.28.*
+    - sysroot_linux-64 2.34.*
     - cmake 4.*
     - ninja 1.13.*
     - ccache 4.*
