@@ -22,6 +22,7 @@ for name in libstdcxx libtorch libhwy libgrpc libprotobuf libabseil prometheus-c
   done
 done
 # No GPU need be there while the image is built.
+# shellcheck disable=SC2031 # The caller's value is the one that is meant.
 CONDA_OVERRIDE_CUDA=13.0 MAMBA_ROOT_PREFIX=${MAMBA_ROOT_PREFIX:-$cache/mamba} "$(conda_client)" create \
   --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "${packages[@]}"
 
