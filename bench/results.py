@@ -61,4 +61,6 @@ def number(value: float) -> str:
 
 
 def spread(values: list[float]) -> str:
+    if min(values) == max(values):
+        return number(values[0])
     return f"{number(median(values))} ({number(min(values))} to {number(max(values))})"
