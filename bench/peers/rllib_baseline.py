@@ -27,16 +27,12 @@ def keep_ray_local(home: str) -> None:
     Path(home, "ray_bootstrap_config.yaml").write_text("{}")
 
 
-def configure(algorithm: str, envs: int, rollout: int) -> Any:
-    from ray.rllib.algorithms.impala import IMPALAConfig
+def configure(envs: int, rollout: int) -> Any:
     from ray.rllib.algorithms.ppo import PPOConfig
     from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
 
     batch = RUNNERS * envs * rollout
-    if algorithm == "PPO":
-        config = PPOConfig().training(num_epochs=1, minibatch_size=batch)
-    else:
-        config = IMPALAConfig()
+    config = PPOConfig().training(num_epochs=1, minibatch_size=batch)
     model = DefaultModelConfig(
         fcnet_hiddens=[64, 64], fcnet_activation="tanh", vf_share_layers=False
     )
@@ -72,7 +68,6 @@ def steps_per_second(config: Any, seconds: float) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--algorithm", choices=["PPO", "IMPALA"], default="PPO")
     parser.add_argument("--envs", type=int, default=64, help="of a runner")
     parser.add_argument("--rollout", type=int, default=32)
     parser.add_argument("--seconds", type=float, default=6)
@@ -83,12 +78,12 @@ def main() -> None:
 
         try:
             ray.init("local", num_cpus=RUNNERS + 1, include_dashboard=False, _temp_dir=home)
-            config = configure(arguments.algorithm, arguments.envs, arguments.rollout)
+            config = configure(arguments.envs, arguments.rollout)
             rate = steps_per_second(config, arguments.seconds)
         finally:
             ray.shutdown()
     about = (
-        f"{version('ray')} on PyTorch {version('torch')}; {arguments.algorithm}, one pass, "
+        f"{version('ray')} on PyTorch {version('torch')}; PPO, one pass, "
         f"{RUNNERS} runners of {arguments.envs} × {arguments.rollout}, Gymnasium's vector CartPole"
     )
     print(json.dumps({"steps_per_second": rate, "about": about}))
