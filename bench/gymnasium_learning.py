@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from matplotlib.figure import Figure
-from throughput import ELIGO, ROOT, run
+from programs import ELIGO, ROOT, run
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ def train(job: Path, seed: int, out: Path) -> Run:
     if not record.exists():
         print(f"{job.stem}, seed {seed}", file=sys.stderr)
         flags = ["--threads=1", "--json", f"--out={folder}", f"--set=seed={seed}"]
-        record.write_text(json.dumps(run(ELIGO, "train", job, *flags)[0]))
+        record.write_text(json.dumps(run(ELIGO, "train", job, *flags).report))
     with (folder / "progress.csv").open() as file:
         rows = [row for row in csv.DictReader(file) if row["mean_return"]]
     curve = [(int(row["steps"]) / 1e6, float(row["mean_return"])) for row in rows]

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import gymnasium
 import numpy as np
-from throughput import ELIGO, run, spread
+from programs import ELIGO, run
 
 ENVS = 64
 STEPS = 4096 * ENVS
@@ -30,7 +30,7 @@ def train() -> float:
     with tempfile.TemporaryDirectory() as folder:
         job = Path(folder, "job.json")
         job.write_text(json.dumps(spec))
-        result, _ = run(ELIGO, "train", job, "--threads=1", "--json", f"--out={folder}/run")
+        result = run(ELIGO, "train", job, "--threads=1", "--json", f"--out={folder}/run").report
     return float(result["steps_per_second"])
 
 
@@ -45,6 +45,10 @@ def step(balance: bool) -> float:
             actions = (observations[:, 2] + observations[:, 3] > 0).astype(np.int64)
         observations = envs.step(actions)[0]
     return STEPS / (time.perf_counter() - start)
+
+
+def spread(values: list[float], style: str) -> str:
+    return f"{statistics.median(values):{style}} | {min(values):{style}} to {max(values):{style}}"
 
 
 def main() -> None:
