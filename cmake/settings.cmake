@@ -23,6 +23,9 @@ add_link_options(LINKER:--as-needed)
 if(ELIGO_SANITIZE)
   add_compile_options(-fsanitize=${ELIGO_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${ELIGO_SANITIZE})
+  # With these, GCC takes no function's address for a constant, which Abseil's tables need. A null
+  # pointer that is used still faults.
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-fno-sanitize=null$<COMMA>nonnull-attribute$<COMMA>returns-nonnull-attribute>)
   # The prebuilt libraries are not instrumented; without this, Abseil's tables change their layout.
   add_compile_definitions(NDEBUG_SANITIZER)
 endif()

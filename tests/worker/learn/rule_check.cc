@@ -169,7 +169,7 @@ class Checker {
 
   const v1::JobSpec& spec_;
   const Graph& graph_;
-  RuleCheck check_;
+  const RuleCheck& check_;
   double tolerance_;
   LiteralRule literal_;
 };
