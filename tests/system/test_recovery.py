@@ -28,6 +28,10 @@ def checkpoint_past(cluster, job_id, update):
     return cluster.reach(job_id, lambda job: job["checkpoint_update"] > update)
 
 
+def checkpoints(cluster, job_id):
+    return sorted((cluster.state / "jobs" / job_id / "checkpoints").glob("*.ckpt"))
+
+
 def test_any_workers_and_any_crashes_give_the_bits_of_train(eligo):
     cluster = Cluster(eligo).serve("--worker-timeout-seconds", 3)
     job = eligo.job(**ENDLESS)
@@ -104,7 +108,7 @@ def test_a_damaged_checkpoint_falls_back_to_the_one_before(eligo, cluster, damag
     cluster.worker()
     checkpoint_past(cluster, job_id, 100)
     cluster.server.end(SIGKILL)
-    *_, before, newest = sorted((cluster.state / "jobs" / job_id / "checkpoints").glob("*.ckpt"))
+    *_, before, newest = checkpoints(cluster, job_id)
     damage(newest)
 
     cluster.serve()
@@ -137,10 +141,13 @@ def test_a_disk_that_takes_no_more_loses_nothing(eligo, cluster):
     eligo.run("eval", "while-full/policy.safetensors", "--episodes", 1)
 
     cluster.server.end(SIGKILL)
+    # The limit may strike between a checkpoint and its policy, before the status counts it.
+    saved = int(checkpoints(cluster, job_id)[-1].stem)
+    assert saved - stuck["checkpoint_update"] in (0, ENDLESS["checkpoint"]["every_updates"])
     cluster.serve()
     assert [job["job_id"] for job in eligo.json("jobs")] == [job_id, finished["job_id"]]
     assert cluster.status(finished["job_id"]) == finished
-    checkpoint_past(cluster, job_id, stuck["checkpoint_update"])
+    checkpoint_past(cluster, job_id, saved)
 
     # Once there is room again, it carries on without a restart.
     limit_files(20_000)
@@ -150,7 +157,7 @@ def test_a_disk_that_takes_no_more_loses_nothing(eligo, cluster):
     status = eligo.json("cancel", job_id)
     assert status["parameters_sha256"] == trained_alone(eligo, job, status)
     (recovery,) = cluster.events(job_id, "recovery", expect=1)
-    assert recovery["updates"] == stuck["checkpoint_update"]
+    assert recovery["updates"] == saved
     assert not list(cluster.state.rglob("*.part"))
 
 
