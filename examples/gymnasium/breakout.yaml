@@ -7,15 +7,13 @@ model:
   layers:
     shared:
       - permute: {axes: [2, 0, 1]}
-      - conv2d: {channels: 16, kernel: 3}
+      - conv2d: {channels: 8, kernel: 3}
       - flatten
-      - layer_norm
       - leaky_relu
-      - linear: {size: 128}
-      - layer_norm
+      - linear: {size: 64}
       - leaky_relu
-actor_critic: {lambda_actor: 0.8, lambda_critic: 0.8, entropy_weight: 0.1, critic_weight: 3}
+actor_critic: {lambda_actor: 0.95, lambda_critic: 0.95, entropy_weight: 0.3, critic_weight: 0.3}
 optimizer:
-  learning_rate: {start: 4e-4, end: 0}
-rollout: {envs_per_shard: 16, steps: 16}
+  learning_rate: {start: 3e-3, end: 0}
+rollout: {envs_per_shard: 16, steps: 8}
 stop: {steps: 5_000_000, mean_return: 10}
