@@ -9,6 +9,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "core/job/limits.h"
 #include "core/job/wording.h"
@@ -249,14 +250,19 @@ absl::Status Source::Error(int line, std::string_view message) const {
   return absl::InvalidArgumentError(absl::StrCat(At(line), ": ", message));
 }
 
-absl::StatusOr<YamlTree> ReadYaml(std::string_view text, const Source& source) {
-  if (text.size() > kMaxJobBytes) {
+absl::StatusOr<YamlTree> ReadYaml(std::string_view saved, const Source& source) {
+  if (saved.size() > kMaxJobBytes) {
     return absl::InvalidArgumentError(
         absl::StrCat(source.name, ": the job is over the limit of 1 MiB"));
   }
-  // The JSON parser stops at a NUL, and vouches for nothing after it.
-  const bool json = !absl::StrContains(text, '\0') && nlohmann::json::accept(text);
-  const std::string yaml = json ? DecodeSurrogatePairs(text) : std::string(text);
+  // Text with a NUL may be UTF-16, which the YAML parser decodes. It is left as it is, and kept
+  // from the JSON parser, which stops there and vouches for nothing after it.
+  const bool narrow = !absl::StrContains(saved, '\0');
+  // A carriage return alone is a line break in YAML, but not to the parser.
+  const std::string text =
+      narrow ? absl::StrReplaceAll(saved, {{"\r\n", "\n"}, {"\r", "\n"}}) : std::string(saved);
+  const bool json = narrow && nlohmann::json::accept(text);
+  const std::string yaml = json ? DecodeSurrogatePairs(text) : text;
   // The parser overlooks an open quote if the text ends in a line break, but not in a comment.
   std::istringstream stream(absl::StrCat(yaml, text.ends_with('\n') ? "#" : ""));
   const auto refuse = [&](const Refusal& refusal) {

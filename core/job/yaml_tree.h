@@ -41,6 +41,6 @@ struct YamlNode {
 };
 
 // Reads one document. Text without any gives a null.
-absl::StatusOr<YamlTree> ReadYaml(std::string_view text, const Source& source);
+absl::StatusOr<YamlTree> ReadYaml(std::string_view saved, const Source& source);
 
 }  // namespace eligo

@@ -47,6 +47,7 @@ TEST(Yaml, ReadsAFileHoweverItWasSaved) {
   for (const std::string& text : {
            "\xEF\xBB\xBF" + Clean(),
            absl::StrReplaceAll(Clean(), {{"\n", "\r\n"}}),
+           absl::StrReplaceAll(Clean(), {{"\n", "\r"}}),
            absl::StrReplaceAll(Clean(), {{"\n", " \t\n"}}),
            absl::StrReplaceAll(Clean(), {{": ", ":\t"}}),
            absl::StrReplaceAll(Clean(), {{"comment", "caf\xE9"}}),
@@ -59,6 +60,13 @@ TEST(Yaml, ReadsAFileHoweverItWasSaved) {
        }) {
     EXPECT_EQ(Read(text), expected) << text;
   }
+}
+
+TEST(Yaml, KeepsUtf16LettersThatHoldTheByteOfACarriageReturn) {
+  const std::u16string wide = u"\uFEFFname: \u010D\r\nenv: {builtin: x}\r\nstop: {steps: 1}\r\n";
+  std::string bytes;
+  for (const char16_t c : wide) bytes += {static_cast<char>(c), static_cast<char>(c >> 8)};
+  EXPECT_THAT(Read(bytes), StartsWith("name: \"\u010D\""));
 }
 
 TEST(Yaml, ReadsJson) {
