@@ -2,6 +2,7 @@ eligo_program(eligo
   check.cc credentials.cc daemons.cc job_input.cc main.cc output.cc play.cc progress_display.cc
   remote.cc results.cc run_names.cc train.cc)
 target_link_libraries(eligo PRIVATE eligo_client eligo_local_machine eligo_server eligo_worker_connection
-                                    eligo_export eligo_report CLI11::CLI11 nlohmann_json::nlohmann_json)
+                                    eligo_export eligo_report CLI11::CLI11 nlohmann_json::nlohmann_json
+                                    OpenSSL::Crypto)
 # The parser runs once, and takes a minute to optimise.
 set_source_files_properties(main.cc PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)

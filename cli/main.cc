@@ -1,4 +1,5 @@
 // The command line. This is the only file that includes its parser, which is slow to compile.
+#include <openssl/crypto.h>
 #include <unistd.h>
 
 #include <CLI/CLI.hpp>
@@ -306,5 +307,7 @@ int main(int count, char** words) {  // NOLINT(bugprone-exception-escape): only 
   // A file that passes the process's size limit is then an error like a full disk.
   std::signal(SIGXFSZ, SIG_IGN);
   std::signal(SIGINT, [](int) { _exit(eligo::cli::kInterrupted); });
+  // gRPC's threads outlive main, so OpenSSL must not take its state apart under them at the exit.
+  OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
   return eligo::cli::CommandLine().Run(count, words);
 }
