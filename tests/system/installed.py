@@ -1,6 +1,7 @@
 """What every installed eligo must do, however it got there."""
 
 import json
+import os
 import subprocess
 import sys
 
@@ -8,14 +9,15 @@ from harness import PATIENCE, settings
 
 
 def check_trains(command, prefix, folder, python=sys.executable):
-    """`command` starts eligo, which gets no environment but a PATH and a Python."""
+    """`command` starts eligo, which gets no environment but a PATH, a Python and the preset's."""
+    preset = {name: value for name, value in os.environ.items() if name == "ASAN_OPTIONS"}
 
     def train(fields):
         result = subprocess.run(
             [*command, "train", f"{prefix}/share/eligo/examples/cartpole.yaml", "--json"]
             + settings(fields),
             cwd=folder,
-            env={"PATH": "/usr/sbin:/usr/bin:/bin", "ELIGO_PYTHON": python},
+            env={"PATH": "/usr/sbin:/usr/bin:/bin", "ELIGO_PYTHON": python, **preset},
             capture_output=True,
             timeout=PATIENCE,
         )
