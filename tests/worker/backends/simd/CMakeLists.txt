@@ -4,5 +4,5 @@ target_compile_options(eligo_simd_reference PRIVATE -O1)
 
 eligo_test(
   simd_backend_test
-  SOURCES allocations.cc simd_backend_test.cc
+  SOURCES allocations.cc layers_test.cc play.cc simd_backend_test.cc
   LIBRARIES eligo_simd eligo_simd_reference hwy::hwy)

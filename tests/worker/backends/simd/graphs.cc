@@ -119,4 +119,11 @@ Graph GraphWriter::Finish(const std::vector<int>& policy, int value) {
   return graph;
 }
 
+Graph Mlp(int64_t inputs, const std::vector<int64_t>& widths, int64_t actions,
+          op::Activation kind) {
+  GraphWriter g({inputs});
+  const int logits = g.Linear(g.Stack(0, widths, kind), actions);
+  return g.Finish({logits}, g.Linear(g.Stack(0, widths, kind), 1));
+}
+
 }  // namespace eligo::simd

@@ -39,4 +39,8 @@ class GraphWriter {
   std::vector<TensorInfo> tensors_;
 };
 
+// An actor and a critic that share nothing.
+Graph Mlp(int64_t inputs, const std::vector<int64_t>& widths, int64_t actions,
+          op::Activation kind = op::Activation::kTanh);
+
 }  // namespace eligo::simd
