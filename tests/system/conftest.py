@@ -1,12 +1,11 @@
 """Fixtures for tests that drive real processes. CTest sets ELIGO_BIN to the build's bin folder."""
 
 import sys
-from pathlib import Path
 
 import pytest
 import python_package
 from cluster import Cluster
-from harness import Eligo
+from harness import SUPPORT, Eligo
 
 
 @pytest.fixture
@@ -30,7 +29,7 @@ def cluster(eligo):
 def python(eligo):
     """Gives eligo this interpreter, and the Gymnasium environments in probes.py."""
     eligo.env["ELIGO_PYTHON"] = sys.executable
-    eligo.env["PYTHONPATH"] = str(Path(__file__).parent)
+    eligo.env["PYTHONPATH"] = str(SUPPORT)
     eligo.env["PYTHONDONTWRITEBYTECODE"] = "1"
 
 

@@ -8,9 +8,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import BIN, ROOT, until
+from harness import BIN, ROOT, SUPPORT, until
 
-PROBE = Path(__file__).with_name("probe_plugin.c")
+PROBE = SUPPORT / "probe_plugin.c"
 
 
 def tool(name):

@@ -1,6 +1,8 @@
 """What each format version stored still opens. Those files never change.
 
-A change of format adds a folder, made by `python tests/system/test_stored.py NAME`.
+A change of format adds a folder, made by
+
+    PYTHONPATH=tests/system/support python tests/system/test_stored.py NAME
 """
 
 import json

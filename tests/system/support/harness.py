@@ -6,8 +6,9 @@ import subprocess
 import time
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[2]
+ROOT = Path(__file__).resolve().parents[3]
 EXAMPLES = ROOT / "examples"
+SUPPORT = Path(__file__).resolve().parent
 BIN = Path(os.environ.get("ELIGO_BIN", ROOT / "build" / "bin"))
 PATIENCE = 120  # Seconds. Only a test that fails waits this long.
 
