@@ -1,8 +1,11 @@
 cmake_minimum_required(VERSION 3.27)
 project(eligo VERSION 0.1.0 LANGUAGES CXX)
 
-option(ELIGO_BUILD_TESTS "Build the tests and the benchmarks" ON)
-option(ELIGO_CUDA "Build for GPUs, with a LibTorch for CUDA and NCCL" OFF)
+include(CMakeDependentOption)
+option(ELIGO_TORCH "Build the torch backend, with LibTorch" ON)
+cmake_dependent_option(ELIGO_BUILD_TESTS "Build the tests and the benchmarks" ON ELIGO_TORCH OFF)
+cmake_dependent_option(ELIGO_CUDA "Build for GPUs, with a LibTorch for CUDA and NCCL" OFF ELIGO_TORCH OFF)
+option(ELIGO_UNITY "Compile several of a library's files at once" ON)
 set(ELIGO_SANITIZE "" CACHE STRING "What to pass to -fsanitize=")
 
 if(ELIGO_CUDA)

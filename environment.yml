@@ -1,15 +1,15 @@
-# What building eligo needs. tools/eligo installs it on first use; what only the tests, the linters or
-# the benchmarks need is in tools/environments/.
+# What building eligo needs, apart from its torch backend. That, and what only the tests, the linters or
+# the benchmarks need, is in tools/environments/. After a change to any of them, run tools/lock.
 channels:
   - conda-forge
   - nodefaults
 dependencies:
   - gxx_linux-64=15
+  - sysroot_linux-64=2.34 # The oldest glibc that the program runs on, wherever it is built.
   - cmake=4
   - ninja=1.13
   - ccache=4
   - mold=2.40
-  - libtorch=2.10.0=cpu_mkl*
   - libhwy=1.4
   - libgrpc=1.80
   - openssl=3

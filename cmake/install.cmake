@@ -6,10 +6,14 @@ include(CMakePackageConfigHelpers)
 # Libraries are looked for where the build found them, and in the prefix. The program finds the torch
 # module by its own path, so the folders' names are fixed.
 set_target_properties(eligo PROPERTIES INSTALL_RPATH "$ORIGIN/../lib")
-set_target_properties(eligo_torch PROPERTIES INSTALL_RPATH "$ORIGIN/..")
+set(runtime eligo)
+if(ELIGO_TORCH)
+  set_target_properties(eligo_torch PROPERTIES INSTALL_RPATH "$ORIGIN/..")
+  list(APPEND runtime eligo_torch)
+endif()
 # Otherwise CMake pads the built files' search path with empty entries, which mean the working directory.
-set_target_properties(eligo eligo_torch PROPERTIES BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH_USE_LINK_PATH ON)
-install(TARGETS eligo eligo_torch COMPONENT runtime RUNTIME DESTINATION bin LIBRARY DESTINATION lib/eligo)
+set_target_properties(${runtime} PROPERTIES BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH_USE_LINK_PATH ON)
+install(TARGETS ${runtime} COMPONENT runtime RUNTIME DESTINATION bin LIBRARY DESTINATION lib/eligo)
 install(DIRECTORY examples DESTINATION share/eligo COMPONENT runtime)
 
 # The client in one archive, so that eligo's inner libraries have no public names.

@@ -1,5 +1,6 @@
-# Most of a file's compile time goes into the same few third-party headers, so they are compiled once.
-# Files still include what they use.
+# Most of a file's compile time goes into the same few third-party headers. So they are precompiled, and
+# a library's files are compiled in batches, which instantiate their templates once. Files still include
+# what they use, and a name in an anonymous namespace must be unique within its library.
 
 # eligo_precompile(TARGET [HEADER...]): precompiles the common headers and these, with this folder's flags.
 function(eligo_precompile target)
@@ -16,15 +17,20 @@ endfunction()
 
 eligo_precompile(eligo_headers)
 
+function(eligo_compile_quickly target)
+  target_precompile_headers(${target} REUSE_FROM eligo_headers)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${ELIGO_UNITY} UNITY_BUILD_BATCH_SIZE 16)
+endfunction()
+
 # eligo_library(TARGET SOURCE...): a static library.
 function(eligo_library target)
   add_library(${target} STATIC ${ARGN})
-  target_precompile_headers(${target} REUSE_FROM eligo_headers)
+  eligo_compile_quickly(${target})
   target_link_libraries(${target} PRIVATE $<COMPILE_ONLY:protobuf::libprotobuf>)
 endfunction()
 
 # eligo_program(TARGET SOURCE...): an executable.
 function(eligo_program target)
   add_executable(${target} ${ARGN})
-  target_precompile_headers(${target} REUSE_FROM eligo_headers)
+  eligo_compile_quickly(${target})
 endfunction()

@@ -28,6 +28,8 @@ function(eligo_proto_library target folder)
   add_dependencies(${target} ${target}_sources)
   target_include_directories(${target} SYSTEM PUBLIC ${out})
   target_compile_options(${target} PRIVATE -w)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD_UNIQUE_ID ELIGO_FILE UNITY_BUILD_CODE_BEFORE_INCLUDE
+    "#include \"${PROJECT_SOURCE_DIR}/proto/unity.h\"")
 endfunction()
 
 eligo_proto_library(eligo_proto eligo/v1 FILES checkpoint job model round rule status task tensor worker)

@@ -1,12 +1,17 @@
 # shellcheck shell=bash
-# Installs the pinned environments and builds with them. Sourced by the scripts beside it.
-#
-#   ELIGO_CACHE           holds environments and the compiler cache (default: ~/.cache/eligo)
-#   ELIGO_CUDA            1 builds for GPUs, and 0 does not (default: 1 if there is an NVIDIA driver)
-#   ELIGO_MICROMAMBA_URL  where micromamba comes from, if no conda client is on the PATH
+# Builds with the locked toolchain. Sourced by the scripts beside it, whose variables are in
+# docs/development.md.
+
+if [[ $(uname -sm) != "Linux x86_64" ]]; then
+  echo "eligo: this is $(uname -sm), and eligo needs Linux on x86-64: use such a machine, or" \
+    "\`docker compose up\`, which emulates one" >&2
+  exit 2
+fi
 
 root=$(cd "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/.." && pwd)
 cache=${ELIGO_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/eligo}
+# shellcheck source=tools/conda.sh
+source "$root/tools/conda.sh"
 
 if [[ -z ${ELIGO_CUDA:-} ]]; then
   ELIGO_CUDA=0
@@ -16,47 +21,8 @@ elif [[ $ELIGO_CUDA != [01] ]]; then
   exit 2
 fi
 
-# Prints the path of a conda client, fetching micromamba if the PATH has none.
-conda_client() {
-  command -v micromamba || command -v mamba || command -v conda || {
-    local releases=https://github.com/mamba-org/micromamba-releases/releases
-    if [[ ! -x $cache/micromamba ]]; then
-      curl --fail --location --silent --show-error --output "$cache/micromamba.part" \
-        "${ELIGO_MICROMAMBA_URL:-$releases/latest/download/micromamba-linux-64}" || return
-      chmod +x "$cache/micromamba.part"
-      mv "$cache/micromamba.part" "$cache/micromamba"
-    fi
-    echo "$cache/micromamba"
-  }
-}
-
-# environment NAME: prints the prefix of build or of one in environments/, installing it if need be.
-# The prefix is named after the file's contents, so a changed pin gets a fresh one.
-environment() {
-  local file=$root/tools/environments/$1.yml
-  [[ $1 != build ]] || file=$root/environment.yml
-  local prefix
-  prefix=$cache/$1-$(grep -v '^#' "$file" | sha256sum | cut -c1-12)
-  if [[ ! -e $prefix/.complete ]]; then
-    mkdir -p "$cache"
-    (
-      flock 9
-      [[ ! -e $prefix/.complete ]] || exit 0
-      echo "eligo: installing the $1 environment into $prefix"
-      client=$(conda_client) || exit
-      rm -rf "$prefix"
-      export MAMBA_ROOT_PREFIX=${MAMBA_ROOT_PREFIX:-$cache/mamba}
-      [[ $1 != cuda ]] || export CONDA_OVERRIDE_CUDA=13.0  # So that it installs without a driver.
-      if ! "$client" env create --yes --prefix "$prefix" --file "$file" &>"$cache/install.log"; then
-        tail -n 20 "$cache/install.log"
-        echo "eligo: the install failed; all of its output is in $cache/install.log"
-        exit 1
-      fi
-      touch "$prefix/.complete"
-    ) 9>"$cache/install.lock" >&2 </dev/null || return
-  fi
-  echo "$prefix"
-}
+# Whether a build has the torch backend and the tests. Only tools/eligo does without.
+with_torch=ON
 
 # settings_of PRESET: prints the preset whose settings it builds with.
 settings_of() {
@@ -64,10 +30,13 @@ settings_of() {
 }
 
 # use_toolchain [PRESET]: puts it into this shell's environment, where CMakePresets.json looks for it.
+# LibTorch is added to the same prefix, so that nothing is compiled again when it comes.
 use_toolchain() {
-  local name=build
-  [[ $(settings_of "${1:-default}") != cuda ]] || name=cuda
-  ELIGO_TOOLCHAIN=$(environment "$name") || return
+  local torch=torch
+  [[ $(settings_of "${1:-default}") != cuda ]] || torch=cuda
+  ELIGO_TOOLCHAIN=$(prefix_of build "$torch")
+  provide "$ELIGO_TOOLCHAIN" create build || return
+  [[ $with_torch == OFF ]] || provide "$ELIGO_TOOLCHAIN" install "$torch" || return
   export ELIGO_TOOLCHAIN
   export PATH=$ELIGO_TOOLCHAIN/bin:$PATH
   export CCACHE_DIR=$cache/ccache CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
@@ -89,11 +58,18 @@ build() (
   mkdir -p "$folder"
   exec 9>"$folder/.lock" >&2 </dev/null
   flock 9
-  if [[ $(cat "$folder/.configured" 2>/dev/null) != "$root $ELIGO_TOOLCHAIN" ]]; then
-    cmake -S "$root" -B "$folder" --preset "$(settings_of "$preset")" --fresh --log-level=WARNING || exit
-    echo "$root $ELIGO_TOOLCHAIN" >"$folder/.configured"
+  place="$root $ELIGO_TOOLCHAIN"
+  options=("-DELIGO_TORCH=$with_torch" "-DCMAKE_COMPILE_WARNING_AS_ERROR=${ELIGO_WERROR:-0}")
+  before=$(cat "$folder/.configured" 2>/dev/null) || true
+  if [[ $before != "$place ${options[*]}" ]]; then
+    fresh=(--fresh)
+    [[ $before != "$place "* ]] || fresh=()
+    cmake -S "$root" -B "$folder" --preset "$(settings_of "$preset")" "${fresh[@]}" "${options[@]}" \
+      --log-level=WARNING -Wno-unused-cli || exit
+    echo "$place ${options[*]}" >"$folder/.configured"
   fi
   if [[ $(ninja -C "$folder" -n "$@") != *"no work to do"* ]]; then
+    echo "eligo: building ${*:-everything} in $folder"
     ninja -C "$folder" -j "${ELIGO_BUILD_JOBS:-$(nproc)}" "$@" 9>&-
   fi
 )

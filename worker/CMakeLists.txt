@@ -13,7 +13,8 @@ add_custom_command(
   COMMAND ${CMAKE_COMMAND} -DOUTPUT=build_id.cc -DVERSION=${PROJECT_VERSION}
           "-DCOMPILER=${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION} ${CMAKE_CXX_FLAGS}"
           -DROOT=${PROJECT_SOURCE_DIR} -P ${PROJECT_SOURCE_DIR}/cmake/build_id.cmake
-  DEPENDS eligo_core eligo_envs eligo_learn eligo_model eligo_simd eligo_tensor eligo_torch
+  DEPENDS eligo_core eligo_envs eligo_learn eligo_model eligo_simd eligo_tensor
+          $<TARGET_NAME_IF_EXISTS:eligo_torch>
   VERBATIM)
 eligo_library(eligo_local_machine local_machine.cc build_id.cc)
 target_link_libraries(eligo_local_machine PUBLIC eligo_worker eligo_learn)

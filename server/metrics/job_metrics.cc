@@ -25,7 +25,8 @@ constexpr Metric kSteps = {"eligo_env_steps_total", "Environment steps, repeated
 constexpr Metric kEpisodes = {"eligo_episodes_total", "Finished episodes, repeated ones included."};
 constexpr Metric kUpdates = {"eligo_updates_total", "Updates, repeated ones included."};
 constexpr Metric kDropped = {"eligo_dropped_gradients_total", "Gradients too stale to apply."};
-constexpr Metric kDuration = {"eligo_update_duration_seconds", "From one update to the next."};
+constexpr Metric kUpdateDuration = {"eligo_update_duration_seconds",
+                                    "From one update to the next."};
 constexpr Metric kStaleness = {"eligo_gradient_staleness",
                                "Updates between a gradient's snapshot and its arrival."};
 constexpr Metric kAggregation = {"eligo_aggregation_seconds_total",
@@ -85,7 +86,7 @@ struct JobMetrics::Job {
     page.Counter(kUpdates, id, updates);
     page.Counter(kDropped, id, dropped);
     page.Counter(kAggregation, id, absl::ToDoubleSeconds(aggregation));
-    page.Histogram(kDuration, id, duration);
+    page.Histogram(kUpdateDuration, id, duration);
     page.Histogram(kStaleness, id, staleness);
   }
 

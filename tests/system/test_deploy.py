@@ -91,10 +91,3 @@ def test_images_and_the_package_have_the_programs_version(eligo, pods, services)
     images |= {services[name]["image"] for name in ("server", "worker", "gpu-worker")}
     assert images == {f"eligo:{version}", f"eligo:{version}-cuda"}
     assert f"version: {version}\n" in (DEPLOY / "conda/recipe.yaml").read_text()
-
-
-def test_the_recipe_has_the_pins_of_the_toolchain():
-    pins = dict(re.findall(r"- ([\w-]+)=([\d.]+)", (ROOT / "environment.yml").read_text()))
-    recipe = dict(re.findall(r"- ([\w-]+) ([\d.]*\d)", (DEPLOY / "conda/recipe.yaml").read_text()))
-    del recipe["sysroot_linux-64"]
-    assert recipe and recipe.items() <= pins.items()

@@ -2,9 +2,12 @@ eligo_library(eligo_backend trace_layout.cc)
 target_link_libraries(eligo_backend PUBLIC eligo_tensor)
 
 add_subdirectory(simd)
-add_subdirectory(torch)
 
 eligo_library(eligo_backends choice.cc torch_loader.cc)
 target_link_libraries(eligo_backends PUBLIC eligo_backend eligo_proto PRIVATE eligo_simd ${CMAKE_DL_LIBS})
-# Nothing links the module, so this is what has it built with every program that may load it.
-add_dependencies(eligo_backends eligo_torch)
+
+if(ELIGO_TORCH)
+  add_subdirectory(torch)
+  # Nothing links the module, so this is what has it built with every program that may load it.
+  add_dependencies(eligo_backends eligo_torch)
+endif()

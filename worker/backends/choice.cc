@@ -58,7 +58,7 @@ absl::StatusOr<BackendChoice> ChooseBackend(v1::Backend asked, const Graph& grap
                                                     "; choose auto or torch"));
     }
   }
-  if (!choice.simd) ELIGO_RETURN_IF_ERROR(FindTorchModule().status());
+  if (!choice.simd) ELIGO_RETURN_IF_ERROR(CheckTorchAvailable());
   return choice;
 }
 

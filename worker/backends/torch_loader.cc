@@ -1,8 +1,14 @@
 #include "worker/backends/torch_loader.h"
 
 #include <dlfcn.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
+#include <cstdlib>
+#include <filesystem>
 #include <system_error>
 
 #include "absl/strings/str_cat.h"
@@ -12,8 +18,39 @@
 namespace eligo {
 namespace {
 
+std::filesystem::path ModulePath() {
+  std::error_code error;
+  const std::filesystem::path program = std::filesystem::read_symlink("/proc/self/exe", error);
+  return program.parent_path().parent_path() / "lib/eligo/libeligo_torch.so";
+}
+
+bool ModuleExists() { return access(ModulePath().c_str(), F_OK) == 0; }
+
+char* Builder() { return std::getenv("ELIGO_TORCH_BUILDER"); }  // NOLINT(concurrency-mt-unsafe)
+
+absl::Status BuildModule() {
+  // This thread blocks the signals that should end the build.
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  sigset_t none;
+  sigemptyset(&none);
+  posix_spawnattr_setsigmask(&attributes, &none);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+  char* const words[] = {Builder(), nullptr};
+  pid_t child = 0;
+  int status = 0;
+  const bool built = posix_spawn(&child, words[0], nullptr, &attributes, words, environ) == 0 &&
+                     TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) == child && status == 0;
+  posix_spawnattr_destroy(&attributes);
+  if (built) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      absl::StrCat("the job needs the torch backend, and ", words[0], " did not build it"));
+}
+
 absl::StatusOr<const TorchModule*> Load() {
-  ELIGO_ASSIGN_OR_RETURN(const std::filesystem::path path, FindTorchModule());
+  ELIGO_RETURN_IF_ERROR(CheckTorchAvailable());
+  if (!ModuleExists()) ELIGO_RETURN_IF_ERROR(BuildModule());
+  const std::filesystem::path path = ModulePath();
   void* library = dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL);
   void* entry = library == nullptr ? nullptr : dlsym(library, "EligoTorchModule");
   if (entry == nullptr) {
@@ -36,16 +73,11 @@ double KeptValues(const Graph& graph, const Node& node) {
 
 }  // namespace
 
-absl::StatusOr<std::filesystem::path> FindTorchModule() {
-  std::error_code error;
-  const std::filesystem::path program = std::filesystem::read_symlink("/proc/self/exe", error);
-  std::filesystem::path path = program.parent_path().parent_path() / "lib/eligo/libeligo_torch.so";
-  if (error || !std::filesystem::exists(path, error)) {
-    return absl::FailedPreconditionError(
-        absl::StrCat("the job needs the torch backend, but ", path.string(),
-                     " is missing; build it with `tools/build eligo_torch`"));
-  }
-  return path;
+absl::Status CheckTorchAvailable() {
+  if (ModuleExists() || Builder() != nullptr) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      absl::StrCat("the job needs the torch backend, but ", ModulePath().string(),
+                   " is missing; build it with `tools/build eligo_torch`"));
 }
 
 absl::StatusOr<const TorchModule*> LoadTorchModule() {

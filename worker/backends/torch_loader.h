@@ -2,15 +2,14 @@
 // small task, so it waits until a backend is needed.
 #pragma once
 
-#include <filesystem>
-
 #include "absl/status/statusor.h"
 #include "worker/backends/torch/module.h"
 
 namespace eligo {
 
-// In lib/eligo beside the program's bin. Fails with FailedPrecondition if it is not there.
-absl::StatusOr<std::filesystem::path> FindTorchModule();
+// The module is in lib/eligo beside the program's bin. If it is not, and ELIGO_TORCH_BUILDER names a
+// program, loading runs that first. Fails with FailedPrecondition if there is neither.
+absl::Status CheckTorchAvailable();
 
 // Thread-safe. The module stays loaded for the life of the process.
 absl::StatusOr<const TorchModule*> LoadTorchModule();
