@@ -6,13 +6,13 @@
 #include "cli/commands.h"
 #include "cli/job_input.h"
 #include "cli/output.h"
+#include "core/base/status_macros.h"
+#include "core/base/text.h"
 #include "core/job/job_file.h"
-#include "core/status_macros.h"
-#include "core/text.h"
-#include "worker/learn/conformance.h"
-#include "worker/learn/plan.h"
-#include "worker/local_machine.h"
+#include "worker/algorithms/plan.h"
+#include "worker/envs/conformance.h"
 #include "worker/model/describe.h"
+#include "worker/process/local_machine.h"
 
 namespace eligo::cli {
 namespace {

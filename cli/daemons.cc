@@ -7,13 +7,13 @@
 #include "cli/interrupt.h"
 #include "cli/output.h"
 #include "cli/service_commands.h"
-#include "core/machine.h"
+#include "core/base/machine.h"
+#include "core/base/status_macros.h"
+#include "core/base/text.h"
 #include "core/metrics/listener.h"
-#include "core/status_macros.h"
-#include "core/text.h"
 #include "server/server.h"
-#include "worker/connection.h"
-#include "worker/local_machine.h"
+#include "worker/process/connection.h"
+#include "worker/process/local_machine.h"
 
 namespace eligo::cli {
 namespace {

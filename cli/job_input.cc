@@ -3,11 +3,11 @@
 #include <filesystem>
 
 #include "absl/strings/str_cat.h"
-#include "core/files.h"
+#include "core/base/files.h"
+#include "core/base/sha256.h"
+#include "core/base/status_macros.h"
 #include "core/job/job_file.h"
-#include "core/job_status.h"
-#include "core/sha256.h"
-#include "core/status_macros.h"
+#include "core/protocol/job_status.h"
 
 namespace eligo::cli {
 

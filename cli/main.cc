@@ -9,7 +9,7 @@
 
 #include "cli/commands.h"
 #include "cli/service_commands.h"
-#include "worker/build_id.h"
+#include "core/base/build_id.h"
 
 namespace eligo::cli {
 namespace {

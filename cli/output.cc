@@ -11,8 +11,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "cli/commands.h"
-#include "core/job_status.h"
-#include "core/text.h"
+#include "core/base/text.h"
+#include "core/protocol/job_status.h"
 
 namespace eligo::cli {
 namespace {

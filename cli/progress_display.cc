@@ -10,7 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "cli/output.h"
-#include "core/text.h"
+#include "core/base/text.h"
 
 namespace eligo::cli {
 namespace {

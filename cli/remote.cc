@@ -9,9 +9,9 @@
 #include "cli/output.h"
 #include "cli/progress_display.h"
 #include "cli/service_commands.h"
-#include "core/files.h"
-#include "core/job_status.h"
-#include "core/status_macros.h"
+#include "core/base/files.h"
+#include "core/base/status_macros.h"
+#include "core/protocol/job_status.h"
 #include "eligo/client.h"
 
 namespace eligo::cli {

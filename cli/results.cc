@@ -6,9 +6,9 @@
 #include "absl/strings/str_cat.h"
 #include "cli/commands.h"
 #include "cli/output.h"
-#include "core/files.h"
+#include "core/base/files.h"
+#include "core/base/status_macros.h"
 #include "core/report/report.h"
-#include "core/status_macros.h"
 #include "worker/export/onnx_policy.h"
 
 namespace eligo::cli {

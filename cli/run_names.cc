@@ -7,9 +7,9 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
-#include "core/files.h"
-#include "core/status_macros.h"
-#include "core/text.h"
+#include "core/base/files.h"
+#include "core/base/status_macros.h"
+#include "core/base/text.h"
 
 namespace eligo::cli {
 namespace {

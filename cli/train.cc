@@ -11,13 +11,14 @@
 #include "cli/output.h"
 #include "cli/progress_display.h"
 #include "cli/run_names.h"
-#include "core/job_status.h"
+#include "core/base/build_id.h"
+#include "core/base/status_macros.h"
+#include "core/formats/run_files.h"
+#include "core/protocol/job_status.h"
 #include "core/report/report.h"
-#include "core/run_files.h"
-#include "core/status_macros.h"
-#include "server/host.h"
+#include "server/coordinator/host.h"
 #include "server/store/local_run.h"
-#include "worker/local_machine.h"
+#include "worker/process/local_machine.h"
 
 namespace eligo::cli {
 namespace {
@@ -32,8 +33,9 @@ constexpr absl::Duration kReportInterval = absl::Seconds(15);
 class LocalCluster {
  public:
   LocalCluster(LocalRun& run, const WorkerOptions& worker, int threads)
-      : host_(run,
-              {.settings = {.worker_timeout = absl::InfiniteDuration(), .wait_for_disk = false}}),
+      : host_(run, {.settings = {.build = BuildId(),
+                                 .worker_timeout = absl::InfiniteDuration(),
+                                 .wait_for_disk = false}}),
         pool_(threads, /*spin=*/threads > 1),
         worker_(worker, pool_, [this](ToCoordinator envelope) { Deliver(std::move(envelope)); }),
         id_(host_.Connect([this](ToWorker envelope) { worker_.Receive(std::move(envelope)); })) {
@@ -85,7 +87,7 @@ v1::Job Run(LocalRun& run, const fs::path& folder, const WorkerOptions& worker, 
   for (uint64_t version = 0;; host.AwaitRecord(version, absl::Milliseconds(50))) {
     if (interrupted && !std::exchange(pausing, true)) {
       display.Note("saving a checkpoint; interrupt again to stop at once");
-      host.Post(event::WishChanged{job_id, Wish::kPause});
+      host.Post(event::DesiredStateChanged{job_id, DesiredState::kPause});
     }
     const std::optional<v1::Job> live = host.Status(job_id);
     v1::Job recorded = run.Status();

@@ -5,10 +5,10 @@
 
 #include "absl/time/clock.h"
 #include "client/run_writer.h"
-#include "core/chunks.h"
+#include "core/base/status_macros.h"
+#include "core/base/text.h"
+#include "core/protocol/chunks.h"
 #include "core/rpc/channel.h"
-#include "core/status_macros.h"
-#include "core/text.h"
 #include "eligo/v1/job_service.grpc.pb.h"
 
 namespace eligo {

@@ -1,8 +1,8 @@
 #include "client/run_writer.h"
 
 #include "absl/strings/str_cat.h"
-#include "core/run_files.h"
-#include "core/status_macros.h"
+#include "core/base/status_macros.h"
+#include "core/formats/run_files.h"
 
 namespace eligo {
 namespace {

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "absl/status/status.h"
-#include "core/files.h"
+#include "core/base/files.h"
 #include "eligo/v1/job_service.pb.h"
 
 namespace eligo {

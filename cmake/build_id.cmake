@@ -1,9 +1,6 @@
-# Writes OUTPUT, a source file that defines BuildId() from VERSION, COMPILER and the sources under ROOT
-# that a worker computes with.
-file(GLOB_RECURSE sources ${ROOT}/core/*.cc ${ROOT}/core/*.h ${ROOT}/worker/*.cc ${ROOT}/worker/*.h
-     ${ROOT}/worker/*.py)
+# Writes OUTPUT, a source file that defines BuildId() from VERSION, COMPILER and the files SOURCES.
 set(text "${COMPILER}")
-foreach(source IN LISTS sources)
+foreach(source IN LISTS SOURCES)
   file(SHA256 ${source} hash)
   string(APPEND text ${hash})
 endforeach()

@@ -1,15 +1,34 @@
 # Free of Protobuf, so that the torch module can link it without registering the schema a second time.
-eligo_library(eligo_tensor buffer.cc manifest.cc moments.cc tensor_list.cc)
+eligo_library(eligo_tensor base/buffer.cc base/finite.cc tensor/manifest.cc tensor/moments.cc tensor/tensor_list.cc)
 target_link_libraries(eligo_tensor PUBLIC absl::statusor absl::strings)
 target_compile_options(eligo_tensor PRIVATE -O3)
 
 eligo_library(eligo_core
-  chunks.cc files.cc machine.cc manifest_proto.cc optimizer.cc policy.cc protocol.cc safetensors.cc
-  schedule.cc sha256.cc shard_sum.cc text.cc thread_pool.cc)
+  base/files.cc base/machine.cc base/sha256.cc base/text.cc base/thread_pool.cc
+  formats/policy.cc formats/progress_csv.cc formats/safetensors.cc formats/sections.cc formats/shard_state.cc
+  job/resume.cc job/schedule.cc
+  protocol/chunks.cc protocol/figures.cc protocol/protocol.cc protocol/round_plan.cc
+  tensor/hash.cc tensor/manifest_proto.cc tensor/optimizer.cc tensor/shard_sum.cc)
 target_link_libraries(eligo_core
   PUBLIC eligo_job eligo_proto eligo_tensor absl::str_format Threads::Threads
-  PRIVATE absl::cord nlohmann_json::nlohmann_json OpenSSL::Crypto utf8_range::utf8_validity)
-set_source_files_properties(optimizer.cc PROPERTIES COMPILE_OPTIONS -O3)
+  PRIVATE absl::cord absl::crc32c nlohmann_json::nlohmann_json OpenSSL::Crypto utf8_range::utf8_validity)
+set_source_files_properties(tensor/optimizer.cc PROPERTIES COMPILE_OPTIONS -O3)
+
+# Whatever can change a job's bits: the code of both sides, its flags, and the libraries' versions.
+set(patterns cmake/settings.cmake tools/locks/torch.txt tools/locks/cuda.txt proto/*.proto)
+foreach(folder IN ITEMS core server/training worker)
+  list(APPEND patterns ${folder}/*.cc ${folder}/*.h ${folder}/*.py ${folder}/CMakeLists.txt)
+endforeach()
+list(TRANSFORM patterns PREPEND ${PROJECT_SOURCE_DIR}/)
+file(GLOB_RECURSE counted ${patterns})
+add_custom_command(
+  OUTPUT build_id.cc
+  COMMAND ${CMAKE_COMMAND} -DOUTPUT=build_id.cc -DVERSION=${PROJECT_VERSION} "-DSOURCES=${counted}"
+          "-DCOMPILER=${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION} ${CMAKE_CXX_FLAGS}"
+          -P ${PROJECT_SOURCE_DIR}/cmake/build_id.cmake
+  DEPENDS ${counted}
+  VERBATIM)
+add_library(eligo_build_id STATIC build_id.cc)
 
 add_subdirectory(job)
 add_subdirectory(metrics)

@@ -17,7 +17,8 @@ function(eligo_proto_library target folder)
     set(stem ${out}/${folder}/${name}.${extension})
     add_custom_command(
       OUTPUT ${stem}.cc ${stem}.h
-      COMMAND protobuf::protoc -I${CMAKE_CURRENT_SOURCE_DIR} ${flags} ${folder}/${name}.proto
+      COMMAND protobuf::protoc -I${CMAKE_CURRENT_SOURCE_DIR} -I${PROJECT_SOURCE_DIR}/proto
+              ${flags} ${folder}/${name}.proto
       DEPENDS ${folder}/${name}.proto
       WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
     list(APPEND sources ${stem}.cc)

@@ -8,11 +8,12 @@
 #include <grpcpp/server_builder.h>
 
 #include "absl/strings/str_cat.h"
-#include "core/chunks.h"
-#include "core/machine.h"
+#include "core/base/build_id.h"
+#include "core/base/machine.h"
+#include "core/base/status_macros.h"
+#include "core/base/steady_time.h"
 #include "core/metrics/listener.h"
-#include "core/status_macros.h"
-#include "core/steady_time.h"
+#include "core/protocol/chunks.h"
 #include "rpc/health.pb.h"
 #include "server/metrics/cluster_metrics.h"
 #include "server/metrics/job_metrics.h"
@@ -72,14 +73,15 @@ void Configure(grpc::ServerBuilder& builder, int64_t memory) {
 struct Server::Parts {
   Parts(std::unique_ptr<StateFolder> folder, const ServerOptions& options, int64_t memory)
       : state(std::move(folder)),
-        host(*state, {.settings = {.worker_timeout = options.worker_timeout,
+        host(*state, {.settings = {.build = BuildId(),
+                                   .worker_timeout = options.worker_timeout,
                                    .nccl_timeout = options.nccl_timeout,
                                    .max_job_bytes = memory / 3},
                       .disk_threads = kDiskThreads,
                       .log = options.log,
                       .observer = options.metrics_listen.empty() ? nullptr : &job_metrics}),
-        desk(*state, host),
-        jobs(MakeJobService(desk, options.client_token)),
+        api(*state, host),
+        jobs(MakeJobService(api, options.client_token)),
         workers(MakeWorkerService(host, options.worker_token, memory / 2,
                                   std::bind_front(&RpcMetrics::WorkEnded, &rpc_metrics))) {}
 
@@ -93,7 +95,7 @@ struct Server::Parts {
   JobMetrics job_metrics;
   RpcMetrics rpc_metrics;
   Host host;
-  JobDesk desk;
+  JobApi api;
   std::unique_ptr<grpc::Service> jobs;
   std::unique_ptr<grpc::Service> workers;
   std::unique_ptr<grpc::Server> server;
@@ -111,7 +113,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& optio
     ELIGO_ASSIGN_OR_RETURN(parts->metrics, MetricsListener::Start(options.metrics_listen, write));
     options.log(absl::StrCat("metrics are at ", parts->metrics->url()));
   }
-  ELIGO_RETURN_IF_ERROR(parts->desk.Reopen());
+  ELIGO_RETURN_IF_ERROR(parts->api.Reopen());
 
   grpc::EnableDefaultHealthCheckService(true);
   google::protobuf::LinkMessageReflection<grpc::health::v1::HealthCheckRequest>();

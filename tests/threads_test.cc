@@ -7,12 +7,12 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "core/thread_pool.h"
-#include "server/host.h"
+#include "core/base/thread_pool.h"
+#include "server/coordinator/host.h"
 #include "server/store/local_run.h"
 #include "tests/core/job/jobs.h"
 #include "tests/support/temporary_folder.h"
-#include "worker/local_machine.h"
+#include "worker/process/local_machine.h"
 
 namespace eligo {
 namespace {
@@ -101,7 +101,9 @@ class Cluster {
   void Join(int threads) { members_.emplace_back(host_, threads); }
   void UnplugOldest() { members_.pop_front(); }
 
-  void Pause() { host_.Post(event::WishChanged{run_->job().job.job_id(), Wish::kPause}); }
+  void Pause() {
+    host_.Post(event::DesiredStateChanged{run_->job().job.job_id(), DesiredState::kPause});
+  }
 
   // Returns early if the job ends or is paused.
   v1::Job Await(const std::function<bool(const v1::Job&)>& condition = nullptr) {

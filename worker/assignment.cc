@@ -5,8 +5,8 @@
 #include <optional>
 #include <ranges>
 
-#include "core/shard_sum.h"
-#include "core/status_macros.h"
+#include "core/base/status_macros.h"
+#include "core/tensor/shard_sum.h"
 #include "worker/phase_clock.h"
 
 namespace eligo {
@@ -65,7 +65,10 @@ class Round final : public ShardTask {
         layout_(assignment.layout),
         group_(assignment.group.get()),
         weights_(std::move(weights)),
-        snapshot_({.steps = round.steps(), .measure_traces = round.measure_traces()}),
+        snapshot_({.steps = round.steps(),
+                   .measure_traces = round.measure_traces(),
+                   .round = {round.epoch(), round.minibatch()}}),
+        collects_(snapshot_->round.collects()),
         results_(shards().size()),
         sum_(assignment.job_shards) {}
 
@@ -79,6 +82,8 @@ class Round final : public ShardTask {
 
   absl::Status Run(size_t position, std::shared_ptr<Shard>& shard) override {
     ELIGO_ASSIGN_OR_RETURN(results_[position], shard->Run(*snapshot_));
+    for (v1::Figure& figure : *results_[position]->report.mutable_figures())
+      figure.set_shard(shards()[position]);
     // Added now, while it is in this core's cache, and so that few gradients exist at once.
     const std::scoped_lock lock(mutex_);
     return sum_.Add({shards()[position]}, std::move(results_[position]->gradient));
@@ -95,8 +100,8 @@ class Round final : public ShardTask {
       if (group_->leads()) answer.attachments.push_back(sum.buffer());
     }
     v1::RolloutReport& report = *answer.message.mutable_gradients()->mutable_report();
-    for (const std::optional<Rollout>& result : results_) {
-      Attach(result->statistics, answer.attachments);
+    for (const std::optional<RoundResult>& result : results_) {
+      if (collects_) Attach(result->statistics, answer.attachments);
       MergeReport(result->report, report);
     }
     return answer;
@@ -124,7 +129,8 @@ class Round final : public ShardTask {
   std::vector<Buffer> weights_;
   std::optional<absl::Status> received_;
   std::optional<Snapshot> snapshot_;
-  std::vector<std::optional<Rollout>> results_;
+  const bool collects_;
+  std::vector<std::optional<RoundResult>> results_;
   std::mutex mutex_;
   ShardSum sum_;
 };

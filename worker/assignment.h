@@ -7,9 +7,9 @@
 #include <memory>
 #include <vector>
 
-#include "core/protocol.h"
+#include "core/protocol/protocol.h"
 #include "worker/collective/group.h"
-#include "worker/learn/shard.h"
+#include "worker/program.h"
 
 namespace eligo {
 

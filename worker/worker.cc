@@ -6,8 +6,9 @@
 #include <numeric>
 
 #include "absl/strings/str_cat.h"
-#include "core/status_macros.h"
-#include "core/text.h"
+#include "core/base/status_macros.h"
+#include "core/base/text.h"
+#include "core/job/upgrades.h"
 
 namespace eligo {
 namespace {
@@ -138,6 +139,7 @@ ToCoordinator Worker::Hello() const {
   hello.set_slots(executor_.lanes());
   hello.set_memory_bytes(options_.memory_bytes);
   hello.set_nccl(options_.collective != nullptr);
+  for (const std::string& feature : KnownFeatures()) hello.add_features(feature);
   return envelope;
 }
 
@@ -152,6 +154,9 @@ void Worker::Receive(ToWorker envelope) {
   if (message.has_open_group() || message.has_join_group()) status = FormGroup(envelope);
   if (message.has_prepare()) Prepare(envelope);
   if (message.has_release()) Release(message.job_id());
+  if (message.kind_case() == v1::CoordinatorMessage::KIND_NOT_SET) {
+    status = Confused("it is too old to know the request; upgrade it");
+  }
   if (!status.ok()) {
     executor_.Post(QuietestLanes(1).front(),
                    [reply = Reply(message, send_), status] { reply.Send(status); });

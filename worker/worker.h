@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "core/machine.h"
-#include "core/protocol.h"
-#include "core/thread_pool.h"
+#include "core/base/machine.h"
+#include "core/base/thread_pool.h"
+#include "core/protocol/protocol.h"
 #include "worker/assignment.h"
 
 namespace eligo {

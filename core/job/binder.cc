@@ -8,9 +8,9 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "core/base/status_macros.h"
 #include "core/job/scalars.h"
 #include "core/job/wording.h"
-#include "core/status_macros.h"
 
 namespace eligo {
 namespace {

@@ -8,12 +8,12 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "core/base/status_macros.h"
 #include "core/job/binder.h"
 #include "core/job/resolve.h"
 #include "core/job/schema.h"
 #include "core/job/wording.h"
 #include "core/job/yaml_tree.h"
-#include "core/status_macros.h"
 
 namespace eligo {
 namespace {

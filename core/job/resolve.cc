@@ -9,12 +9,12 @@
 #include "absl/strings/cord.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "core/base/status_macros.h"
 #include "core/job/job_file.h"
 #include "core/job/limits.h"
 #include "core/job/scalars.h"
 #include "core/job/schema.h"
 #include "core/job/wording.h"
-#include "core/status_macros.h"
 #include "google/protobuf/unknown_field_set.h"
 #include "utf8_validity.h"
 

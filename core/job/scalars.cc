@@ -11,8 +11,8 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "core/base/status_macros.h"
 #include "core/job/wording.h"
-#include "core/status_macros.h"
 
 namespace eligo {
 namespace {

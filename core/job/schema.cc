@@ -8,6 +8,15 @@
 #include "google/protobuf/text_format.h"
 
 namespace eligo::schema {
+namespace {
+
+void SetIfAbsent(Message& message, const Field& field, std::string_view value) {
+  if (IsSet(message, field)) return;
+  const std::string text = absl::StrCat(field.name(), ": ", value);
+  ABSL_CHECK(google::protobuf::TextFormat::MergeFromString(text, &message)) << field.full_name();
+}
+
+}  // namespace
 
 const v1::Rule& RuleOf(const Field& field) { return field.options().GetExtension(v1::rule); }
 
@@ -18,9 +27,27 @@ bool IsSet(const Message& message, const Field& field) {
 }
 
 void ApplyFallback(Message& message, const Field& field) {
-  if (!RuleOf(field).has_fallback() || IsSet(message, field)) return;
-  const std::string text = absl::StrCat(field.name(), ": ", RuleOf(field).fallback());
-  ABSL_CHECK(google::protobuf::TextFormat::MergeFromString(text, &message)) << field.full_name();
+  if (RuleOf(field).has_fallback()) SetIfAbsent(message, field, RuleOf(field).fallback());
+}
+
+void ApplyBefore(Message& message, const Field& field) {
+  if (RuleOf(field).has_before()) SetIfAbsent(message, field, RuleOf(field).before());
+}
+
+void VisitFields(Message& message,
+                 absl::FunctionRef<void(Message&, const Field&, const std::string&)> visit,
+                 const std::string& path) {
+  const auto& fields = *message.GetReflection();
+  for (int i = 0; i < message.GetDescriptor()->field_count(); ++i) {
+    const Field& field = *message.GetDescriptor()->field(i);
+    const std::string here = FieldPath(path, field);
+    visit(message, field, here);
+    if (field.message_type() == nullptr || field.is_map() || !IsSet(message, field)) continue;
+    if (!field.is_repeated()) VisitFields(*fields.MutableMessage(&message, &field), visit, here);
+    for (int k = 0; field.is_repeated() && k < fields.FieldSize(message, &field); ++k) {
+      VisitFields(*fields.MutableRepeatedMessage(&message, &field, k), visit, ElementPath(here, k));
+    }
+  }
 }
 
 const Field* WrappedList(const Descriptor& type) {

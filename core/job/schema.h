@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "eligo/v1/rule.pb.h"
 #include "google/protobuf/descriptor.h"
 #include "google/protobuf/message.h"
@@ -27,6 +28,16 @@ bool IsSet(const Message& message, const Field& field);
 
 // Gives a field its rule's fallback, unless it is set or has none.
 void ApplyFallback(Message& message, const Field& field);
+
+// The same for its rule's `before`.
+void ApplyBefore(Message& message, const Field& field);
+
+// Calls `visit` for every field of the message, set or not, and then goes into the messages that
+// the field holds. Maps are not entered.
+void VisitFields(
+    Message& message,
+    absl::FunctionRef<void(Message& owner, const Field& field, const std::string& path)> visit,
+    const std::string& path = "");
 
 // The field of a message that is nothing but `repeated ... values`, and is written as a plain list.
 // Null for any other.

@@ -5,9 +5,9 @@
 #include <exception>
 
 #include "absl/strings/str_cat.h"
+#include "core/base/status_macros.h"
 #include "core/metrics/page.h"
 #include "core/rpc/endpoint.h"
-#include "core/status_macros.h"
 
 namespace eligo {
 namespace {

@@ -10,8 +10,10 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "core/base/status_macros.h"
+#include "core/formats/progress_csv.h"
 #include "core/job/wording.h"
-#include "core/status_macros.h"
+#include "core/protocol/figures.h"
 
 namespace eligo {
 namespace {
@@ -38,14 +40,25 @@ bool TakeRow(std::string_view& csv, std::vector<std::string_view>& cells) {
   return absl::ConsumePrefix(&csv, "\n") || carriage_return;
 }
 
-// Where each of kCurveColumns is in a row; past its end if the file lacks it.
-using Places = std::array<size_t, kCurveColumns.size()>;
-
-absl::StatusOr<Places> FindColumns(std::span<const std::string_view> header) {
-  Places places{};
-  for (size_t i = 0; i < places.size(); ++i) {
-    places[i] = std::ranges::find(header, kCurveColumns[i]) - header.begin();
+std::vector<std::string> ColumnsOf(std::span<const std::string_view> header) {
+  std::vector<std::string> columns(kCurveColumns.begin(), kCurveColumns.end());
+  for (const std::string_view name : header) {
+    if (IsFigureName(name) && columns.size() < kCurveColumns.size() + kMaxFigures &&
+        std::ranges::count(columns, name) == 0) {
+      columns.emplace_back(name);
+    }
   }
+  return columns;
+}
+
+// Where each column is in a row; past its end if the file lacks it.
+using Places = std::vector<size_t>;
+
+absl::StatusOr<Places> FindColumns(std::span<const std::string> columns,
+                                   std::span<const std::string_view> header) {
+  Places places;
+  for (const std::string& name : columns)
+    places.push_back(std::ranges::find(header, name) - header.begin());
   if (places[0] < header.size() && places[1] < header.size()) return places;
   const std::string_view first = header.front();
   const std::string_view cause = absl::StrContains(first, '\0')   ? "it is UTF-16, or not text"
@@ -58,11 +71,13 @@ absl::StatusOr<Places> FindColumns(std::span<const std::string_view> header) {
 
 absl::StatusOr<CurvePoint> ParsePoint(std::span<const std::string_view> cells,
                                       const Places& places) {
-  CurvePoint point{};
-  point.fill(kMissing);
+  CurvePoint point;
+  point.resize(places.size(), kMissing);
   for (size_t i = 0; i < point.size(); ++i) {
     if (places[i] >= cells.size() || cells[places[i]].empty()) continue;
     if (!absl::SimpleAtod(cells[places[i]], &point[i])) {
+      point[i] = kMissing;
+      if (i >= kCurveColumns.size()) continue;  // It may be a column of the user's own.
       return absl::InvalidArgumentError(absl::StrCat(kCurveColumns[i], " is ",
                                                      Quoted(cells[places[i]]),
                                                      ", which is no number; ", kHowToSave));
@@ -74,7 +89,8 @@ absl::StatusOr<CurvePoint> ParsePoint(std::span<const std::string_view> cells,
 }
 
 CurvePoint Mean(std::span<const CurvePoint> points) {
-  CurvePoint mean{};
+  CurvePoint mean;
+  mean.resize(points.front().size());
   for (size_t i = 0; i < mean.size(); ++i) {
     int count = 0;
     for (const CurvePoint& point : points) {
@@ -87,8 +103,7 @@ CurvePoint Mean(std::span<const CurvePoint> points) {
 
 }  // namespace
 
-absl::StatusOr<std::vector<CurvePoint>> ParseCurve(std::string_view csv,
-                                                   std::string_view file_name) {
+absl::StatusOr<LearningCurve> ParseCurve(std::string_view csv, std::string_view file_name) {
   int64_t row = 1;
   const auto here = [&](const absl::Status& fault) {
     return Annotate(fault, absl::StrCat(file_name, ", row ", row));
@@ -97,10 +112,10 @@ absl::StatusOr<std::vector<CurvePoint>> ParseCurve(std::string_view csv,
   std::vector<std::string_view> cells;
   TakeRow(csv, cells);
   const size_t width = cells.size();
-  const absl::StatusOr<Places> places = FindColumns(cells);
+  LearningCurve curve = {.columns = ColumnsOf(cells)};
+  const absl::StatusOr<Places> places = FindColumns(curve.columns, cells);
   if (!places.ok()) return here(places.status());
 
-  std::vector<CurvePoint> curve;
   for (++row; !csv.empty(); ++row) {
     const bool ended = TakeRow(csv, cells);
     if (std::ranges::all_of(cells, &std::string_view::empty)) continue;
@@ -114,9 +129,9 @@ absl::StatusOr<std::vector<CurvePoint>> ParseCurve(std::string_view csv,
     }
     const absl::StatusOr<CurvePoint> point = ParsePoint(cells, *places);
     if (!point.ok()) return here(point.status());
-    curve.push_back(*point);
+    curve.points.push_back(*point);
   }
-  std::ranges::stable_sort(curve, {}, &CurvePoint::steps);
+  std::ranges::stable_sort(curve.points, {}, &CurvePoint::steps);
   return curve;
 }
 

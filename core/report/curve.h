@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -15,18 +16,22 @@ inline constexpr std::array<std::string_view, 10> kCurveColumns = {
     "steps",    "mean_return", "episodes",      "updates",   "seconds", "mean_episode_length",
     "td_error", "entropy",     "gradient_norm", "trace_norm"};
 
-// A row, in the order of kCurveColumns. A value that is missing is NaN; the steps never are.
-struct CurvePoint : std::array<double, kCurveColumns.size()> {
+// A row, in the order of its curve's columns. A value that is missing is NaN; the steps never are.
+struct CurvePoint : std::vector<double> {
   double steps() const { return (*this)[0]; }
   double mean_return() const { return (*this)[1]; }
   double episodes() const { return (*this)[2]; }
 };
 
-// The rows by steps. Takes the file as a spreadsheet saves it, too: with a byte-order mark, CRLF,
+struct LearningCurve {
+  std::vector<std::string> columns;  // kCurveColumns, and then the algorithm's figures.
+  std::vector<CurvePoint> points;    // By steps.
+};
+
+// Takes the file as a spreadsheet saves it, too: with a byte-order mark, CRLF,
 // quotes, and rows or columns added, removed or moved. Half a last row, which a crash may leave, is
 // ignored. Fails with InvalidArgument, naming `file_name`, the row and the cause.
-absl::StatusOr<std::vector<CurvePoint>> ParseCurve(std::string_view csv,
-                                                   std::string_view file_name);
+absl::StatusOr<LearningCurve> ParseCurve(std::string_view csv, std::string_view file_name);
 
 // At most `limit` points, which is 3 or more: the first, the last, and the means of equal runs of
 // those between.

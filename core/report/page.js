@@ -4,6 +4,10 @@ const byId = (id) => document.getElementById(id);
 const runs = JSON.parse(byId("runs").textContent);
 for (const run of runs) run.settings = new Map(run.settings);
 
+// An algorithm's own columns, as "ppo/kl".
+const figures = [...new Set(runs.flatMap((run) => Object.keys(run.curves)))].filter((name) => name.includes("/"));
+for (const run of runs) for (const name of figures) run.curves[name] ??= [];
+
 const DIAGNOSTICS = [
   ["mean_episode_length", "Episode length", "Steps, over the last 100 episodes"],
   ["entropy", "Entropy", "How undecided the policy is, in nats"],
@@ -11,6 +15,7 @@ const DIAGNOSTICS = [
   ["gradient_norm", "Gradient norm", "Before clipping"],
   ["trace_norm", "Trace norm", "Of the traces carried between rollouts"],
   ["speed", "Speed", "Steps per second"],
+  ...figures.map((name) => [name, name, "The mean since the point before"]),
 ];
 
 const shown = (format, value) => (Number.isFinite(value) ? format(value) : "–");

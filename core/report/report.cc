@@ -11,13 +11,13 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
-#include "core/files.h"
+#include "core/base/files.h"
+#include "core/base/status_macros.h"
+#include "core/base/text.h"
+#include "core/formats/run_files.h"
 #include "core/job/job_file.h"
-#include "core/job_status.h"
-#include "core/protocol.h"
-#include "core/run_files.h"
-#include "core/status_macros.h"
-#include "core/text.h"
+#include "core/protocol/job_status.h"
+#include "core/protocol/protocol.h"
 
 namespace eligo {
 
@@ -65,10 +65,10 @@ std::string Object(const Members& members) {
 }
 
 template <typename Format>
-std::string ByColumn(Format format) {
+std::string ByColumn(const LearningCurve& curve, Format format) {
   Members members;
-  for (size_t i = 0; i < kCurveColumns.size(); ++i) {
-    members.emplace_back(kCurveColumns[i], format(i));
+  for (size_t i = 0; i < curve.columns.size(); ++i) {
+    members.emplace_back(curve.columns[i], format(i));
   }
   return Object(members);
 }
@@ -87,13 +87,13 @@ std::string StatusJson(const v1::Job& job) {
 
 bool ReachedTarget(const ReportedRun& run) {
   if (run.status) return run.status->reached_target();
-  return run.spec.stop().has_mean_return() && !run.curve.empty() &&
-         run.curve.back().episodes() >= kEpisodeWindow &&
-         run.curve.back().mean_return() >= run.spec.stop().mean_return();
+  return run.spec.stop().has_mean_return() && !run.curve.points.empty() &&
+         run.curve.points.back().episodes() >= kEpisodeWindow &&
+         run.curve.points.back().mean_return() >= run.spec.stop().mean_return();
 }
 
 std::string RunJson(const ReportedRun& run, size_t points) {
-  const std::vector<CurvePoint> thin = ThinCurve(run.curve, points);
+  const std::vector<CurvePoint> thin = ThinCurve(run.curve.points, points);
   const auto column = [&](size_t i) {
     return List(thin, [&](const CurvePoint& point) { return Number(point[i], i == 0 ? 10 : 6); });
   };
@@ -108,8 +108,8 @@ std::string RunJson(const ReportedRun& run, size_t points) {
                  {"reached", Flag(ReachedTarget(run))},
                  {"status", run.status ? StatusJson(*run.status) : "null"},
                  {"settings", List(ListSettings(run.spec), setting)},
-                 {"last", ByColumn(last)},
-                 {"curves", ByColumn(column)}});
+                 {"last", ByColumn(run.curve, last)},
+                 {"curves", ByColumn(run.curve, column)}});
 }
 
 std::string Title(std::span<const ReportedRun> runs) {

@@ -18,7 +18,7 @@ namespace eligo {
 struct ReportedRun {
   std::string label;  // Tells it from the other runs on the page.
   v1::JobSpec spec;   // Resolved.
-  std::vector<CurvePoint> curve;
+  LearningCurve curve;
   std::optional<v1::Job> status;  // A run folder keeps none.
 };
 

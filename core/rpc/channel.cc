@@ -4,7 +4,7 @@
 #include <grpcpp/security/credentials.h>
 
 #include "absl/strings/str_cat.h"
-#include "core/chunks.h"
+#include "core/protocol/chunks.h"
 
 namespace eligo {
 

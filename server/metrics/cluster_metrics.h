@@ -1,8 +1,8 @@
 #pragma once
 
-#include "core/job_status.h"
 #include "core/metrics/page.h"
-#include "server/host.h"
+#include "core/protocol/job_status.h"
+#include "server/coordinator/host.h"
 #include "server/store/database.h"
 
 namespace eligo {

@@ -39,6 +39,7 @@ constexpr Metric kTdError = {"eligo_td_error_mean", "Magnitude of the TD error."
 constexpr Metric kEntropy = {"eligo_policy_entropy_mean", "Entropy of the policy, in nats."};
 constexpr Metric kGradientNorm = {"eligo_gradient_norm", "Norm of the update, before clipping."};
 constexpr Metric kTraceNorm = {"eligo_trace_norm", "Norm of an environment's carried traces."};
+constexpr Metric kFigure = {"eligo_figure", "A number that the job's algorithm reports."};
 
 // An overflow shows first in the update, in the critic or in the actor, and these are their errors.
 bool Diverged(const v1::Job& job) {
@@ -57,6 +58,8 @@ void WritePoint(const v1::Progress& point, const MetricsPage::Labels& id, Metric
   page.Gauge(kEntropy, id, point.entropy());
   page.Gauge(kGradientNorm, id, point.gradient_norm());
   page.Gauge(kTraceNorm, id, point.trace_norm());
+  for (const auto& [name, value] : point.figures())
+    page.Gauge(kFigure, {id[0], {"figure", name}}, value);
 }
 
 }  // namespace

@@ -5,7 +5,7 @@
 
 #include "core/metrics/job_series.h"
 #include "core/metrics/page.h"
-#include "server/observer.h"
+#include "server/events/observer.h"
 
 namespace eligo {
 

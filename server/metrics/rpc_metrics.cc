@@ -7,7 +7,7 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
-#include "core/steady_time.h"
+#include "core/base/steady_time.h"
 #include "eligo/v1/job_service.pb.h"
 #include "eligo/v1/worker_service.pb.h"
 

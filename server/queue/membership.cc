@@ -2,7 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
-#include "core/text.h"
+#include "core/base/text.h"
 #include "server/queue/scheduler.h"
 
 namespace eligo {
@@ -24,7 +24,7 @@ bool Membership::Hear(WorkerId worker, absl::Time now) {
   return true;
 }
 
-void Membership::Greet(WorkerId id, const v1::Hello& hello, Turn& turn) {
+void Membership::Greet(WorkerId id, const v1::Hello& hello, EventContext& context) {
   std::string objection;
   if (hello.protocol_version() < 1) {
     objection = "a worker must begin with a hello that has its protocol version";
@@ -36,8 +36,8 @@ void Membership::Greet(WorkerId id, const v1::Hello& hello, Turn& turn) {
     objection = absl::StrCat("a worker must have 1 to ", kMaxSlots, " threads");
   }
   if (!objection.empty()) {
-    turn.effects.emplace_back(effect::Log{absl::StrCat("turned a worker away: ", objection)});
-    Dismiss(id, objection, /*permanent=*/true, turn);
+    context.effects.emplace_back(effect::Log{absl::StrCat("turned a worker away: ", objection)});
+    Dismiss(id, objection, /*permanent=*/true, context);
     return Forget(id);
   }
 
@@ -47,6 +47,11 @@ void Membership::Greet(WorkerId id, const v1::Hello& hello, Turn& turn) {
   worker.mutable_platform()->set_build(Label(hello.platform().build()));
   worker.mutable_platform()->set_device(Label(hello.platform().device()));
   worker.mutable_platform()->set_instruction_set(Label(hello.platform().instruction_set()));
+  worker.mutable_platform()->set_libraries(Label(hello.platform().libraries()));
+  worker.set_protocol_version(hello.protocol_version());
+  for (const std::string& feature : KnownFeatures()) {
+    if (std::ranges::count(hello.features(), feature) > 0) worker.add_features(feature);
+  }
   worker.set_slots(hello.slots());
   worker.set_memory_bytes(hello.memory_bytes());
   worker.set_nccl(hello.nccl());
@@ -55,19 +60,20 @@ void Membership::Greet(WorkerId id, const v1::Hello& hello, Turn& turn) {
   v1::Welcome& welcome = *envelope.message.mutable_welcome();
   welcome.set_worker_id(id);
   welcome.set_heartbeat_seconds(
-      absl::ToDoubleSeconds(turn.settings.worker_timeout / kHeartbeatsPerTimeout));
-  turn.Send(id, "", std::move(envelope));
-  turn.effects.emplace_back(
+      absl::ToDoubleSeconds(context.settings.worker_timeout / kHeartbeatsPerTimeout));
+  context.Send(id, "", std::move(envelope));
+  context.effects.emplace_back(
       effect::Log{absl::StrCat("worker ", worker.name(), " joined with ",
                                Plural(worker.slots(), "slot"), ": ", Describe(worker.platform()))});
-  turn.reschedule = true;
+  context.reschedule = true;
 }
 
-void Membership::Dismiss(WorkerId worker, std::string_view reason, bool permanent, Turn& turn) {
+void Membership::Dismiss(WorkerId worker, std::string_view reason, bool permanent,
+                         EventContext& context) {
   ToWorker envelope;
   envelope.message.mutable_dismiss()->set_reason(reason);
   envelope.message.mutable_dismiss()->set_permanent(permanent);
-  turn.Send(worker, "", std::move(envelope));
+  context.Send(worker, "", std::move(envelope));
 }
 
 void Membership::Forget(WorkerId worker) {
@@ -75,14 +81,14 @@ void Membership::Forget(WorkerId worker) {
   last_heard_.erase(worker);
 }
 
-std::vector<WorkerId> Membership::Silent(const Turn& turn) {
-  const absl::Duration timeout = turn.settings.worker_timeout;
+std::vector<WorkerId> Membership::Silent(const EventContext& context) {
+  const absl::Duration timeout = context.settings.worker_timeout;
   // If the coordinator itself stood still, the silence says nothing about the workers.
-  const bool stalled = turn.now - std::exchange(last_tick_, turn.now) > timeout / 2;
+  const bool stalled = context.now - std::exchange(last_tick_, context.now) > timeout / 2;
   std::vector<WorkerId> silent;
   for (auto& [worker, heard] : last_heard_) {
-    if (stalled) heard = turn.now;
-    if (turn.now - heard > timeout) silent.push_back(worker);
+    if (stalled) heard = context.now;
+    if (context.now - heard > timeout) silent.push_back(worker);
   }
   return silent;
 }

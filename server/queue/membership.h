@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "server/turn.h"
+#include "server/events/event_context.h"
 
 namespace eligo {
 
@@ -18,13 +18,14 @@ class Membership {
   // False if the worker is not connected.
   bool Hear(WorkerId worker, absl::Time now);
   // Puts the worker on the roster, or dismisses it.
-  void Greet(WorkerId id, const v1::Hello& hello, Turn& turn);
+  void Greet(WorkerId id, const v1::Hello& hello, EventContext& context);
   // Tells the worker to go; its connection ends after that message.
-  static void Dismiss(WorkerId worker, std::string_view reason, bool permanent, Turn& turn);
+  static void Dismiss(WorkerId worker, std::string_view reason, bool permanent,
+                      EventContext& context);
   void Forget(WorkerId worker);
 
   // Those that have said nothing for too long. Called at every tick.
-  std::vector<WorkerId> Silent(const Turn& turn);
+  std::vector<WorkerId> Silent(const EventContext& context);
 
  private:
   Roster roster_;

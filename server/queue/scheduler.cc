@@ -113,16 +113,22 @@ int SlotCount(const Placement& placement) {
 
 bool SamePlatform(const v1::Platform& a, const v1::Platform& b) {
   return a.build() == b.build() && a.device() == b.device() &&
-         a.instruction_set() == b.instruction_set();
+         a.instruction_set() == b.instruction_set() && a.libraries() == b.libraries();
 }
 
 std::string Describe(const v1::Platform& platform) {
   return absl::StrCat(platform.build(), " on ", platform.device(), " with ",
-                      platform.instruction_set());
+                      platform.instruction_set(), platform.libraries().empty() ? "" : " and ",
+                      platform.libraries());
 }
 
 std::optional<std::string> Claim::Objection(const v1::Worker& worker) const {
+  if (obstacle) return obstacle;
   if (worker.draining()) return "it is leaving";
+  for (const auto& [feature, path] : needs.features) {
+    if (std::ranges::binary_search(worker.features(), feature)) continue;
+    return absl::StrCat("it is too old to know ", path, "; upgrade it");
+  }
   const std::string& device = worker.platform().device();
   if (needs.device != v1::DEVICE_ANY) {
     const std::string_view wanted = needs.device == v1::DEVICE_CUDA ? "cuda" : "cpu";
@@ -141,6 +147,7 @@ std::optional<std::string> Claim::Objection(const v1::Worker& worker) const {
 }
 
 std::string Claim::WaitingReason(const Roster& workers) const {
+  if (obstacle) return *obstacle;
   if (workers.empty()) return "no worker is connected";
   const auto fits = [this](const auto& entry) { return !Objection(entry.second); };
   if (std::ranges::any_of(workers, fits)) return "other jobs hold every slot that it could use";

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "absl/functional/function_ref.h"
-#include "server/turn.h"
+#include "server/events/event_context.h"
 
 namespace eligo {
 
@@ -18,7 +18,7 @@ int SlotCount(const Placement& placement);
 
 bool SamePlatform(const v1::Platform& a, const v1::Platform& b);
 
-// As "0.1.0+3f9a2c1e on cpu with AVX2".
+// As "0.1.0+3f9a2c1e on cpu with AVX2 and glibc 2.36".
 std::string Describe(const v1::Platform& platform);
 
 // One job's claim on the workers.
@@ -38,6 +38,7 @@ struct Claim {
   std::optional<v1::Platform>
       platform;  // That prepared it, once known. Workers like it come first.
   std::map<WorkerId, Refusal> refusals;
+  std::optional<std::string> obstacle;  // Why it can run on no worker of this coordinator.
   // It may be what kills its workers. Two such jobs never share one, so the other is cleared.
   bool suspect = false;
   Placement placement;

@@ -3,10 +3,10 @@
 #include <openssl/crypto.h>
 
 #include "absl/strings/str_cat.h"
-#include "core/files.h"
-#include "core/sha256.h"
-#include "core/status_macros.h"
-#include "core/text.h"
+#include "core/base/files.h"
+#include "core/base/sha256.h"
+#include "core/base/status_macros.h"
+#include "core/base/text.h"
 
 namespace eligo {
 

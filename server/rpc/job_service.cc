@@ -1,6 +1,6 @@
+#include "core/base/status_macros.h"
+#include "core/base/text.h"
 #include "core/job/job_file.h"
-#include "core/status_macros.h"
-#include "core/text.h"
 #include "eligo/v1/job_service.grpc.pb.h"
 #include "server/rpc/gate.h"
 #include "server/rpc/services.h"
@@ -16,12 +16,12 @@ using Context = grpc::ServerContext;
 
 class JobService final : public v1::JobService::Service {
  public:
-  JobService(JobDesk& desk, const std::string& token)
-      : desk_(desk), gate_("client", token, kMaxClientStreams) {}
+  JobService(JobApi& api, const std::string& token)
+      : api_(api), gate_("client", token, kMaxClientStreams) {}
 
   grpc::Status SubmitJob(Context* context, const v1::SubmitJobRequest* request,
                          v1::SubmitJobResponse* response) override {
-    return Call(context, [&] { return Store(desk_.Submit(*request), response->mutable_job()); });
+    return Call(context, [&] { return Store(api_.Submit(*request), response->mutable_job()); });
   }
 
   grpc::Status ParseJob(Context* context, const v1::ParseJobRequest* request,
@@ -43,42 +43,44 @@ class JobService final : public v1::JobService::Service {
   grpc::Status GetJob(Context* context, const v1::GetJobRequest* request,
                       v1::GetJobResponse* response) override {
     return Call(context, [&] {
-      ELIGO_RETURN_IF_ERROR(Store(desk_.Get(request->job_id()), response->mutable_job()));
-      return Store(desk_.Spec(request->job_id()), response->mutable_spec());
+      ELIGO_RETURN_IF_ERROR(Store(api_.Get(request->job_id()), response->mutable_job()));
+      return Store(api_.Spec(request->job_id()), response->mutable_spec());
     });
   }
 
   grpc::Status ListJobs(Context* context, const v1::ListJobsRequest* request,
                         v1::ListJobsResponse* response) override {
-    return Call(context, [&] { return Store(desk_.List(*request), response); });
+    return Call(context, [&] { return Store(api_.List(*request), response); });
   }
 
   grpc::Status WatchJob(Context* context, const v1::WatchJobRequest* request,
                         grpc::ServerWriter<v1::WatchJobResponse>* writer) override {
     return Stream(context, [&] {
-      return desk_.Watch(*request, Wanted(context),
-                         [&](const auto& event) { return writer->Write(event); });
+      return api_.Watch(*request, Wanted(context),
+                        [&](const auto& event) { return writer->Write(event); });
     });
   }
 
   grpc::Status PauseJob(Context* context, const v1::PauseJobRequest* request,
                         v1::PauseJobResponse* response) override {
-    return SetWish(context, request->job_id(), Wish::kPause, response->mutable_job());
+    return SetDesiredState(context, request->job_id(), DesiredState::kPause,
+                           response->mutable_job());
   }
 
   grpc::Status ResumeJob(Context* context, const v1::ResumeJobRequest* request,
                          v1::ResumeJobResponse* response) override {
-    return SetWish(context, request->job_id(), Wish::kRun, response->mutable_job());
+    return SetDesiredState(context, request->job_id(), DesiredState::kRun, response->mutable_job());
   }
 
   grpc::Status CancelJob(Context* context, const v1::CancelJobRequest* request,
                          v1::CancelJobResponse* response) override {
-    return SetWish(context, request->job_id(), Wish::kCancel, response->mutable_job());
+    return SetDesiredState(context, request->job_id(), DesiredState::kCancel,
+                           response->mutable_job());
   }
 
   grpc::Status DeleteJob(Context* context, const v1::DeleteJobRequest* request,
                          v1::DeleteJobResponse* /*response*/) override {
-    return Call(context, [&] { return desk_.Delete(request->job_id()); });
+    return Call(context, [&] { return api_.Delete(request->job_id()); });
   }
 
   grpc::Status UploadFile(Context* context, grpc::ServerReader<v1::UploadFileRequest>* reader,
@@ -90,21 +92,21 @@ class JobService final : public v1::JobService::Service {
       if (context->IsCancelled()) return absl::CancelledError("the upload was cut off");
       return "";
     };
-    return Stream(context, [&] { return Store(desk_.Upload(next), response->mutable_sha256()); });
+    return Stream(context, [&] { return Store(api_.Upload(next), response->mutable_sha256()); });
   }
 
   grpc::Status DownloadRun(Context* context, const v1::DownloadRunRequest* request,
                            grpc::ServerWriter<v1::DownloadRunResponse>* writer) override {
     return Stream(context, [&] {
-      return desk_.Download(request->job_id(),
-                            [&](const auto& piece) { return writer->Write(piece); });
+      return api_.Download(request->job_id(),
+                           [&](const auto& piece) { return writer->Write(piece); });
     });
   }
 
   grpc::Status ListWorkers(Context* context, const v1::ListWorkersRequest* /*request*/,
                            v1::ListWorkersResponse* response) override {
     return Call(context, [&] {
-      for (v1::Worker& worker : desk_.Workers()) *response->add_workers() = std::move(worker);
+      for (v1::Worker& worker : api_.Workers()) *response->add_workers() = std::move(worker);
       return absl::OkStatus();
     });
   }
@@ -116,7 +118,7 @@ class JobService final : public v1::JobService::Service {
     return absl::OkStatus();
   }
 
-  static JobDesk::Wanted Wanted(Context* context) {
+  static JobApi::Wanted Wanted(Context* context) {
     return [context] { return !context->IsCancelled(); };
   }
 
@@ -130,18 +132,20 @@ class JobService final : public v1::JobService::Service {
     return ToGrpc(pass.ok() ? work() : pass.status());
   }
 
-  grpc::Status SetWish(Context* context, const std::string& job_id, Wish wish, v1::Job* job) {
-    return Call(context, [&] { return Store(desk_.SetWish(job_id, wish, Wanted(context)), job); });
+  grpc::Status SetDesiredState(Context* context, const std::string& job_id, DesiredState desired,
+                               v1::Job* job) {
+    return Call(context,
+                [&] { return Store(api_.SetDesiredState(job_id, desired, Wanted(context)), job); });
   }
 
-  JobDesk& desk_;
+  JobApi& api_;
   Gate gate_;
 };
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> MakeJobService(JobDesk& desk, const std::string& token) {
-  return std::make_unique<JobService>(desk, token);
+std::unique_ptr<grpc::Service> MakeJobService(JobApi& api, const std::string& token) {
+  return std::make_unique<JobService>(api, token);
 }
 
 }  // namespace eligo

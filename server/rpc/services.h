@@ -1,4 +1,4 @@
-// The gRPC services: thin adapters onto the desk and the host, which must outlive them.
+// The gRPC services: thin adapters onto the api and the host, which must outlive them.
 #pragma once
 
 #include <grpcpp/impl/service_type.h>
@@ -7,12 +7,12 @@
 #include <memory>
 #include <string>
 
-#include "server/host.h"
-#include "server/job_desk.h"
+#include "server/api/job_api.h"
+#include "server/coordinator/host.h"
 
 namespace eligo {
 
-std::unique_ptr<grpc::Service> MakeJobService(JobDesk& desk, const std::string& token);
+std::unique_ptr<grpc::Service> MakeJobService(JobApi& api, const std::string& token);
 
 // Tensors that are on their way in may take `receive_bytes`, over all workers. `on_end` hears
 // how each stream ended.

@@ -3,7 +3,7 @@
 #include <mutex>
 #include <thread>
 
-#include "core/chunks.h"
+#include "core/protocol/chunks.h"
 #include "eligo/v1/worker_service.grpc.pb.h"
 #include "server/rpc/gate.h"
 #include "server/rpc/services.h"

@@ -5,18 +5,25 @@
 
 #include "absl/crc/crc32c.h"
 #include "absl/strings/str_cat.h"
-#include "core/files.h"
-#include "core/job/resolve.h"
-#include "core/status_macros.h"
+#include "core/base/files.h"
+#include "core/base/status_macros.h"
+#include "core/formats/sections.h"
+#include "core/job/upgrades.h"
 
 namespace eligo {
 namespace {
 
 constexpr std::string_view kMagic = "ELIGOCKP";
-constexpr uint32_t kFormatVersion = 1;
+constexpr uint32_t kFormatVersion = 2;
 constexpr size_t kWord = sizeof(uint32_t);
-constexpr size_t kWeightBuffers = 3;
-constexpr size_t kFirstShard = kWeightBuffers + 2;
+
+// In the order of version 1, where each shard's follows.
+constexpr std::array<std::string_view, 3> kWeightSections = {
+    "parameters", "normalizer.observations", "normalizer.returns"};
+constexpr std::array<std::string_view, 2> kMomentSections = {"optimizer.first_moment",
+                                                             "optimizer.second_moment"};
+
+std::string ShardSection(size_t shard) { return absl::StrCat("shard.", shard); }
 
 std::string Word(uint32_t value) { return {reinterpret_cast<const char*>(&value), kWord}; }
 
@@ -27,10 +34,46 @@ uint32_t TakeWord(std::string_view& bytes) {
   return value;
 }
 
-absl::Status ReadMoment(const Manifest& manifest, bool used, Buffer buffer, TensorList& moment) {
-  ELIGO_ASSIGN_OR_RETURN(moment,
-                         TensorList::FromBuffer(used ? manifest : Manifest(), std::move(buffer)));
-  return absl::OkStatus();
+void NameSectionsOfVersion1(v1::CheckpointHeader& header) {
+  std::vector<std::string> names(kWeightSections.begin(), kWeightSections.end());
+  names.insert(names.end(), kMomentSections.begin(), kMomentSections.end());
+  for (size_t shard = 0; std::ssize(names) < header.buffer_sizes_size(); ++shard) {
+    names.push_back(ShardSection(shard));
+  }
+  for (int i = 0; i < header.buffer_sizes_size(); ++i) {
+    AddSection(names[i], header.buffer_sizes(i), *header.mutable_sections());
+  }
+}
+
+absl::StatusOr<Buffer> TakeCopy(Sections& sections, std::string_view name) {
+  ELIGO_ASSIGN_OR_RETURN(const std::string_view bytes, sections.Take(name));
+  return Buffer::CopyOf(bytes);
+}
+
+absl::Status ReadSections(Sections& sections, Checkpoint& checkpoint) {
+  const v1::JobSpec& spec = checkpoint.header.spec();
+  std::vector<Buffer> weights;
+  for (const std::string_view name : kWeightSections) {
+    ELIGO_ASSIGN_OR_RETURN(weights.emplace_back(), TakeCopy(sections, name));
+  }
+  ELIGO_ASSIGN_OR_RETURN(checkpoint.weights, checkpoint.layout.ReadWeights(weights));
+
+  const auto moment = [&](std::string_view name, bool used) -> absl::StatusOr<TensorList> {
+    ELIGO_ASSIGN_OR_RETURN(Buffer buffer, TakeCopy(sections, name));
+    return TensorList::FromBuffer(used ? checkpoint.layout.gradient : Manifest(),
+                                  std::move(buffer));
+  };
+  const v1::OptimizerKind kind = spec.optimizer().kind();
+  ELIGO_ASSIGN_OR_RETURN(checkpoint.optimizer.first_moment,
+                         moment(kMomentSections[0], kind == v1::OPTIMIZER_KIND_ADAM));
+  ELIGO_ASSIGN_OR_RETURN(checkpoint.optimizer.second_moment,
+                         moment(kMomentSections[1], kind != v1::OPTIMIZER_KIND_SGD));
+
+  for (int shard = 0; shard < spec.rollout().shards(); ++shard) {
+    ELIGO_ASSIGN_OR_RETURN(checkpoint.shards.emplace_back(),
+                           TakeCopy(sections, ShardSection(shard)));
+  }
+  return sections.CheckAllTaken();
 }
 
 bool IsSound(const v1::Tally& tally) {
@@ -41,7 +84,7 @@ bool IsSound(const v1::Tally& tally) {
          tally.window_size() <= kEpisodeWindow;
 }
 
-absl::StatusOr<Checkpoint> ParseBody(std::string_view body) {
+absl::StatusOr<Checkpoint> ParseBody(uint32_t version, std::string_view body) {
   Checkpoint checkpoint;
   v1::CheckpointHeader& header = checkpoint.header;
   const uint32_t header_size = TakeWord(body);
@@ -49,46 +92,39 @@ absl::StatusOr<Checkpoint> ParseBody(std::string_view body) {
     return absl::DataLossError("its header cannot be read");
   }
   body.remove_prefix(header_size);
-  ELIGO_ASSIGN_OR_RETURN(*header.mutable_spec(), ResolveJob(header.spec()));
+  ELIGO_ASSIGN_OR_RETURN(*header.mutable_spec(), ResolveStoredJob(header.spec()));
   ELIGO_ASSIGN_OR_RETURN(checkpoint.layout, Layout::Of(header.spec(), header.blueprint()));
-  const Manifest& learned = checkpoint.layout.gradient;
-  if (header.buffer_sizes_size() != kFirstShard + header.spec().rollout().shards() ||
-      header.optimizer_steps_size() != learned.slots() || !IsSound(header.tally())) {
+  if (header.optimizer_steps_size() != checkpoint.layout.gradient.entries() ||
+      !IsSound(header.tally())) {
     return absl::DataLossError("its header contradicts itself");
   }
-  std::vector<Buffer> buffers;
-  for (const uint64_t size : header.buffer_sizes()) {
-    if (size > body.size()) return absl::DataLossError("it ends before its buffers do");
-    buffers.push_back(Buffer::CopyOf(body.substr(0, size)));
-    body.remove_prefix(size);
-  }
-
-  ELIGO_ASSIGN_OR_RETURN(checkpoint.weights,
-                         checkpoint.layout.ReadWeights(std::span(buffers).first(kWeightBuffers)));
-  const v1::OptimizerKind kind = header.spec().optimizer().kind();
-  OptimizerState& optimizer = checkpoint.optimizer;
-  ELIGO_RETURN_IF_ERROR(ReadMoment(learned, kind == v1::OPTIMIZER_KIND_ADAM,
-                                   buffers[kWeightBuffers], optimizer.first_moment));
-  ELIGO_RETURN_IF_ERROR(ReadMoment(learned, kind != v1::OPTIMIZER_KIND_SGD,
-                                   buffers[kWeightBuffers + 1], optimizer.second_moment));
-  optimizer.steps.assign(header.optimizer_steps().begin(), header.optimizer_steps().end());
-  checkpoint.shards.assign(buffers.begin() + kFirstShard, buffers.end());
+  if (version == 1) NameSectionsOfVersion1(header);
+  ELIGO_ASSIGN_OR_RETURN(Sections sections, Sections::Cut(header.sections(), body));
+  ELIGO_RETURN_IF_ERROR(ReadSections(sections, checkpoint));
+  checkpoint.optimizer.steps.assign(header.optimizer_steps().begin(),
+                                    header.optimizer_steps().end());
   header.clear_optimizer_steps();
   header.clear_buffer_sizes();
+  header.clear_sections();
   return checkpoint;
 }
 
 }  // namespace
 
 absl::Status WriteCheckpointFile(const std::filesystem::path& path, const Checkpoint& checkpoint) {
-  std::vector<Buffer> buffers;
-  Attach(checkpoint.weights, buffers);
-  buffers.push_back(checkpoint.optimizer.first_moment.buffer());
-  buffers.push_back(checkpoint.optimizer.second_moment.buffer());
-  buffers.insert(buffers.end(), checkpoint.shards.begin(), checkpoint.shards.end());
   v1::CheckpointHeader header = checkpoint.header;
   for (const int64_t steps : checkpoint.optimizer.steps) header.add_optimizer_steps(steps);
-  for (const Buffer& buffer : buffers) header.add_buffer_sizes(buffer.size());
+  std::vector<Buffer> buffers;
+  const auto add = [&](std::string_view name, const Buffer& buffer) {
+    AddSection(name, buffer.size(), *header.mutable_sections());
+    buffers.push_back(buffer);
+  };
+  std::vector<Buffer> weights;
+  Attach(checkpoint.weights, weights);
+  for (size_t i = 0; i < weights.size(); ++i) add(kWeightSections[i], weights[i]);
+  add(kMomentSections[0], checkpoint.optimizer.first_moment.buffer());
+  add(kMomentSections[1], checkpoint.optimizer.second_moment.buffer());
+  for (size_t i = 0; i < checkpoint.shards.size(); ++i) add(ShardSection(i), checkpoint.shards[i]);
 
   ELIGO_ASSIGN_OR_RETURN(AtomicFile file, AtomicFile::Create(path.parent_path()));
   absl::crc32c_t checksum{0};
@@ -119,9 +155,9 @@ absl::StatusOr<Checkpoint> ParseCheckpoint(std::string_view file) {
                                                       ", and this eligo reads up to ",
                                                       kFormatVersion, "; upgrade eligo"));
   }
-  absl::StatusOr<Checkpoint> checkpoint = ParseBody(file);
-  if (!checkpoint.ok()) return absl::DataLossError(checkpoint.status().message());
-  return checkpoint;
+  absl::StatusOr<Checkpoint> checkpoint = ParseBody(version, file);
+  if (checkpoint.ok() || absl::IsFailedPrecondition(checkpoint.status())) return checkpoint;
+  return absl::DataLossError(checkpoint.status().message());
 }
 
 }  // namespace eligo

@@ -2,15 +2,16 @@
 //
 //   "ELIGOCKP"   version: uint32   body   CRC-32C of all before it: uint32
 //
-// so damage is told apart from a newer version. In version 1 the body is the header's size as a
-// uint32, a CheckpointHeader, and the buffers that it lists. Numbers are little-endian.
+// so damage is told apart from a newer version. The body is the header's size as a uint32, a
+// CheckpointHeader, and the sections that it lists. Version 1 has the same sections, in a fixed
+// order and without names. Numbers are little-endian.
 #pragma once
 
 #include <filesystem>
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "server/training/checkpoint.h"
+#include "server/events/checkpoint.h"
 
 namespace eligo {
 

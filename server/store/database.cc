@@ -3,9 +3,10 @@
 #include <SQLiteCpp/SQLiteCpp.h>
 
 #include "absl/strings/str_cat.h"
+#include "core/base/status_macros.h"
+#include "core/job/upgrades.h"
 #include "core/job/wording.h"
-#include "core/job_status.h"
-#include "core/status_macros.h"
+#include "core/protocol/job_status.h"
 
 namespace eligo {
 namespace {
@@ -75,14 +76,14 @@ absl::Status NoSuchJob(const std::string& job_id) {
 
 struct Row {
   int64_t number;
-  Wish wish;
+  DesiredState desired;
   v1::Job job;
 };
 
 absl::StatusOr<Row> FindJob(const SQLite::Database& database, const std::string& job_id) {
   Query query(database, "SELECT number, wish, status FROM jobs WHERE id = ?", job_id);
   if (!query.executeStep()) return NoSuchJob(job_id);
-  return Row{query.getColumn(0).getInt64(), static_cast<Wish>(query.getColumn(1).getInt()),
+  return Row{query.getColumn(0).getInt64(), static_cast<DesiredState>(query.getColumn(1).getInt()),
              query.Parse<v1::Job>(2)};
 }
 
@@ -179,19 +180,21 @@ absl::Status Database::Insert(const v1::Job& job, const v1::JobSpec& spec,
   return status;
 }
 
-absl::Status Database::SetWish(const std::string& job_id, Wish wish) {
+absl::Status Database::SetDesiredState(const std::string& job_id, DesiredState desired) {
   return Write([&](SQLite::Database& database) -> absl::Status {
     ELIGO_ASSIGN_OR_RETURN(const Row row, FindJob(database, job_id));
     const v1::JobState state = row.job.state();
-    if (wish == Wish::kCancel && state == v1::JOB_STATE_CANCELLED) return absl::OkStatus();
+    if (desired == DesiredState::kCancel && state == v1::JOB_STATE_CANCELLED)
+      return absl::OkStatus();
     if (IsFinal(state)) {
       return absl::FailedPreconditionError(
           absl::StrCat("job ", job_id, " is over: ", StateName(state)));
     }
-    if (row.wish == Wish::kCancel && wish != Wish::kCancel) {
+    if (row.desired == DesiredState::kCancel && desired != DesiredState::kCancel) {
       return absl::FailedPreconditionError(absl::StrCat("job ", job_id, " is being cancelled"));
     }
-    Query(database, "UPDATE jobs SET wish = ? WHERE number = ?", static_cast<int>(wish), row.number)
+    Query(database, "UPDATE jobs SET wish = ? WHERE number = ?", static_cast<int>(desired),
+          row.number)
         .exec();
     return absl::OkStatus();
   });
@@ -260,7 +263,7 @@ absl::StatusOr<v1::JobSpec> Database::Spec(const std::string& job_id) const {
   return Read([&](SQLite::Database& database) -> absl::StatusOr<v1::JobSpec> {
     Query query(database, "SELECT spec FROM jobs JOIN specs ON job = number WHERE id = ?", job_id);
     if (!query.executeStep()) return NoSuchJob(job_id);
-    return query.Parse<v1::JobSpec>(0);
+    return ResolveStoredJob(query.Parse<v1::JobSpec>(0));
   });
 }
 
@@ -283,8 +286,9 @@ absl::StatusOr<std::vector<event::JobAdded>> Database::Unfinished() const {
                 "WHERE NOT finished ORDER BY number");
     std::vector<event::JobAdded> jobs;
     while (query.executeStep()) {
+      // A field that it lacks gets its old meaning, which needs no feature.
       jobs.push_back({query.Parse<v1::Job>(0), Needs::Of(query.Parse<v1::JobSpec>(1)),
-                      static_cast<Wish>(query.getColumn(2).getInt())});
+                      static_cast<DesiredState>(query.getColumn(2).getInt())});
     }
     return jobs;
   });

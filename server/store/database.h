@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "server/events.h"
+#include "server/events/events.h"
 
 namespace SQLite {
 class Database;
@@ -33,9 +33,9 @@ class Database {
 
   // An empty request id is none.
   absl::Status Insert(const v1::Job& job, const v1::JobSpec& spec, const std::string& request_id);
-  // FailedPrecondition if the job is over or being cancelled, unless the wish is to cancel it
-  // again.
-  absl::Status SetWish(const std::string& job_id, Wish wish);
+  // FailedPrecondition if the job is over or being cancelled, unless the desired state is to cancel
+  // it again.
+  absl::Status SetDesiredState(const std::string& job_id, DesiredState desired);
   absl::Status Record(const v1::Job& job, std::span<const v1::JobEvent> events);
   // FailedPrecondition unless the job is over.
   absl::Status Delete(const std::string& job_id);

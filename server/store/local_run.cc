@@ -2,14 +2,12 @@
 
 #include <fcntl.h>
 
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
-#include "core/run_files.h"
-#include "core/status_macros.h"
-#include "core/text.h"
-#include "server/new_job.h"
-#include "server/training/resume.h"
+#include "core/base/status_macros.h"
+#include "core/base/text.h"
+#include "core/formats/run_files.h"
+#include "core/job/resume.h"
+#include "server/events/new_job.h"
 
 namespace eligo {
 namespace {
@@ -74,23 +72,14 @@ absl::StatusOr<std::unique_ptr<LocalRun>> LocalRun::Resume(const fs::path& path,
   }
   run->loaded_ = std::move(stored);
   ELIGO_RETURN_IF_ERROR(WriteFileAtomically(path / run_files::kJob, FormatRunJob(spec)));
+  run->columns_ = ProgressColumns(ReadFile(path / run_files::kProgress).value_or(""));
   ELIGO_RETURN_IF_ERROR(run->CutProgress(updates));
   return run;
 }
 
 absl::Status LocalRun::CutProgress(int64_t updates) const {
   const fs::path path = folder_.path() / run_files::kProgress;
-  const std::string old = ReadFile(path).value_or("");
-  std::string kept = ProgressHeader();
-  // A crash may have left half a row.
-  const std::string_view whole = std::string_view(old).substr(0, old.rfind('\n') + 1);
-  for (const std::string_view row : absl::StrSplit(whole, '\n')) {
-    int64_t update = 0;
-    if (absl::SimpleAtoi(row.substr(0, row.find(',')), &update) && update <= updates) {
-      absl::StrAppend(&kept, row, "\n");
-    }
-  }
-  return WriteFileAtomically(path, kept);
+  return WriteFileAtomically(path, columns_.Refit(ReadFile(path).value_or(""), updates));
 }
 
 absl::StatusOr<StoredJob> LocalRun::Load(const std::string& /*job_id*/) {
@@ -107,12 +96,14 @@ absl::Status LocalRun::Record(const v1::Job& job, std::span<const v1::JobEvent> 
   std::string rows;
   std::vector<v1::JobEvent> news;
   absl::Status written;
+  const auto cut = [&](int64_t updates) {
+    written.Update(Append(folder_.path() / run_files::kProgress, std::exchange(rows, {})));
+    written.Update(CutProgress(updates));
+  };
   for (const v1::JobEvent& event : events) {
-    if (event.has_progress()) rows += ProgressRow(event.progress());
-    if (event.has_recovery()) {
-      written.Update(Append(folder_.path() / run_files::kProgress, std::exchange(rows, {})));
-      written.Update(CutProgress(event.recovery().updates()));
-    }
+    if (columns_.Cover(event.progress())) cut(event.progress().updates());
+    if (event.has_progress()) rows += columns_.Row(event.progress());
+    if (event.has_recovery()) cut(event.recovery().updates());
     if (event.has_recovery() || event.has_notice()) news.push_back(event);
   }
   // After a failed write the file may end in half a row, so nothing more is added.

@@ -6,8 +6,9 @@
 #include <optional>
 #include <vector>
 
-#include "core/files.h"
-#include "server/job_store.h"
+#include "core/base/files.h"
+#include "core/formats/progress_csv.h"
+#include "server/events/job_store.h"
 #include "server/store/run_folder.h"
 
 namespace eligo {
@@ -50,6 +51,7 @@ class LocalRun final : public JobStore {
   v1::JobSpec spec_;
   event::JobAdded job_;
   std::optional<StoredJob> loaded_;  // By Resume, for the first Load.
+  ProgressColumns columns_;
   bool progress_failed_ = false;
 
   mutable std::mutex mutex_;

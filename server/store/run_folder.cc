@@ -1,18 +1,17 @@
 #include "server/store/run_folder.h"
 
-#include <format>
 #include <ranges>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "core/files.h"
+#include "core/base/files.h"
+#include "core/base/status_macros.h"
+#include "core/formats/run_files.h"
 #include "core/job/job_file.h"
-#include "core/run_files.h"
-#include "core/sha256.h"
-#include "core/status_macros.h"
+#include "core/tensor/hash.h"
 #include "server/store/checkpoint_file.h"
-#include "server/training/learner.h"
+#include "server/training/tally.h"
 
 namespace eligo {
 namespace {
@@ -109,21 +108,6 @@ absl::Status RunFolder::Publish(const Checkpoint& checkpoint) const {
 std::string FormatRunJob(v1::JobSpec spec) {
   if (spec.model().has_init_from()) spec.mutable_model()->set_init_from(run_files::kInit);
   return FormatJob(spec);
-}
-
-std::string ProgressHeader() {
-  return "updates,steps,seconds,episodes,mean_return,mean_episode_length,td_error,entropy,"
-         "gradient_norm,trace_norm\n";
-}
-
-std::string ProgressRow(const v1::Progress& point) {
-  const std::string episodes =
-      point.has_mean_return()
-          ? std::format("{:.9g},{:.9g}", point.mean_return(), point.mean_episode_length())
-          : ",";
-  return std::format("{},{},{:.6f},{},{},{:g},{:g},{:g},{:g}\n", point.updates(), point.steps(),
-                     point.seconds(), point.episodes(), episodes, point.td_error(), point.entropy(),
-                     point.gradient_norm(), point.trace_norm());
 }
 
 }  // namespace eligo

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "server/events.h"
+#include "server/events/events.h"
 
 namespace eligo {
 
@@ -37,9 +37,5 @@ class RunFolder {
 
 // The contents of job.yaml.
 std::string FormatRunJob(v1::JobSpec spec);
-
-// The first line of progress.csv, and one of the others.
-std::string ProgressHeader();
-std::string ProgressRow(const v1::Progress& point);
 
 }  // namespace eligo

@@ -3,10 +3,10 @@
 #include <fcntl.h>
 
 #include "absl/strings/str_cat.h"
+#include "core/base/sha256.h"
+#include "core/base/status_macros.h"
+#include "core/base/text.h"
 #include "core/job/wording.h"
-#include "core/sha256.h"
-#include "core/status_macros.h"
-#include "core/text.h"
 
 namespace eligo {
 namespace {

@@ -5,8 +5,8 @@
 #include <memory>
 #include <string>
 
-#include "core/files.h"
-#include "server/job_store.h"
+#include "core/base/files.h"
+#include "server/events/job_store.h"
 #include "server/store/database.h"
 #include "server/store/run_folder.h"
 

@@ -1,59 +1,45 @@
 #include "server/training/generation.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "absl/strings/str_cat.h"
-#include "core/status_macros.h"
-#include "core/text.h"
+#include "core/base/status_macros.h"
+#include "core/base/text.h"
+#include "core/formats/shard_state.h"
 
 namespace eligo {
 namespace {
 
-void SendRelease(WorkerId worker, const std::string& job_id, Turn& turn) {
-  if (!turn.workers.contains(worker)) return;
+void SendRelease(WorkerId worker, const std::string& job_id, EventContext& context) {
+  if (!context.workers.contains(worker)) return;
   ToWorker envelope;
   envelope.message.mutable_release();
-  turn.Send(worker, job_id, std::move(envelope));
+  context.Send(worker, job_id, std::move(envelope));
 }
 
-absl::Status CheckAttachments(const ToCoordinator& answer, size_t count) {
-  if (answer.attachments.size() == count) return absl::OkStatus();
-  return absl::InvalidArgumentError(
-      absl::StrCat("it has ", answer.attachments.size(), " attachments in place of ", count));
-}
-
-absl::Status CheckReport(const v1::RolloutReport& report, int64_t steps) {
-  if (report.episodes_size() > kEpisodeWindow || report.episode_count() < report.episodes_size() ||
-      report.episode_count() > steps) {
-    return absl::InvalidArgumentError("it miscounts its episodes");
-  }
-  for (const v1::Episode& episode : report.episodes()) {
-    if (!std::isfinite(episode.total_reward())) {
-      return absl::InvalidArgumentError("an episode's return is not finite");
-    }
-  }
-  return absl::OkStatus();
+// A worker of the first release reads only its own format. What that cannot hold goes as it is, and
+// is refused by name.
+Buffer ReadableBy(const v1::Worker& worker, const Buffer& state) {
+  return worker.protocol_version() > 1 ? state : ToShardStateVersion1(state).value_or(state);
 }
 
 }  // namespace
 
 Generation::Generation(std::string job_id, const Checkpoint& checkpoint, const Placement& placement,
-                       std::vector<WorkerId> group, const Generation* previous, Turn& turn)
+                       std::vector<WorkerId> group, const Generation* previous,
+                       EventContext& context)
     : job_id_(std::move(job_id)),
       asynchronous_(checkpoint.header.spec().execution().max_staleness() > 0),
-      shard_steps_(int64_t{checkpoint.header.spec().rollout().envs_per_shard()} *
-                   checkpoint.header.spec().rollout().steps()),
       placement_(placement),
       owners_(DealShards(checkpoint.shards.size(), placement,
                          previous != nullptr ? previous->owners_ : std::span<const WorkerId>())),
       group_(std::move(group)),
-      sum_(checkpoint.shards.size()),
-      statistics_(checkpoint.shards.size()) {
+      batch_(checkpoint.header.spec().rollout()) {
   for (int shard = 0; shard < std::ssize(owners_); ++shard)
     seats_[owners_[shard]].shards.push_back(shard);
   for (auto& [worker, seat] : seats_) {
     seat.subtrees = Subtrees(seat.shards, owners_.size());
+    seat.rank = group_.RankOf(worker);
     seat.idle.assign(seat.shards.begin(), seat.shards.end());
     free_slots_.insert(free_slots_.end(), placement.at(worker), worker);
 
@@ -67,43 +53,33 @@ Generation::Generation(std::string job_id, const Checkpoint& checkpoint, const P
         assign.add_keep(shard);
       } else {
         assign.add_start(shard);
-        envelope.attachments.push_back(checkpoint.shards[shard]);
+        envelope.attachments.push_back(
+            ReadableBy(context.workers.at(worker), checkpoint.shards[shard]));
       }
     }
-    Ask(std::move(envelope), {worker, v1::WorkerMessage::kAssigned}, turn);
+    Ask(std::move(envelope), {worker, v1::WorkerMessage::kAssigned}, context);
   }
   if (previous == nullptr) return;
   for (const auto& [worker, seat] : previous->seats_) {
-    if (!seats_.contains(worker)) SendRelease(worker, job_id_, turn);
+    if (!seats_.contains(worker)) SendRelease(worker, job_id_, context);
   }
 }
 
-void Generation::Ask(ToWorker envelope, const Request& request, Turn& turn) {
-  requests_.emplace(turn.Send(request.worker, job_id_, std::move(envelope)), request);
+void Generation::Ask(ToWorker envelope, const Request& request, EventContext& context) {
+  requests_.emplace(context.Send(request.worker, job_id_, std::move(envelope)), request);
 }
 
-bool Generation::FormGroup(Turn& turn) {
-  if (group_.empty() || joining_) return true;
-  ToWorker envelope;
-  if (!group_id_) {
-    envelope.message.mutable_open_group();
-    Ask(std::move(envelope), {group_.front(), v1::WorkerMessage::kGroupOpened}, turn);
-    return false;
-  }
-  v1::JoinGroup& join = *envelope.message.mutable_join_group();
-  join.set_group_id(*group_id_);
-  join.set_ranks(group_size());
-  join.set_timeout_seconds(absl::ToDoubleSeconds(turn.settings.nccl_timeout));
-  for (int rank = 0; rank < group_size(); ++rank) {
-    join.set_rank(seats_.at(group_[rank]).rank = rank);
-    Ask(envelope, {group_[rank], v1::WorkerMessage::kGroupJoined}, turn);
-  }
-  joining_ = true;
-  return false;
+bool Generation::FormGroup(EventContext& context) {
+  return group_.Advance(context.settings.nccl_timeout, [&](WorkerId worker, ToWorker envelope,
+                                                           v1::WorkerMessage::KindCase answer) {
+    Ask(std::move(envelope), {worker, answer}, context);
+  });
 }
 
-void Generation::StartRounds(Learner& learner, Turn& turn) {
-  Request request{.answer = v1::WorkerMessage::kGradients, .version = learner.tally().updates()};
+void Generation::StartRounds(Learner& learner, EventContext& context) {
+  Request request{.answer = v1::WorkerMessage::kGradients,
+                  .version = learner.tally().updates(),
+                  .round = learner.plan().Next()};
   if (asynchronous_) {
     for (const WorkerId worker : free_slots_) {
       std::deque<int>& idle = seats_.at(worker).idle;
@@ -111,40 +87,42 @@ void Generation::StartRounds(Learner& learner, Turn& turn) {
       request.shard = idle.front();
       request.measured = learner.TakePoint();
       idle.pop_front();
-      StartRound(learner, {&request.shard, 1}, request, turn);
+      StartRound(learner, {&request.shard, 1}, request, context);
     }
     free_slots_.clear();
   } else if (quiet()) {
     request.measured = learner.TakePoint();
     for (const auto& [worker, seat] : seats_) {
       request.worker = worker;
-      StartRound(learner, seat.shards, request, turn);
+      StartRound(learner, seat.shards, request, context);
     }
   }
 }
 
 void Generation::StartRound(const Learner& learner, std::span<const int> shards,
-                            const Request& request, Turn& turn) {
+                            const Request& request, EventContext& context) {
   ToWorker envelope;
   v1::Round& round = *envelope.message.mutable_round();
   round.mutable_shards()->Assign(shards.begin(), shards.end());
   round.set_steps(learner.tally().steps());
   round.set_measure_traces(request.measured);
+  round.set_epoch(request.round.epoch);
+  round.set_minibatch(request.round.minibatch);
   if (seats_.at(request.worker).rank <= 0) Attach(learner.state().weights, envelope.attachments);
-  Ask(std::move(envelope), request, turn);
+  Ask(std::move(envelope), request, context);
 }
 
-void Generation::AskForStates(Turn& turn) {
+void Generation::AskForStates(EventContext& context) {
   states_.resize(owners_.size());
   for (const auto& [worker, seat] : seats_) {
     ToWorker envelope;
     envelope.message.mutable_save();
-    Ask(std::move(envelope), {worker, v1::WorkerMessage::kSaved}, turn);
+    Ask(std::move(envelope), {worker, v1::WorkerMessage::kSaved}, context);
   }
 }
 
-void Generation::Release(Turn& turn) const {
-  for (const auto& [worker, seat] : seats_) SendRelease(worker, job_id_, turn);
+void Generation::Release(EventContext& context) const {
+  for (const auto& [worker, seat] : seats_) SendRelease(worker, job_id_, context);
 }
 
 std::optional<Generation::Request> Generation::Match(WorkerId worker,
@@ -158,52 +136,27 @@ absl::StatusOr<std::optional<Batch>> Generation::AddGradients(const Request& req
                                                               ToCoordinator answer,
                                                               const Layout& layout) {
   Seat& seat = seats_.at(request.worker);
-  const std::span<const int> shards = asynchronous_ ? std::span(&request.shard, 1) : seat.shards;
-  const size_t sums = seat.rank > 0                     ? 0
-                      : seat.rank == 0 || asynchronous_ ? 1
-                                                        : seat.subtrees.size();
-  const v1::RolloutReport& report = answer.message.gradients().report();
-  ELIGO_RETURN_IF_ERROR(CheckAttachments(answer, sums + 2 * shards.size()));
-  ELIGO_RETURN_IF_ERROR(CheckReport(report, shard_steps_ * shards.size()));
-
-  for (size_t i = 0; i < sums; ++i) {
-    ELIGO_ASSIGN_OR_RETURN(
-        TensorList sum, TensorList::FromBuffer(layout.gradient, std::move(answer.attachments[i])));
-    if (seat.rank == 0) {
-      group_sum_ = std::move(sum);
-    } else {
-      ELIGO_RETURN_IF_ERROR(
-          sum_.Add(asynchronous_ ? Subtree{request.shard} : seat.subtrees[i], std::move(sum)));
-    }
-  }
-  for (size_t i = 0; i < shards.size(); ++i) {
-    ELIGO_ASSIGN_OR_RETURN(
-        statistics_[shards[i]],
-        layout.ReadNormalizer(std::span(answer.attachments).subspan(sums + 2 * i, 2)));
-  }
-  MergeReport(report, report_);
-
-  std::span<const Normalizer> statistics = statistics_;
+  const Subtree alone = {request.shard};
+  BatchBuilder::Expected expected = {
+      .shards = seat.shards, .leads_group = seat.rank == 0, .collected = request.round.collects()};
+  if (seat.rank < 0) expected.sums = seat.subtrees;
+  if (asynchronous_) expected = {.shards = {&request.shard, 1}, .sums = {&alone, 1}};
+  ELIGO_RETURN_IF_ERROR(batch_.Add(expected, std::move(answer), layout));
   if (asynchronous_) {
-    statistics = statistics.subspan(request.shard, 1);
     seat.idle.push_back(request.shard);
     free_slots_.push_back(request.worker);
   } else if (!quiet()) {
     return std::nullopt;
   }
-  std::vector<TensorList> parts = sum_.Take();
-  if (group_sum_) parts.push_back(*std::exchange(group_sum_, std::nullopt));
-  ELIGO_ASSIGN_OR_RETURN(TensorList gradient, AddUp(std::move(parts)));
-  return Batch{.gradient = std::move(gradient),
-               .statistics = statistics,
-               .report = std::exchange(report_, {}),
-               .version = request.version,
-               .measured = request.measured};
+  ELIGO_ASSIGN_OR_RETURN(Batch batch, batch_.Take());
+  batch.version = request.version;
+  batch.measured = request.measured;
+  return batch;
 }
 
 absl::Status Generation::AddStates(const Request& request, ToCoordinator answer, size_t max_bytes) {
   const std::vector<int>& shards = seats_.at(request.worker).shards;
-  ELIGO_RETURN_IF_ERROR(CheckAttachments(answer, shards.size()));
+  ELIGO_RETURN_IF_ERROR(CheckCount(answer.attachments, shards.size()));
   for (size_t i = 0; i < shards.size(); ++i) states_[shards[i]] = std::move(answer.attachments[i]);
   size_t bytes = 0;
   for (const Buffer& state : states_) bytes += state.size();

@@ -8,10 +8,12 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "core/shard_sum.h"
+#include "core/tensor/shard_sum.h"
+#include "server/events/event_context.h"
 #include "server/queue/scheduler.h"
+#include "server/training/batch.h"
+#include "server/training/group_formation.h"
 #include "server/training/learner.h"
-#include "server/turn.h"
 
 namespace eligo {
 
@@ -26,35 +28,35 @@ class Generation {
     int shard = 0;  // Of an asynchronous round.
     int64_t version = 0;
     bool measured = false;
+    RoundSpec round;
   };
 
   // Sends each worker its shards. Those that stay where `previous` had them go on from their live
   // state, which must be the checkpoint's, and its workers that get none are released. `group` has
   // those that are to use NCCL, leader first.
   Generation(std::string job_id, const Checkpoint& checkpoint, const Placement& placement,
-             std::vector<WorkerId> group, const Generation* previous, Turn& turn);
+             std::vector<WorkerId> group, const Generation* previous, EventContext& context);
 
   const Placement& placement() const { return placement_; }
   bool quiet() const { return requests_.empty(); }
 
   // Must be quiet. Returns true if rounds can start, and otherwise asks for what the group needs
   // next.
-  bool FormGroup(Turn& turn);
-  void SetGroupId(std::string id) { group_id_ = std::move(id); }
-  int group_size() const { return static_cast<int>(group_.size()); }
+  bool FormGroup(EventContext& context);
+  void SetGroupId(std::string id) { group_.SetId(std::move(id)); }
+  int group_size() const { return group_.size(); }
 
   // Starts the next round if none is under way or, in asynchronous mode, one for each idle slot.
-  void StartRounds(Learner& learner, Turn& turn);
+  void StartRounds(Learner& learner, EventContext& context);
   // Must be quiet. Once it is quiet again, TakeStates has them all.
-  void AskForStates(Turn& turn);
+  void AskForStates(EventContext& context);
   std::vector<Buffer> TakeStates() { return std::exchange(states_, {}); }
-  void Release(Turn& turn) const;
+  void Release(EventContext& context) const;
 
   // The request that this message answers, which is then no longer waited for.
   std::optional<Request> Match(WorkerId worker, const v1::WorkerMessage& message);
 
-  // These fail if the worker's answer is malformed. The batch comes once it is whole, and lasts
-  // until the next call.
+  // These fail if the worker's answer is malformed. The batch comes once it is whole.
   absl::StatusOr<std::optional<Batch>> AddGradients(const Request& request, ToCoordinator answer,
                                                     const Layout& layout);
   absl::Status AddStates(const Request& request, ToCoordinator answer, size_t max_bytes);
@@ -70,28 +72,22 @@ class Generation {
     std::deque<int> idle;  // In asynchronous mode, the shards that wait for a slot.
   };
 
-  void Ask(ToWorker envelope, const Request& request, Turn& turn);
+  void Ask(ToWorker envelope, const Request& request, EventContext& context);
   void StartRound(const Learner& learner, std::span<const int> shards, const Request& request,
-                  Turn& turn);
+                  EventContext& context);
 
   std::string job_id_;
   bool asynchronous_;
-  int64_t shard_steps_;
   Placement placement_;
   std::vector<WorkerId> owners_;
   std::map<WorkerId, Seat> seats_;
   std::vector<WorkerId> free_slots_;  // In asynchronous mode: a worker for each slot that is idle.
   std::unordered_map<uint64_t, Request> requests_;
 
-  std::vector<WorkerId> group_;
-  std::optional<std::string> group_id_;
-  bool joining_ = false;
+  GroupFormation group_;
 
   // What has come in of the current round, or of the current checkpoint.
-  ShardSum sum_;
-  std::optional<TensorList> group_sum_;
-  std::vector<Normalizer> statistics_;
-  v1::RolloutReport report_;
+  BatchBuilder batch_;
   std::vector<Buffer> states_;
 };
 

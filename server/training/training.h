@@ -4,19 +4,19 @@
 #include <string>
 #include <vector>
 
+#include "server/events/event_context.h"
 #include "server/queue/scheduler.h"
 #include "server/training/aggregation.h"
 #include "server/training/checkpoint_timer.h"
 #include "server/training/generation.h"
 #include "server/training/learner.h"
-#include "server/turn.h"
 
 namespace eligo {
 
 // One job's training (docs/architecture.md). Not thread-safe; does no I/O.
 //
-// The methods that take news only take it in. Advance then moves the job toward its wish and its
-// claim's placement, so the slots can be shared out anew in between.
+// The methods that take news only take it in. Advance then moves the job toward its desired state
+// and its claim's placement, so the slots can be shared out anew in between.
 //
 //   idle → loading → [unprepared → preparing] → holding → assigning → rolling → gathering → holding
 //
@@ -26,21 +26,21 @@ class Training {
  public:
   explicit Training(const event::JobAdded& added);
 
-  void SetWish(Wish wish, Turn& turn);
+  void SetDesiredState(DesiredState desired, EventContext& context);
   void Halt() { halted_ = true; }
-  void Hear(WorkerId worker, ToCoordinator envelope, Turn& turn);
-  void Lose(const v1::Worker& worker, std::string_view reason, Turn& turn);
-  void Loaded(absl::StatusOr<StoredJob> stored, Turn& turn);
-  void Written(const absl::StatusOr<std::string>& parameters_sha256, Turn& turn);
+  void Hear(WorkerId worker, ToCoordinator envelope, EventContext& context);
+  void Lose(const v1::Worker& worker, std::string_view reason, EventContext& context);
+  void Loaded(absl::StatusOr<StoredJob> stored, EventContext& context);
+  void Written(const absl::StatusOr<std::string>& parameters_sha256, EventContext& context);
   // The claim's placement may have changed.
   void Placed();
-  void Advance(Turn& turn);
+  void Advance(EventContext& context);
 
   Claim& claim() { return claim_; }
   const Claim& claim() const { return claim_; }
   bool wants_slots() const;
   bool Uses(WorkerId worker) const;
-  // Whether only a new wish or placement can make it do anything.
+  // Whether only a new desired state or placement can make it do anything.
   bool at_rest() const { return (phase_ == Phase::kIdle || outcome_) && !timer_.writing(); }
 
   // Whether a checkpoint is about to be written.
@@ -65,30 +65,34 @@ class Training {
   };
 
   // Each returns whether it changed the phase.
-  bool Step(Turn& turn);
-  bool Roll(Turn& turn);
-  bool Hold(Turn& turn);
+  bool Step(EventContext& context);
+  bool Roll(EventContext& context);
+  bool Hold(EventContext& context);
 
-  void Prepare(Turn& turn);
-  void Assign(Turn& turn);
+  void Prepare(EventContext& context);
+  void Assign(EventContext& context);
   // These fail if the answer is malformed.
-  absl::Status TakePrepared(const ToCoordinator& answer, Turn& turn);
-  absl::Status TakeAnswer(const Generation::Request& request, ToCoordinator answer, Turn& turn);
-  void TakeBatch(const Generation::Request& last, const Batch& batch, Turn& turn);
-  void TakeFailure(WorkerId worker, v1::Failure::Kind kind, std::string reason, Turn& turn);
+  absl::Status TakePrepared(const ToCoordinator& answer, EventContext& context);
+  absl::Status TakeAnswer(const Generation::Request& request, ToCoordinator answer,
+                          EventContext& context);
+  void TakeBatch(const Generation::Request& last, Batch batch, EventContext& context);
+  void TakeFailure(WorkerId worker, v1::Failure::Kind kind, std::string reason,
+                   EventContext& context);
 
-  void TakeGroupFailure(std::string_view reason, Turn& turn);
+  void TakeGroupFailure(std::string_view reason, EventContext& context);
   // Goes back to the last checkpoint.
-  void Crash(std::string reason, Turn& turn);
+  void Crash(std::string reason, EventContext& context);
 
-  void Adopt(Checkpoint checkpoint, Turn& turn);
-  void Write(Turn& turn);
-  void ReleaseWorkers(Turn& turn);
+  // Says which coordinator applied the job's first update, if it was of another build.
+  std::optional<std::string> OtherCoordinator(const EventContext& context) const;
+  void Adopt(Checkpoint checkpoint, EventContext& context);
+  void Write(EventContext& context);
+  void ReleaseWorkers(EventContext& context);
   // Drops all that is in memory.
-  void Unload(Phase next, Turn& turn);
-  void End(v1::JobState outcome, Turn& turn);
-  void Fail(std::string_view error, Turn& turn);
-  void Notice(std::string_view text, Turn& turn);
+  void Unload(Phase next, EventContext& context);
+  void End(v1::JobState outcome, EventContext& context);
+  void Fail(std::string_view error, EventContext& context);
+  void Notice(std::string_view text, EventContext& context);
 
   bool done() const { return learner_ && learner_->done(); }
   bool closing() const { return done() || claim_.placement.empty(); }
@@ -96,8 +100,8 @@ class Training {
   v1::Job status_;  // Its counts are the learner's while there is one.
   std::vector<v1::JobEvent> events_;
   Claim claim_;
-  Wish wish_;
-  absl::Time wished_at_;
+  DesiredState desired_;
+  absl::Time desired_at_;
   bool halted_ = false;
   Phase phase_ = Phase::kIdle;
   bool running_ = false;

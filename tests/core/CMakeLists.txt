@@ -1,4 +1,14 @@
-eligo_test(core_test SOURCES bytes_test.cc numbers_test.cc LIBRARIES eligo_core)
-eligo_test(optimizer_test SOURCES optimizer_test.cc LIBRARIES eligo_core torch)
+eligo_test(core_test
+  SOURCES base/files_test.cc base/machine_test.cc base/random_test.cc
+          formats/policy_test.cc formats/progress_csv_test.cc formats/safetensors_test.cc
+          formats/shard_state_test.cc
+          protocol/chunks_test.cc protocol/figures_test.cc protocol/round_plan_test.cc
+          tensor/hash_test.cc tensor/manifest_test.cc tensor/moments_test.cc tensor/shard_sum_test.cc
+          tensor/tensor_list_test.cc
+  LIBRARIES eligo_core eligo_report)
+if(TARGET core_test)
+  set_target_properties(core_test PROPERTIES UNITY_BUILD ${ELIGO_UNITY})
+endif()
+eligo_test(optimizer_test SOURCES tensor/optimizer_test.cc LIBRARIES eligo_core torch)
 
 add_subdirectory(job)

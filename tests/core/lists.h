@@ -5,10 +5,15 @@
 #include <utility>
 #include <vector>
 
-#include "core/random.h"
-#include "core/tensor_list.h"
+#include "core/base/random.h"
+#include "core/tensor/tensor_list.h"
 
 namespace eligo {
+
+inline TensorInfo Weight() { return {.name = "weight", .shape = {1, 2}}; }
+inline TensorInfo Bias() { return {.name = "bias", .shape = {1}}; }
+inline TensorInfo UnsetWeight() { return {.name = "weight", .shape = {1, 2}, .unset = true}; }
+inline TensorInfo UnsetBias() { return {.name = "bias", .shape = {1}, .unset = true}; }
 
 template <typename Real>
 TensorList ListOf(std::vector<TensorInfo> tensors, const std::vector<Real>& values) {

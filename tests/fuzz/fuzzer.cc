@@ -6,7 +6,7 @@
 
 #include "absl/log/absl_check.h"
 #include "absl/strings/str_cat.h"
-#include "core/files.h"
+#include "core/base/files.h"
 #include "tests/fuzz/targets.h"
 
 namespace {

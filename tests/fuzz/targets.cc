@@ -11,12 +11,13 @@
 #include "absl/crc/crc32c.h"
 #include "absl/log/absl_check.h"
 #include "absl/strings/str_split.h"
-#include "core/chunks.h"
-#include "core/files.h"
+#include "core/base/files.h"
+#include "core/formats/safetensors.h"
+#include "core/formats/shard_state.h"
 #include "core/job/job_file.h"
-#include "core/safetensors.h"
+#include "core/protocol/chunks.h"
 #include "eligo/v1/worker_service.pb.h"
-#include "server/coordinator.h"
+#include "server/coordinator/coordinator.h"
 #include "server/store/checkpoint_file.h"
 #include "tests/server/simulation/memory_store.h"
 #include "tests/support/toy_program.h"
@@ -56,12 +57,16 @@ Inputs JobSeeds() {
 // A coordinator with one job and one worker, whose messages the caller makes.
 class Conversation {
  public:
-  explicit Conversation(int max_staleness) {
+  // Mode 0 is synchronous, 1 asynchronous, and 2 has epochs.
+  explicit Conversation(int mode) {
     const std::string text = R"({env: {builtin: Toy}, rollout: {shards: 2, envs_per_shard: 1,
                                  steps: 1}, stop: {steps: 6}, checkpoint: {every_updates: 2}})";
     simulation::MemoryStore::Run& run = store_.runs["job"];
-    run.spec = ParseJob(text, "toy").value();
-    run.spec.mutable_execution()->set_max_staleness(max_staleness);
+    const std::vector<std::string> changes[] = {
+        {},
+        {"execution.max_staleness=1"},
+        {"env.options={epochs: 2, minibatches: 2, limit: 0.0}", "rollout.steps=3"}};
+    run.spec = ParseJob(text, "toy", changes[mode]).value();
     run.job.set_job_id("job");
     Post(event::JobAdded{run.job, Needs::Of(run.spec)});
     Post(event::WorkerConnected{1});
@@ -185,26 +190,60 @@ Inputs SafetensorsSeeds() {
   return {BytesOfFile([&](const fs::path& path) { return WritePolicy(path, policy); })};
 }
 
+std::string ChecksumOf(std::string_view bytes) {
+  const auto checksum = static_cast<uint32_t>(absl::ComputeCrc32c(bytes));
+  return {reinterpret_cast<const char*>(&checksum), sizeof(checksum)};
+}
+
 // A checkpoint without its checksum, which no fuzzer would guess.
 bool ReadCheckpoint(std::string_view input) {
-  const auto checksum = static_cast<uint32_t>(absl::ComputeCrc32c(input));
-  const absl::StatusOr<Checkpoint> checkpoint = ParseCheckpoint(absl::StrCat(
-      input, std::string_view(reinterpret_cast<const char*>(&checksum), sizeof(checksum))));
+  const absl::StatusOr<Checkpoint> checkpoint =
+      ParseCheckpoint(absl::StrCat(input, ChecksumOf(input)));
   if (!checkpoint.ok()) return false;
-  Learner learner(checkpoint->header.spec(), *checkpoint);
+  Learner learner(checkpoint->header.spec(), *checkpoint, "");
   v1::Job job;
   learner.Describe(job);
   learner.TakePoint();
-  const Batch batch{.gradient = TensorList::Zeros(checkpoint->layout.gradient),
-                    .statistics = {&checkpoint->weights.normalizer, 1},
-                    .version = job.updates()};
-  return learner.Learn(batch, 1).ok() && learner.Point().steps() > job.steps();
+  return learner
+      .Learn({.gradient = TensorList::Zeros(checkpoint->layout.gradient),
+              .statistics = {checkpoint->weights.normalizer},
+              .version = job.updates(),
+              .measured = true},
+             1)
+      .ok();
+}
+
+std::string StoredCheckpoint() {
+  return ReadFile("tests/system/stored/1/state/jobs/86e1607bd8e7/checkpoints/000000000007.ckpt")
+      .value();
 }
 
 Inputs CheckpointSeeds() {
-  const std::string file = BytesOfFile(
-      [](const fs::path& path) { return WriteCheckpointFile(path, TrainedCheckpoint()); });
-  return {file.substr(0, file.size() - sizeof(uint32_t))};
+  Inputs seeds = {StoredCheckpoint(), BytesOfFile([](const fs::path& path) {
+                    return WriteCheckpointFile(path, TrainedCheckpoint());
+                  })};
+  for (std::string& file : seeds) file.resize(file.size() - sizeof(uint32_t));
+  return seeds;
+}
+
+// A shard's state, also without its checksum.
+bool ReadShardState(std::string_view input) {
+  const Buffer buffer = Buffer::CopyOf(absl::StrCat(ChecksumOf(input), input));
+  absl::StatusOr<ShardState> state = DecodeShardState(buffer);
+  if (!state.ok()) return false;
+  const absl::StatusOr<Buffer> old = ToShardStateVersion1(buffer);
+  return old.ok() && DecodeShardState(*old).ok();
+}
+
+Inputs ShardStateSeeds() {
+  const std::array<std::byte, 32> bytes{};
+  const std::array sections = {
+      SectionWriter::Copying(kEpisodesSection, bytes),
+      SectionWriter::Copying(kTracesSection, std::span(bytes).first(4)),
+      SectionWriter::Copying(kEnvironmentSection, std::span(bytes).first(3))};
+  const Buffer state = EncodeShardState({.envs = 1, .value_bytes = 4}, 1, sections).value();
+  return {std::string(state.bytes().substr(sizeof(uint32_t))),
+          std::string(ToShardStateVersion1(state)->bytes().substr(sizeof(uint32_t)))};
 }
 
 bool ReadChunks(std::string_view input) {
@@ -231,16 +270,16 @@ Inputs ChunkSeeds() {
 // All that a worker says to a coordinator, after a byte that chooses the job's mode.
 bool ReadWorker(std::string_view input) {
   if (input.empty()) return false;
-  Conversation conversation(input[0] & 1);
+  Conversation conversation(static_cast<unsigned char>(input[0]) % 3);
   for (ToCoordinator& envelope : FromStream(input.substr(1))) conversation.Say(std::move(envelope));
   return conversation.run().job.state() == v1::JOB_STATE_SUCCEEDED;
 }
 
 Inputs WorkerSeeds() {
   Inputs seeds;
-  for (const char max_staleness : {0, 1}) {
-    Conversation conversation(max_staleness);
-    seeds.push_back(max_staleness + Train(conversation));
+  for (const char mode : {0, 1, 2}) {
+    Conversation conversation(mode);
+    seeds.push_back(mode + Train(conversation));
   }
   return seeds;
 }
@@ -248,6 +287,7 @@ Inputs WorkerSeeds() {
 constexpr Target kTargets[] = {{"job", ReadJob, JobSeeds},
                                {"safetensors", ReadSafetensors, SafetensorsSeeds},
                                {"checkpoint", ReadCheckpoint, CheckpointSeeds},
+                               {"shard", ReadShardState, ShardStateSeeds},
                                {"chunks", ReadChunks, ChunkSeeds},
                                {"worker", ReadWorker, WorkerSeeds}};
 

@@ -2,7 +2,8 @@
 #include <algorithm>
 #include <limits>
 
-#include "core/job_status.h"
+#include "core/protocol/job_status.h"
+#include "tests/server/coordinator_fixture.h"
 #include "tests/server/simulation/cluster.h"
 #include "tests/support/status.h"
 #include "tests/support/toy_program.h"
@@ -17,50 +18,7 @@ using ::testing::Property;
 
 constexpr int kEndless = 1'000'000;
 
-class Coordinator : public ::testing::Test {
- protected:
-  Coordinator() { cluster.StartServer(); }
-
-  v1::Job Status(const std::string& id) const { return cluster.Status(id); }
-  const MemoryStore::Run& Stored(const std::string& id) const { return cluster.store.runs.at(id); }
-  void Settle() { timeline.RunFor(absl::Milliseconds(500)); }
-
-  void RunToUpdate(const std::string& id, int64_t update) {
-    EXPECT_TRUE(timeline.RunUntil([&] { return Status(id).updates() >= update; }));
-  }
-  v1::Job Finish(const std::string& id) {
-    EXPECT_TRUE(timeline.RunUntil([&] { return IsFinal(Status(id).state()); }));
-    return Status(id);
-  }
-  int64_t AppliedGradients() const {
-    int64_t sum = 0;
-    for (const v1::Worker& worker : cluster.coordinator().Workers()) {
-      sum += worker.applied_gradients();
-    }
-    return sum;
-  }
-
-  static std::string FaultFreeHash(const v1::JobSpec& job) {
-    Timeline own_timeline(0);
-    Cluster own(own_timeline);
-    own.StartServer();
-    own.AddWorker(1);
-    const std::string id = own.Submit(job);
-    own_timeline.RunUntil([&] { return IsFinal(own.Status(id).state()); });
-    return own.Status(id).parameters_sha256();
-  }
-
-  static WorkerOptions OnBuild(const char* build) {
-    WorkerOptions options;
-    options.platform.set_build(build);
-    return options;
-  }
-
-  Timeline timeline{1};
-  Cluster cluster{timeline};
-};
-
-TEST_F(Coordinator, SaysWhatAQueuedJobWaitsFor) {
+TEST_F(CoordinatorTest, SaysWhatAQueuedJobWaitsFor) {
   const std::string first = cluster.Submit(ToyJob(1, kEndless));
   EXPECT_EQ(Status(first).waiting_reason(), "no worker is connected");
 
@@ -75,12 +33,12 @@ TEST_F(Coordinator, SaysWhatAQueuedJobWaitsFor) {
   EXPECT_THAT(Status(unfit).waiting_reason(), HasSubstr("execution.device is cuda"));
   EXPECT_THAT(Status(behind).waiting_reason(), HasSubstr("other jobs hold every slot"));
 
-  cluster.SetWish(first, Wish::kCancel);
+  cluster.SetDesiredState(first, DesiredState::kCancel);
   EXPECT_EQ(Finish(behind).state(), v1::JOB_STATE_SUCCEEDED);
   EXPECT_EQ(Status(unfit).state(), v1::JOB_STATE_QUEUED);
 }
 
-TEST_F(Coordinator, SharesSlotsEvenlyAndGivesThemBack) {
+TEST_F(CoordinatorTest, SharesSlotsEvenlyAndGivesThemBack) {
   cluster.AddWorker(4);
   cluster.AddWorker(2);
   const std::string big = cluster.Submit(ToyJob(8, kEndless));
@@ -93,16 +51,16 @@ TEST_F(Coordinator, SharesSlotsEvenlyAndGivesThemBack) {
   EXPECT_THAT((std::array{Status(big).slots(), Status(small).slots(), Status(other).slots()}),
               ElementsAre(3, 1, 2));
 
-  cluster.SetWish(big, Wish::kCancel);
-  cluster.SetWish(other, Wish::kPause);
+  cluster.SetDesiredState(big, DesiredState::kCancel);
+  cluster.SetDesiredState(other, DesiredState::kPause);
   Settle();
   EXPECT_THAT(Status(small).warning(), HasSubstr("leaves 5 threads idle"));
-  cluster.SetWish(other, Wish::kRun);
+  cluster.SetDesiredState(other, DesiredState::kRun);
   Settle();
   EXPECT_EQ(Status(other).slots(), 5);
 }
 
-TEST_F(Coordinator, StartsJobsOldestFirst) {
+TEST_F(CoordinatorTest, StartsJobsOldestFirst) {
   std::vector<std::string> ids(5);
   for (std::string& id : ids) id = cluster.Submit(ToyJob(2, 20));
   cluster.AddWorker(1);
@@ -112,20 +70,20 @@ TEST_F(Coordinator, StartsJobsOldestFirst) {
   }
 }
 
-TEST_F(Coordinator, RepeatsNoWorkForAJoinAPauseALeaveOrAHalt) {
+TEST_F(CoordinatorTest, RepeatsNoWorkForAJoinAPauseALeaveOrAHalt) {
   const v1::JobSpec job = ToyJob(5, 50);
   Machine& first = cluster.AddWorker(1);
   const std::string id = cluster.Submit(job);
   RunToUpdate(id, 5);
   cluster.AddWorker(2);
   RunToUpdate(id, 10);
-  cluster.SetWish(id, Wish::kPause);
+  cluster.SetDesiredState(id, DesiredState::kPause);
   Settle();
   EXPECT_EQ(Stored(id).job.state(), v1::JOB_STATE_PAUSED);
   EXPECT_EQ(Status(id).checkpoint_update(), Status(id).updates());
   EXPECT_EQ(AppliedGradients(), Status(id).steps());
 
-  cluster.SetWish(id, Wish::kRun);
+  cluster.SetDesiredState(id, DesiredState::kRun);
   RunToUpdate(id, 20);
   first.Leave();
   RunToUpdate(id, 30);
@@ -141,7 +99,7 @@ TEST_F(Coordinator, RepeatsNoWorkForAJoinAPauseALeaveOrAHalt) {
   EXPECT_TRUE(std::ranges::none_of(Stored(id).news, &v1::JobEvent::has_recovery));
 }
 
-TEST_F(Coordinator, TakesCountsAndHistoryBackWithARecovery) {
+TEST_F(CoordinatorTest, TakesCountsAndHistoryBackWithARecovery) {
   v1::JobSpec job = ToyJob(2, kEndless);
   job.mutable_checkpoint()->set_every_updates(50);
   Machine& worker = cluster.AddWorker(2);
@@ -157,7 +115,24 @@ TEST_F(Coordinator, TakesCountsAndHistoryBackWithARecovery) {
               Contains(Property(&v1::JobEvent::recovery, Property(&v1::Recovery::updates, 50))));
 }
 
-TEST_F(Coordinator, KeepsAWorkerWhoseStepTakesMinutes) {
+TEST_F(CoordinatorTest, PausesAndStopsByTheClockOnlyAtARolloutsEnd) {
+  v1::JobSpec job = EpochsJob(2, 50, 3, 5);
+  (*job.mutable_env()->mutable_options())["limit"].set_real(1);
+  job.mutable_stop()->set_seconds(1);
+  cluster.AddWorker(2);
+  const std::string id = cluster.Submit(job);
+  RunToUpdate(id, 16);
+  EXPECT_EQ(Status(id).steps(), 2 * kToySamples);
+  cluster.SetDesiredState(id, DesiredState::kPause);
+  ASSERT_TRUE(timeline.RunUntil([&] { return Status(id).state() == v1::JOB_STATE_PAUSED; }));
+  EXPECT_EQ(Status(id).checkpoint_update(), 30);
+  cluster.SetDesiredState(id, DesiredState::kRun);
+  const v1::Job end = Finish(id);
+  EXPECT_THAT(end.inexact_reason(), HasSubstr("stop.seconds"));
+  EXPECT_EQ(end.updates(), end.steps() / 2 / kToySamples * 15);
+}
+
+TEST_F(CoordinatorTest, KeepsAWorkerWhoseStepTakesMinutes) {
   cluster.AddWorker(1).task_time = absl::Seconds(100);
   const std::string id = cluster.Submit(ToyJob(1, 1));
   ASSERT_TRUE(timeline.RunUntil([&] { return IsFinal(Status(id).state()); }, absl::Hours(1)));
@@ -165,7 +140,7 @@ TEST_F(Coordinator, KeepsAWorkerWhoseStepTakesMinutes) {
   EXPECT_EQ(Status(id).recoveries(), 0);
 }
 
-TEST_F(Coordinator, FailsAJobThatKillsItsWorkersAndSparesItsNeighbour) {
+TEST_F(CoordinatorTest, FailsAJobThatKillsItsWorkersAndSparesItsNeighbour) {
   v1::JobSpec deadly = ToyJob(2, 10);
   deadly.set_name("deadly");
   const std::string innocent = cluster.Submit(ToyJob(2, 100));
@@ -186,7 +161,7 @@ TEST_F(Coordinator, FailsAJobThatKillsItsWorkersAndSparesItsNeighbour) {
   EXPECT_EQ(Status(innocent).state(), v1::JOB_STATE_SUCCEEDED);
 }
 
-TEST_F(Coordinator, AppliesGradientsUpToTheStalenessLimitAndCountsTheRest) {
+TEST_F(CoordinatorTest, AppliesGradientsUpToTheStalenessLimitAndCountsTheRest) {
   cluster.AddWorker(1);
   cluster.AddWorker(1).task_time = absl::Milliseconds(100);
   Settle();
@@ -204,7 +179,7 @@ TEST_F(Coordinator, AppliesGradientsUpToTheStalenessLimitAndCountsTheRest) {
   EXPECT_LT(lenient.train_seconds(), Finish(cluster.Submit(ToyJob(2, 100))).train_seconds() / 3);
 }
 
-TEST_F(Coordinator, GoesOnWithAnotherBuildOnlyIfTheJobAllowsIt) {
+TEST_F(CoordinatorTest, GoesOnWithAnotherBuildOnlyIfTheJobAllowsIt) {
   v1::JobSpec strict = ToyJob(1, 50);
   strict.mutable_execution()->set_reproducible(true);
   Machine& old = cluster.AddWorker(2, OnBuild("old"));
@@ -220,7 +195,7 @@ TEST_F(Coordinator, GoesOnWithAnotherBuildOnlyIfTheJobAllowsIt) {
   EXPECT_TRUE(Finish(waits).bit_exact());
 }
 
-TEST_F(Coordinator, WaitsForAWorkerWithEnoughMemory) {
+TEST_F(CoordinatorTest, WaitsForAWorkerWithEnoughMemory) {
   cluster.AddWorker(4, {.memory_bytes = 2500});
   const std::string id = cluster.Submit(ToyJob(4, 10));
   Settle();
@@ -229,12 +204,12 @@ TEST_F(Coordinator, WaitsForAWorkerWithEnoughMemory) {
   EXPECT_EQ(Finish(id).state(), v1::JOB_STATE_SUCCEEDED);
 }
 
-TEST_F(Coordinator, FailsAJobThatCannotBePrepared) {
+TEST_F(CoordinatorTest, FailsAJobThatCannotBePrepared) {
   cluster.AddWorker(1, {.plan = [](auto&) { return absl::InvalidArgumentError("no such task"); }});
   EXPECT_EQ(Finish(cluster.Submit(ToyJob(1, 10))).error(), "no such task");
 }
 
-TEST_F(Coordinator, FailsAJobThatItHasNoMemoryFor) {
+TEST_F(CoordinatorTest, FailsAJobThatItHasNoMemoryFor) {
   cluster.CrashServer();
   cluster.settings.max_job_bytes = 1000;
   cluster.StartServer();
@@ -242,7 +217,7 @@ TEST_F(Coordinator, FailsAJobThatItHasNoMemoryFor) {
   EXPECT_THAT(Finish(cluster.Submit(ToyJob(1, 10))).error(), HasSubstr("coordinator's memory"));
 }
 
-TEST_F(Coordinator, ReportsNoEndUntilTheDiskHasIt) {
+TEST_F(CoordinatorTest, ReportsNoEndUntilTheDiskHasIt) {
   const v1::JobSpec job = ToyJob(2, 30);
   cluster.AddWorker(2);
   const std::string id = cluster.Submit(job);
@@ -259,19 +234,19 @@ TEST_F(Coordinator, ReportsNoEndUntilTheDiskHasIt) {
   EXPECT_FALSE(Status(id).has_warning());
 }
 
-TEST_F(Coordinator, CancelsAJobWhoseWorkerNeverAnswers) {
+TEST_F(CoordinatorTest, CancelsAJobWhoseWorkerNeverAnswers) {
   Machine& worker = cluster.AddWorker(1);
   const std::string id = cluster.Submit(ToyJob(1, kEndless));
   RunToUpdate(id, 3);
   worker.task_time = absl::Hours(1);
   Settle();
-  cluster.SetWish(id, Wish::kCancel);
+  cluster.SetDesiredState(id, DesiredState::kCancel);
   Settle();
   EXPECT_EQ(Status(id).state(), v1::JOB_STATE_CANCELLED);
 }
 
-TEST_F(Coordinator, DismissesAWorkerOfALaterProtocol) {
-  eligo::Coordinator bare({});
+TEST_F(CoordinatorTest, DismissesAWorkerOfALaterProtocol) {
+  Coordinator bare({});
   bare.Handle(event::WorkerConnected{1}, timeline.now());
   ToCoordinator hello;
   hello.message.mutable_hello()->set_protocol_version(kProtocolVersion + 1);
@@ -283,10 +258,10 @@ TEST_F(Coordinator, DismissesAWorkerOfALaterProtocol) {
   EXPECT_TRUE(bare.Workers().empty());
 }
 
-TEST_F(Coordinator, ForgetsTenThousandFinishedJobs) {
+TEST_F(CoordinatorTest, ForgetsTenThousandFinishedJobs) {
   const v1::JobSpec job = ToyJob(1, 1);
   for (int i = 0; i < 10'000; ++i) {
-    cluster.SetWish(cluster.Submit(job), Wish::kCancel);
+    cluster.SetDesiredState(cluster.Submit(job), DesiredState::kCancel);
     timeline.RunFor(absl::Milliseconds(10));
   }
   Settle();
@@ -299,7 +274,7 @@ void Spoil(ToCoordinator& answer, Timeline& chance) {
   v1::WorkerMessage& message = answer.message;
   std::vector<Buffer>& attachments = answer.attachments;
   const int64_t wild = chance.Chance(0.5) ? -1 : std::numeric_limits<int64_t>::max();
-  switch (chance.Below(8)) {
+  switch (chance.Below(10)) {
     case 0:
       if (!message.has_assigned()) attachments.emplace_back();
       return;
@@ -317,6 +292,10 @@ void Spoil(ToCoordinator& answer, Timeline& chance) {
     case 5:
       return message.mutable_gradients()->mutable_report()->add_episodes()->set_total_reward(NAN);
     case 6:
+      return message.mutable_gradients()->mutable_report()->add_figures()->set_name("a,b");
+    case 7:
+      return message.mutable_prepared()->mutable_blueprint()->mutable_updates()->set_epochs(1);
+    case 8:
       return message.mutable_prepared()->mutable_blueprint()->mutable_task()->add_observation_shape(
           wild);
     default:
@@ -328,7 +307,7 @@ void Spoil(ToCoordinator& answer, Timeline& chance) {
   }
 }
 
-TEST_F(Coordinator, MovesAJobAwayFromAWorkerThatSendsNonsense) {
+TEST_F(CoordinatorTest, MovesAJobAwayFromAWorkerThatSendsNonsense) {
   v1::JobSpec job = ToyJob(3, 6);
   job.mutable_checkpoint()->set_every_updates(2);
   const std::string expected = FaultFreeHash(job);

@@ -2,8 +2,9 @@
 #include <SQLiteCpp/SQLiteCpp.h>
 
 #include "absl/crc/crc32c.h"
-#include "core/run_files.h"
-#include "server/new_job.h"
+#include "core/formats/run_files.h"
+#include "core/formats/sections.h"
+#include "server/events/new_job.h"
 #include "server/store/checkpoint_file.h"
 #include "server/store/state_folder.h"
 #include "server/training/learner.h"
@@ -94,8 +95,26 @@ TEST_F(Store, RefusesACheckpointOfALaterFormatAndLeavesItAlone) {
   file.append(reinterpret_cast<const char*>(&checksum), sizeof(checksum));
   ASSERT_OK(WriteFileAtomically(FileOf(2), file));
 
-  EXPECT_THAT(run.Load(spec, ""), FailsWith("it has format 99, and this eligo reads up to 1"));
+  EXPECT_THAT(run.Load(spec, ""), FailsWith("it has format 99, and this eligo reads up to 2"));
   EXPECT_THAT(run.Checkpoints(), ElementsAre(Key(1), Key(2)));
+}
+
+TEST_F(Store, RefusesACheckpointWithASectionThatItDoesNotKnowAndLeavesItAlone) {
+  Checkpoint checkpoint = At(1);
+  AddSection("evaluation", 0, *checkpoint.header.mutable_sections());
+  ASSERT_OK(run.Write(checkpoint));
+  EXPECT_THAT(run.Load(spec, ""),
+              FailsWith("a section \"evaluation\" that this eligo does not know"));
+  EXPECT_THAT(run.Checkpoints(), ElementsAre(Key(1)));
+}
+
+TEST_F(Store, FillsInAFieldThatAStoredJobLacks) {
+  ASSERT_OK_AND_ASSIGN(const auto folder, StateFolder::Open(path));
+  v1::JobSpec older = spec;
+  older.mutable_actor_critic()->clear_gamma();
+  const v1::Job job = NewJob(older).job;
+  ASSERT_OK(folder->database().Insert(job, older, ""));
+  EXPECT_EQ(folder->Load(job.job_id())->spec.actor_critic().gamma(), 0.99);
 }
 
 TEST_F(Store, RefusesADatabaseOfALaterVersion) {

@@ -4,7 +4,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "core/status_macros.h"
+#include "core/base/status_macros.h"
 
 namespace eligo {
 

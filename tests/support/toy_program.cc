@@ -3,8 +3,8 @@
 #include <bit>
 #include <cmath>
 
-#include "core/manifest_proto.h"
-#include "core/status_macros.h"
+#include "core/base/status_macros.h"
+#include "core/tensor/manifest_proto.h"
 
 namespace eligo {
 namespace {
@@ -17,28 +17,14 @@ struct State {
   uint64_t hash = 0;
 };
 
-class ToyShard final : public Shard {
+class ToyShard : public Shard {
  public:
   ToyShard(int index, int shards, State state) : index_(index), shards_(shards), state_(state) {}
 
-  absl::StatusOr<Rollout> Run(const Snapshot& snapshot) override {
-    const auto& [parameters, normalizer] = snapshot.weights;
-    Absorb(snapshot.steps);
-    Absorb(normalizer.observations.mean()[0]);
-    for (const double value : parameters.Values<double>(kMix)) Absorb(value);
-
-    Rollout rollout{.gradient = parameters.ZerosLike()};
-    for (double& value : rollout.gradient.MutableValues<double>(kMix)) value = Draw();
-    const std::span ledger = rollout.gradient.MutableValues<double>(kLedger);
-    ledger[(state_.rollouts++ * shards_ + index_) % ledger.size()] = 1;
-    const double seen[] = {Draw()};
-    rollout.statistics = {Moments::Of(seen, 1), Moments::Of(seen, 1)};
-    if (Draw() > 0) {
-      v1::Episode& episode = *rollout.report.add_episodes();
-      episode.set_env(index_);
-      episode.set_total_reward(Draw());
-      rollout.report.set_episode_count(1);
-    }
+  absl::StatusOr<RoundResult> Run(const Snapshot& snapshot) override {
+    RoundResult rollout = Mix(snapshot);
+    Collect(rollout);
+    Book(rollout, 0, 1, 1);
     return rollout;
   }
 
@@ -48,7 +34,36 @@ class ToyShard final : public Shard {
 
   int abandoned_episodes() const override { return 0; }
 
- private:
+ protected:
+  RoundResult Mix(const Snapshot& snapshot) {
+    const auto& [parameters, normalizer] = snapshot.weights;
+    Absorb(snapshot.steps);
+    Absorb(normalizer.observations.mean()[0]);
+    for (const double value : parameters.Values<double>(kMix)) Absorb(value);
+    RoundResult rollout{.gradient = parameters.ZerosLike()};
+    for (double& value : rollout.gradient.MutableValues<double>(kMix)) value = Draw();
+    return rollout;
+  }
+
+  // Of the last rollout's `samples`.
+  void Book(RoundResult& rollout, int64_t sample, int64_t samples, double gradient) const {
+    const std::span ledger = rollout.gradient.MutableValues<double>(kLedger);
+    ledger[(((state_.rollouts - 1) * shards_ + index_) * samples + sample) % ledger.size()] +=
+        gradient;
+  }
+
+  void Collect(RoundResult& rollout) {
+    ++state_.rollouts;
+    const double seen[] = {Draw()};
+    rollout.statistics = {Moments::Of(seen, 1), Moments::Of(seen, 1)};
+    if (Draw() > 0) {
+      v1::Episode& episode = *rollout.report.add_episodes();
+      episode.set_env(index_);
+      episode.set_total_reward(Draw());
+      rollout.report.set_episode_count(1);
+    }
+  }
+
   void Absorb(double value) {
     state_.hash = (std::rotl(state_.hash, 29) + std::bit_cast<uint64_t>(value) + 1) *
                   uint64_t{0x9e3779b97f4a7c15};
@@ -60,20 +75,68 @@ class ToyShard final : public Shard {
     return std::ldexp(std::bit_cast<int64_t>(state_.hash), -64);
   }
 
+ private:
   const int index_;
   const int shards_;
   State state_;
 };
 
+class EpochsShard final : public ToyShard {
+ public:
+  EpochsShard(int index, int shards, State state, int64_t samples, int minibatches)
+      : ToyShard(index, shards, state), samples_(samples), minibatches_(minibatches) {}
+
+  absl::StatusOr<RoundResult> Run(const Snapshot& snapshot) override {
+    const auto [epoch, minibatch] = snapshot.round;
+    const std::pair counts(snapshot.steps, snapshot.weights.normalizer.observations.count());
+    RoundResult result = Mix(snapshot);
+    if (snapshot.round.collects() && rounds_ % minibatches_ == 0) {
+      Collect(result);
+      rounds_ = 0;
+      counts_ = counts;
+    }
+    if (epoch * minibatches_ + minibatch != rounds_++ || counts != counts_) {
+      return absl::InternalError("a round is out of order, or the counts moved within a rollout");
+    }
+    const Minibatch part(samples_, minibatches_, minibatch);
+    for (int64_t i = part.first; i < part.first + part.size; ++i) {
+      Book(result, (i + epoch) % samples_, samples_, part.size);
+    }
+    ReportFigure("toy/drift", {Draw() * part.size, 1.0 * part.size}, result.report);
+    return result;
+  }
+
+  absl::StatusOr<Buffer> Save() const override {
+    if (rounds_ % minibatches_ != 0) return absl::InternalError("it was saved within an epoch");
+    return ToyShard::Save();
+  }
+
+ private:
+  const int64_t samples_;
+  const int minibatches_;
+  int rounds_ = 0;  // Of this rollout.
+  std::pair<int64_t, double> counts_ = {-1, -1};
+};
+
 class ToyProgram final : public Program {
  public:
   ToyProgram(const v1::JobSpec& spec, Manifest manifest)
-      : manifest_(std::move(manifest)), shards_(spec.rollout().shards()), seed_(spec.seed()) {
+      : manifest_(std::move(manifest)),
+        shards_(spec.rollout().shards()),
+        seed_(spec.seed()),
+        samples_(int64_t{spec.rollout().envs_per_shard()} * spec.rollout().steps()) {
     blueprint_.mutable_task()->add_observation_shape(1);
     *blueprint_.mutable_parameters() = *blueprint_.mutable_gradient() = ToProto(manifest_);
     blueprint_.set_backend("toy");
     blueprint_.set_shard_memory_bytes(1000);
     blueprint_.set_shard_state_bytes(sizeof(State));
+    if (const auto& options = spec.env().options(); options.contains("epochs")) {
+      v1::UpdatePlan& plan = *blueprint_.mutable_updates();
+      plan.set_epochs(options.at("epochs").integer());
+      plan.set_minibatches(options.at("minibatches").integer());
+      plan.set_limited_figure("toy/drift");
+      plan.set_limit(options.at("limit").real());
+    }
   }
 
   const v1::Blueprint& blueprint() const override { return blueprint_; }
@@ -83,14 +146,17 @@ class ToyProgram final : public Program {
   }
 
   absl::StatusOr<std::unique_ptr<Shard>> StartShard(int index, const Buffer& state) const override {
-    return std::make_unique<ToyShard>(index, shards_,
-                                      state.empty() ? State{.hash = seed_} : state.As<State>()[0]);
+    const State start = state.empty() ? State{.hash = seed_} : state.As<State>()[0];
+    if (!blueprint_.has_updates()) return std::make_unique<ToyShard>(index, shards_, start);
+    return std::make_unique<EpochsShard>(index, shards_, start, samples_,
+                                         blueprint_.updates().minibatches());
   }
 
  private:
   const Manifest manifest_;
   const int shards_;
   const uint64_t seed_;
+  const int64_t samples_;
   v1::Blueprint blueprint_;
 };
 

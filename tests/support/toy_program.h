@@ -12,7 +12,13 @@ namespace eligo {
 //
 //   "mix"     Its gradient is a hash of every snapshot that the shard has seen, so a round that is
 //             lost, repeated or added in another order changes the bits.
-//   "ledger"  Rollout r of shard s has the gradient 1 in entry r·shards + s, and 0 elsewhere.
+//   "ledger"  RoundResult r of shard s has the gradient 1 in entry r·shards + s, and 0 elsewhere.
+//
+// With `env.options: {epochs: E, minibatches: M, limit: L}` it is an algorithm with several updates
+// for each rollout, which are cut short where the figure "toy/drift" is above L. Its ledger has an
+// entry for each sample, (r·shards + s)·samples + i, whose gradient is the size of the minibatch
+// that it is in. It fails if a round comes out of order, or if anything that is to move once a
+// rollout moves within one.
 Planner ToyPlanner(int64_t ledger_size);
 
 // How much each rollout has moved the parameters.

@@ -8,12 +8,12 @@
 #include "absl/flags/parse.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "core/status_macros.h"
+#include "core/base/status_macros.h"
 #include "tests/support/toy_program.h"
+#include "worker/algorithms/plan.h"
 #include "worker/collective/nccl_group.h"
-#include "worker/connection.h"
-#include "worker/learn/plan.h"
-#include "worker/local_machine.h"
+#include "worker/process/connection.h"
+#include "worker/process/local_machine.h"
 
 // NOLINTBEGIN: the flags' macros.
 ABSL_FLAG(std::string, server, "", "The coordinator");
@@ -35,10 +35,10 @@ class TrickShard final : public Shard {
   TrickShard(std::unique_ptr<Shard> real, bool deadly) : real_(std::move(real)), deadly_(deadly) {}
 
   absl::Status Begin(const Snapshot& snapshot) override { return real_->Begin(snapshot); }
-  absl::StatusOr<Rollout> Run(const Snapshot& snapshot) override {
+  absl::StatusOr<RoundResult> Run(const Snapshot& snapshot) override {
     if (deadly_) std::raise(SIGKILL);
     const absl::Time start = absl::Now();
-    absl::StatusOr<Rollout> rollout = real_->Run(snapshot);
+    absl::StatusOr<RoundResult> rollout = real_->Run(snapshot);
     absl::SleepFor((absl::Now() - start) * (absl::GetFlag(FLAGS_slowdown) - 1) +
                    absl::GetFlag(FLAGS_delay));
     return rollout;

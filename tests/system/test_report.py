@@ -12,6 +12,7 @@ import statistics
 import pytest
 from browser import Browser
 from harness import settings, until
+from monitoring import Scrape
 
 HOSTILE = "</script><img src=x onerror=alert(1)><!-- \"'&amp; {{runs}} é"
 
@@ -50,6 +51,26 @@ def drawn(page):
 
 def shares(values):
     return [(value - min(values)) / (max(values) - min(values)) for value in values]
+
+
+def test_an_algorithms_own_figure_reaches_the_curve_the_page_and_the_metrics(
+    eligo, cluster, browser
+):
+    cluster.trick_worker("--toy=64")
+    env = {"builtin": "Toy", "options": {"epochs": 2, "minibatches": 3, "limit": 1.0}}
+    job_id = cluster.wait(cluster.submit(eligo.job(env=env)))["job_id"]
+    drift = [point["figures"]["toy/drift"] for point in cluster.events(job_id, "progress")]
+    assert len(set(drift)) == 4096 // 128
+    assert Scrape(cluster.server).one("eligo_figure", figure="toy/drift") == drift[-1]
+
+    eligo.run("download", job_id, "--out", "run")
+    with (eligo.folder / "run/progress.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    assert [float(row["toy/drift"]) for row in rows] == pytest.approx(drift, rel=1e-5)
+    assert [int(row["updates"]) for row in rows[:2]] == [6, 12]
+    assert "toy/drift" in browser.open(eligo.folder / "run/report.html").each("#diagnostics h2")
+    train(eligo, "other")
+    assert "toy/drift" in report(eligo, browser, "other", "run").each("#diagnostics h2")
 
 
 def test_a_run_shows_its_result_its_curves_and_its_settings(eligo, browser):

@@ -1,5 +1,5 @@
 add_subdirectory(envs)
 add_subdirectory(model)
 add_subdirectory(backends/simd)
-add_subdirectory(learn)
+add_subdirectory(algorithms)
 add_subdirectory(export)

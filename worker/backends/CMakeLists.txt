@@ -1,10 +1,7 @@
-eligo_library(eligo_backend trace_layout.cc)
-target_link_libraries(eligo_backend PUBLIC eligo_tensor)
-
 add_subdirectory(simd)
 
 eligo_library(eligo_backends choice.cc torch_loader.cc)
-target_link_libraries(eligo_backends PUBLIC eligo_backend eligo_proto PRIVATE eligo_simd ${CMAKE_DL_LIBS})
+target_link_libraries(eligo_backends PUBLIC eligo_network eligo_proto PRIVATE eligo_simd ${CMAKE_DL_LIBS})
 
 if(ELIGO_TORCH)
   add_subdirectory(torch)

@@ -3,8 +3,8 @@
 #include <type_traits>
 
 #include "absl/strings/str_cat.h"
-#include "core/status_macros.h"
-#include "worker/backends/simd/simd_backend.h"
+#include "core/base/status_macros.h"
+#include "worker/backends/simd/simd_network.h"
 #include "worker/backends/torch_loader.h"
 
 namespace eligo {
@@ -26,24 +26,26 @@ absl::Status CheckSimd(const Graph& graph, std::string_view device) {
 
 }  // namespace
 
-double BackendChoice::EstimateMemory(const Graph& graph, const BackendConfig& config) const {
-  return simd ? simd::EstimateMemory(graph, config) : EstimateTorchMemory(graph, config);
+double BackendChoice::EstimateMemory(const Graph& graph, const NetworkConfig& config,
+                                     const TraceLayout& traces) const {
+  return simd ? simd::EstimateMemory(graph, config, traces)
+              : EstimateTorchMemory(graph, config, traces);
 }
 
 template <typename Real>
-absl::StatusOr<std::unique_ptr<Backend<Real>>> BackendChoice::Make(
-    const Graph& graph, const BackendConfig& config) const {
+absl::StatusOr<std::unique_ptr<Network<Real>>> BackendChoice::MakeNetwork(
+    const Graph& graph, const NetworkConfig& config) const {
   if constexpr (std::is_same_v<Real, float>) {
-    if (simd) return simd::MakeBackend(graph, config);
+    if (simd) return simd::MakeNetwork(graph, config);
   }
-  ELIGO_ASSIGN_OR_RETURN(const TorchModule* module, LoadTorchModule());
-  return std::get<TorchModule::Factory<Real>>(module->factories)(graph, config);
+  ELIGO_ASSIGN_OR_RETURN(const TorchNetworks* torch, LoadFromTorch<TorchNetworks>());
+  return std::get<TorchNetworks::Factory<Real>>(torch->factories)(graph, config);
 }
 
-template absl::StatusOr<std::unique_ptr<Backend<float>>> BackendChoice::Make(
-    const Graph&, const BackendConfig&) const;
-template absl::StatusOr<std::unique_ptr<Backend<double>>> BackendChoice::Make(
-    const Graph&, const BackendConfig&) const;
+template absl::StatusOr<std::unique_ptr<Network<float>>> BackendChoice::MakeNetwork(
+    const Graph&, const NetworkConfig&) const;
+template absl::StatusOr<std::unique_ptr<Network<double>>> BackendChoice::MakeNetwork(
+    const Graph&, const NetworkConfig&) const;
 
 absl::StatusOr<BackendChoice> ChooseBackend(v1::Backend asked, const Graph& graph,
                                             std::string_view device) {

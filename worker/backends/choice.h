@@ -7,7 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "eligo/v1/job.pb.h"
-#include "worker/backends/backend.h"
+#include "worker/network/network.h"
 
 namespace eligo {
 
@@ -17,13 +17,15 @@ struct BackendChoice {
 
   std::string_view name() const { return simd ? "simd" : "torch"; }
 
-  // About how many bytes Make takes. It allocates nothing, and does not overflow.
-  double EstimateMemory(const Graph& graph, const BackendConfig& config) const;
+  // About how many bytes a network takes, with any traces. It allocates nothing, and does not
+  // overflow.
+  double EstimateMemory(const Graph& graph, const NetworkConfig& config,
+                        const TraceLayout& traces = {}) const;
 
-  // `Real` must be the graph's type. The backend keeps no reference to the graph.
+  // `Real` must be the graph's type. The network keeps no reference to the graph.
   template <typename Real>
-  absl::StatusOr<std::unique_ptr<Backend<Real>>> Make(const Graph& graph,
-                                                      const BackendConfig& config) const;
+  absl::StatusOr<std::unique_ptr<Network<Real>>> MakeNetwork(const Graph& graph,
+                                                             const NetworkConfig& config) const;
 };
 
 // Loads nothing. Fails with InvalidArgument if the backend asked for cannot run the graph, and with

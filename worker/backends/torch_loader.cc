@@ -12,8 +12,8 @@
 #include <system_error>
 
 #include "absl/strings/str_cat.h"
-#include "core/status_macros.h"
-#include "worker/backends/trace_layout.h"
+#include "core/base/status_macros.h"
+#include "worker/network/trace_layout.h"
 
 namespace eligo {
 namespace {
@@ -47,17 +47,17 @@ absl::Status BuildModule() {
       absl::StrCat("the job needs the torch backend, and ", words[0], " did not build it"));
 }
 
-absl::StatusOr<const TorchModule*> Load() {
+absl::Status LoaderFault() {
+  const char* why = dlerror();  // NOLINT(concurrency-mt-unsafe): glibc keeps one per thread.
+  return absl::FailedPreconditionError(absl::StrCat("cannot load the torch backend: ", why));
+}
+
+absl::StatusOr<void*> Load() {
   ELIGO_RETURN_IF_ERROR(CheckTorchAvailable());
   if (!ModuleExists()) ELIGO_RETURN_IF_ERROR(BuildModule());
-  const std::filesystem::path path = ModulePath();
-  void* library = dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL);
-  void* entry = library == nullptr ? nullptr : dlsym(library, "EligoTorchModule");
-  if (entry == nullptr) {
-    const char* why = dlerror();  // NOLINT(concurrency-mt-unsafe): glibc keeps one per thread.
-    return absl::FailedPreconditionError(absl::StrCat("cannot load the torch backend: ", why));
-  }
-  return reinterpret_cast<decltype(&EligoTorchModule)>(entry)();
+  void* library = dlopen(ModulePath().c_str(), RTLD_LAZY | RTLD_LOCAL);
+  if (library == nullptr) return LoaderFault();
+  return library;
 }
 
 // How many values a node keeps for the backward pass, beside its result.
@@ -80,12 +80,16 @@ absl::Status CheckTorchAvailable() {
                    " is missing; build it with `tools/build eligo_torch`"));
 }
 
-absl::StatusOr<const TorchModule*> LoadTorchModule() {
-  static const absl::StatusOr<const TorchModule*>& module = *new auto(Load());
-  return module;
+absl::StatusOr<const void*> FindInTorchModule(const char* symbol) {
+  static const absl::StatusOr<void*>& library = *new auto(Load());
+  ELIGO_RETURN_IF_ERROR(library.status());
+  const void* address = dlsym(*library, symbol);
+  if (address == nullptr) return LoaderFault();
+  return address;
 }
 
-double EstimateTorchMemory(const Graph& graph, const BackendConfig& config) {
+double EstimateTorchMemory(const Graph& graph, const NetworkConfig& config,
+                           const TraceLayout& traces) {
   double per_sample = 0;
   double largest = 0;
   for (const Node& node : graph.nodes) {
@@ -96,9 +100,8 @@ double EstimateTorchMemory(const Graph& graph, const BackendConfig& config) {
   // Errors and scaled copies exist for a few nodes at a time.
   per_sample += 3 * largest;
   const double envs = config.envs;
-  const double values = per_sample * envs * (config.steps + 1.0) +
-                        envs * TraceLayout(graph, config).size + graph.parameters.total_size() +
-                        graph.gradient.total_size();
+  const double values = per_sample * envs * (config.steps + 1.0) + envs * traces.size +
+                        graph.parameters.total_size() + graph.gradient.total_size();
   return values * SizeOf(graph.parameters.type());
 }
 

@@ -8,8 +8,8 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "core/buffer.h"
-#include "core/tensor_list.h"
+#include "core/base/buffer.h"
+#include "core/tensor/tensor_list.h"
 
 namespace eligo {
 

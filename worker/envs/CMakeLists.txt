@@ -1,5 +1,5 @@
 # The bridge's Python side travels inside the program.
-set(python_sources __init__.py batch.py convert.py faults.py film.py making.py spaces.py)
+set(python_sources __init__.py batch.py convert.py faults.py making.py spaces.py video.py)
 list(TRANSFORM python_sources PREPEND eligo_bridge/)
 list(APPEND python_sources __main__.py)
 list(TRANSFORM python_sources PREPEND gymnasium/python/ OUTPUT_VARIABLE python_paths)
@@ -14,10 +14,11 @@ add_custom_command(
   VERBATIM)
 
 eligo_library(eligo_envs
-  builtin.cc factory.cc history.cc plugin.cc replay.cc saved_state.cc
+  checked_environment.cc conformance.cc history.cc replay.cc saved_state.cc
+  kinds/builtin.cc kinds/factory.cc kinds/plugin.cc
   gymnasium/bridge.cc gymnasium/child.cc gymnasium/interpreter.cc ${package}.cc)
 target_link_libraries(eligo_envs PUBLIC eligo_proto absl::statusor
                       PRIVATE eligo_core absl::crc32c absl::time ${CMAKE_DL_LIBS})
 # Without traps to preserve, the tasks' conditions become vector selects. No result changes.
-set_source_files_properties(builtin.cc PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math"
+set_source_files_properties(kinds/builtin.cc PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math"
                                                   SKIP_PRECOMPILE_HEADERS ON)

@@ -10,7 +10,7 @@ struct EnvAccess {
   // Globs over KIND:ID, such as "gymnasium:Lunar*". Built-in tasks need none.
   std::vector<std::string> allowed;
   std::vector<std::string> plugin_dirs;
-  // Unless empty, the file that gets a film of a batch's first episode.
+  // Unless empty, the file that gets a video of a batch's first episode.
   std::string video;
 };
 

@@ -1,12 +1,15 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "eligo/v1/job.pb.h"
 #include "eligo/v1/task.pb.h"
 #include "worker/envs/step.h"
 
@@ -37,5 +40,15 @@ class Environment {
   // Nothing unless this is a built-in task with nothing around it. It lasts as long as the batch.
   virtual std::optional<BuiltinMemory> builtin() { return std::nullopt; }
 };
+
+// Any thread may call it.
+using EnvironmentFactory = std::function<absl::StatusOr<std::unique_ptr<Environment>>(
+    const v1::EnvSpec&, const EnvRange&)>;
+
+// The value of whichever member of `kind` is set, such as "CartPole-v1".
+inline std::string NameOf(const v1::EnvSpec& spec) {
+  const auto* kind = v1::EnvSpec::descriptor()->FindFieldByNumber(spec.kind_case());
+  return kind == nullptr ? "" : v1::EnvSpec::GetReflection()->GetString(spec, kind);
+}
 
 }  // namespace eligo

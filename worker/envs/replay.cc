@@ -8,9 +8,9 @@
 
 #include "absl/crc/crc32c.h"
 #include "absl/strings/str_cat.h"
+#include "core/base/random.h"
+#include "core/base/status_macros.h"
 #include "core/job/wording.h"
-#include "core/random.h"
-#include "core/status_macros.h"
 #include "worker/envs/saved_state.h"
 #include "worker/envs/widths.h"
 

@@ -23,7 +23,7 @@ class Translator {
         real_(RealType(model)),
         make_tensor_(tensor),
         out_(out),
-        tensors_(model.parameters.slots()),
+        tensors_(model.parameters.entries()),
         results_(model.nodes.size()) {
     results_.front() = observation;
   }
@@ -48,9 +48,9 @@ class Translator {
   const Shape& InputShape(size_t i = 0) const { return model_.nodes[node_->inputs[i]].shape; }
   Value Real(double value) { return out_.Real(real_, value); }
 
-  const Value& Tensor(int slot) {
-    if (tensors_[slot].empty()) tensors_[slot] = make_tensor_(slot);
-    return tensors_[slot];
+  const Value& Tensor(int entry) {
+    if (tensors_[entry].empty()) tensors_[entry] = make_tensor_(entry);
+    return tensors_[entry];
   }
   const Value& Weight() { return Tensor(node_->weight); }
   Value Biased(const Value& x) {
@@ -243,7 +243,7 @@ class Translator {
   const Type real_;
   const std::function<Value(int)>& make_tensor_;
   Graph& out_;
-  std::vector<Value> tensors_;  // By slot; empty until used.
+  std::vector<Value> tensors_;  // By entry; empty until used.
   std::vector<Value> results_;  // By node.
   const Node* node_ = nullptr;  // That is being added.
 };
@@ -255,7 +255,7 @@ Type RealType(const eligo::Graph& model) {
 }
 
 Value AddActor(const eligo::Graph& model, const Value& observation,
-               const std::function<Value(int slot)>& tensor, Graph& out) {
+               const std::function<Value(int entry)>& tensor, Graph& out) {
   return Translator(model, observation, tensor, out).Run();
 }
 

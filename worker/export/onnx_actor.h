@@ -12,8 +12,8 @@ Type RealType(const eligo::Graph& model);
 
 // Adds what the actor needs of the model, and returns the logits or the Gaussian's mean, as
 // [batch, size]. `observation` is normalised and of the model's type. `tensor` is called once for
-// each slot of the parameters that is used.
+// each entry of the parameters that is used.
 Value AddActor(const eligo::Graph& model, const Value& observation,
-               const std::function<Value(int slot)>& tensor, Graph& out);
+               const std::function<Value(int entry)>& tensor, Graph& out);
 
 }  // namespace eligo::onnx

@@ -1,12 +1,11 @@
 #include "worker/export/onnx_graph.h"
 
-#include <google/protobuf/io/coded_stream.h>
-
 #include <algorithm>
 #include <array>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "core/base/text.h"
 
 namespace eligo::onnx {
 namespace {
@@ -15,59 +14,14 @@ namespace {
 constexpr int kIrVersion = 7;
 constexpr int kOperatorSet = 13;
 
-// The numbers of the fields that are written, by message.
-namespace model {
-enum Number { kVersion = 1, kProducer = 2, kGraph = 7, kOperatorSets = 8, kMetadata = 14 };
-}
-namespace graph {
-enum Number { kNodes = 1, kName = 2, kTensors = 5, kInputs = 11, kOutputs = 12 };
-}
-namespace node {
-enum Number { kInputs = 1, kOutputs = 2, kOperation = 4, kAttributes = 5 };
-}
-namespace attribute {
-enum Number { kName = 1, kInteger = 3, kIntegers = 8, kKind = 20 };
-enum Kind { kOne = 2, kList = 7 };
-}  // namespace attribute
-namespace dimension {
-enum Number { kSize = 1, kSymbol = 2 };
-}
-namespace tensor {
-enum Number { kShape = 1, kType = 2, kName = 8, kBytes = 9 };
-}
-
-// A message is its fields one after another, in Protobuf's encoding.
-
-std::string Varint(uint64_t number) {
-  std::array<uint8_t, 10> bytes{};
-  return {bytes.data(),
-          google::protobuf::io::CodedOutputStream::WriteVarint64ToArray(number, bytes.data())};
-}
-
-std::string Field(int field, int64_t number) { return Varint(field << 3) + Varint(number); }
-
-std::string Field(int field, std::string_view bytes) {
-  return absl::StrCat(Varint(field << 3 | 2), Varint(bytes.size()), bytes);
-}
-
-template <typename T>
-std::string Field(int field, const std::vector<T>& items) {
-  std::string bytes;
-  for (const T& item : items) bytes += Field(field, item);
-  return bytes;
-}
-
-// A message of fields 1 and 2, which is all that many have.
-std::string Pair(const auto& first, const auto& second) {
-  return Field(1, first) + Field(2, second);
-}
-
-// An input or an output: its name and its type, which is a tensor's element type and shape.
-std::string Port(std::string_view name, Type type, const Shape& shape, bool batched = true) {
-  std::vector<std::string> dimensions;
-  if (batched) dimensions.push_back(Field(dimension::kSymbol, "batch"));
-  for (const int64_t size : shape) dimensions.push_back(Field(dimension::kSize, size));
-  return Pair(name, Field(1, Pair(static_cast<int>(type), Field(1, dimensions))));
+void DescribePort(std::string_view name, Type type, const Shape& shape, bool batched,
+                  file::Port& port) {
+  port.set_name(name);
+  file::Port::TensorType& tensor = *port.mutable_type()->mutable_tensor();
+  tensor.set_element_type(static_cast<int>(type));
+  auto& dimensions = *tensor.mutable_shape()->mutable_dimensions();
+  if (batched) dimensions.Add()->set_symbol("batch");
+  for (const int64_t size : shape) dimensions.Add()->set_size(size);
 }
 
 template <typename T>
@@ -88,23 +42,26 @@ std::optional<Type> FindType(std::string_view name) {
 }
 
 Value Graph::Input(std::string_view name, Type type, const Shape& shape) {
-  fields_ += Field(graph::kInputs, Port(name, type, shape));
+  DescribePort(name, type, shape, /*batched=*/true, *model_.mutable_graph()->add_inputs());
   return Value(name);
 }
 
 void Graph::Output(std::string_view name, const Value& value, Type type, const Shape& shape) {
   AddNode("Identity", {value}, Value(name), {});
-  fields_ += Field(graph::kOutputs, Port(name, type, shape));
+  DescribePort(name, type, shape, /*batched=*/true, *model_.mutable_graph()->add_outputs());
 }
 
 Value Graph::Tensor(std::string_view name, Type type, const Shape& shape,
                     std::optional<std::string_view> bytes) {
-  fields_ += !bytes
-                 ? Field(graph::kInputs, Port(name, type, shape, /*batched=*/false))
-                 : Field(graph::kTensors,
-                         absl::StrCat(Field(tensor::kShape, shape),
-                                      Field(tensor::kType, static_cast<int>(type)),
-                                      Field(tensor::kName, name), Field(tensor::kBytes, *bytes)));
+  if (!bytes) {
+    DescribePort(name, type, shape, /*batched=*/false, *model_.mutable_graph()->add_inputs());
+    return Value(name);
+  }
+  file::Tensor& tensor = *model_.mutable_graph()->add_tensors();
+  tensor.mutable_shape()->Assign(shape.begin(), shape.end());
+  tensor.set_element_type(static_cast<int>(type));
+  tensor.set_name(name);
+  tensor.set_data(*bytes);
   return Value(name);
 }
 
@@ -133,18 +90,21 @@ Value Graph::Apply(std::string_view operation, const std::vector<Value>& inputs,
 
 void Graph::AddNode(std::string_view operation, const std::vector<Value>& inputs,
                     const Value& output, const std::vector<Attribute>& attributes) {
-  std::string message = Field(node::kInputs, inputs) + Field(node::kOutputs, output) +
-                        Field(node::kOperation, operation);
+  file::Node& node = *model_.mutable_graph()->add_nodes();
+  node.mutable_inputs()->Assign(inputs.begin(), inputs.end());
+  node.add_outputs(output);
+  node.set_operation(operation);
   for (const auto& [name, value] : attributes) {
-    const auto* one = std::get_if<int64_t>(&value);
-    const std::string setting =
-        one ? Field(attribute::kInteger, *one) : Field(attribute::kIntegers, std::get<1>(value));
-    message +=
-        Field(node::kAttributes,
-              absl::StrCat(Field(attribute::kName, name), setting,
-                           Field(attribute::kKind, one ? attribute::kOne : attribute::kList)));
+    file::Attribute& attribute = *node.add_attributes();
+    attribute.set_name(name);
+    if (const auto* list = std::get_if<std::vector<int64_t>>(&value)) {
+      attribute.set_kind(file::Attribute::INTEGERS);
+      attribute.mutable_integers()->Assign(list->begin(), list->end());
+    } else {
+      attribute.set_kind(file::Attribute::INTEGER);
+      attribute.set_integer(std::get<int64_t>(value));
+    }
   }
-  fields_ += Field(graph::kNodes, message);
 }
 
 Value Graph::Cast(const Value& x, Type type) {
@@ -161,13 +121,22 @@ Value Graph::Range(int64_t count, int64_t step) {
   return Apply("Range", {scalar(0), scalar(count * step), scalar(step)});
 }
 
-std::string Graph::Serialize(const std::map<std::string, std::string>& metadata) const {
-  std::string file =
-      absl::StrCat(Field(model::kVersion, kIrVersion), Field(model::kProducer, "eligo"),
-                   Field(model::kGraph, Field(graph::kName, "policy") + fields_),
-                   Field(model::kOperatorSets, Pair("", kOperatorSet)));
-  for (const auto& [key, value] : metadata) file += Field(model::kMetadata, Pair(key, value));
-  return file;
+absl::StatusOr<std::string> Graph::Serialize(const std::map<std::string, std::string>& metadata) {
+  model_.set_version(kIrVersion);
+  model_.set_producer("eligo");
+  model_.mutable_graph()->set_name("policy");
+  file::OperatorSet& operators = *model_.add_operator_sets();
+  operators.set_domain("");
+  operators.set_version(kOperatorSet);
+  for (const auto& [key, value] : metadata) {
+    file::Property& property = *model_.add_metadata();
+    property.set_key(key);
+    property.set_value(value);
+  }
+  const size_t size = model_.ByteSizeLong();
+  if (size <= kMaxFileBytes) return model_.SerializeAsString();
+  return absl::InvalidArgumentError(
+      absl::StrCat("it would take ", FormatBytes(size), ", past ONNX's limit of 2 GiB"));
 }
 
 }  // namespace eligo::onnx

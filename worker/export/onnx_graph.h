@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <map>
 #include <optional>
 #include <span>
@@ -11,9 +12,13 @@
 #include <variant>
 #include <vector>
 
-#include "core/manifest.h"
+#include "absl/status/statusor.h"
+#include "core/tensor/manifest.h"
+#include "schema/onnx_file.pb.h"
 
 namespace eligo::onnx {
+
+inline constexpr size_t kMaxFileBytes = std::numeric_limits<int32_t>::max();
 
 // ONNX's numbers for the types of elements. FindType knows more than are named here.
 enum class Type { kFloat32 = 1, kInt64 = 7, kBool = 9, kFloat64 = 11 };
@@ -55,14 +60,15 @@ class Graph {
   // [0, step, 2·step, …], in `count` values.
   Value Range(int64_t count, int64_t step = 1);
 
-  std::string Serialize(const std::map<std::string, std::string>& metadata) const;
+  // Comes last, once. Fails with InvalidArgument past the format's limit of 2 GiB.
+  absl::StatusOr<std::string> Serialize(const std::map<std::string, std::string>& metadata);
 
  private:
   Value Constant(Type type, const Shape& shape, std::string_view bytes);
   void AddNode(std::string_view operation, const std::vector<Value>& inputs, const Value& output,
                const std::vector<Attribute>& attributes);
 
-  std::string fields_;                      // Of the graph's message, encoded.
+  file::Model model_;
   std::map<std::string, Value> constants_;  // By type, shape and contents.
   int64_t results_ = 0;
 };

@@ -6,20 +6,20 @@
 #include <optional>
 
 #include "absl/strings/str_cat.h"
+#include "core/base/status_macros.h"
+#include "core/base/text.h"
 #include "core/job/wording.h"
-#include "core/status_macros.h"
-#include "core/text.h"
 #include "worker/export/onnx_actor.h"
 #include "worker/model/build.h"
 
 namespace eligo {
 namespace {
 
+using onnx::kMaxFileBytes;
 using onnx::Type;
 using onnx::Value;
 
 constexpr size_t kMaxOutlineBytes = size_t{1} << 20;
-constexpr size_t kMaxFileBytes = std::numeric_limits<int32_t>::max();
 
 Shape ToShape(const auto& sizes) { return {sizes.begin(), sizes.end()}; }
 
@@ -92,8 +92,8 @@ class Exporter {
   absl::StatusOr<std::string> Run(const std::map<std::string, std::string>& metadata) {
     ELIGO_ASSIGN_OR_RETURN(Value x, Observe());
     if (spec_.normalize().observations()) x = Normalize(x);
-    const auto tensor = [this](int slot) {
-      const TensorInfo& info = graph_.parameters[slot];
+    const auto tensor = [this](int entry) {
+      const TensorInfo& info = graph_.parameters[entry];
       if (weights_ == nullptr) return out_.Tensor(info.name, real_, info.shape, std::nullopt);
       const TensorList& stored = weights_->parameters;
       return out_.Tensor(info.name, real_, info.shape,
@@ -237,8 +237,8 @@ class Exporter {
 absl::Status CheckTensors(const Policy& policy, const Graph& graph) {
   const Manifest& stored = policy.weights.parameters.manifest();
   for (const TensorInfo& needed : graph.parameters.tensors()) {
-    const std::optional<int> slot = stored.Find(needed.name);
-    if (!slot || stored[*slot].shape != needed.shape) {
+    const std::optional<int> entry = stored.Find(needed.name);
+    if (!entry || stored[*entry].shape != needed.shape) {
       return absl::InvalidArgumentError(absl::StrCat("it has no tensor ", Quoted(needed.name),
                                                      " of shape ", ShapeToString(needed.shape)));
     }
@@ -260,11 +260,7 @@ absl::StatusOr<std::string> ExportOnnx(const Policy& policy) {
   if (policy.spec.env().has_history()) {
     metadata["eligo.history"] = absl::StrCat(policy.spec.env().history());
   }
-  ELIGO_ASSIGN_OR_RETURN(std::string file,
-                         Exporter(policy.spec, policy.task, graph, &policy.weights).Run(metadata));
-  if (file.size() <= kMaxFileBytes) return file;
-  return absl::InvalidArgumentError(
-      absl::StrCat("it would take ", FormatBytes(file.size()), ", past ONNX's limit of 2 GiB"));
+  return Exporter(policy.spec, policy.task, graph, &policy.weights).Run(metadata);
 }
 
 std::string OnnxOutline(const v1::JobSpec& spec, const v1::Task& task, const Graph& graph) {

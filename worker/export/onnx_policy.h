@@ -5,7 +5,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "core/policy.h"
+#include "core/formats/policy.h"
 #include "worker/model/graph.h"
 
 namespace eligo {

@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "core/status_macros.h"
+#include "core/base/status_macros.h"
 #include "worker/model/errors.h"
 #include "worker/model/forms.h"
 #include "worker/model/operations.h"
@@ -95,7 +95,7 @@ class Builder {
       graph_.policy.push_back(Append({.name = name,
                                       .operation = op::Parameter{},
                                       .shape = {actor_size},
-                                      .weight = AddSlot(name, {actor_size}, /*frozen=*/false),
+                                      .weight = AddTensor(name, {actor_size}, /*frozen=*/false),
                                       .kind = "parameter"}));
     }
     Prune(graph_);
@@ -198,9 +198,9 @@ class Builder {
     Tensors& tensors = owned_[owner];
     if (tensors.first_user == nullptr) {
       tensors = {.first_user = &spec, .description = description};
-      tensors.weight = AddSlot(owner->name() + ".weight", *signature.weight, owner->frozen());
+      tensors.weight = AddTensor(owner->name() + ".weight", *signature.weight, owner->frozen());
       if (signature.bias) {
-        tensors.bias = AddSlot(owner->name() + ".bias", *signature.bias, owner->frozen());
+        tensors.bias = AddTensor(owner->name() + ".bias", *signature.bias, owner->frozen());
       }
     } else if (tensors.description != description) {
       return ModelError("shares tensors with ", Quoted(tensors.first_user->name()), ", a ",
@@ -218,7 +218,7 @@ class Builder {
       return {.mean = spec.parameter().mean(), .deviation = spec.parameter().deviation()};
     }
     const bool first = origins_[node.inputs.front()] == Origin::kObservation;
-    return ByFanIn(first ? input_variance_ : 1, slots_[node.weight].shape);
+    return ByFanIn(first ? input_variance_ : 1, entries_[node.weight].shape);
   }
 
   void ShrinkLastLayer(int output) {
@@ -228,15 +228,15 @@ class Builder {
     }
     if (node->weight != kNone && !std::holds_alternative<op::LayerNorm>(node->operation) &&
         !std::holds_alternative<op::Parameter>(node->operation)) {
-      graph_.initializers[node->weight] = ByFanIn(kPolicyVariance, slots_[node->weight].shape);
+      graph_.initializers[node->weight] = ByFanIn(kPolicyVariance, entries_[node->weight].shape);
     }
   }
 
-  // The slot starts at zero.
-  int AddSlot(std::string name, Shape shape, bool frozen) {
-    slots_.push_back({.name = std::move(name), .shape = std::move(shape), .unset = frozen});
+  // The entry starts at zero.
+  int AddTensor(std::string name, Shape shape, bool frozen) {
+    entries_.push_back({.name = std::move(name), .shape = std::move(shape), .unset = frozen});
     graph_.initializers.emplace_back();
-    return static_cast<int>(slots_.size()) - 1;
+    return static_cast<int>(entries_.size()) - 1;
   }
 
   // Returns the node's index, or its input's if it would change nothing.
@@ -271,20 +271,20 @@ class Builder {
   }
 
   absl::Status MakeManifests(DataType type) {
-    std::vector<std::array<bool, kHeads>> reached(slots_.size());
+    std::vector<std::array<bool, kHeads>> reached(entries_.size());
     for (const Node& node : graph_.nodes) {
-      for (const int slot : {node.weight, node.bias}) {
-        if (slot == kNone) continue;
-        for (const Head head : {kActor, kCritic}) reached[slot][head] |= node.feeds[head];
+      for (const int entry : {node.weight, node.bias}) {
+        if (entry == kNone) continue;
+        for (const Head head : {kActor, kCritic}) reached[entry][head] |= node.feeds[head];
       }
     }
-    for (size_t slot = 0; slot < slots_.size(); ++slot) {
-      slots_[slot].critic_only = reached[slot][kCritic] && !reached[slot][kActor];
-      slots_[slot].unset |= !reached[slot][kCritic] && !reached[slot][kActor];
+    for (size_t entry = 0; entry < entries_.size(); ++entry) {
+      entries_[entry].critic_only = reached[entry][kCritic] && !reached[entry][kActor];
+      entries_[entry].unset |= !reached[entry][kCritic] && !reached[entry][kActor];
     }
-    ELIGO_ASSIGN_OR_RETURN(graph_.gradient, Manifest::Create(type, slots_));
-    for (TensorInfo& slot : slots_) slot.unset = false;
-    ELIGO_ASSIGN_OR_RETURN(graph_.parameters, Manifest::Create(type, slots_));
+    ELIGO_ASSIGN_OR_RETURN(graph_.gradient, Manifest::Create(type, entries_));
+    for (TensorInfo& entry : entries_) entry.unset = false;
+    ELIGO_ASSIGN_OR_RETURN(graph_.parameters, Manifest::Create(type, entries_));
     return absl::OkStatus();
   }
 
@@ -299,7 +299,7 @@ class Builder {
   std::map<std::pair<std::string, std::vector<int>>, std::vector<int>> pure_;
   size_t split_results_ = 0;
   std::map<const v1::Node*, Tensors> owned_;
-  std::vector<TensorInfo> slots_;  // Unset where frozen.
+  std::vector<TensorInfo> entries_;  // Unset where frozen.
 };
 
 absl::StatusOr<Graph> Build(const v1::ModelSpec& model, const v1::Task& task, DataType type) {

@@ -35,17 +35,17 @@ std::string EscapeLabel(std::string_view text) {
 
 std::vector<NodeSummary> SummarizeNodes(const Graph& graph) {
   std::vector<NodeSummary> rows;
-  std::vector<bool> counted(graph.parameters.slots());
+  std::vector<bool> counted(graph.parameters.entries());
   for (const Node& node : graph.nodes) {
     NodeSummary& row = rows.emplace_back(NodeSummary{
         .name = node.name, .kind = node.kind, .shape = node.shape, .heads = HeadsOf(node)});
     for (const int input : node.inputs) row.inputs.push_back(graph.nodes[input].name);
-    for (const int slot : {node.weight, node.bias}) {
-      if (slot == kNone) continue;
-      row.tensors.push_back(graph.parameters[slot].name);
-      row.frozen = graph.gradient[slot].unset;
-      if (!counted[slot]) row.parameters += graph.parameters.size(slot);
-      counted[slot] = true;
+    for (const int entry : {node.weight, node.bias}) {
+      if (entry == kNone) continue;
+      row.tensors.push_back(graph.parameters[entry].name);
+      row.frozen = graph.gradient[entry].unset;
+      if (!counted[entry]) row.parameters += graph.parameters.size(entry);
+      counted[entry] = true;
     }
   }
   return rows;

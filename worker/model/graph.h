@@ -7,7 +7,8 @@
 #include <variant>
 #include <vector>
 
-#include "core/manifest.h"
+#include "core/tensor/manifest.h"
+#include "worker/model/head.h"
 
 namespace eligo {
 
@@ -85,15 +86,12 @@ inline constexpr int64_t kMaxNodeSize = int64_t{1} << 28;
 
 inline constexpr int kNone = -1;
 
-// The two outputs that a gradient is taken of.
-enum Head { kActor, kCritic, kHeads };
-
 struct Node {
   std::string name;
   Operation operation;
   std::vector<int> inputs;  // Earlier nodes.
   Shape shape;              // Of the result.
-  int weight = kNone;       // Slots of the graph's manifests. Nodes may share them.
+  int weight = kNone;       // Entries of the graph's manifests. Nodes may share them.
   int bias = kNone;
   bool feeds[kHeads] = {};  // Whether each head depends on this node.
   std::string kind;         // The operation as the job file names it, for messages.
@@ -115,8 +113,8 @@ struct Graph {
   int value = kNone;
 
   Manifest parameters;
-  Manifest gradient;                      // The same slots, unset where a parameter is not learned.
-  std::vector<Initializer> initializers;  // By slot.
+  Manifest gradient;  // The same entries, unset where a parameter is not learned.
+  std::vector<Initializer> initializers;  // By entry.
 
   int64_t observation_size() const { return ElementCount(nodes.front().shape); }
   int64_t policy_size() const {

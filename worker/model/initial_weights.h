@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "core/tensor_list.h"
+#include "core/tensor/tensor_list.h"
 #include "worker/model/graph.h"
 
 namespace eligo {

@@ -8,8 +8,8 @@
 #include <cmath>
 #include <limits>
 
+#include "core/base/random.h"
 #include "core/job/schema.h"
-#include "core/random.h"
 #include "google/protobuf/text_format.h"
 #include "google/protobuf/unknown_field_set.h"
 #include "tests/core/job/jobs.h"

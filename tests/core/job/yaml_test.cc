@@ -3,7 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "absl/strings/str_replace.h"
-#include "core/random.h"
+#include "core/base/random.h"
 #include "tests/core/job/jobs.h"
 
 namespace eligo {

@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "core/job/job_file.h"
-#include "core/job_status.h"
+#include "core/protocol/job_status.h"
 #include "tests/support/toy_program.h"
 
 namespace eligo::simulation {
@@ -30,6 +30,14 @@ v1::JobSpec ToyJob(int shards, int updates, int max_staleness) {
       "rollout: {envs_per_shard: 1, steps: 1, shards: ", shards, "}\n",
       "stop: {steps: ", updates * shards, "}\nexecution: {max_staleness: ", max_staleness, "}");
   return ParseJob(text, "toy").value();
+}
+
+v1::JobSpec EpochsJob(int shards, int rollouts, int epochs, int minibatches) {
+  const std::vector<std::string> changes = {
+      absl::StrCat("env.options={limit: 0.1, epochs: ", epochs, ", minibatches: ", minibatches,
+                   "}"),
+      absl::StrCat("rollout.steps=", kToySamples)};
+  return ParseJob(FormatJob(ToyJob(shards, rollouts * kToySamples)), "toy", changes).value();
 }
 
 Machine::Machine(Cluster& cluster, int lanes, WorkerOptions options)
@@ -135,7 +143,7 @@ Cluster::Cluster(Timeline& timeline)
 void Cluster::StartServer() {
   coordinator_.emplace(settings);
   for (const auto& [job_id, run] : store.runs) {
-    if (!IsFinal(run.job.state())) Post(event::JobAdded{run.job, Needs::Of(run.spec), run.wish});
+    if (!IsFinal(run.job.state())) Post(event::JobAdded{run.job, Needs::Of(run.spec), run.desired});
   }
   Tick(life_);
 }
@@ -235,11 +243,11 @@ std::string Cluster::Submit(const v1::JobSpec& spec) {
   return job_id;
 }
 
-bool Cluster::SetWish(const std::string& job_id, Wish wish) {
+bool Cluster::SetDesiredState(const std::string& job_id, DesiredState desired) {
   MemoryStore::Run& run = store.runs.at(job_id);
-  if (IsFinal(run.job.state()) || run.wish == Wish::kCancel) return false;
-  run.wish = wish;
-  Post(event::WishChanged{job_id, wish});
+  if (IsFinal(run.job.state()) || run.desired == DesiredState::kCancel) return false;
+  run.desired = desired;
+  Post(event::DesiredStateChanged{job_id, desired});
   return true;
 }
 

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "server/coordinator.h"
+#include "server/coordinator/coordinator.h"
 #include "tests/server/simulation/memory_store.h"
 #include "tests/server/simulation/timeline.h"
 #include "worker/worker.h"
@@ -22,6 +22,11 @@ inline constexpr int kLedgerSize = 640;
 // A resolved job under which each rollout that is applied adds 1 to its entry of the ledger. It has
 // one step a rollout, and `updates` times `shards` rollouts.
 v1::JobSpec ToyJob(int shards, int updates, int max_staleness = 0);
+
+// The same for the toy's algorithm with epochs, of kToySamples steps a rollout. Each epoch adds 1
+// to each sample's entry.
+inline constexpr int kToySamples = 5;
+v1::JobSpec EpochsJob(int shards, int rollouts, int epochs, int minibatches);
 
 // Chances, for each message and for each use of the disk.
 struct Weather {
@@ -103,8 +108,8 @@ class Cluster {
 
   // As a client, which needs the server. Returns the job's id.
   std::string Submit(const v1::JobSpec& spec);
-  // Returns whether the server took the wish.
-  bool SetWish(const std::string& job_id, Wish wish);
+  // Returns whether the server took the desired state.
+  bool SetDesiredState(const std::string& job_id, DesiredState desired);
   v1::Job Status(const std::string& job_id) const;
 
   CoordinatorSettings settings;  // Read when the server starts.

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "server/job_store.h"
+#include "server/events/job_store.h"
 
 namespace eligo::simulation {
 
@@ -15,7 +15,7 @@ class MemoryStore final : public JobStore {
   struct Run {
     v1::JobSpec spec;
     v1::Job job;
-    Wish wish = Wish::kRun;
+    DesiredState desired = DesiredState::kRun;
     std::map<int64_t, Checkpoint> checkpoints;  // By update.
     std::map<int64_t, v1::Progress> curve;      // By steps.
     std::vector<v1::JobEvent> news;             // All other events.

@@ -10,8 +10,8 @@
 #include "absl/flags/flag.h"
 #include "absl/flags/parse.h"
 #include "absl/strings/str_cat.h"
-#include "core/job_status.h"
-#include "core/status_macros.h"
+#include "core/base/status_macros.h"
+#include "core/protocol/job_status.h"
 #include "tests/server/simulation/cluster.h"
 #include "tests/support/toy_program.h"
 
@@ -33,21 +33,39 @@ using Counts = std::map<std::string, int64_t>;
 
 constexpr absl::Duration kStorm = absl::Seconds(2);
 // Each must have happened in some seed of a thousand, or the simulation proves too little.
-constexpr const char* kMustHappen[] = {
-    "cancel",       "damaged checkpoint", "disk failure", "duplicate",
-    "hang-up",      "late message",       "pause",        "recovery",
-    "server crash", "server halt",        "silent death", "stale gradient",
-    "worker crash", "worker freeze",      "worker leave"};
+constexpr const char* kMustHappen[] = {"cancel",
+                                       "damaged checkpoint",
+                                       "disk failure",
+                                       "duplicate",
+                                       "hang-up",
+                                       "late message",
+                                       "pause",
+                                       "recovery",
+                                       "server crash",
+                                       "server halt",
+                                       "silent death",
+                                       "stale gradient",
+                                       "worker crash",
+                                       "worker freeze",
+                                       "worker leave",
+                                       "epochs cut short",
+                                       "trouble within an epoch"};
 
 bool AllOver(const Cluster& cluster) {
   return cluster.serving() && cluster.coordinator().unfinished_jobs() == 0;
 }
 
+// 0 if the job has no such option.
+int64_t Option(const v1::JobSpec& job, const char* name) {
+  return job.env().options().contains(name) ? job.env().options().at(name).integer() : 0;
+}
+
 // The job's run on one thread in fair weather.
 const Run& FaultFree(const v1::JobSpec& job) {
-  static std::map<std::tuple<int, int64_t, uint64_t>, Run> known;
+  static std::map<std::tuple<int, int64_t, uint64_t, int64_t, int64_t>, Run> known;
   const auto [entry, added] =
-      known.try_emplace({job.rollout().shards(), job.stop().steps(), job.seed()});
+      known.try_emplace({job.rollout().shards(), job.stop().steps(), job.seed(),
+                         Option(job, "epochs"), Option(job, "minibatches")});
   if (added) {
     Timeline timeline(0);
     Cluster cluster(timeline);
@@ -60,8 +78,31 @@ const Run& FaultFree(const v1::JobSpec& job) {
   return entry->second;
 }
 
+// Every sample counts once as a step, and once in each epoch of its rollout, in any checkpoint.
+absl::Status CheckLedgerOfEpochs(const Checkpoint& checkpoint) {
+  const v1::Tally& tally = checkpoint.header.tally();
+  const v1::UpdatePlan& plan = checkpoint.header.blueprint().updates();
+  const int64_t rollouts = Rollouts(checkpoint.shards.front());
+  const int64_t samples = kToySamples * std::ssize(checkpoint.shards);
+  for (const Buffer& state : checkpoint.shards) REQUIRE(Rollouts(state) == rollouts);
+  REQUIRE(tally.steps() == rollouts * samples);
+  REQUIRE(checkpoint.weights.normalizer.returns.count() * kToySamples == tally.steps());
+
+  const std::span<const double> ledger = Ledger(checkpoint.weights.parameters);
+  int64_t all_epochs = 0;
+  for (int64_t entry = 0; entry < std::ssize(ledger); ++entry) {
+    const int64_t epochs = std::lround(ledger[entry / samples * samples]);
+    REQUIRE(std::abs(ledger[entry] - epochs) < 1e-9);
+    REQUIRE(entry < tally.steps() ? epochs >= 1 && epochs <= plan.epochs() : epochs == 0);
+    if (entry % samples == 0) all_epochs += epochs;
+  }
+  REQUIRE(tally.updates() == all_epochs * plan.minibatches());
+  return absl::OkStatus();
+}
+
 // No gradient counts twice, and none is missing, in any checkpoint.
 absl::Status CheckLedger(const Checkpoint& checkpoint) {
+  if (checkpoint.header.blueprint().has_updates()) return CheckLedgerOfEpochs(checkpoint);
   const v1::Tally& tally = checkpoint.header.tally();
   const size_t shards = checkpoint.shards.size();
   int64_t applied = 0;
@@ -92,6 +133,9 @@ absl::Status CheckSameBits(const Run& run, const Run& expected) {
   for (const auto& [steps, point] : run.curve) {
     REQUIRE(point.episodes() == expected.curve.at(steps).episodes());
     REQUIRE(point.mean_return() == expected.curve.at(steps).mean_return());
+    REQUIRE(point.updates() == expected.curve.at(steps).updates());
+    for (const auto& [name, value] : expected.curve.at(steps).figures())
+      REQUIRE(point.figures().at(name) == value);
   }
   return absl::OkStatus();
 }
@@ -101,7 +145,7 @@ absl::Status Check(const Run& run) {
     ELIGO_RETURN_IF_ERROR(CheckLedger(checkpoint));
   }
   REQUIRE(!run.news.empty() && run.news.back().status().state() == run.job.state());
-  if (run.wish == Wish::kCancel && run.job.state() == v1::JOB_STATE_CANCELLED) {
+  if (run.desired == DesiredState::kCancel && run.job.state() == v1::JOB_STATE_CANCELLED) {
     return absl::OkStatus();
   }
   REQUIRE(run.job.state() == v1::JOB_STATE_SUCCEEDED);
@@ -128,6 +172,7 @@ class Scenario {
     const absl::Duration pace = absl::Milliseconds(20) + timeline_.UpTo(absl::Milliseconds(300));
     while (timeline_.now() < absl::UnixEpoch() + kStorm) {
       timeline_.RunFor(timeline_.UpTo(pace));
+      CountJobsWithinAnEpoch();
       Chance(0.5) ? TroubleWorker() : Chance(0.3) ? TroubleServer() : ActAsClient();
       ELIGO_RETURN_IF_ERROR(CheckSlots());
     }
@@ -137,13 +182,16 @@ class Scenario {
     REQUIRE(timeline_.RunUntil([&] { return cluster_.serving(); }));
     if (cluster_.LiveWorkers().empty()) AddWorker();
     for (const auto& [job_id, run] : cluster_.store.runs) {
-      if (run.wish == Wish::kPause) cluster_.SetWish(job_id, Wish::kRun);
+      if (run.desired == DesiredState::kPause) cluster_.SetDesiredState(job_id, DesiredState::kRun);
     }
     REQUIRE(timeline_.RunUntil([&] { return AllOver(cluster_); }));
     for (const auto& [job_id, run] : cluster_.store.runs) {
       ELIGO_RETURN_IF_ERROR(Annotate(Check(run), job_id));
       cluster_.counts["recovery"] += run.job.recoveries();
       cluster_.counts["stale gradient"] += run.job.dropped_gradients();
+      const int64_t most = Option(run.spec, "epochs") * Option(run.spec, "minibatches") *
+                           run.job.steps() / kToySamples / run.spec.rollout().shards();
+      cluster_.counts["epochs cut short"] += run.job.updates() < most ? 1 : 0;
     }
     return absl::OkStatus();
   }
@@ -170,10 +218,23 @@ class Scenario {
     const int shards = 1 + Below(7);
     const int updates = 4 + 4 * Below(3);
     v1::JobSpec job = ToyJob(shards, updates, Chance(0.3) ? 1 + Below(4) : 0);
+    if (Chance(0.5)) {
+      const int epochs = 1 + Below(3);
+      job = EpochsJob(shards, updates / 4 + 1, epochs, 1 + Below(3));
+    }
     job.set_seed(Below(4));
     if (Chance(0.5)) job.mutable_checkpoint()->set_every_updates(1 + Below(6));
     if (Chance(0.5)) job.mutable_checkpoint()->set_every_seconds(0.05);
     Announce("job", cluster_.Submit(job));
+  }
+
+  void CountJobsWithinAnEpoch() {
+    if (!cluster_.serving()) return;
+    for (const auto& [job_id, run] : cluster_.store.runs) {
+      const int64_t minibatches = std::max<int64_t>(1, Option(run.spec, "minibatches"));
+      if (cluster_.Status(job_id).updates() % minibatches != 0)
+        ++cluster_.counts["trouble within an epoch"];
+    }
   }
 
   void TroubleWorker() {
@@ -233,11 +294,12 @@ class Scenario {
     const auto& runs = cluster_.store.runs;
     if (runs.size() < 4 && Chance(0.5)) return Submit();
     const auto& [job_id, run] = *std::next(runs.begin(), Below(runs.size()));
-    const Wish wish = Chance(0.1)              ? Wish::kCancel
-                      : run.wish == Wish::kRun ? Wish::kPause
-                                               : Wish::kRun;
+    const DesiredState desired = Chance(0.1)                         ? DesiredState::kCancel
+                                 : run.desired == DesiredState::kRun ? DesiredState::kPause
+                                                                     : DesiredState::kRun;
     constexpr const char* kNames[] = {"resume", "pause", "cancel"};
-    if (cluster_.SetWish(job_id, wish)) Announce(kNames[static_cast<int>(wish)], job_id);
+    if (cluster_.SetDesiredState(job_id, desired))
+      Announce(kNames[static_cast<int>(desired)], job_id);
   }
 
   absl::Status CheckSlots() const {

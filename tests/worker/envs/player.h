@@ -10,9 +10,9 @@
 #include <utility>
 #include <vector>
 
-#include "core/random.h"
+#include "core/base/random.h"
 #include "tests/support/status.h"
-#include "worker/envs/factory.h"
+#include "worker/envs/kinds/factory.h"
 
 namespace eligo {
 

@@ -10,8 +10,8 @@
 
 #include "tests/support/status.h"
 #include "tests/worker/envs/player.h"
-#include "worker/envs/builtin_batch.h"
 #include "worker/envs/history.h"
+#include "worker/envs/kinds/builtin_batch.h"
 #include "worker/envs/tasks/recall.h"
 
 namespace eligo {

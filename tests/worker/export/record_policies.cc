@@ -6,13 +6,13 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "core/random.h"
-#include "core/safetensors.h"
-#include "core/status_macros.h"
-#include "tests/worker/learn/scripted_environment.h"
+#include "core/base/random.h"
+#include "core/base/status_macros.h"
+#include "core/formats/safetensors.h"
+#include "tests/worker/algorithms/scripted_environment.h"
 #include "tests/worker/model/random_graph.h"
-#include "worker/learn/evaluate.h"
-#include "worker/learn/plan.h"
+#include "worker/algorithms/plan.h"
+#include "worker/rollout/evaluate.h"
 
 namespace eligo {
 namespace {
@@ -37,8 +37,9 @@ void Shake(int seed, Weights& weights) {
   RandomStream random(seed, Purpose::kDynamics, 0, 0);
   const Manifest manifest = weights.parameters.manifest();
   WithReal(manifest.type(), [&]<typename Real>(Real) {
-    for (int slot = 0; slot < manifest.slots(); ++slot) {
-      for (Real& value : weights.parameters.MutableValues<Real>(slot)) value += random.Normal() / 5;
+    for (int entry = 0; entry < manifest.entries(); ++entry) {
+      for (Real& value : weights.parameters.MutableValues<Real>(entry))
+        value += random.Normal() / 5;
     }
   });
   std::vector<double> mean(weights.normalizer.observations.width());

@@ -9,4 +9,4 @@ eligo_test_library(eligo_random_graph random_graph.cc)
 
 eligo_test(model_test
   SOURCES build_test.cc operations_test.cc
-  LIBRARIES eligo_random_graph eligo_backend)
+  LIBRARIES eligo_random_graph eligo_network)

@@ -7,9 +7,9 @@
 
 #include "tests/support/status.h"
 #include "tests/worker/model/models.h"
-#include "worker/backends/trace_layout.h"
 #include "worker/model/describe.h"
 #include "worker/model/initial_weights.h"
+#include "worker/network/trace_layout.h"
 
 namespace eligo {
 namespace {
@@ -192,7 +192,7 @@ TEST(Builder, GivesFrozenAndUnreachedTensorsNoGradientAndNoTrace) {
               AllOf(Contains("out.weight [2, 4] unset"), Contains("unused.weight [100, 2] unset")));
   constexpr int kOutputLayers = (2 + 1) * (3 + 1);
   EXPECT_EQ(graph.gradient.bytes(), kOutputLayers * sizeof(float));
-  EXPECT_EQ(TraceLayout(graph, {}).size, kOutputLayers);
+  EXPECT_EQ(TraceLayout(graph, /*carried=*/true, /*equal_decay=*/false).size, kOutputLayers);
   EXPECT_EQ(graph.parameters.total_size(), kOutputLayers + 10 + 300);
 }
 

@@ -4,8 +4,8 @@
 #include <string_view>
 
 #include "absl/strings/str_cat.h"
+#include "core/base/status_macros.h"
 #include "core/job/job_file.h"
-#include "core/status_macros.h"
 #include "tests/worker/model/tasks.h"
 #include "worker/model/build.h"
 

@@ -3,7 +3,7 @@
 #include <limits>
 #include <string>
 
-#include "core/random.h"
+#include "core/base/random.h"
 #include "tests/support/status.h"
 #include "tests/worker/model/models.h"
 #include "tests/worker/model/random_graph.h"

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "core/random.h"
+#include "core/base/random.h"
 #include "worker/model/operations.h"
 
 namespace eligo {

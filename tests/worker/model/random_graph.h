@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "core/manifest.h"
+#include "core/tensor/manifest.h"
 #include "eligo/v1/model.pb.h"
 
 namespace eligo {

@@ -4,7 +4,7 @@
 #include <initializer_list>
 #include <limits>
 
-#include "core/manifest.h"
+#include "core/tensor/manifest.h"
 #include "eligo/v1/task.pb.h"
 
 namespace eligo {

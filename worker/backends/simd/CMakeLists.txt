@@ -1,5 +1,5 @@
-eligo_library(eligo_simd dense_layer.cc layers.cc network.cc simd_backend.cc storage.cc)
-target_link_libraries(eligo_simd PUBLIC eligo_backend PRIVATE eligo_simd_kernels)
+eligo_library(eligo_simd dense_layer.cc layers.cc lowering.cc simd_network.cc storage.cc)
+target_link_libraries(eligo_simd PUBLIC eligo_network PRIVATE eligo_simd_kernels)
 
 # Compiled once for each instruction set, and has no use for the precompiled headers.
 add_library(eligo_simd_kernels STATIC kernels.cc)

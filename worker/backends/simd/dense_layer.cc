@@ -43,7 +43,7 @@ class Dense final : public Layer {
  public:
   Dense(Workspace& workspace, const Node& node, Patches patches, Value& in, Value& out)
       : kernels_(workspace.kernels),
-        slot_(node.weight),
+        entry_(node.weight),
         positions_(std::ssize(patches.starts)),
         inputs_(std::ssize(patches.order)),
         outputs_(out.size() / positions_),
@@ -62,7 +62,7 @@ class Dense final : public Layer {
                                                                     std::move(patches.order))),
         weight_(packing_.shape().size()),
         backward_weight_(in.has_error() && !narrow_ ? runs_ * run_shape_.size() : 0),
-        accumulator_(workspace.AccumulatorOf(slot_, packing_)),
+        accumulator_(workspace.AccumulatorOf(entry_, packing_)),
         bias_(workspace, node.bias, NaturalOrder(outputs_)) {
     for (Index run = 0; run < runs_; ++run) {
       for (Index i = 0; i < run_shape_.columns; ++i) in_columns_.push_back(run * run_stride_ + i);
@@ -71,7 +71,7 @@ class Dense final : public Layer {
 
   void SetParameters(const TensorList& parameters) override {
     bias_.Set(parameters);
-    packing_.Pack(parameters.Values<float>(slot_).data(), weight_.data());
+    packing_.Pack(parameters.Values<float>(entry_).data(), weight_.data());
     if (backward_weight_.empty()) return;
     for (Index run = 0; run < runs_; ++run) TransposeRun(run);
   }
@@ -134,7 +134,7 @@ class Dense final : public Layer {
   }
 
   const Kernels& kernels_;
-  int slot_;
+  int entry_;
   Index positions_;
   Index inputs_;  // Of one patch.
   Index outputs_;

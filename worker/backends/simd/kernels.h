@@ -51,15 +51,15 @@ struct Product {
 
 // Where one tensor's per-sample gradients u[e, t] go, for a run of environments with traces c[e]:
 //
-//   gradient += Σe gradient_weight[e, 0]·c[e] + Σe,t gradient_weight[e, t]·u[e, t]
-//   c[e]      ←    carry_weight[e, 0]·c[e]    + Σt   carry_weight[e, t]·u[e, t]
+//   gradient += Σe gradient_coefficient[e, 0]·c[e] + Σe,t gradient_coefficient[e, t]·u[e, t]
+//   c[e]      ←    carry_coefficient[e, 0]·c[e]    + Σt   carry_coefficient[e, t]·u[e, t]
 //
-// Without traces, the gradient gains Σ u[e, t] and the weights are not read.
+// Without traces, the gradient gains Σ u[e, t] and the coefficients are not read.
 struct Sums {
   Index envs;
   Index steps;
-  const float* gradient_weight;
-  const float* carry_weight;
+  const float* gradient_coefficient;
+  const float* carry_coefficient;
   float* gradient;
   float* traces;  // Or null. Followed by kTraceSlack floats, which may be prefetched.
   Index trace_stride;

@@ -278,23 +278,23 @@ void Value::ClaimErrorAsSum(Index samples) {
   if (!ClaimError()) std::fill_n(error(), samples * stride_, 0);
 }
 
-Accumulator* Workspace::AccumulatorOf(int slot, const Packing& packing) {
-  if (slot == kNone || gradient[slot].unset) return nullptr;
-  std::optional<Accumulator>& accumulator = accumulators[slot];
-  if (!accumulator) accumulator.emplace(packing, trace_layout.offsets[slot], dimensions.envs);
+Accumulator* Workspace::AccumulatorOf(int entry, const Packing& packing) {
+  if (entry == kNone || gradient[entry].unset) return nullptr;
+  std::optional<Accumulator>& accumulator = accumulators[entry];
+  if (!accumulator) accumulator.emplace(packing);
   return &*accumulator;
 }
 
-VectorParameter::VectorParameter(Workspace& workspace, int slot, Order order)
+VectorParameter::VectorParameter(Workspace& workspace, int entry, Order order)
     : kernels_(workspace.kernels),
-      slot_(slot),
+      entry_(entry),
       packing_(Packing::Upright(kernels_, 1, std::move(order))),
       values_(packing_.shape().size()),
-      accumulator_(workspace.AccumulatorOf(slot, packing_)),
+      accumulator_(workspace.AccumulatorOf(entry, packing_)),
       terms_(accumulator_ == nullptr ? 0 : workspace.dimensions.chunk_samples() * values_.size()) {}
 
 void VectorParameter::Set(const TensorList& parameters) {
-  if (slot_ != kNone) packing_.Pack(parameters.Values<float>(slot_).data(), values_.data());
+  if (entry_ != kNone) packing_.Pack(parameters.Values<float>(entry_).data(), values_.data());
 }
 
 void VectorParameter::AddTerms(const Chunk& chunk) {

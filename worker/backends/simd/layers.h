@@ -7,10 +7,9 @@
 #include <utility>
 #include <vector>
 
-#include "core/tensor_list.h"
+#include "core/tensor/tensor_list.h"
 #include "worker/backends/simd/kernels.h"
 #include "worker/backends/simd/storage.h"
-#include "worker/backends/trace_layout.h"
 
 namespace eligo::simd {
 
@@ -68,15 +67,14 @@ class Value {
 
 // What the layers of one network share.
 struct Workspace {
-  // The accumulator of a slot, or null if it is not learned. All users of a slot must pack it
+  // The accumulator of an entry, or null if it is not learned. All users of an entry must pack it
   // alike.
-  Accumulator* AccumulatorOf(int slot, const Packing& packing);
+  Accumulator* AccumulatorOf(int entry, const Packing& packing);
 
   const Kernels& kernels;
   Dimensions dimensions;
   Manifest gradient;
-  TraceLayout trace_layout;
-  std::vector<std::optional<Accumulator>> accumulators;  // By slot.
+  std::vector<std::optional<Accumulator>> accumulators;  // By entry.
 };
 
 class Layer {
@@ -93,11 +91,11 @@ class Layer {
 // A bias, a scale or another tensor whose per-sample gradient is written out in full.
 class VectorParameter {
  public:
-  // The slot may be kNone.
-  VectorParameter(Workspace& workspace, int slot, Order order);
+  // The entry may be kNone.
+  VectorParameter(Workspace& workspace, int entry, Order order);
 
   void Set(const TensorList& parameters);
-  const float* values() const { return slot_ == kNone ? nullptr : values_.data(); }
+  const float* values() const { return entry_ == kNone ? nullptr : values_.data(); }
 
   // Where a layer writes the gradient of a chunk's sample, or null if the tensor is not learned.
   float* term(Index sample) {
@@ -109,7 +107,7 @@ class VectorParameter {
 
  private:
   const Kernels& kernels_;
-  int slot_;
+  int entry_;
   Packing packing_;
   Floats values_;
   Accumulator* accumulator_;

@@ -59,8 +59,8 @@ void Packing::Unpack(const float* packed, float* matrix) const {
   }
 }
 
-Accumulator::Accumulator(Packing packing, std::array<int64_t, kHeads> offsets, Index envs)
-    : packing_(std::move(packing)), envs_(envs), gradient_(shape().size()) {
+void Accumulator::AddTraces(std::array<int64_t, kHeads> offsets, Index envs) {
+  envs_ = envs;
   for (const int64_t offset : offsets) {
     if (offset == kNone || (!traces_.empty() && traces_.front().offset == offset)) continue;
     traces_.push_back({offset, Floats(envs * shape().size() + kTraceSlack)});
@@ -75,8 +75,8 @@ void Accumulator::BeginUpdate() {
 Sums Accumulator::Use(const Chunk& chunk) {
   Sums sums = {.envs = chunk.envs,
                .steps = chunk.steps,
-               .gradient_weight = chunk.gradient_weight,
-               .carry_weight = chunk.carry_weight,
+               .gradient_coefficient = chunk.gradient_coefficient,
+               .carry_coefficient = chunk.carry_coefficient,
                .gradient = gradient_.data(),
                .trace_stride = shape().size()};
   if (traces_.empty()) return sums;

@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "core/buffer.h"
+#include "core/base/buffer.h"
 #include "worker/backends/simd/kernels.h"
 #include "worker/model/graph.h"
 
@@ -64,18 +64,20 @@ struct Chunk {
   Index first_env;
   Index envs;
   Index steps;
-  const float* gradient_weight;  // [envs, steps]
-  const float* carry_weight;
+  const float* gradient_coefficient;  // [envs, steps]
+  const float* carry_coefficient;
 
   Index first_sample() const { return first_env * steps; }
   Index samples() const { return envs * steps; }
 };
 
-// The gradient and the carried traces of one learned tensor, which any number of layers add to.
+// The gradient and any carried traces of one learned tensor, which any number of layers add to.
 class Accumulator {
  public:
+  explicit Accumulator(Packing packing) : packing_(std::move(packing)), gradient_(shape().size()) {}
+
   // `offsets` are the tensor's in a TraceLayout.
-  Accumulator(Packing packing, std::array<int64_t, kHeads> offsets, Index envs);
+  void AddTraces(std::array<int64_t, kHeads> offsets, Index envs);
 
   void BeginUpdate();
   // Within an update, each layer must go through the same chunks in rising order.
@@ -97,7 +99,7 @@ class Accumulator {
   const Panels& shape() const { return packing_.shape(); }
 
   Packing packing_;
-  Index envs_;
+  Index envs_ = 0;
   Floats gradient_;
   std::vector<Trace> traces_;  // One for both heads, or the actor's and the critic's.
 };

@@ -26,11 +26,11 @@ struct Segment {
   Index live;   // The rows before this belong to episodes that have ended, and leave no trace.
   Index end;
   float* trace;
-  float take;  // The trace's weight in the gradient, before these rows.
-  float keep;  // Its weight in itself.
-  // If the rows are positions of one sample, that sample's weights.
-  float gradient_weight;
-  float carry_weight;
+  float take;  // The trace's coefficient in the gradient, before these rows.
+  float keep;  // Its coefficient in itself.
+  // If the rows are positions of one sample, that sample's coefficients.
+  float gradient_coefficient;
+  float carry_coefficient;
   // 2^16 over the number of rows, and of live ones: it spreads a prefetch over a product.
   int pace;
   int live_pace;
@@ -65,19 +65,20 @@ class Group {
   static int Pace(Index rows) { return static_cast<int>(0x1p16F / std::max<float>(rows, 1)); }
 
   void AddSegment(Index rows) {
-    const float* const gradient_weight = sums_.gradient_weight + env_ * sums_.steps + step_;
-    const float* const carry_weight = sums_.carry_weight + env_ * sums_.steps + step_;
+    const float* const gradient_coefficient =
+        sums_.gradient_coefficient + env_ * sums_.steps + step_;
+    const float* const carry_coefficient = sums_.carry_coefficient + env_ * sums_.steps + step_;
     const bool carried_in = sums_.first_use && step_ == 0 && position_ == 0;
     Index dead = 0;
-    while (positions_ == 1 && dead < rows && carry_weight[dead] == 0) ++dead;
+    while (positions_ == 1 && dead < rows && carry_coefficient[dead] == 0) ++dead;
     segments_[segment_count_++] = {.begin = size_,
                                    .live = size_ + dead,
                                    .end = size_ + rows,
                                    .trace = sums_.traces + env_ * sums_.trace_stride,
-                                   .take = carried_in ? *gradient_weight : 0,
-                                   .keep = carried_in ? *carry_weight : 1,
-                                   .gradient_weight = *gradient_weight,
-                                   .carry_weight = *carry_weight,
+                                   .take = carried_in ? *gradient_coefficient : 0,
+                                   .keep = carried_in ? *carry_coefficient : 1,
+                                   .gradient_coefficient = *gradient_coefficient,
+                                   .carry_coefficient = *carry_coefficient,
                                    .pace = Pace(rows),
                                    .live_pace = Pace(rows - dead)};
     size_ += rows;
@@ -124,15 +125,15 @@ struct PanelSums {
     ForEachTile<kVectors>(terms.shape.rows, *this);
   }
 
-  template <int kVectors, bool kWeighted>
+  template <int kVectors, bool kScaled>
   HWY_INLINE void Pack() const {
     constexpr Index kWidth = kVectors * kLanes;
     // A vector store may alias anything, so what the loop reads is copied first.
     const Index tail = terms.shape.width(first) - (kWidth - kLanes);
     const float* const right = terms.right + first;
     const Index* const rows = terms.right_rows;
-    const float* const gradient_weight = sums.gradient_weight;
-    const float* const carry_weight = sums.carry_weight;
+    const float* const gradient_coefficient = sums.gradient_coefficient;
+    const float* const carry_coefficient = sums.carry_coefficient;
     float* gradient_row = for_gradient;
     float* trace_row = for_traces;
     for (Index row = group.begin(), end = row + group.size(); row < end; ++row) {
@@ -141,11 +142,11 @@ struct PanelSums {
       ELIGO_UNROLLED for (int j = 0; j < kVectors; ++j) {
         values[j] = Load(from + j * kLanes, j + 1 < kVectors ? kLanes : tail);
       }
-      const Vector gradient_factor = Splat(kWeighted ? gradient_weight[row] : 1);
-      const Vector carry_factor = Splat(kWeighted ? carry_weight[row] : 0);
+      const Vector gradient_factor = Splat(kScaled ? gradient_coefficient[row] : 1);
+      const Vector carry_factor = Splat(kScaled ? carry_coefficient[row] : 0);
       ELIGO_UNROLLED for (int j = 0; j < kVectors; ++j) {
         Store(hn::Mul(gradient_factor, values[j]), gradient_row + j * kLanes);
-        if (kWeighted) Store(hn::Mul(carry_factor, values[j]), trace_row + j * kLanes);
+        if (kScaled) Store(hn::Mul(carry_factor, values[j]), trace_row + j * kLanes);
       }
       gradient_row += kWidth;
       trace_row += kWidth;
@@ -188,7 +189,7 @@ struct PanelSums {
     }
   }
 
-  // All positions of a sample have the same weights, so one product serves both sums.
+  // All positions of a sample have the same coefficients, so one product serves both sums.
   template <int kRows, int kVectors>
   HWY_INLINE void AddSamples(const LeftRows<kRows>& left, Index offset) const {
     const Index* const columns = terms.left.columns + group.begin();
@@ -199,14 +200,14 @@ struct PanelSums {
       float* const trace = segment.trace + offset;
       const Vector take = Splat(segment.take);
       const Vector keep = Splat(segment.keep);
-      const Vector gradient_weight = Splat(segment.gradient_weight);
-      const Vector carry_weight = Splat(segment.carry_weight);
+      const Vector gradient_coefficient = Splat(segment.gradient_coefficient);
+      const Vector carry_coefficient = Splat(segment.carry_coefficient);
       ELIGO_UNROLLED for (int i = 0; i < kRows * kVectors; ++i) {
         const Vector value = term.at(i / kVectors, i % kVectors);
         const Vector carried = Load(trace + i * kLanes);
         const Vector sum = hn::MulAdd(take, carried, Load(gradient + i * kLanes));
-        Store(hn::MulAdd(gradient_weight, value, sum), gradient + i * kLanes);
-        Store(hn::MulAdd(carry_weight, value, hn::Mul(keep, carried)), trace + i * kLanes);
+        Store(hn::MulAdd(gradient_coefficient, value, sum), gradient + i * kLanes);
+        Store(hn::MulAdd(carry_coefficient, value, hn::Mul(keep, carried)), trace + i * kLanes);
       }
     }
   }
@@ -214,7 +215,7 @@ struct PanelSums {
 
 inline void AddOuterProducts(const OuterProducts& terms, const Sums& sums) {
   HWY_ALIGN float packed[2 * kGroupFloats];
-  // Only rows that are samples need a second panel, for their own weights.
+  // Only rows that are samples need a second panel, for their own coefficients.
   const Index floats =
       sums.traces != nullptr && terms.positions == 1 ? kGroupFloats : 2 * kGroupFloats;
   Group group(sums, terms.positions, floats / terms.shape.stride(0));
@@ -242,16 +243,16 @@ struct VectorSums {
           gradient.AddScaled(1, term);
         }
       } else {
-        const float* const gradient_weight = sums.gradient_weight + env * sums.steps;
-        const float* const carry_weight = sums.carry_weight + env * sums.steps;
+        const float* const gradient_coefficient = sums.gradient_coefficient + env * sums.steps;
+        const float* const carry_coefficient = sums.carry_coefficient + env * sums.steps;
         float* const trace = sums.traces + env * sums.trace_stride + first;
         Tile<1, kVectors> carried;
         for (Index step = 0; step < sums.steps; ++step, term += terms.stride) {
-          gradient.AddScaled(gradient_weight[step], term);
-          carried.AddScaled(carry_weight[step], term);
+          gradient.AddScaled(gradient_coefficient[step], term);
+          carried.AddScaled(carry_coefficient[step], term);
         }
-        if (sums.first_use) gradient.AddScaled(gradient_weight[0], trace);
-        carried.AddTo(sums.first_use ? carry_weight[0] : 1, trace);
+        if (sums.first_use) gradient.AddScaled(gradient_coefficient[0], trace);
+        carried.AddTo(sums.first_use ? carry_coefficient[0] : 1, trace);
       }
       gradient.AddTo(1, sums.gradient + first);
     }

@@ -3,28 +3,30 @@
 #include <ATen/core/Tensor.h>
 
 #include <array>
+#include <functional>
 #include <map>
-#include <span>
 #include <vector>
 
-#include "worker/backends/backend.h"
+#include "worker/backends/torch/contractions.h"
 #include "worker/backends/torch/operations.h"
-#include "worker/backends/torch/traces.h"
-#include "worker/backends/trace_layout.h"
+#include "worker/network/network.h"
 
 namespace eligo::torch_backend {
 
-// A graph's parameters and traces on one device: what Backend does, on tensors. A rollout's tensors
-// hold each environment's steps together. Only saving and restoring wait for the device, so a CUDA
-// graph can record the rest. Call it within Guarded.
+// A graph's parameters on one device: what Network does, on tensors. A rollout's tensors
+// hold each environment's steps together. Nothing waits for the device, so a CUDA graph can record
+// it. Call it within Guarded.
 class Model {
  public:
+  using Heads = std::array<bool, kHeads>;                  // A set of heads, by Head.
+  using OutputGradients = std::array<at::Tensor, kHeads>;  // Each [envs·steps, size of the output].
+
   // Allocates nothing on the device.
-  Model(Graph graph, BackendConfig config);
+  Model(Graph graph, NetworkConfig config);
   void Allocate();
 
   const Graph& graph() const { return graph_; }
-  const BackendConfig& config() const { return config_; }
+  const NetworkConfig& config() const { return config_; }
   const at::TensorOptions& options() const { return options_; }
   const Node* const& running() const { return running_; }
 
@@ -35,54 +37,47 @@ class Model {
   at::Tensor Policy(const at::Tensor& observations);
   at::Tensor Values(const at::Tensor& observations);
 
-  // Runs the whole graph over the rollout, for Learn. [envs, steps, size] → values [envs, steps]
+  // Runs the whole graph over the rollout, for Backward. [envs, steps, size] → values [envs, steps]
   at::Tensor Record(const at::Tensor& observations);
 
-  // Takes seeds [envs·steps, size of the head's output], moves the traces on, and overwrites the
-  // gradient.
-  void Learn(std::array<at::Tensor, kHeads> seeds, const std::array<TraceWeights, kHeads>& weights);
-  const at::Tensor& gradient() const { return gradient_; }
+  // One backward pass over the recorded rollout, for heads that have the same coefficients. It adds
+  // to the gradient, and to whichever trace `trace_of` gives for an entry.
+  void AddBackward(Heads heads, const OutputGradients& output_gradients,
+                   const TraceCoefficients& coefficients,
+                   const std::function<at::Tensor(int)>& trace_of);
+  // The passes of one gradient come between these.
+  void BeginGradient() { gradient_.zero_(); }
+  void EndGradient();
+  // All three, for a plain gradient.
+  void Backward(const OutputGradients& output_gradients);
 
-  // In Backend's form.
-  void SaveTraces(std::span<std::byte> traces) const;
-  void RestoreTraces(std::span<const std::byte> traces);
-  at::Tensor TraceSquareSum() const;
+  const at::Tensor& gradient() const { return gradient_; }
+  // The weight's shape if that entry is a conv2d's, which is kept in another order; or else null.
+  const Shape* KernelOf(int entry) const;
 
  private:
-  using Heads = std::array<bool, kHeads>;  // A set of heads, by Head.
-
-  struct Trace {
-    at::Tensor values;              // [envs, size]
-    const Shape* kernel = nullptr;  // If it is of a conv2d's weight.
-  };
-
-  bool IsLearned(int slot) const { return slot != kNone && !graph_.gradient[slot].unset; }
+  bool IsLearned(int entry) const { return entry != kNone && !graph_.gradient[entry].unset; }
   bool AnyInputLearns(const Node& node) const;
-  // Where one trace lies in the saved form.
-  at::Tensor Columns(const std::byte* saved, int64_t offset, const at::Tensor& trace) const;
-  // The trace that a pass over these heads adds to. Undefined if there is none.
-  at::Tensor TraceOf(int slot, Heads heads) const;
   // The forward pass of what the heads need, by node.
   std::vector<Call> Run(Heads heads, const at::Tensor& observations);
-  // One backward pass over the rollout, for heads that have the same weights.
-  void Backward(Heads heads, const std::array<at::Tensor, kHeads>& seeds,
-                const TraceWeights& weights);
 
   const Graph graph_;
-  const BackendConfig config_;
-  const TraceLayout layout_;
+  const NetworkConfig config_;
   std::vector<bool> learns_;      // By node: whether it or anything before it has a learned tensor.
-  std::map<int, Shape> kernels_;  // The weights of conv2d nodes, by slot.
+  std::map<int, Shape> kernels_;  // The weights of conv2d nodes, by entry.
 
   at::TensorOptions options_;
   at::Tensor parameters_;
   at::Tensor gradient_;
-  std::vector<at::Tensor> tensors_;    // By slot, views of parameters_ in their shapes.
-  std::vector<at::Tensor> gradients_;  // By slot, flat views of gradient_.
-  std::map<int64_t, Trace> traces_;    // By offset in the layout.
+  std::vector<at::Tensor> tensors_;    // By entry, views of parameters_ in their shapes.
+  std::vector<at::Tensor> gradients_;  // By entry, flat views of gradient_.
 
-  std::vector<Call> rollout_;      // From Record to Learn.
+  std::vector<Call> rollout_;      // From Record to EndGradient.
   const Node* running_ = nullptr;  // What an exception is blamed on.
 };
+
+inline constexpr Model::Heads kActorOnly = {true, false};
+inline constexpr Model::Heads kCriticOnly = {false, true};
+inline constexpr Model::Heads kBothHeads = {true, true};
 
 }  // namespace eligo::torch_backend

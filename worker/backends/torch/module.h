@@ -1,38 +1,26 @@
-// All that the torch module exports. It is built together with the program that loads it, so C++
-// types cross between the two.
+// The torch module is the shared library with all that uses LibTorch. Each folder that adds to it
+// exports one constant struct of functions, which names its symbol, for LoadFromTorch. The module
+// is built together with the program that loads it, so C++ types cross between the two.
 #pragma once
 
 #include <memory>
-#include <string>
 #include <tuple>
 
 #include "absl/status/statusor.h"
-#include "core/machine.h"
-#include "worker/backends/backend.h"
-#include "worker/backends/device_rollout.h"
-#include "worker/collective/group.h"
+#include "worker/network/network.h"
+
+#define ELIGO_EXPORT extern "C" __attribute__((visibility("default")))
 
 namespace eligo {
 
-struct Gpu {
-  std::string model;
-  std::function<GpuMemory()> memory;  // As it is now. Thread-safe.
-  std::shared_ptr<Collective> collective;
-};
+struct TorchNetworks {
+  static constexpr char kSymbol[] = "kEligoTorchNetworks";
 
-struct TorchModule {
   template <typename Real>
-  using Factory = absl::StatusOr<std::unique_ptr<Backend<Real>>> (*)(const Graph&,
-                                                                     const BackendConfig&);
+  using Factory = absl::StatusOr<std::unique_ptr<Network<Real>>> (*)(const Graph&,
+                                                                     const NetworkConfig&);
 
   std::tuple<Factory<float>, Factory<double>> factories;
-  absl::StatusOr<std::unique_ptr<DeviceRollout>> (*make_rollout)(const Graph&, const BackendConfig&,
-                                                                 DeviceJob);
-  // Fails with FailedPrecondition, saying what is missing: CUDA in this build, the driver or the
-  // GPU.
-  absl::StatusOr<Gpu> (*open_gpu)(int index);
 };
 
 }  // namespace eligo
-
-extern "C" __attribute__((visibility("default"))) const eligo::TorchModule* EligoTorchModule();

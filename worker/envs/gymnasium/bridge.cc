@@ -8,7 +8,7 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
-#include "core/status_macros.h"
+#include "core/base/status_macros.h"
 #include "worker/envs/gymnasium/interpreter.h"
 #include "worker/envs/widths.h"
 

@@ -10,7 +10,7 @@
 namespace eligo {
 
 // `count` environments of `env.gymnasium` or `env.factory`, in one Python process. Unless `video`
-// is empty, the first one's first episode is filmed into that file. Fails with FailedPrecondition
+// is empty, the first one's first episode is recorded into that file. Fails with FailedPrecondition
 // if this machine lacks the interpreter, a package or the environment.
 absl::StatusOr<std::unique_ptr<Simulator>> MakeGymnasium(const v1::EnvSpec& spec, int count,
                                                          const std::string& video);

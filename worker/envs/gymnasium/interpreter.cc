@@ -13,8 +13,8 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "core/base/text.h"
 #include "core/job/wording.h"
-#include "core/text.h"
 #include "worker/envs/gymnasium/package.h"
 
 namespace eligo {

@@ -27,7 +27,7 @@
 #include <string_view>
 #include <type_traits>
 
-#include "core/random.h"
+#include "core/base/random.h"
 
 namespace eligo {
 

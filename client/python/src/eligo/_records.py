@@ -38,7 +38,10 @@ class Job:
 
 
 class Progress(TypedDict):
-    """One point of a learning curve, with the columns of progress.csv."""
+    """One point of a learning curve, with the columns of progress.csv.
+
+    `figures` has the algorithm's own columns, by name.
+    """
 
     updates: int
     steps: int
@@ -50,6 +53,7 @@ class Progress(TypedDict):
     entropy: float
     gradient_norm: float
     trace_norm: float
+    figures: dict[str, float]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,6 +83,7 @@ class Platform:
     build: str
     device: str
     instruction_set: str
+    libraries: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,6 +101,8 @@ class Worker:
     applied_gradients: int
     dropped_gradients: int
     nccl: bool
+    protocol_version: int = 0
+    features: tuple[str, ...] = ()
 
 
 def read_job(message: Any) -> Job:
@@ -127,6 +134,8 @@ def _value(message: Any, part: Any) -> Any:
     if part.containing_oneof and not message.HasField(part.name):  # Also an optional field.
         return None
     value = getattr(message, part.name)
+    if part.message_type and part.message_type.GetOptions().map_entry:
+        return dict(value)
     if part.message_type:
         return _READERS[part.message_type.name](value)
     if part.enum_type:

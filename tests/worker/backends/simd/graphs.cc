@@ -94,8 +94,8 @@ int GraphWriter::Again(int node, int input) {
 }
 
 int GraphWriter::Freeze(int node) {
-  for (const int slot : {graph_.nodes[node].weight, graph_.nodes[node].bias}) {
-    if (slot != kNone) tensors_[slot].unset = true;
+  for (const int entry : {graph_.nodes[node].weight, graph_.nodes[node].bias}) {
+    if (entry != kNone) tensors_[entry].unset = true;
   }
   return node;
 }

@@ -9,7 +9,7 @@
 #include "tests/support/status.h"
 #include "tests/worker/backends/simd/graphs.h"
 #include "tests/worker/backends/simd/play.h"
-#include "worker/backends/simd/simd_backend.h"
+#include "worker/backends/simd/simd_network.h"
 
 namespace eligo::simd {
 namespace {
@@ -26,14 +26,14 @@ void ExpectMatchesReference(const Graph& graph, const BackendConfig& config) {
   ASSERT_OK(CheckSupported(graph));
   const std::vector<Rollout> rollouts = RandomRollouts(graph, config, 3);
   OnEveryTarget([&] {
-    const auto backend = MakeBackend(graph, config);
+    const Backend backend(graph, config);
     for (const Rollout& rollout : rollouts) {
       Answers answers(graph, rollout);
-      Play(*backend, config, rollout, answers);
+      Play(backend, config, rollout, answers);
       ExpectRight(graph, config, rollout, answers);
       double squares = 0;
       for (const double value : rollout.traces) squares += value * value;
-      EXPECT_NEAR(*backend->TraceSquareSum(), squares, kTolerance * squares);
+      EXPECT_NEAR(*backend.traces->SquareSum(), squares, kTolerance * squares);
     }
   });
 }
@@ -52,7 +52,7 @@ Graph WithHeads(GraphWriter& g, int trunk) {
   return g.Finish({logits}, g.Linear(features, 1));
 }
 
-TEST(SimdBackend, MatchesReferenceAtAnyWidth) {
+TEST(SimdNetwork, MatchesReferenceAtAnyWidth) {
   for (const int64_t width : {1, 2, 3, 7, 8, 15, 16, 17, 31, 33, 48, 63, 64, 65, 83}) {
     SCOPED_TRACE(width);
     ExpectMatchesReference(Mlp(width % 9 + 1, {width, width + 2}, width % 5 + 1), {3, 3});
@@ -61,7 +61,7 @@ TEST(SimdBackend, MatchesReferenceAtAnyWidth) {
   ExpectMatchesReference(Mlp(1, {}, 1));
 }
 
-TEST(SimdBackend, MatchesReferenceAtAnyBatchSize) {
+TEST(SimdNetwork, MatchesReferenceAtAnyBatchSize) {
   const Graph graph = Mlp(3, {66, 5}, 2);
   for (const auto [envs, steps] : std::vector<std::array<int, 2>>{
            {1, 1}, {1, 2}, {2, 1}, {7, 3}, {16, 16}, {5, 33}, {131, 1}, {2, 301}}) {
@@ -70,7 +70,7 @@ TEST(SimdBackend, MatchesReferenceAtAnyBatchSize) {
   }
 }
 
-TEST(SimdBackend, MatchesReferenceWithEachActivation) {
+TEST(SimdNetwork, MatchesReferenceWithEachActivation) {
   for (const op::Activation kind : kActivations) {
     ExpectMatchesReference(Mlp(4, {19, 9}, 3, kind));
     GraphWriter g({4});  // Neither the observation nor an activation may be overwritten.
@@ -79,7 +79,7 @@ TEST(SimdBackend, MatchesReferenceWithEachActivation) {
   }
 }
 
-TEST(SimdBackend, LearnsLogStdAndOtherConstants) {
+TEST(SimdNetwork, LearnsLogStdAndOtherConstants) {
   GraphWriter g({3});
   const int mean = g.Linear(g.Stack(0, {20}), 2);
   const int log_std = g.Parameter({2});
@@ -87,7 +87,7 @@ TEST(SimdBackend, LearnsLogStdAndOtherConstants) {
   ExpectMatchesReference(g.Finish({mean, log_std}, value));
 }
 
-TEST(SimdBackend, AddsErrorsWhereAnyLayerLeavesASharedTrunk) {
+TEST(SimdNetwork, AddsErrorsWhereAnyLayerLeavesASharedTrunk) {
   const std::function<int(GraphWriter&, int)> branches[] = {
       [](GraphWriter& g, int trunk) { return g.Linear(trunk, 20); },
       [](GraphWriter& g, int trunk) { return g.Activate(trunk); },
@@ -103,7 +103,7 @@ TEST(SimdBackend, AddsErrorsWhereAnyLayerLeavesASharedTrunk) {
   }
 }
 
-TEST(SimdBackend, SumsTheUsesOfASharedParameter) {
+TEST(SimdNetwork, SumsTheUsesOfASharedParameter) {
   GraphWriter g({17});
   const int first = g.Linear(0, 17);
   const int norm = g.LayerNorm(g.Again(first, g.Activate(first)));
@@ -112,7 +112,7 @@ TEST(SimdBackend, SumsTheUsesOfASharedParameter) {
   ExpectMatchesReference(g.Finish({logits}, g.Linear(critic, 1)), 9, 20);
 }
 
-TEST(SimdBackend, SharesAParameterBetweenInputsInDifferentOrders) {
+TEST(SimdNetwork, SharesAParameterBetweenInputsInDifferentOrders) {
   GraphWriter g({3, 4, 4});
   const int conv = g.Conv2d(0, 3, {{3, 3}, {1, 1}, {1, 1}, {1, 1}});
   const int dense = g.Linear(g.Flatten(g.Again(conv, g.Activate(conv))), 9);
@@ -120,7 +120,7 @@ TEST(SimdBackend, SharesAParameterBetweenInputsInDifferentOrders) {
   ExpectMatchesReference(g.Finish({logits}, g.Linear(g.Again(dense, g.Flatten(0)), 1)));
 }
 
-TEST(SimdBackend, PassesErrorsThroughFrozenLayers) {
+TEST(SimdNetwork, PassesErrorsThroughFrozenLayers) {
   GraphWriter g({6, 2});
   int node = g.Activate(g.Freeze(g.Linear(0, 5)));
   node = g.Freeze(g.RowConv(g.LayerNorm(node), {2, 1, 0}));
@@ -132,7 +132,7 @@ TEST(SimdBackend, PassesErrorsThroughFrozenLayers) {
   ExpectMatchesReference(fixed_actor.Finish({logits}, fixed_actor.Linear(0, 1)));
 }
 
-TEST(SimdBackend, NormalizesOverAnyAxes) {
+TEST(SimdNetwork, NormalizesOverAnyAxes) {
   for (const int axes : {1, 2, 3}) {
     for (const bool learned : {false, true}) {
       GraphWriter g({2, 4, 19});
@@ -142,7 +142,7 @@ TEST(SimdBackend, NormalizesOverAnyAxes) {
   }
 }
 
-TEST(SimdBackend, MatchesTemporalConvolutions) {
+TEST(SimdNetwork, MatchesTemporalConvolutions) {
   for (const int stride : {1, 2, 4}) {
     for (const int64_t features : {1, 5, 18}) {
       GraphWriter g({11, 2});
@@ -152,7 +152,7 @@ TEST(SimdBackend, MatchesTemporalConvolutions) {
   }
 }
 
-TEST(SimdBackend, MatchesImageConvolutions) {
+TEST(SimdNetwork, MatchesImageConvolutions) {
   const op::Conv2d convs[] = {{{1, 1}},
                               {{3, 3}, {1, 1}, {1, 1}, {1, 1}},
                               {{2, 4}, {1, 1}, {0, 1}, {1, 2}},
@@ -168,12 +168,12 @@ TEST(SimdBackend, MatchesImageConvolutions) {
   }
 }
 
-TEST(SimdBackend, MatchesAnImageWithManyPositions) {
+TEST(SimdNetwork, MatchesAnImageWithManyPositions) {
   GraphWriter g({1, 35, 34});
   ExpectMatchesReference(WithHeads(g, g.Conv2d(0, 2, {{2, 2}})), 2, 2);
 }
 
-TEST(SimdBackend, FollowsPermutesAndReshapes) {
+TEST(SimdNetwork, FollowsPermutesAndReshapes) {
   GraphWriter g({2, 3, 4});
   int node = g.Linear(g.Permute(0, {1, 2, 0}), 5);
   node = g.Linear(g.Reshape(g.Activate(g.Permute(node, {2, 0, 1})), {6, 10}), 2);
@@ -186,12 +186,12 @@ std::vector<float> Activations(op::Activation kind, const std::vector<float>& in
   GraphWriter g({1});
   const int node = g.Activate(0, kind);
   std::vector<float> outputs(inputs.size());
-  const auto backend = MakeBackend(g.Finish({node}, node), {static_cast<int>(inputs.size())});
-  EXPECT_OK(backend->Act(0, inputs, outputs));
+  const Backend backend(g.Finish({node}, node), {static_cast<int>(inputs.size())});
+  EXPECT_OK(backend.network->Act(0, inputs, outputs));
   return outputs;
 }
 
-TEST(SimdBackend, ActivationsAreAccurateAtEveryMagnitude) {
+TEST(SimdNetwork, ActivationsAreAccurateAtEveryMagnitude) {
   std::vector<float> inputs = {0};
   for (int exponent = -3000; exponent <= 3000; ++exponent) {
     inputs.push_back(std::pow(10.0, exponent / 100.0) * (exponent % 2 == 0 ? 1 : -1));
@@ -209,7 +209,7 @@ TEST(SimdBackend, ActivationsAreAccurateAtEveryMagnitude) {
   });
 }
 
-TEST(SimdBackend, ActivationsDoNotHideNanOrInfinity) {
+TEST(SimdNetwork, ActivationsDoNotHideNanOrInfinity) {
   constexpr float kInfinity = std::numeric_limits<float>::infinity();
   OnEveryTarget([&] {
     for (const op::Activation kind : kActivations) {
@@ -219,13 +219,13 @@ TEST(SimdBackend, ActivationsDoNotHideNanOrInfinity) {
   });
 }
 
-TEST(SimdBackend, NanSeedReachesTheFirstLayersGradient) {
+TEST(SimdNetwork, NanOutputGradientReachesTheFirstLayersGradient) {
   for (const op::Activation kind : kActivations) {
     const Graph graph = Mlp(2, {5}, 2, kind);
     Rollout rollout = RandomRollouts(graph, {}, 1).front();
-    rollout.terms[kActor].seeds[0] = std::nanf("");
+    rollout.terms[kActor].output_gradient[0] = std::nanf("");
     Answers answers(graph, rollout);
-    Play(*MakeBackend(graph, {}), {}, rollout, answers);
+    Play(Backend(graph, {}), {}, rollout, answers);
     EXPECT_THAT(answers.gradient.FindNonFinite().value_or(""), testing::StartsWith("n1.weight[0]"));
   }
 }

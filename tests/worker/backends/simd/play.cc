@@ -8,8 +8,8 @@
 
 #include "hwy/targets.h"
 #include "tests/support/status.h"
-#include "worker/backends/simd/simd_backend.h"
-#include "worker/backends/trace_layout.h"
+#include "worker/backends/simd/simd_network.h"
+#include "worker/network/trace_layout.h"
 
 namespace eligo::simd {
 namespace {
@@ -48,23 +48,31 @@ void OnEveryTarget(const std::function<void()>& check) {
   hwy::SetSupportedTargetsForTest(0);
 }
 
-void Play(Backend<float>& backend, const BackendConfig& config, const Rollout& rollout,
-          Answers& answers) {
-  const size_t in = rollout.observations.size() / config.steps;
-  const size_t out = answers.policy.size() / config.steps;
-  ASSERT_OK(backend.SetParameters(rollout.parameters));
-  for (int step = 0; step < config.steps; ++step) {
-    ASSERT_OK(backend.Act(step, std::span(rollout.observations).subspan(step * in, in),
+Backend::Backend(const Graph& graph, const BackendConfig& config)
+    : network(MakeNetwork(graph, config.network())),
+      traces(network->MakeTraces(config.layout(graph)).value()) {}
+
+void PlayForward(Network<float>& network, int steps, const Rollout& rollout, Answers& answers) {
+  const size_t in = rollout.observations.size() / steps;
+  const size_t out = answers.policy.size() / steps;
+  ASSERT_OK(network.SetParameters(rollout.parameters));
+  for (int step = 0; step < steps; ++step) {
+    ASSERT_OK(network.Act(step, std::span(rollout.observations).subspan(step * in, in),
                           std::span(answers.policy).subspan(step * out, out)));
   }
-  ASSERT_OK(backend.Evaluate(answers.values, rollout.extra_observations, answers.extra_values));
+  ASSERT_OK(network.Evaluate(answers.values, rollout.extra_observations, answers.extra_values));
+}
+
+void Play(const Backend& backend, const BackendConfig& config, const Rollout& rollout,
+          Answers& answers) {
+  PlayForward(*backend.network, config.steps, rollout, answers);
   std::array<HeadTerms<float>, kHeads> terms;
   for (const Head head : {kActor, kCritic}) {
     const Rollout::Terms& given = rollout.terms[head];
-    terms[head] = {given.seeds, given.gradient_weight, given.carry_weight};
+    terms[head] = {given.output_gradient, given.gradient_coefficient, given.carry_coefficient};
   }
-  ASSERT_OK(backend.Learn(terms, answers.gradient));
-  ASSERT_OK(backend.SaveTraces(answers.traces));
+  ASSERT_OK(backend.traces->Learn(terms, answers.gradient));
+  ASSERT_OK(backend.traces->Save(answers.traces));
 }
 
 void ExpectRight(const Graph& graph, const BackendConfig& config, const Rollout& rollout,
@@ -72,18 +80,18 @@ void ExpectRight(const Graph& graph, const BackendConfig& config, const Rollout&
   EXPECT_LT(RelativeError(answers.policy, rollout.policy), kTolerance);
   EXPECT_LT(RelativeError(answers.values, rollout.values), kTolerance);
   EXPECT_LT(RelativeError(answers.extra_values, rollout.extra_values), kTolerance);
-  const TraceLayout layout(graph, config);
-  for (int slot = 0; slot < graph.gradient.slots(); ++slot) {
-    const int64_t size = graph.gradient.size(slot);
+  const TraceLayout layout = config.layout(graph);
+  for (int entry = 0; entry < graph.gradient.entries(); ++entry) {
+    const int64_t size = graph.gradient.size(entry);
     EXPECT_LT(RelativeError(answers.gradient.buffer().As<float>(), rollout.gradient,
-                            graph.gradient.offset(slot), size),
+                            graph.gradient.offset(entry), size),
               kTolerance)
-        << "gradient of " << graph.gradient[slot].name;
-    for (const int64_t offset : layout.offsets[slot]) {
+        << "gradient of " << graph.gradient[entry].name;
+    for (const int64_t offset : layout.offsets[entry]) {
       if (offset == kNone) continue;
       EXPECT_LT(RelativeError(answers.traces, rollout.traces, offset, size, config.envs),
                 kTolerance)
-          << "trace of " << graph.gradient[slot].name;
+          << "trace of " << graph.gradient[entry].name;
     }
   }
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <vector>
 
 #include "tests/worker/backends/simd/reference.h"
@@ -30,7 +31,16 @@ struct Answers {
   TensorList gradient;
 };
 
-void Play(Backend<float>& backend, const BackendConfig& config, const Rollout& rollout,
+struct Backend {
+  Backend(const Graph& graph, const BackendConfig& config);
+
+  std::unique_ptr<Network<float>> network;
+  std::unique_ptr<Traces<float>> traces;
+};
+
+// All of a rollout but the backward pass.
+void PlayForward(Network<float>& network, int steps, const Rollout& rollout, Answers& answers);
+void Play(const Backend& backend, const BackendConfig& config, const Rollout& rollout,
           Answers& answers);
 
 void ExpectRight(const Graph& graph, const BackendConfig& config, const Rollout& rollout,

@@ -7,8 +7,8 @@
 #include <span>
 #include <variant>
 
-#include "core/random.h"
-#include "worker/backends/trace_layout.h"
+#include "core/base/random.h"
+#include "worker/network/trace_layout.h"
 
 namespace eligo::simd {
 namespace {
@@ -39,10 +39,11 @@ class Tape {
     for (const int number : outputs_[head]) to.push_back(entries_[number].value);
   }
 
-  // Of seeds·output, laid out as the parameters.
-  std::vector<double> Gradient(Head head, std::span<const float> seeds) const {
+  // Of output_gradient·output, laid out as the parameters.
+  std::vector<double> Gradient(Head head, std::span<const float> output_gradient) const {
     std::vector<double> gradient(entries_.size());
-    for (size_t i = 0; i < outputs_[head].size(); ++i) gradient[outputs_[head][i]] += seeds[i];
+    for (size_t i = 0; i < outputs_[head].size(); ++i)
+      gradient[outputs_[head][i]] += output_gradient[i];
     for (int number = entries_.size() - 1; number > zero_; --number) {
       const Entry& entry = entries_[number];
       for (int i = 0; i < 3; ++i) gradient[entry.inputs[i]] += entry.slopes[i] * gradient[number];
@@ -211,8 +212,8 @@ class Simulation {
     for (int64_t i = 0; i < extras; ++i) {
       Run(rollout, rollout.extra_observations, i).AppendOutput(kCritic, rollout.extra_values);
     }
-    // These and the seeds lean one way. Otherwise the gradient of a one-value tensor is a sum that
-    // can cancel, and its relative error is a matter of luck.
+    // These and the output_gradient lean one way. Otherwise the gradient of a one-value tensor is a
+    // sum that can cancel, and its relative error is a matter of luck.
     const std::vector<float> td_errors = Normals(samples, 1.5);
     std::vector<bool> ended(samples);
     for (int64_t i = 0; i < samples; ++i) ended[i] = random_.Uniform() < 0.4 / config_.steps;
@@ -224,8 +225,8 @@ class Simulation {
       tape.AppendOutput(kActor, rollout.policy);
       tape.AppendOutput(kCritic, rollout.values);
       for (const Head head : {kActor, kCritic}) {
-        const std::vector<double> term =
-            tape.Gradient(head, std::span(rollout.terms[head].seeds).subspan(i * SizeOf(head)));
+        const std::vector<double> term = tape.Gradient(
+            head, std::span(rollout.terms[head].output_gradient).subspan(i * SizeOf(head)));
         std::vector<double>& trace = traces_[i % config_.envs][head];
         const bool cut = ended[i] || (!config_.carry_traces && i >= samples - config_.envs);
         for (size_t k = 0; k < trace.size(); ++k) {
@@ -251,9 +252,9 @@ class Simulation {
 
   TensorList RandomParameters() {
     TensorList parameters = TensorList::Zeros(graph_.parameters);
-    for (int slot = 0; slot < graph_.parameters.slots(); ++slot) {
-      const double fan_in = ElementCount(std::span(graph_.parameters[slot].shape).subspan(1));
-      for (float& value : parameters.MutableValues<float>(slot)) {
+    for (int entry = 0; entry < graph_.parameters.entries(); ++entry) {
+      const double fan_in = ElementCount(std::span(graph_.parameters[entry].shape).subspan(1));
+      for (float& value : parameters.MutableValues<float>(entry)) {
         value = random_.Normal() / std::sqrt(fan_in + 1);
       }
     }
@@ -272,21 +273,21 @@ class Simulation {
     for (int64_t i = samples - 1; i >= 0; --i) {
       const int64_t next = i + config_.envs;
       const double rho = ended[i] ? 0 : decay_[head];
-      if (next < samples) terms.gradient_weight[i] += rho * terms.gradient_weight[next];
-      terms.carry_weight[i] = next < samples ? rho * terms.carry_weight[next] : rho;
+      if (next < samples) terms.gradient_coefficient[i] += rho * terms.gradient_coefficient[next];
+      terms.carry_coefficient[i] = next < samples ? rho * terms.carry_coefficient[next] : rho;
     }
     return terms;
   }
 
   void Report(const std::vector<double>& gradient, Rollout& rollout) const {
-    const TraceLayout layout(graph_, config_);
+    const TraceLayout layout = config_.layout(graph_);
     rollout.traces.resize(config_.envs * layout.size);
-    for (int slot = 0; slot < graph_.gradient.slots(); ++slot) {
-      for (int64_t k = 0; k < graph_.gradient.size(slot); ++k) {
-        const int64_t from = graph_.parameters.offset(slot) + k;
+    for (int entry = 0; entry < graph_.gradient.entries(); ++entry) {
+      for (int64_t k = 0; k < graph_.gradient.size(entry); ++k) {
+        const int64_t from = graph_.parameters.offset(entry) + k;
         rollout.gradient.push_back(gradient[from]);
         for (const Head head : {kActor, kCritic}) {
-          const int64_t offset = layout.offsets[slot][head];
+          const int64_t offset = layout.offsets[entry][head];
           for (int env = 0; offset != kNone && env < config_.envs; ++env) {
             rollout.traces[env * layout.size + offset + k] += traces_[env][head][from];
           }

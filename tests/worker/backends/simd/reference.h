@@ -6,17 +6,28 @@
 #include <cstdint>
 #include <vector>
 
-#include "core/tensor_list.h"
-#include "worker/backends/backend.h"
+#include "core/tensor/tensor_list.h"
+#include "worker/network/network.h"
 
 namespace eligo::simd {
+
+// A network's batch, and how its traces behave.
+struct BackendConfig {
+  NetworkConfig network() const { return {envs, steps}; }
+  TraceLayout layout(const Graph& graph) const { return {graph, carry_traces, equal_decay}; }
+
+  int envs = 1;
+  int steps = 1;
+  bool carry_traces = true;
+  bool equal_decay = false;
+};
 
 // The arguments of one rollout's calls to a backend, and the right answers.
 struct Rollout {
   struct Terms {
-    std::vector<float> seeds;
-    std::vector<float> gradient_weight;
-    std::vector<float> carry_weight;
+    std::vector<float> output_gradient;
+    std::vector<float> gradient_coefficient;
+    std::vector<float> carry_coefficient;
   };
 
   TensorList parameters;
@@ -31,7 +42,8 @@ struct Rollout {
   std::vector<double> traces;  // After the rollout.
 };
 
-// Consecutive rollouts with random parameters, observations, seeds, TD errors and endings.
+// Consecutive rollouts with random parameters, observations, output_gradient, TD errors and
+// endings.
 std::vector<Rollout> RandomRollouts(const Graph& graph, const BackendConfig& config, int count);
 
 }  // namespace eligo::simd

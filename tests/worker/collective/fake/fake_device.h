@@ -4,7 +4,7 @@
 #include <atomic>
 #include <cstddef>
 
-#include "core/thread_pool.h"
+#include "core/base/thread_pool.h"
 
 // Runs what it is given in order, on a thread of its own.
 struct FakeStream {

@@ -5,7 +5,7 @@ each line, and closes the socket when it is done:
 
     greet           does nothing, which shows that the interpreter works
     load SPEC       imports Gymnasium; SPEC is an eligo.v1.EnvSpec in JSON
-    make [FILE]     makes one more environment, and films it if given a file's name, in hex
+    make [FILE]     makes one more environment, and records it if given a file's name, in hex
     describe        answers with the eligo.v1.Task in JSON
     attach PLACES   maps the shared memory, where each array is at NAME:BEGIN:END
     advance         carries out the orders in the shared memory

@@ -11,8 +11,8 @@ from gymnasium import spaces
 
 from eligo_bridge import convert, making
 from eligo_bridge.faults import Fault
-from eligo_bridge.film import make_filmed
 from eligo_bridge.spaces import describe_task
+from eligo_bridge.video import make_recorded
 
 WAIT, RESET, STEP = range(3)  # eligo::Order
 GOES_ON, TERMINATED, TRUNCATED = range(3)  # eligo::Ending
@@ -28,7 +28,7 @@ class Batch:
         self.envs: list[Any] = []
 
     def make(self, video: str) -> None:
-        env = make_filmed(self.spec, video) if video else making.make(self.spec)
+        env = make_recorded(self.spec, video) if video else making.make(self.spec)
         self.envs.append(env)
         first = self.envs[0]
         for name in ("observation_space", "action_space"):

@@ -1,0 +1,46 @@
+#include "core/base/text.h"
+
+#include <utf8_validity.h>
+
+#include <algorithm>
+#include <cmath>
+#include <format>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+
+namespace eligo {
+
+std::string FormatBytes(double bytes) {
+  const char* unit = "bytes";
+  for (const char* larger : {"KiB", "MiB", "GiB", "TiB", "PiB"}) {
+    if (bytes < 1024) break;
+    bytes /= 1024;
+    unit = larger;
+  }
+  return std::format("{:.{}f} {}", bytes, bytes == std::floor(bytes) ? 0 : 1, unit);
+}
+
+std::string FormatCount(int64_t count) {
+  std::string text = absl::StrCat(count);
+  const int sign = count < 0 ? 1 : 0;
+  for (auto at = std::ssize(text) - 3; at > sign; at -= 3) text.insert(at, ",");
+  return text;
+}
+
+std::string Plural(int64_t count, std::string_view noun) {
+  return absl::StrCat(FormatCount(count), " ", noun, count == 1 ? "" : "s");
+}
+
+std::string Printable(std::string_view text, size_t limit) {
+  std::string result(text.substr(0, limit));
+  for (size_t at = 0;; ++at) {
+    at += utf8_range::SpanStructurallyValid(std::string_view(result).substr(at));
+    if (at == result.size()) break;
+    result[at] = '?';
+  }
+  std::ranges::replace_if(result, [](char c) { return absl::ascii_iscntrl(c) && c != '\n'; }, '?');
+  return result;
+}
+
+}  // namespace eligo

@@ -1,0 +1,31 @@
+// What keeps a job's meaning when the schema grows. A feature is a field or an enum value that the
+// first release lacks, so adding one to the schema is all that it takes.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "core/job/schema.h"
+#include "eligo/v1/job.pb.h"
+
+namespace eligo {
+
+// The full names of all features of that schema, sorted.
+std::vector<std::string> KnownFeatures(const schema::Descriptor& type = *v1::JobSpec::descriptor());
+
+struct FeatureUse {
+  std::string feature;
+  std::string path;  // Where the job first uses it, as a user sees the job.
+};
+
+// What a worker must know to run a resolved job as it is meant.
+std::vector<FeatureUse> FeaturesUsedBy(const schema::Message& job);
+
+// Gives each field that was added after the job was stored the value that keeps its meaning.
+void KeepStoredMeaning(schema::Message& job);
+
+// Both that and ResolveJob, for a job out of the database, a checkpoint or a policy.
+absl::StatusOr<v1::JobSpec> ResolveStoredJob(v1::JobSpec spec);
+
+}  // namespace eligo

@@ -1,0 +1,82 @@
+#include "core/protocol/protocol.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "core/base/status_macros.h"
+#include "core/protocol/round_plan.h"
+#include "core/tensor/manifest_proto.h"
+
+namespace eligo {
+absl::Status CheckCount(std::span<const Buffer> attachments, size_t count) {
+  if (attachments.size() == count) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat("there are ", attachments.size(), " attachments in place of ", count));
+}
+
+absl::StatusOr<Layout> Layout::Of(const v1::JobSpec& spec, const v1::Blueprint& blueprint) {
+  ELIGO_RETURN_IF_ERROR(RoundPlan::Check(spec, blueprint));
+  Layout layout;
+  ELIGO_ASSIGN_OR_RETURN(layout.parameters, FromProto(blueprint.parameters()));
+  ELIGO_ASSIGN_OR_RETURN(layout.gradient, FromProto(blueprint.gradient()));
+  ELIGO_RETURN_IF_ERROR(layout.parameters.CheckSameEntries(layout.gradient));
+  if (std::ranges::any_of(layout.parameters.tensors(), &TensorInfo::unset)) {
+    return absl::InvalidArgumentError("a parameter has no values");
+  }
+  const int64_t observation = ElementCount(blueprint.task().observation_shape());
+  if (observation < 1 || observation > kMaxParameters) {
+    return absl::InvalidArgumentError(absl::StrCat("an observation has ", observation, " values"));
+  }
+  layout.observation_width = spec.normalize().observations() ? observation : 0;
+  layout.return_width = spec.normalize().rewards() ? 1 : 0;
+  return layout;
+}
+
+absl::StatusOr<Normalizer> Layout::ReadNormalizer(std::span<const Buffer> attachments) const {
+  ELIGO_RETURN_IF_ERROR(CheckCount(attachments, 2));
+  ELIGO_ASSIGN_OR_RETURN(Moments observations,
+                         Moments::FromBuffer(observation_width, attachments[0]));
+  ELIGO_ASSIGN_OR_RETURN(Moments returns, Moments::FromBuffer(return_width, attachments[1]));
+  return Normalizer{std::move(observations), std::move(returns)};
+}
+
+absl::StatusOr<Weights> Layout::ReadWeights(std::span<const Buffer> attachments) const {
+  ELIGO_RETURN_IF_ERROR(CheckCount(attachments, 3));
+  ELIGO_ASSIGN_OR_RETURN(TensorList values, TensorList::FromBuffer(parameters, attachments[0]));
+  ELIGO_ASSIGN_OR_RETURN(Normalizer normalizer, ReadNormalizer(attachments.subspan(1)));
+  return Weights{std::move(values), std::move(normalizer)};
+}
+
+std::array<size_t, 3> Layout::WeightBytes() const {
+  return {parameters.bytes(), Moments(observation_width).buffer().size(),
+          Moments(return_width).buffer().size()};
+}
+
+void Attach(const Normalizer& normalizer, std::vector<Buffer>& attachments) {
+  attachments.push_back(normalizer.observations.buffer());
+  attachments.push_back(normalizer.returns.buffer());
+}
+
+void Attach(const Weights& weights, std::vector<Buffer>& attachments) {
+  attachments.push_back(weights.parameters.buffer());
+  Attach(weights.normalizer, attachments);
+}
+
+void MergeReport(const v1::RolloutReport& part, v1::RolloutReport& whole) {
+  whole.set_episode_count(whole.episode_count() + part.episode_count());
+  whole.set_td_error_sum(whole.td_error_sum() + part.td_error_sum());
+  whole.set_entropy_sum(whole.entropy_sum() + part.entropy_sum());
+  if (part.has_trace_square_sum()) {
+    whole.set_trace_square_sum(whole.trace_square_sum() + part.trace_square_sum());
+  }
+  whole.mutable_figures()->MergeFrom(part.figures());
+  auto& episodes = *whole.mutable_episodes();
+  episodes.MergeFrom(part.episodes());
+  std::sort(episodes.pointer_begin(), episodes.pointer_end(),
+            [](const v1::Episode* a, const v1::Episode* b) {
+              return std::pair(a->step(), a->env()) < std::pair(b->step(), b->env());
+            });
+  episodes.DeleteSubrange(0, std::max(0, episodes.size() - kEpisodeWindow));
+}
+
+}  // namespace eligo

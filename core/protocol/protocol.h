@@ -1,0 +1,58 @@
+// What the coordinator and the worker share of their protocol (proto/eligo/v1/worker.proto).
+#pragma once
+
+#include <array>
+#include <span>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "core/base/buffer.h"
+#include "core/formats/policy.h"
+#include "eligo/v1/worker.pb.h"
+
+namespace eligo {
+
+inline constexpr int kProtocolVersion = 2;
+
+// How many episodes the mean return covers.
+inline constexpr int kEpisodeWindow = 100;
+
+// A message with its attachments. Within one process it is handed over as it is.
+template <typename Message>
+struct Envelope {
+  Message message;
+  std::vector<Buffer> attachments;
+};
+using ToWorker = Envelope<v1::CoordinatorMessage>;
+using ToCoordinator = Envelope<v1::WorkerMessage>;
+
+// The form of a job's tensors, which every attachment is checked against.
+struct Layout {
+  static absl::StatusOr<Layout> Of(const v1::JobSpec& spec, const v1::Blueprint& blueprint);
+
+  // From two attachments and from three, as Attach adds them.
+  absl::StatusOr<Normalizer> ReadNormalizer(std::span<const Buffer> attachments) const;
+  absl::StatusOr<Weights> ReadWeights(std::span<const Buffer> attachments) const;
+
+  // The sizes of those three.
+  std::array<size_t, 3> WeightBytes() const;
+
+  bool operator==(const Layout&) const = default;
+
+  Manifest parameters;
+  Manifest gradient;
+  int64_t observation_width = 0;  // Of the normaliser's two parts.
+  int64_t return_width = 0;
+};
+
+// Fails with InvalidArgument unless there are that many.
+absl::Status CheckCount(std::span<const Buffer> attachments, size_t count);
+
+void Attach(const Normalizer& normalizer, std::vector<Buffer>& attachments);
+void Attach(const Weights& weights, std::vector<Buffer>& attachments);
+
+// Adds the report of other shards in the same round. The episodes and the figures do not depend
+// on the order of merging. The last bits of the three sums do, and steer nothing.
+void MergeReport(const v1::RolloutReport& part, v1::RolloutReport& whole);
+
+}  // namespace eligo

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "core/tensor/tensor_list.h"
+#include "eligo/v1/job.pb.h"
+
+namespace eligo {
+
+// What SGD, RMSProp or Adam remembers. A moment that the optimiser does not use is empty.
+struct OptimizerState {
+  // `learned` has the parameters' entries, unset where they never get a gradient.
+  static OptimizerState Initial(v1::OptimizerKind kind, const Manifest& learned);
+
+  TensorList first_moment;
+  TensorList second_moment;
+  std::vector<int64_t> steps;  // By entry.
+};
+
+struct StepSize {
+  double gradient_scale = 1;  // The direction is the gradient times this.
+  double learning_rate = 0;
+  double critic_learning_rate = 0;  // For the tensors that are marked `critic_only`.
+};
+
+// One step uphill, with PyTorch's definitions and the same bits on every processor. A parameter
+// whose gradient is unset keeps its value and its moments. Fails, changing nothing, if the entries
+// differ.
+absl::Status Ascend(const v1::OptimizerSpec& spec, const TensorList& gradient, const StepSize& size,
+                    OptimizerState& state, TensorList& parameters);
+
+}  // namespace eligo

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <vector>
+
+#include "core/formats/policy.h"
+#include "core/protocol/protocol.h"
+#include "core/tensor/optimizer.h"
+#include "eligo/v1/checkpoint.pb.h"
+
+namespace eligo {
+
+// A job's whole state between two rollouts. Copies share their tensors.
+struct Checkpoint {
+  v1::CheckpointHeader header;  // Its `optimizer_steps` and `sections` are filled in files only.
+  Layout layout;
+  Weights weights;
+  OptimizerState optimizer;
+  std::vector<Buffer> shards;  // Each one's state; empty for a shard that has never run.
+};
+
+}  // namespace eligo

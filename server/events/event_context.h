@@ -1,0 +1,52 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "absl/time/time.h"
+#include "server/events/events.h"
+
+namespace eligo {
+
+struct CoordinatorSettings {
+  // Its own BuildId. It runs the optimiser, so a job's bits depend on it.
+  std::string build;
+  // A worker that says nothing for this long is dead. It is told to speak five times as often.
+  absl::Duration worker_timeout = absl::Seconds(10);
+  // How long the ranks of an NCCL group wait for each other.
+  absl::Duration nccl_timeout = absl::Seconds(60);
+  // A job fails once its workers have died this often with no new checkpoint in between.
+  int max_crashes = 5;
+  // A cancelled job gets this long to take a last checkpoint.
+  absl::Duration cancel_grace = absl::Seconds(3);
+  // The pause before a write that must succeed is tried again.
+  absl::Duration retry_interval = absl::Seconds(1);
+  // Whether a job that cannot write its last checkpoint waits for the disk, or fails.
+  bool wait_for_disk = true;
+  // The most memory that one job may take in the coordinator.
+  int64_t max_job_bytes = int64_t{1} << 40;
+};
+
+// The workers that have said hello.
+using Roster = std::map<WorkerId, v1::Worker>;
+
+// What the state machines have at hand while they take one event.
+struct EventContext {
+  // Returns the request's number.
+  uint64_t Send(WorkerId worker, const std::string& job_id, ToWorker envelope) {
+    envelope.message.set_request(++last_request);
+    envelope.message.set_job_id(job_id);
+    effects.emplace_back(effect::Send{worker, std::move(envelope)});
+    return last_request;
+  }
+
+  const CoordinatorSettings& settings;
+  const absl::Time now;
+  Roster& workers;
+  uint64_t& last_request;
+  std::vector<Effect> effects;
+  bool reschedule = false;  // Set when the slots should be shared out anew.
+};
+
+}  // namespace eligo

@@ -1,0 +1,138 @@
+// What goes into the coordinator's state machines, and what comes out.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "core/job/upgrades.h"
+#include "core/protocol/protocol.h"
+#include "server/events/checkpoint.h"
+
+namespace eligo {
+
+// One connection of a worker. Never used twice.
+using WorkerId = int64_t;
+
+// What a job's owner last asked for. It is on disk before the state machine hears of it, and the
+// numbers are stored.
+enum class DesiredState { kRun = 0, kPause = 1, kCancel = 2 };
+
+// What the queue must know of a job. Its spec stays on disk until it runs.
+struct Needs {
+  static Needs Of(const v1::JobSpec& spec) {
+    const v1::ExecutionSpec& execution = spec.execution();
+    return {spec.rollout().shards(), execution.device(), execution.reproducible(),
+            execution.aggregation() == v1::AGGREGATION_NCCL, FeaturesUsedBy(spec)};
+  }
+
+  int shards = 1;
+  v1::Device device = v1::DEVICE_ANY;
+  bool reproducible = false;
+  bool nccl = false;
+  std::vector<FeatureUse> features;
+};
+
+struct StoredJob {
+  v1::JobSpec spec;
+  std::optional<Checkpoint> checkpoint;  // The newest that is whole.
+  std::string parameters_sha256;         // Of that checkpoint.
+  std::string init_file;                 // `model.init_from`, if there is no checkpoint.
+  std::vector<std::string> notices;
+};
+
+namespace event {
+
+// A stored job that is not over: a new one, or one found at start-up, oldest first. If its state is
+// running, the last coordinator crashed.
+struct JobAdded {
+  v1::Job job;
+  Needs needs;
+  DesiredState desired = DesiredState::kRun;
+};
+struct DesiredStateChanged {
+  std::string job_id;
+  DesiredState desired;
+};
+struct WorkerConnected {
+  WorkerId worker;
+};
+struct WorkerSaid {
+  WorkerId worker;
+  ToCoordinator envelope;
+};
+// Part of a long message has come, so the worker is alive.
+struct WorkerHeard {
+  WorkerId worker;
+};
+struct WorkerLost {
+  WorkerId worker;
+  std::string reason;
+};
+struct JobLoaded {
+  std::string job_id;
+  absl::StatusOr<StoredJob> stored;
+};
+struct CheckpointWritten {
+  std::string job_id;
+  absl::StatusOr<std::string> parameters_sha256;
+};
+struct Recorded {
+  std::string job_id;
+  absl::Status status;
+};
+// Time has passed. It comes several times a second.
+struct Tick {};
+// Checkpoint every job and start none, so that the process can end.
+struct Halt {};
+
+}  // namespace event
+
+using Event =
+    std::variant<event::JobAdded, event::DesiredStateChanged, event::WorkerConnected,
+                 event::WorkerSaid, event::WorkerHeard, event::WorkerLost, event::JobLoaded,
+                 event::CheckpointWritten, event::Recorded, event::Tick, event::Halt>;
+
+// The three that use the disk are each answered by an event. Those of one job must be done in
+// order.
+namespace effect {
+
+struct Send {
+  WorkerId worker;
+  ToWorker envelope;
+};
+struct LoadJob {
+  std::string job_id;
+};
+struct WriteCheckpoint {
+  std::string job_id;
+  Checkpoint checkpoint;
+};
+// Stores the job's status and adds to its history, both or neither.
+struct Record {
+  v1::Job job;
+  std::vector<v1::JobEvent> events;
+};
+struct Log {
+  std::string text;
+};
+// The gradient of one update has come. Nothing need be done: this is for metrics.
+struct Learned {
+  std::string job_id;
+  int64_t steps;
+  int64_t episodes;
+  int64_t staleness;  // Updates since its snapshot.
+  bool applied;
+  absl::Duration elapsed;  // Since the last one.
+};
+
+}  // namespace effect
+
+using Effect = std::variant<effect::Send, effect::LoadJob, effect::WriteCheckpoint, effect::Record,
+                            effect::Log, effect::Learned>;
+
+}  // namespace eligo

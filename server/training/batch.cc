@@ -1,0 +1,79 @@
+#include "server/training/batch.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "core/base/status_macros.h"
+#include "core/formats/progress_csv.h"
+
+namespace eligo {
+namespace {
+
+absl::Status CheckReport(const v1::RolloutReport& report, std::span<const int> shards,
+                         int64_t steps) {
+  if (report.episodes_size() > kEpisodeWindow || report.episode_count() < report.episodes_size() ||
+      report.episode_count() > steps) {
+    return absl::InvalidArgumentError("it miscounts its episodes");
+  }
+  for (const v1::Episode& episode : report.episodes()) {
+    if (!std::isfinite(episode.total_reward())) {
+      return absl::InvalidArgumentError("an episode's return is not finite");
+    }
+  }
+  const auto foreign = [&](const v1::Figure& figure) {
+    return !std::ranges::binary_search(shards, figure.shard()) || !IsFigureName(figure.name());
+  };
+  if (std::cmp_greater(report.figures_size(), shards.size() * kMaxFigures) ||
+      std::ranges::any_of(report.figures(), foreign)) {
+    return absl::InvalidArgumentError("its figures are too many, misnamed or of other shards");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+BatchBuilder::BatchBuilder(const v1::RolloutSpec& rollout)
+    : shard_steps_(int64_t{rollout.envs_per_shard()} * rollout.steps()), sum_(rollout.shards()) {}
+
+absl::Status BatchBuilder::Add(const Expected& expected, ToCoordinator answer,
+                               const Layout& layout) {
+  const size_t sums = expected.leads_group ? 1 : expected.sums.size();
+  const size_t rollouts = expected.collected ? expected.shards.size() : 0;
+  const v1::RolloutReport& report = answer.message.gradients().report();
+  ELIGO_RETURN_IF_ERROR(CheckCount(answer.attachments, sums + 2 * rollouts));
+  ELIGO_RETURN_IF_ERROR(CheckReport(report, expected.shards, shard_steps_ * rollouts));
+
+  for (size_t i = 0; i < sums; ++i) {
+    ELIGO_ASSIGN_OR_RETURN(
+        TensorList sum, TensorList::FromBuffer(layout.gradient, std::move(answer.attachments[i])));
+    if (expected.leads_group) {
+      group_sum_ = std::move(sum);
+    } else {
+      ELIGO_RETURN_IF_ERROR(sum_.Add(expected.sums[i], std::move(sum)));
+    }
+  }
+  for (size_t i = 0; i < rollouts; ++i) {
+    ELIGO_ASSIGN_OR_RETURN(
+        Normalizer statistics,
+        layout.ReadNormalizer(std::span(answer.attachments).subspan(sums + 2 * i, 2)));
+    statistics_.emplace_back(expected.shards[i], std::move(statistics));
+  }
+  MergeReport(report, report_);
+  shards_ += static_cast<int>(expected.shards.size());
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Batch> BatchBuilder::Take() {
+  Batch batch = {.shards = std::exchange(shards_, 0), .report = std::exchange(report_, {})};
+  std::vector<TensorList> parts = sum_.Take();
+  if (group_sum_) parts.push_back(*std::exchange(group_sum_, std::nullopt));
+  ELIGO_ASSIGN_OR_RETURN(batch.gradient, AddUp(std::move(parts)));
+  batch.figures = AddUpFigures(batch.report);
+  std::ranges::sort(statistics_, {}, &std::pair<int, Normalizer>::first);
+  for (auto& [shard, statistics] : statistics_) batch.statistics.push_back(std::move(statistics));
+  statistics_.clear();
+  return batch;
+}
+
+}  // namespace eligo

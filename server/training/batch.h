@@ -1,0 +1,53 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "core/protocol/figures.h"
+#include "core/protocol/protocol.h"
+#include "core/tensor/shard_sum.h"
+
+namespace eligo {
+
+// The results of one round: of every shard or, in asynchronous mode, of one.
+struct Batch {
+  TensorList gradient;
+  int shards = 1;
+  Figures figures;
+  // If the round collected: one for each of its shards, in order, and their episodes.
+  std::vector<Normalizer> statistics;
+  v1::RolloutReport report;
+  int64_t version = 0;    // The update that its snapshot was taken after.
+  bool measured = false;  // Whether Learner::TakePoint was true for it.
+};
+
+// Checks the workers' answers to one round, and adds them up, to the same bits in any order.
+class BatchBuilder {
+ public:
+  // What one answer must hold.
+  struct Expected {
+    std::span<const int> shards;
+    std::span<const Subtree> sums;  // Its gradients, unless it is in a group.
+    bool leads_group = false;       // It has the whole group's gradient.
+    bool collected = true;
+  };
+
+  explicit BatchBuilder(const v1::RolloutSpec& rollout);
+
+  // Fails if the answer is malformed.
+  absl::Status Add(const Expected& expected, ToCoordinator answer, const Layout& layout);
+  // All that was added, which must be something. It then starts afresh.
+  absl::StatusOr<Batch> Take();
+
+ private:
+  int64_t shard_steps_;
+  int shards_ = 0;  // That have come.
+  ShardSum sum_;
+  std::optional<TensorList> group_sum_;
+  std::vector<std::pair<int, Normalizer>> statistics_;  // With their shards.
+  v1::RolloutReport report_;
+};
+
+}  // namespace eligo

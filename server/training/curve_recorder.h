@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+
+#include "core/protocol/figures.h"
+#include "eligo/v1/checkpoint.pb.h"
+
+namespace eligo {
+
+// Gathers what a job's learning curve shows, and says when it gets a point.
+class CurveRecorder {
+ public:
+  // Whether the rollout that is about to start should give one.
+  bool TakePoint(const v1::Tally& tally, int64_t stop_steps);
+
+  void AddUpdate(double gradient_norm) { gradient_norm_.Add({gradient_norm, 1}); }
+  void AddFigures(const Figures& figures);
+  // Of so many steps, in so many environments.
+  void AddRollout(const v1::RolloutReport& report, int64_t steps, int64_t envs);
+
+  // The point for all that was added since the last one.
+  v1::Progress Point(const v1::Tally& tally);
+
+ private:
+  Average td_error_;
+  Average entropy_;
+  Average gradient_norm_;
+  Figures figures_;
+  double trace_norm_ = 0;  // When last measured.
+  int64_t next_point_steps_ = 0;
+  double next_point_seconds_ = 0;
+};
+
+}  // namespace eligo

@@ -1,0 +1,23 @@
+// How far a job has come, and whether that is far enough.
+#pragma once
+
+#include <optional>
+
+#include "eligo/v1/checkpoint.pb.h"
+
+namespace eligo {
+
+// Counts a rollout of so many steps.
+void CountRollout(int64_t steps, const v1::RolloutReport& report, v1::Tally& tally);
+
+// Over the last 100 episodes; nothing before the first.
+std::optional<double> MeanReturn(const v1::Tally& tally);
+std::optional<double> MeanEpisodeLength(const v1::Tally& tally);
+
+// Whether a condition of `stop` holds.
+bool ShouldStop(const v1::StopSpec& stop, const v1::Tally& tally);
+
+// Writes the counts, and what follows from them, into a job's status.
+void DescribeTally(const v1::StopSpec& stop, const v1::Tally& tally, v1::Job& job);
+
+}  // namespace eligo

@@ -1,0 +1,62 @@
+#include "core/protocol/round_plan.h"
+
+#include <vector>
+
+#include "tests/core/job/jobs.h"
+
+namespace eligo {
+namespace {
+
+using ::testing::ElementsAre;
+
+v1::Blueprint WithPlan(int epochs, int minibatches) {
+  v1::Blueprint blueprint;
+  blueprint.mutable_updates()->set_epochs(epochs);
+  blueprint.mutable_updates()->set_minibatches(minibatches);
+  blueprint.mutable_updates()->set_limited_figure("toy/kl");
+  blueprint.mutable_updates()->set_limit(1);
+  return blueprint;
+}
+
+v1::JobSpec SevenSamples() { return JobWith("rollout: {envs_per_shard: 1, steps: 7}"); }
+
+// The samples of each round of one rollout, whose rounds report these figures, and then 0.
+std::vector<int64_t> OneRollout(RoundPlan& plan, std::vector<double> figures = {}) {
+  figures.resize(100);
+  std::vector<int64_t> samples;
+  do {
+    EXPECT_EQ(plan.Next().collects(), samples.empty());
+    samples.push_back(plan.samples());
+    plan.Advance({{"toy/kl", {figures[samples.size() - 1], 1}}});
+  } while (!plan.at_boundary());
+  return samples;
+}
+
+TEST(RoundPlan, IsOneUpdateARolloutUnlessTheBlueprintHasAPlan) {
+  RoundPlan plan(SevenSamples(), {});
+  EXPECT_THAT(OneRollout(plan, {99}), ElementsAre(7));
+}
+
+TEST(RoundPlan, CutsEachEpochIntoPartsThatDifferByAtMostOne) {
+  RoundPlan plan(SevenSamples(), WithPlan(2, 3));
+  EXPECT_THAT(OneRollout(plan), ElementsAre(2, 2, 3, 2, 2, 3));
+  const Minibatch last(int64_t{1} << 36, (1 << 30) + 1, 1 << 30);
+  EXPECT_EQ(last.first + last.size, int64_t{1} << 36);
+}
+
+TEST(RoundPlan, EndsARolloutAfterTheEpochWhoseMeanIsOverTheLimit) {
+  RoundPlan plan(SevenSamples(), WithPlan(4, 2));
+  EXPECT_EQ(OneRollout(plan, {2, 0, 0, 2.5}).size(), 4);
+  EXPECT_EQ(OneRollout(plan).size(), 8);
+}
+
+TEST(RoundPlan, IsRefusedIfTheJobCannotFollowIt) {
+  EXPECT_OK(RoundPlan::Check(SevenSamples(), WithPlan(1, 7)));
+  EXPECT_THAT(RoundPlan::Check(SevenSamples(), WithPlan(1, 8)), FailsWith("8 minibatches over 7"));
+  EXPECT_THAT(RoundPlan::Check(SevenSamples(), WithPlan(0, 1)), FailsWith("0 epochs"));
+  EXPECT_THAT(RoundPlan::Check(JobWith("execution: {max_staleness: 1}"), WithPlan(2, 1)),
+              FailsWith("max_staleness"));
+}
+
+}  // namespace
+}  // namespace eligo

@@ -1,0 +1,12 @@
+eligo_test_library(eligo_scripted scripted_environment.cc)
+target_link_libraries(eligo_scripted PUBLIC eligo_algorithms eligo_export)
+
+# This one loads LibTorch as the product does.
+eligo_test(shard_test
+  SOURCES allocation_test.cc plan_test.cc shard_test.cc traces/device_shard_test.cc
+          ../rollout/evaluate_test.cc ../rollout/kernels_test.cc
+  LIBRARIES eligo_scripted GPU)
+
+eligo_test(rule_test
+  SOURCES literal_model.cc traces/literal_rule.cc traces/rule_check.cc traces/rule_test.cc
+  LIBRARIES eligo_scripted eligo_random_graph torch GPU)

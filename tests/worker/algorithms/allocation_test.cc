@@ -1,0 +1,49 @@
+// Counts this program's allocations by replacing operator new, which the sanitizers keep for
+// themselves.
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+
+#include <cstdlib>
+#include <new>
+
+#include "tests/support/status.h"
+#include "tests/worker/algorithms/scripted_environment.h"
+#include "worker/algorithms/plan.h"
+
+namespace {
+thread_local int allocations = 0;
+}  // namespace
+
+void* operator new(size_t bytes) {
+  ++allocations;
+  void* block = std::malloc(bytes);
+  if (block == nullptr) throw std::bad_alloc();
+  return block;
+}
+void operator delete(void* block) noexcept { std::free(block); }
+void operator delete(void* block, size_t /*bytes*/) noexcept { std::free(block); }
+
+namespace eligo {
+namespace {
+
+// Neither task ends an episode this soon, so the reports are the same size.
+TEST(Shard, AllocatesNoMoreForALongRolloutThanForAShortOne) {
+  for (const char* task : {"MountainCar-v0", "Pendulum-v1"}) {
+    const auto count = [&](int steps) {
+      const Plan plan = PlanJob(TestJob({absl::StrCat("env.builtin=", task),
+                                         absl::StrCat("rollout.steps=", steps)}))
+                            .value();
+      const auto shard = plan.program->StartShard(0, {}).value();
+      const Snapshot snapshot = {.weights = plan.program->InitialWeights()};
+      const int before = allocations;
+      const bool ran = shard->Run(snapshot).ok();
+      return ran ? allocations - before : -1;
+    };
+    EXPECT_GE(count(1), 0);
+    EXPECT_EQ(count(64), count(1)) << task;
+  }
+}
+
+}  // namespace
+}  // namespace eligo
+
+#endif

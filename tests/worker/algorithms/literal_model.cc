@@ -1,0 +1,111 @@
+#include "tests/worker/algorithms/literal_model.h"
+
+#include <ATen/ops/cat.h>
+#include <ATen/ops/conv1d.h>
+#include <ATen/ops/conv2d.h>
+#include <ATen/ops/gelu.h>
+#include <ATen/ops/layer_norm.h>
+#include <ATen/ops/leaky_relu.h>
+#include <ATen/ops/linear.h>
+
+#include <algorithm>
+#include <optional>
+#include <stdexcept>
+#include <utility>
+
+namespace eligo {
+namespace {
+
+using at::Tensor;
+using Optional = std::optional<Tensor>;
+
+std::vector<int64_t> Widen(const google::protobuf::RepeatedField<int32_t>& values) {
+  return {values.begin(), values.end()};
+}
+
+Tensor Conv2d(const v1::Conv2d& spec, const Tensor& x, const Tensor& weight, const Optional& bias) {
+  const std::vector<int64_t> stride =
+      spec.stride().empty() ? std::vector<int64_t>{1} : Widen(spec.stride());
+  const v1::Padding& padding = spec.padding();
+  if (padding.mode() == v1::PADDING_MODE_SAME) return at::conv2d(x, weight, bias, stride, "same");
+  return at::conv2d(
+      x, weight, bias, stride,
+      padding.has_each() ? Widen(padding.each().values()) : std::vector<int64_t>{padding.all()});
+}
+
+Tensor Single(const v1::Node& node, const std::vector<Tensor>& inputs, const Optional& weight,
+              const Optional& bias) {
+  if (node.has_parameter()) return *weight;
+  Tensor x = inputs.front();
+  if (node.has_linear()) return at::linear(x, *weight, bias);
+  if (node.has_conv1d()) {
+    const Tensor kernels = weight->view({weight->size(0), -1, x.size(1)}).transpose(1, 2);
+    return at::conv1d(x.t(), kernels, bias, node.conv1d().stride()).t();
+  }
+  if (node.has_row_conv()) {
+    return at::conv1d(x.t(), weight->unsqueeze(1), bias, node.row_conv().stride(),
+                      node.row_conv().padding(), /*dilation=*/1, /*groups=*/x.size(1))
+        .t();
+  }
+  if (node.has_conv2d()) return Conv2d(node.conv2d(), x, *weight, bias);
+  if (node.has_layer_norm()) {
+    return at::layer_norm(x, x.sizes().slice(x.dim() - node.layer_norm().axes()), weight, bias,
+                          node.layer_norm().epsilon());
+  }
+  if (node.has_tanh()) return x.tanh();
+  if (node.has_relu()) return x.relu();
+  if (node.has_leaky_relu()) return at::leaky_relu(x);
+  if (node.has_gelu()) return at::gelu(x);
+  if (node.has_sigmoid()) return x.sigmoid();
+  if (node.has_concat()) return at::cat(inputs, node.concat().axis());
+  if (node.has_permute()) return x.permute(Widen(node.permute().axes()));
+  if (node.has_reshape()) return x.reshape(Widen(node.reshape().shape()));
+  if (node.has_flatten()) return x.flatten();
+  if (node.has_sum()) return x.sum(Widen(node.sum().axes()), node.sum().keep_axes());
+  if (node.has_mean()) return x.mean(Widen(node.mean().axes()), node.mean().keep_axes());
+  if (node.has_weighted_sum()) x = x.mul(node.weighted_sum().weights(0));
+  for (size_t i = 1; i < inputs.size(); ++i) {
+    if (node.has_add()) x = x.add(inputs[i]);
+    if (node.has_multiply()) x = x.mul(inputs[i]);
+    if (node.has_weighted_sum()) x = x.add(inputs[i].mul(node.weighted_sum().weights(i)));
+  }
+  if (node.has_add() || node.has_multiply() || node.has_weighted_sum()) return x;
+  throw std::logic_error("the literal model lacks the operation of " + node.name());
+}
+
+}  // namespace
+
+LiteralModel::LiteralModel(const v1::GraphSpec& graph, const NamedTensors& parameters,
+                           Tensor observation)
+    : graph_(graph), parameters_(parameters), results_{{"observation", {std::move(observation)}}} {}
+
+std::vector<Tensor> LiteralModel::Results(const std::string& reference) {
+  const size_t colon = reference.find(':');
+  const std::string name = reference.substr(0, colon);
+  if (!results_.contains(name)) {
+    std::vector<Tensor> results = Compute(*std::ranges::find_if(
+        graph_.nodes(), [&](const v1::Node& node) { return node.name() == name; }));
+    results_[name] = std::move(results);
+  }
+  if (colon == std::string::npos) return results_[name];
+  return {results_[name].at(std::stoi(reference.substr(colon + 1)))};
+}
+
+std::vector<Tensor> LiteralModel::Compute(const v1::Node& node) {
+  std::vector<Tensor> inputs;
+  for (const std::string& input : node.inputs()) {
+    for (const Tensor& result : Results(input)) inputs.push_back(result);
+  }
+  if (const v1::Split& split = node.split(); node.has_split()) {
+    return split.has_count() ? inputs.front().chunk(split.count(), split.axis())
+                             : inputs.front().split_with_sizes(Widen(split.sizes()), split.axis());
+  }
+  const auto tensor = [&](const char* suffix) -> Optional {
+    const auto found =
+        parameters_.find((node.parameters().empty() ? node.name() : node.parameters()) + suffix);
+    return found == parameters_.end() ? Optional() : found->second;
+  };
+  return {Single(node, inputs, tensor(".weight"), tensor(".bias"))};
+}
+
+}  // namespace eligo

@@ -1,0 +1,175 @@
+// Rollouts on a device, against those on the processor. rule_test.cc holds them to the literal
+// rule.
+#include <cmath>
+#include <string>
+#include <vector>
+
+#include "tests/support/status.h"
+#include "tests/worker/algorithms/devices.h"
+#include "tests/worker/algorithms/scripted_environment.h"
+#include "worker/algorithms/plan.h"
+
+namespace eligo {
+namespace {
+
+using ::testing::DoubleNear;
+using ::testing::Pointwise;
+
+// A built-in task that does not say so, and is therefore stepped on the processor.
+class Disguised final : public Environment {
+ public:
+  static absl::StatusOr<std::unique_ptr<Environment>> Make(const v1::EnvSpec& spec,
+                                                           const EnvRange& range) {
+    auto disguised = std::make_unique<Disguised>();
+    ELIGO_ASSIGN_OR_RETURN(disguised->inner_, MakeEnvironment(spec, range));
+    return disguised;
+  }
+
+  const v1::Task& task() const override { return inner_->task(); }
+  absl::Status Start(const Observations& out) override { return inner_->Start(out); }
+  absl::Status Step(const Actions& actions, const Transitions& out) override {
+    return inner_->Step(actions, out);
+  }
+  std::string Save() const override { return inner_->Save(); }
+  absl::Status Restore(std::string_view state, const Observations& out,
+                       std::span<uint8_t> abandoned) override {
+    return inner_->Restore(state, out, abandoned);
+  }
+
+ private:
+  std::unique_ptr<Environment> inner_;
+};
+
+struct Running {
+  Running(const v1::JobSpec& spec, const std::string& device,
+          const EnvironmentFactory& factory = MakeEnvironment, const Buffer& state = {})
+      : program(PlanJob(spec, device, factory).value().program),
+        shard(program->StartShard(1, state).value()),
+        snapshot{.weights = program->InitialWeights(), .measure_traces = true} {}
+
+  RoundResult Update() {
+    RoundResult rollout = shard->Run(snapshot).value();
+    EXPECT_OK(snapshot.weights.parameters.DecayAndAdd(1, rollout.gradient,
+                                                      0.1 / (1 + rollout.gradient.Norm())));
+    snapshot.weights.normalizer.Merge(rollout.statistics);
+    return rollout;
+  }
+
+  std::shared_ptr<const Program> program;
+  std::unique_ptr<Shard> shard;
+  Snapshot snapshot;
+};
+
+v1::JobSpec Job(std::string_view task, std::vector<std::string> overrides = {}) {
+  overrides.insert(overrides.begin(),
+                   {absl::StrCat("env={builtin: ", task, ", max_episode_steps: 19}"),
+                    "rollout={shards: 2, envs_per_shard: 131, steps: 7}"});
+  return TestJob(overrides);
+}
+
+void ExpectAlike(const RoundResult& actual, const RoundResult& expected) {
+  TensorList error = actual.gradient;
+  ASSERT_OK(error.DecayAndAdd(1, expected.gradient, -1));
+  EXPECT_LT(error.Norm(), 1e-9 * expected.gradient.Norm());
+  for (const auto part : {&Normalizer::observations, &Normalizer::returns}) {
+    EXPECT_THAT((actual.statistics.*part).buffer().As<double>(),
+                Pointwise(DoubleNear(1e-9), (expected.statistics.*part).buffer().As<double>()));
+  }
+  EXPECT_NEAR(actual.report.trace_square_sum() / expected.report.trace_square_sum(), 1, 1e-9);
+  EXPECT_EQ(actual.report.episode_count(), expected.report.episode_count());
+  ASSERT_EQ(actual.report.episodes_size(), expected.report.episodes_size());
+  for (int i = 0; i < expected.report.episodes_size(); ++i) {
+    EXPECT_EQ(actual.report.episodes(i).SerializeAsString(),
+              expected.report.episodes(i).SerializeAsString());
+  }
+}
+
+class DeviceShard : public testing::TestWithParam<std::string> {
+ protected:
+  void SetUp() override { SkipUnlessPresent(device()); }
+  static std::string device() { return GetParam() + ":0"; }
+};
+
+TEST_P(DeviceShard, StepsEveryBuiltinTaskToTheProcessorsBits) {
+  for (const std::string_view task : BuiltinTaskNames()) {
+    SCOPED_TRACE(task);
+    Running there(Job(task), device());
+    Running here(Job(task), device(), Disguised::Make);
+    for (int update = 0; update < 7; ++update) {
+      ASSERT_EQ(there.Update().gradient.buffer(), here.Update().gradient.buffer());
+    }
+    EXPECT_EQ(there.shard->Save().value(), here.shard->Save().value());
+  }
+}
+
+TEST_P(DeviceShard, ReportsWhatAShardOnTheProcessorDoes) {
+  for (const char* task : {"CartPole-v1", "Pendulum-v1", "Maze-v0"}) {
+    SCOPED_TRACE(task);
+    const v1::JobSpec spec = Job(task, {"execution.precision=float64"});
+    Running there(spec, device());
+    Running here(spec, "cpu");
+    int64_t most_episodes = 0;
+    for (int update = 0; update < 4; ++update) {
+      const RoundResult rollout = there.Update();
+      ExpectAlike(rollout, here.Update());
+      most_episodes = std::max(most_episodes, rollout.report.episode_count());
+    }
+    EXPECT_GT(most_episodes, std::string_view(task) == "Pendulum-v1" ? 100 : 0);
+  }
+}
+
+TEST_P(DeviceShard, GoesOnFromMidEpisodeWithTheSameBitsAndOnTheProcessor) {
+  const v1::JobSpec spec =
+      Job("Maze-v0", {"execution.precision=float64", "actor_critic.discount_actor=true"});
+  Running first(spec, device());
+  for (int update = 0; update < 4; ++update) first.Update();
+  const Buffer saved = first.shard->Save().value();
+  Running again(spec, device(), MakeEnvironment, saved);
+  Running here(spec, "cpu", MakeEnvironment, saved);
+  again.snapshot = here.snapshot = first.snapshot;
+  for (int update = 0; update < 3; ++update) {
+    const RoundResult expected = first.Update();
+    EXPECT_EQ(again.Update().gradient.buffer(), expected.gradient.buffer());
+    ExpectAlike(here.Update(), expected);
+  }
+}
+
+TEST_P(DeviceShard, GivesTheSameBitsBesideOtherShards) {
+  const v1::JobSpec spec = Job("Acrobot-v1");
+  Running alone(spec, device());
+  std::vector<Running> crowd;
+  crowd.reserve(3);
+  for (int i = 0; i < 3; ++i) crowd.emplace_back(spec, device());
+  for (int update = 0; update < 3; ++update) {
+    const RoundResult expected = alone.Update();
+    for (Running& each : crowd) ASSERT_OK(each.shard->Begin(each.snapshot));
+    for (Running& each : crowd)
+      EXPECT_EQ(each.Update().gradient.buffer(), expected.gradient.buffer());
+  }
+}
+
+TEST_P(DeviceShard, NamesWhereANumberIsNotFinite) {
+  const auto fault = [](const Running& running) {
+    return running.shard->Run(running.snapshot).status();
+  };
+  for (const auto& [tensor, what] :
+       {std::pair("actor.0.bias", "the actor's output"), {"critic.0.bias", "the TD error"}}) {
+    Running running(Job("Maze-v0"), device());
+    running.Update();
+    TensorList& parameters = running.snapshot.weights.parameters;
+    parameters.MutableValues<float>(parameters.manifest().Find(tensor).value())[0] = NAN;
+    EXPECT_THAT(fault(running),
+                FailsWith(absl::StrCat("environment 131 of \"Maze-v0\", step 8: ", what, " is ")));
+  }
+  const Script script{.tamper = [](int step, const Transitions& out) {
+    if (step == 2) out.next.values[4] = INFINITY;
+  }};
+  EXPECT_THAT(fault(Running(Job("Maze-v0"), device(), Scripted(script))),
+              FailsWith("environment 132 of \"Maze-v0\", step 3: observation[1] is inf"));
+}
+
+INSTANTIATE_TEST_SUITE_P(On, DeviceShard, testing::Values("cpu", "cuda"),
+                         [](const auto& test) { return test.param; });
+
+}  // namespace
+}  // namespace eligo

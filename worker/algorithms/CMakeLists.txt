@@ -1,0 +1,4 @@
+eligo_library(eligo_algorithms plan.cc)
+target_link_libraries(eligo_algorithms PUBLIC eligo_rollout PRIVATE eligo_export)
+
+add_subdirectory(traces)

@@ -1,0 +1,81 @@
+#include "worker/algorithms/plan.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "core/base/status_macros.h"
+#include "core/tensor/manifest_proto.h"
+#include "worker/algorithms/traces/algorithm.h"
+#include "worker/export/onnx_policy.h"
+#include "worker/model/initial_weights.h"
+
+namespace eligo {
+namespace {
+
+// Saturates low enough that the figures of a job's 4,096 shards can be added twice over.
+int64_t ToBytes(double estimate) { return static_cast<int64_t>(std::min(estimate, 0x1p49)); }
+
+// The one place that chooses among the algorithms.
+absl::StatusOr<Algorithm> AlgorithmOf(const v1::JobSpec& spec) {
+  switch (spec.algorithm_case()) {
+    case v1::JobSpec::kActorCritic:
+      return traces::kAlgorithm;
+    case v1::JobSpec::ALGORITHM_NOT_SET:
+      break;
+  }
+  return absl::FailedPreconditionError("this eligo is too old to know the job's algorithm");
+}
+
+class PlannedProgram final : public Program {
+ public:
+  PlannedProgram(std::shared_ptr<const JobSetup> setup, const Algorithm& algorithm)
+      : setup_(std::move(setup)), algorithm_(algorithm) {
+    *blueprint_.mutable_task() = setup_->task;
+    *blueprint_.mutable_parameters() = ToProto(setup_->graph.parameters);
+    *blueprint_.mutable_gradient() = ToProto(setup_->graph.gradient);
+    blueprint_.set_backend(setup_->backend.name());
+    blueprint_.set_shard_memory_bytes(ToBytes(algorithm.shard_memory(*setup_)));
+    blueprint_.set_shard_state_bytes(ToBytes(algorithm.shard_state(*setup_)));
+    if (algorithm.updates != nullptr)
+      *blueprint_.mutable_updates() = algorithm.updates(setup_->spec);
+    blueprint_.set_onnx_outline(OnnxOutline(setup_->spec, setup_->task, setup_->graph));
+  }
+
+  const v1::Blueprint& blueprint() const override { return blueprint_; }
+
+  Weights InitialWeights() const override {
+    return {.parameters = InitialParameters(setup_->graph, setup_->spec.seed()),
+            .normalizer = setup_->BlankNormalizer()};
+  }
+
+  absl::StatusOr<std::unique_ptr<Shard>> StartShard(int index, const Buffer& state) const override {
+    if (const int shards = setup_->spec.rollout().shards(); index < 0 || index >= shards) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("there is no shard ", index, " in a job of ", shards));
+    }
+    absl::StatusOr<std::unique_ptr<Shard>> shard = algorithm_.start_shard(setup_, index, state);
+    if (!shard.ok()) return Annotate(shard.status(), absl::StrCat("shard ", index));
+    return shard;
+  }
+
+ private:
+  std::shared_ptr<const JobSetup> setup_;
+  Algorithm algorithm_;
+  v1::Blueprint blueprint_;
+};
+
+}  // namespace
+
+absl::StatusOr<Plan> PlanJob(const v1::JobSpec& spec, const std::string& device,
+                             EnvironmentFactory make_environment) {
+  ELIGO_ASSIGN_OR_RETURN(const Algorithm algorithm, AlgorithmOf(spec));
+  ELIGO_ASSIGN_OR_RETURN(JobSetup created,
+                         JobSetup::Create(spec, device, std::move(make_environment)));
+  const auto setup = std::make_shared<const JobSetup>(std::move(created));
+  return Plan{.program = std::make_shared<PlannedProgram>(setup, algorithm),
+              .graph = {setup, &setup->graph},
+              .backend_reason = setup->backend.reason};
+}
+
+}  // namespace eligo

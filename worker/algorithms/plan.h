@@ -1,0 +1,31 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "eligo/v1/job.pb.h"
+#include "worker/envs/kinds/factory.h"
+#include "worker/model/graph.h"
+#include "worker/program.h"
+#include "worker/rollout/setup.h"
+
+namespace eligo {
+
+// How a job would run here.
+struct Plan {
+  std::shared_ptr<const Program> program;
+  std::shared_ptr<const Graph> graph;
+  std::string backend_reason;  // Why it gets its backend, in a few words.
+};
+
+// Takes a resolved job. Quick, whatever the job's size: it allocates no tensor and does not load
+// LibTorch. Fails with InvalidArgument if the job can run nowhere, and with FailedPrecondition if
+// this machine or build lacks something that it needs.
+//
+// With any other device than "cpu", whole rollouts run there. It is LibTorch's name for one, such
+// as "cuda:0", or "cpu:0" to test that path without a GPU.
+absl::StatusOr<Plan> PlanJob(const v1::JobSpec& spec, const std::string& device = "cpu",
+                             EnvironmentFactory make_environment = MakeEnvironment);
+
+}  // namespace eligo

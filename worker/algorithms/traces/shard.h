@@ -1,0 +1,18 @@
+// The shard that plays its rollouts on the processor.
+#pragma once
+
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "worker/program.h"
+#include "worker/rollout/setup.h"
+
+namespace eligo::traces {
+
+absl::StatusOr<std::unique_ptr<Shard>> StartShard(std::shared_ptr<const JobSetup> setup, int index,
+                                                  const Buffer& state);
+
+// About how many bytes it takes, without its network and traces.
+double EstimateShard(const JobSetup& setup);
+
+}  // namespace eligo::traces

@@ -1,0 +1,165 @@
+// The backend that runs every operation, for rollouts that the processor plays.
+//
+// Act computes the actor alone and keeps only the observations. Evaluate then runs the whole graph
+// once over the rollout, in the order that the traces need: environment after environment.
+#include <ATen/ops/empty.h>
+#include <ATen/ops/from_blob.h>
+#include <ATen/ops/zeros.h>
+
+#include <algorithm>
+
+#include "core/base/status_macros.h"
+#include "worker/backends/torch/guard.h"
+#include "worker/backends/torch/model.h"
+#include "worker/backends/torch/model_traces.h"
+#include "worker/backends/torch/module.h"
+
+namespace eligo::torch_backend {
+namespace {
+
+using at::Tensor;
+
+template <typename Real>
+constexpr at::ScalarType kScalarType = c10::CppTypeToScalarType<Real>::value;
+
+// Always a copy: MKL's last bits can depend on the alignment of what it reads.
+template <typename Real>
+Tensor CopyIn(std::span<const Real> values) {
+  Tensor tensor = at::empty({std::ssize(values)}, kScalarType<Real>);
+  std::ranges::copy(values, tensor.data_ptr<Real>());
+  return tensor;
+}
+
+template <typename Real>
+void CopyOut(const Tensor& tensor, std::span<Real> values) {
+  std::copy_n(tensor.contiguous().const_data_ptr<Real>(), values.size(), values.data());
+}
+
+// [steps, envs, n] → [envs, steps, n]
+template <typename Real>
+Tensor ByEnvironment(const NetworkConfig& config, std::span<const Real> values) {
+  return CopyIn(values).view({config.steps, config.envs, -1}).transpose(0, 1).contiguous();
+}
+
+template <typename Real>
+class TorchTraces final : public Traces<Real> {
+ public:
+  TorchTraces(Model& model, const TraceLayout& layout) : model_(model), traces_(model, layout) {}
+
+  absl::Status Learn(const std::array<HeadTerms<Real>, kHeads>& terms,
+                     TensorList& gradient) override {
+    const auto learn = [&] {
+      const NetworkConfig& config = model_.config();
+      Model::OutputGradients output_gradients;
+      std::array<TraceCoefficients, kHeads> coefficients;
+      for (const Head head : {kActor, kCritic}) {
+        output_gradients[head] = ByEnvironment(config, terms[head].output_gradient).flatten(0, 1);
+        coefficients[head] = {
+            .gradient = ByEnvironment(config, terms[head].gradient_coefficient).squeeze(2),
+            .carry = ByEnvironment(config, terms[head].carry_coefficient).squeeze(2)};
+      }
+      traces_.Learn(output_gradients, coefficients);
+      CopyOut(model_.gradient(), gradient.MutableValues<Real>());
+    };
+    return Guarded(learn, model_.running());
+  }
+
+  absl::Status Save(std::span<Real> traces) const override {
+    return Guarded([&] { traces_.Save(std::as_writable_bytes(traces)); });
+  }
+
+  absl::Status Restore(std::span<const Real> traces) override {
+    return Guarded([&] { traces_.Restore(std::as_bytes(traces)); });
+  }
+
+  absl::StatusOr<double> SquareSum() const override {
+    double sum = 0;
+    ELIGO_RETURN_IF_ERROR(Guarded([&] { sum = traces_.SquareSum().template item<double>(); }));
+    return sum;
+  }
+
+ private:
+  Model& model_;
+  ModelTraces traces_;
+};
+
+template <typename Real>
+class TorchNetwork final : public Network<Real> {
+ public:
+  TorchNetwork(const Graph& graph, const NetworkConfig& config)
+      : model_(graph, config), config_(model_.config()), width_(graph.observation_size()) {}
+
+  absl::Status Allocate() {
+    return Guard([&] {
+      model_.Allocate();
+      observations_ = at::zeros({config_.envs, config_.steps, width_}, kScalarType<Real>);
+    });
+  }
+
+  absl::Status SetParameters(const TensorList& parameters) override {
+    const std::span<const Real> values = parameters.buffer().As<Real>();
+    return Guard([&] {
+      model_.SetParameters(
+          at::from_blob(const_cast<Real*>(values.data()), {std::ssize(values)}, kScalarType<Real>));
+    });
+  }
+
+  absl::Status Act(int step, std::span<const Real> observations, std::span<Real> policy) override {
+    return Guard([&] {
+      Real* record = observations_.template data_ptr<Real>() + step * width_;
+      for (int64_t env = 0; env < config_.envs; ++env) {
+        std::copy_n(&observations[env * width_], width_, record + env * config_.steps * width_);
+      }
+      CopyOut(model_.Policy(CopyIn(observations)), policy);
+    });
+  }
+
+  absl::Status Evaluate(std::span<Real> values, std::span<const Real> extra_observations,
+                        std::span<Real> extra_values) override {
+    return Guard([&] {
+      if (!extra_values.empty()) CopyOut(model_.Values(CopyIn(extra_observations)), extra_values);
+      CopyOut(model_.Record(observations_).t(), values);
+    });
+  }
+
+  absl::Status Backward(const std::array<std::span<const Real>, kHeads>& output_gradients,
+                        TensorList& gradient) override {
+    return Guard([&] {
+      model_.Backward({ByEnvironment(config_, output_gradients[kActor]).flatten(0, 1),
+                       ByEnvironment(config_, output_gradients[kCritic]).flatten(0, 1)});
+      CopyOut(model_.gradient(), gradient.MutableValues<Real>());
+    });
+  }
+
+  absl::StatusOr<std::unique_ptr<Traces<Real>>> MakeTraces(const TraceLayout& layout) override {
+    std::unique_ptr<Traces<Real>> traces;
+    ELIGO_RETURN_IF_ERROR(
+        Guard([&] { traces = std::make_unique<TorchTraces<Real>>(model_, layout); }));
+    return traces;
+  }
+
+ private:
+  absl::Status Guard(absl::FunctionRef<void()> work) const {
+    return Guarded(work, model_.running());
+  }
+
+  Model model_;
+  const NetworkConfig& config_;
+  const int64_t width_;
+  Tensor observations_;  // [envs, steps, width]
+};
+
+template <typename Real>
+absl::StatusOr<std::unique_ptr<Network<Real>>> MakeNetwork(const Graph& graph,
+                                                           const NetworkConfig& config) {
+  auto network = std::make_unique<TorchNetwork<Real>>(graph, config);
+  ELIGO_RETURN_IF_ERROR(network->Allocate());
+  return network;
+}
+
+}  // namespace
+
+ELIGO_EXPORT const TorchNetworks kEligoTorchNetworks = {
+    {&MakeNetwork<float>, &MakeNetwork<double>}};
+
+}  // namespace eligo::torch_backend

@@ -1,0 +1,13 @@
+target_sources(eligo_torch PRIVATE stage.cc)
+eligo_add_kernels(acting.cc task_kernels.cc)
+
+if(NOT ELIGO_CUDA)
+  target_sources(eligo_torch PRIVATE no_gpu.cc)
+  return()
+endif()
+
+find_path(NCCL_INCLUDE_DIR nccl.h REQUIRED)
+find_library(NCCL_LIBRARY NAMES nccl libnccl.so.2 REQUIRED)
+target_sources(eligo_torch PRIVATE cuda/gpu.cc ../collective/nccl_group.cc)
+target_include_directories(eligo_torch SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})
+target_link_libraries(eligo_torch PRIVATE ${NCCL_LIBRARY})

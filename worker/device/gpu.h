@@ -1,0 +1,29 @@
+// A GPU, as seen from outside the torch module.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "core/base/machine.h"
+#include "worker/collective/group.h"
+
+namespace eligo {
+
+struct Gpu {
+  std::string model;
+  std::function<GpuMemory()> memory;  // As it is now. Thread-safe.
+  std::shared_ptr<Collective> collective;
+};
+
+// For LoadFromTorch.
+struct Gpus {
+  static constexpr char kSymbol[] = "kEligoGpus";
+
+  // Fails with FailedPrecondition, saying what is missing: CUDA in this build, the driver or the
+  // GPU.
+  absl::StatusOr<Gpu> (*open)(int index);
+};
+
+}  // namespace eligo

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "eligo/v1/job.pb.h"
+#include "worker/envs/access.h"
+#include "worker/envs/environment.h"
+#include "worker/envs/kinds/builtin.h"
+
+namespace eligo {
+
+// Makes environments of every kind. It fails with InvalidArgument if the spec or the environment is
+// at fault, and with FailedPrecondition if the environment is not allowed or not installed here.
+// Nothing of one that is not allowed is loaded.
+EnvironmentFactory FactoryWith(EnvAccess access);
+
+// The same, with only the built-in tasks allowed.
+absl::StatusOr<std::unique_ptr<Environment>> MakeEnvironment(const v1::EnvSpec& spec,
+                                                             const EnvRange& range);
+
+}  // namespace eligo

@@ -1,0 +1,2 @@
+eligo_library(eligo_network trace_layout.cc)
+target_link_libraries(eligo_network PUBLIC eligo_tensor)

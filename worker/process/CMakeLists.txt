@@ -1,0 +1,5 @@
+eligo_library(eligo_local_machine local_machine.cc)
+target_link_libraries(eligo_local_machine PUBLIC eligo_algorithms eligo_build_id eligo_worker)
+
+eligo_library(eligo_worker_connection connection.cc metrics.cc)
+target_link_libraries(eligo_worker_connection PUBLIC eligo_channel eligo_metrics eligo_worker)

@@ -1,0 +1,70 @@
+// All that the protocol's side of a worker sees of a job.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "core/base/buffer.h"
+#include "core/formats/policy.h"
+#include "core/protocol/round_plan.h"
+#include "eligo/v1/round.pb.h"
+
+namespace eligo {
+
+// What one round runs on. It stays fixed meanwhile.
+struct Snapshot {
+  Weights weights;
+  int64_t steps = 0;            // The job's step count, for its schedules.
+  bool measure_traces = false;  // Whether the report should have the traces' norm.
+  RoundSpec round;
+};
+
+struct RoundResult {
+  TensorList gradient;  // Summed over the round's samples, and not yet divided.
+  // Only of a round that collects: of its rollout alone, with the widths of the snapshot's.
+  Normalizer statistics;
+  v1::RolloutReport report;
+};
+
+// A batch of a job's environments, with all that its algorithm keeps of them: the unit of work. Its
+// numbers depend only on the job, its index and the snapshots that it was given. Not thread-safe,
+// but any thread may make the next call. After an error, only the destructor may be called.
+class Shard {
+ public:
+  virtual ~Shard() = default;
+
+  // Lets a shard that computes on another device start, so that several work at once. The next call
+  // is Run, with the same snapshot; it does all that this has not.
+  virtual absl::Status Begin(const Snapshot& /*snapshot*/) { return absl::OkStatus(); }
+
+  // Keeps no reference to the snapshot.
+  virtual absl::StatusOr<RoundResult> Run(const Snapshot& snapshot) = 0;
+
+  // All that Program::StartShard needs to go on with the same bits. Any backend can take it up.
+  // It comes only after a rollout's last round.
+  virtual absl::StatusOr<Buffer> Save() const = 0;
+
+  // How many episodes could not be brought back when this shard was restored.
+  virtual int abandoned_episodes() const = 0;
+};
+
+// A job made ready to run here: its environment has been tried, its graph built and its backend
+// chosen. Thread-safe. Shards may outlive it.
+class Program {
+ public:
+  virtual ~Program() = default;
+
+  virtual const v1::Blueprint& blueprint() const = 0;
+
+  // Drawn from the job's seed, with a blank normaliser. `model.init_from` is the coordinator's to
+  // apply.
+  virtual Weights InitialWeights() const = 0;
+
+  // Goes on from the state that a shard of this index saved, which is checked, or starts afresh if
+  // `state` is empty.
+  virtual absl::StatusOr<std::unique_ptr<Shard>> StartShard(int index,
+                                                            const Buffer& state) const = 0;
+};
+
+}  // namespace eligo

@@ -1,0 +1,122 @@
+#include "worker/rollout/actor.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "core/base/status_macros.h"
+#include "worker/phase_clock.h"
+#include "worker/rollout/kernels.h"
+
+namespace eligo {
+
+template <typename Real>
+absl::StatusOr<std::unique_ptr<Actor<Real>>> Actor<Real>::Create(const JobSetup& setup,
+                                                                 const EnvRange& range,
+                                                                 const NetworkConfig& config) {
+  std::unique_ptr<Actor> actor(new Actor(setup, range, config));
+  ELIGO_ASSIGN_OR_RETURN(actor->environment_, setup.MakeEnvironments(range));
+  ELIGO_ASSIGN_OR_RETURN(actor->network_, setup.backend.MakeNetwork<Real>(setup.graph, config));
+  return actor;
+}
+
+template <typename Real>
+Actor<Real>::Actor(const JobSetup& setup, const EnvRange& range, const NetworkConfig& config)
+    : setup_(setup),
+      range_(range),
+      steps_(config.steps),
+      width_(setup.graph.observation_size()),
+      step_size_(range.count * width_),
+      distribution_(Distribution<Real>::Create(setup.task, range, config.steps)),
+      observations_((steps_ + 1) * step_size_),
+      last_observations_(step_size_),
+      masks_(setup.task.discrete().masked() ? range.count * setup.graph.policy_size() : 0),
+      rewards_(steps_ * range.count),
+      endings_(steps_ * range.count),
+      inputs_(config.envs * width_),
+      policy_(config.envs * setup.graph.policy_size()),
+      bootstrap_(Buffer::Uninitialized(observations_.size() * sizeof(Real))) {
+  if (setup.spec.normalize().observations()) {
+    constexpr size_t kValues = 256;
+    mean_.resize(width_ * std::clamp<size_t>(kValues / width_, 1, range.count));
+    scale_.resize(mean_.size());
+  }
+}
+
+template <typename Real>
+absl::Status Actor<Real>::SetWeights(const Weights& weights) {
+  if (!mean_.empty()) {
+    const Moments& moments = weights.normalizer.observations;
+    std::ranges::copy(moments.mean(), mean_.begin());
+    for (size_t i = 0; i < width_; ++i) scale_[i] = Normalizer::Scale(moments, i);
+    for (size_t i = width_; i < mean_.size(); ++i) {
+      mean_[i] = mean_[i - width_];
+      scale_[i] = scale_[i - width_];
+    }
+  }
+  return network_->SetParameters(weights.parameters);
+}
+
+template <typename Real>
+absl::Status Actor<Real>::Play(double temperature, bool greedy) {
+  std::ranges::copy(Before(steps_).values, observations_.begin());
+  bootstrap_size_ = 0;
+  for (int step = 0; std::cmp_less(step, steps_); ++step) {
+    ELIGO_RETURN_IF_ERROR(Step({.step = step,
+                                .clock = environment_->clock(),
+                                .temperature = temperature,
+                                .greedy = greedy}));
+  }
+  AddBootstrap(Before(steps_).values);
+  return absl::OkStatus();
+}
+
+template <typename Real>
+Observations Actor<Real>::Before(size_t step) {
+  return {.values = std::span(observations_).subspan(step * step_size_, step_size_),
+          .masks = masks_};
+}
+
+template <typename Real>
+absl::Status Actor<Real>::Step(const Draw& draw) {
+  const size_t envs = range_.count;
+  Normalize(Before(draw.step).values, inputs_);
+  ELIGO_RETURN_IF_ERROR(network_->Act(draw.step, inputs_, policy_));
+  const size_t policy_size = setup_.graph.policy_size();
+  const std::span<const Real> policy = std::span(policy_).first(envs * policy_size);
+  ELIGO_RETURN_IF_ERROR(environment_->CheckFinite("the actor's output", policy, policy_size));
+
+  const Transitions out = {.rewards = std::span(rewards_).subspan(draw.step * envs, envs),
+                           .endings = std::span(endings_).subspan(draw.step * envs, envs),
+                           .last_observations = last_observations_,
+                           .next = Before(draw.step + 1)};
+  const Actions actions = distribution_->Choose(draw, policy, masks_);
+  PhaseClock::Enter(Phase::kEnvironment);
+  ELIGO_RETURN_IF_ERROR(environment_->Step(actions, out));
+  PhaseClock::Enter(Phase::kForward);
+  for (size_t env = 0; env < envs; ++env) {
+    if (out.endings[env] != Ending::kTruncated) continue;
+    AddBootstrap(out.last_observations.subspan(env * width_, width_));
+  }
+  return absl::OkStatus();
+}
+
+template <typename Real>
+void Actor<Real>::Normalize(std::span<const float> raw, std::span<Real> normalized) const {
+  if (mean_.empty()) {
+    std::ranges::copy(raw, normalized.begin());
+  } else {
+    Standardize(raw, mean_, scale_, Normalizer::kClip, normalized);
+  }
+}
+
+template <typename Real>
+void Actor<Real>::AddBootstrap(std::span<const float> raw) {
+  Normalize(raw, bootstrap_.Mutable<Real>().subspan(bootstrap_size_));
+  bootstrap_size_ += raw.size();
+}
+
+template class Actor<float>;
+template class Actor<double>;
+
+}  // namespace eligo

@@ -1,0 +1,90 @@
+// What training and evaluation have in common: a batch of environments that a model plays in.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "core/formats/policy.h"
+#include "worker/envs/checked_environment.h"
+#include "worker/network/network.h"
+#include "worker/rollout/distribution.h"
+#include "worker/rollout/setup.h"
+
+namespace eligo {
+
+// Plays rollouts and keeps what they showed. Steps allocate nothing. Not
+// thread-safe. After an error, only the destructor may be called.
+template <typename Real>
+class Actor {
+ public:
+  // The range may be smaller than the network's batch. The setup must outlive the actor.
+  static absl::StatusOr<std::unique_ptr<Actor>> Create(const JobSetup& setup, const EnvRange& range,
+                                                       const NetworkConfig& config);
+
+  // The environments must be started or restored into `current` first, once.
+  CheckedEnvironment& environment() const { return *environment_; }
+  Observations current() { return Before(steps_); }
+  absl::Status Start() { return environment_->Start(current()); }
+
+  // The weights must have passed JobSetup::CheckWeights.
+  absl::Status SetWeights(const Weights& weights);
+
+  // Takes the config's number of steps.
+  absl::Status Play(double temperature, bool greedy);
+
+  // Of the last rollout, each [steps, envs, ...].
+  std::span<const float> raw_observations() const {
+    return std::span(observations_).first(steps_ * step_size_);
+  }
+  std::span<const double> rewards() const { return rewards_; }
+  std::span<const Ending> endings() const { return endings_; }
+  // The normalised observations whose values the rollout bootstraps from: the last of each episode
+  // that was cut off, by step and then by environment, and after those every environment's current.
+  std::span<const Real> bootstrap_observations() const {
+    return bootstrap_.As<Real>().first(bootstrap_size_);
+  }
+
+  // How many steps each environment has taken.
+  uint64_t clock() const { return environment_->clock(); }
+
+  Network<Real>& network() const { return *network_; }
+  const Distribution<Real>& distribution() const { return *distribution_; }
+
+ private:
+  Actor(const JobSetup& setup, const EnvRange& range, const NetworkConfig& config);
+
+  // Where the observations before this step of the rollout go.
+  Observations Before(size_t step);
+  absl::Status Step(const Draw& draw);
+  void Normalize(std::span<const float> raw, std::span<Real> normalized) const;
+  void AddBootstrap(std::span<const float> raw);
+
+  const JobSetup& setup_;
+  const EnvRange range_;
+  const size_t steps_;
+  const size_t width_;      // Of an observation.
+  const size_t step_size_;  // Of one step's observations.
+
+  std::unique_ptr<CheckedEnvironment> environment_;
+  std::unique_ptr<Network<Real>> network_;
+  std::unique_ptr<Distribution<Real>> distribution_;
+
+  // The normaliser's, repeated over enough observations to fill a few vectors. Empty if it is off.
+  std::vector<double> mean_;
+  std::vector<double> scale_;
+
+  std::vector<float> observations_;  // [steps + 1, envs, width]. The last are the current ones.
+  std::vector<float> last_observations_;
+  std::vector<uint8_t> masks_;
+  std::vector<double> rewards_;
+  std::vector<Ending> endings_;
+  std::vector<Real> inputs_;  // The network's, for one step.
+  std::vector<Real> policy_;
+  Buffer bootstrap_;  // Room for the worst case, most of which is never touched.
+  size_t bootstrap_size_ = 0;
+};
+
+}  // namespace eligo

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "eligo/v1/round.pb.h"
+#include "worker/program.h"
+#include "worker/rollout/setup.h"
+
+namespace eligo {
+
+// All that eligo needs of a learning algorithm. Each folder in worker/algorithms/ has one.
+struct Algorithm {
+  // About how many bytes one shard takes where it computes, and its saved state. Neither overflows.
+  double (*shard_memory)(const JobSetup&);
+  double (*shard_state)(const JobSetup&);
+  // The updates that each rollout gives. Null if that is one.
+  v1::UpdatePlan (*updates)(const v1::JobSpec&);
+  // As Program::StartShard, for an index that exists.
+  absl::StatusOr<std::unique_ptr<Shard>> (*start_shard)(std::shared_ptr<const JobSetup>, int index,
+                                                        const Buffer& state);
+};
+
+}  // namespace eligo

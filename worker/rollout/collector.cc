@@ -1,0 +1,118 @@
+#include "worker/rollout/collector.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "absl/strings/str_cat.h"
+#include "core/base/finite.h"
+#include "core/base/status_macros.h"
+#include "worker/phase_clock.h"
+
+namespace eligo {
+
+template <typename Real>
+Collector<Real>::Collector(const JobSetup& setup, int shard, double gamma, double intensity_decay)
+    : setup_(setup),
+      range_(RangeOf(setup, shard)),
+      envs_(range_.count),
+      samples_(envs_ * setup.config.steps),
+      gamma_(gamma),
+      intensity_decay_(intensity_decay),
+      episodes_(envs_),
+      returns_(samples_),
+      intensities_(samples_) {}
+
+template <typename Real>
+double Collector<Real>::EstimateMemory(const JobSetup& setup) {
+  // Raw and normalised observations; the distribution's record; the rest.
+  const double per_sample = (4.0 + sizeof(Real)) * setup.graph.observation_size() +
+                            (12.0 + 2 * sizeof(Real)) * setup.graph.policy_size() + sizeof(Real) +
+                            17;
+  return setup.config.envs * (setup.config.steps + 2.0) * per_sample + EstimateSavedShard(setup);
+}
+
+template <typename Real>
+absl::Status Collector<Real>::Open() {
+  ELIGO_ASSIGN_OR_RETURN(actor_, Actor<Real>::Create(setup_, range_, setup_.config));
+  return absl::OkStatus();
+}
+
+template <typename Real>
+absl::Status Collector<Real>::Start(const Buffer& saved, SectionReader read_sections) {
+  if (saved.empty()) return actor_->Start();
+  ELIGO_ASSIGN_OR_RETURN(abandoned_episodes_,
+                         RestoreShard(setup_, saved, actor_->environment(), actor_->current(),
+                                      episodes_, read_sections));
+  return absl::OkStatus();
+}
+
+template <typename Real>
+absl::Status Collector<Real>::Collect(const Weights& weights, double temperature,
+                                      RoundResult& result) {
+  PhaseClock::Enter(Phase::kForward);
+  ELIGO_RETURN_IF_ERROR(setup_.CheckWeights(weights));
+  ELIGO_RETURN_IF_ERROR(actor_->SetWeights(weights));
+  ELIGO_RETURN_IF_ERROR(actor_->Play(temperature, /*greedy=*/false));
+  FollowEpisodes(result.report);
+  const Normalizer& normalizer = weights.normalizer;
+  reward_scaling_ = {Normalizer::Scale(normalizer.returns, 0),
+                     Normalizer::Limit(normalizer.returns)};
+  result.statistics = {
+      .observations = Moments::Of(actor_->raw_observations(), normalizer.observations.width()),
+      .returns = Moments::Of(std::span<const double>(returns_), normalizer.returns.width())};
+  return absl::OkStatus();
+}
+
+template <typename Real>
+void Collector<Real>::FollowEpisodes(v1::RolloutReport& report) {
+  const std::span<const double> rewards = actor_->rewards();
+  const std::span<const Ending> endings = actor_->endings();
+  size_t to_end = samples_ - std::ranges::count(endings, Ending::kNone);
+  report.set_episode_count(to_end);
+  for (size_t i = 0, step = 0; i < samples_; ++step) {
+    for (size_t env = 0; env < envs_; ++env, ++i) {
+      EpisodeProgress& episode = episodes_[env];
+      intensities_[i] = episode.Add(rewards[i], gamma_, intensity_decay_);
+      returns_[i] = episode.discounted_return;
+      if (endings[i] == Ending::kNone) continue;
+      if (to_end-- <= kReportedEpisodes) {
+        v1::Episode& ended = *report.add_episodes();
+        ended.set_step(step);
+        ended.set_env(range_.first + env);
+        ended.set_total_reward(episode.total_reward);
+        ended.set_length(episode.length);
+      }
+      episode = {};
+    }
+  }
+}
+
+template <typename Real>
+absl::Status Collector<Real>::ComputeTdErrors(std::span<const Real> values,
+                                              std::span<const Real> bootstrap_values,
+                                              std::span<Real> td_errors) const {
+  const std::span<const double> rewards = actor_->rewards();
+  const std::span<const Ending> endings = actor_->endings();
+  const std::span<const Real> current = bootstrap_values.last(envs_);
+  const Real* cut_off = bootstrap_values.data();
+  for (size_t i = 0; i < samples_; ++i) {
+    const double next = endings[i] == Ending::kTruncated ? *cut_off++
+                        : i + envs_ < samples_           ? values[i + envs_]
+                                                         : current[i + envs_ - samples_];
+    td_errors[i] = TdError(rewards[i], reward_scaling_, gamma_, next,
+                           endings[i] == Ending::kTerminated, values[i]);
+  }
+  if (AllFinite(td_errors)) return absl::OkStatus();
+  const size_t i =
+      std::ranges::find_if(td_errors, [](Real x) { return !std::isfinite(x); }) - td_errors.begin();
+  return absl::InvalidArgumentError(
+      absl::StrCat("environment ", range_.first + i % envs_, ", step ",
+                   actor_->clock() - setup_.config.steps + i / envs_ + 1, ": the TD error is ",
+                   td_errors[i], ", from the reward ", rewards[i], " and the critic's value ",
+                   values[i], "; lower the learning rate, or normalize the rewards"));
+}
+
+template class Collector<float>;
+template class Collector<double>;
+
+}  // namespace eligo

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "worker/program.h"
+#include "worker/rollout/actor.h"
+#include "worker/rollout/saved_shard.h"
+#include "worker/rollout/scaling.h"
+
+namespace eligo {
+
+// The half of a shard that no algorithm owns: it plays rollouts on the processor, follows their
+// episodes, and saves and restores both. Every span here is [steps, envs], of the last rollout. Not
+// thread-safe. After an error, only the destructor may be called.
+template <typename Real>
+class Collector {
+ public:
+  // The setup must outlive it. `intensity_decay` is what each step multiplies the intensity by.
+  Collector(const JobSetup& setup, int shard, double gamma, double intensity_decay = 1);
+
+  // About how many bytes it takes, without its network.
+  static double EstimateMemory(const JobSetup& setup);
+
+  // These come first, once each: Open, and then Start with a saved state or an empty one.
+  absl::Status Open();
+  absl::Status Start(const Buffer& saved, SectionReader read_sections);
+
+  // Plays a rollout, and fills in the result's statistics and episodes.
+  absl::Status Collect(const Weights& weights, double temperature, RoundResult& result);
+
+  // From the critic's `values`, and those of the actor's bootstrap observations. Fails, naming the
+  // sample, unless all are finite.
+  absl::Status ComputeTdErrors(std::span<const Real> values, std::span<const Real> bootstrap_values,
+                               std::span<Real> td_errors) const;
+
+  absl::StatusOr<Buffer> Save(std::vector<SectionWriter> sections) const {
+    return SaveShard(setup_, actor_->environment(), episodes_, std::move(sections));
+  }
+
+  Actor<Real>& actor() const { return *actor_; }
+  std::span<const Real> intensities() const { return intensities_; }
+  int abandoned_episodes() const { return abandoned_episodes_; }
+
+ private:
+  // Moves each episode's progress through the rollout, and reports those that ended.
+  void FollowEpisodes(v1::RolloutReport& report);
+
+  const JobSetup& setup_;
+  const EnvRange range_;
+  const size_t envs_;
+  const size_t samples_;
+  const double gamma_;
+  const double intensity_decay_;
+  std::unique_ptr<Actor<Real>> actor_;
+  std::vector<EpisodeProgress> episodes_;
+  int abandoned_episodes_ = 0;
+
+  RewardScaling reward_scaling_;
+  std::vector<double> returns_;
+  std::vector<Real> intensities_;
+};
+
+}  // namespace eligo

@@ -1,0 +1,42 @@
+// Turns the actor's outputs into actions, and gives the gradient at those outputs.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "eligo/v1/task.pb.h"
+#include "worker/envs/step.h"
+#include "worker/rollout/sample_math.h"
+
+namespace eligo {
+
+// How the actions of one step are chosen.
+struct Draw {
+  int step = 0;        // Of the rollout.
+  uint64_t clock = 0;  // How many steps each environment has taken.
+  double temperature = 1;
+  bool greedy = false;  // Take the likeliest action. There is then no gradient.
+};
+
+// The policy's distribution for a batch of environments over one rollout. It allocates only when
+// it is made.
+template <typename Real>
+class Distribution {
+ public:
+  static std::unique_ptr<Distribution> Create(const v1::Task& task, const EnvRange& range,
+                                              int steps);
+  virtual ~Distribution() = default;
+
+  // `policy` [envs, policy size] is finite, and any `masks` leave every choice a legal option. The
+  // result is valid until the next call.
+  virtual Actions Choose(const Draw& draw, std::span<const Real> policy,
+                         std::span<const uint8_t> masks) = 0;
+
+  // After every step has been drawn, writes `gradient` [steps, envs, policy size] at the actor's
+  // outputs, of each sample's objective [steps, envs]. Returns the sum of the samples' entropies.
+  virtual double Gradient(std::span<const Objective<Real>> objectives,
+                          std::span<Real> gradient) const = 0;
+};
+
+}  // namespace eligo

@@ -1,0 +1,67 @@
+#include "worker/rollout/kernels.h"
+
+#include <algorithm>
+#include <cstdint>
+
+#include "core/base/portable_math.h"
+#include "core/base/random.h"
+#include "core/base/vectorize.h"
+#include "worker/rollout/scaling.h"
+
+namespace eligo {
+namespace {
+
+template <typename Real>
+ELIGO_VECTORIZED void ExpLoop(std::span<const Real> x, std::span<Real> y) {
+  for (size_t i = 0; i < x.size(); ++i) y[i] = portable::Exp(x[i]);
+}
+
+template <typename Real>
+ELIGO_VECTORIZED void StandardizeLoop(std::span<const float> x, std::span<const double> mean,
+                                      std::span<const double> scale, double limit,
+                                      std::span<Real> y) {
+  for (size_t start = 0; start < x.size(); start += mean.size()) {
+    const size_t count = std::min(mean.size(), x.size() - start);
+    for (size_t i = 0; i < count; ++i) {
+      y[start + i] = Standardized(x[start + i], mean[i], scale[i], limit);
+    }
+  }
+}
+
+ELIGO_VECTORIZED void DrawOneEach(uint64_t seed, uint32_t first, uint64_t step,
+                                  std::span<double> uniforms) {
+  for (size_t env = 0; env < uniforms.size(); ++env) {
+    uniforms[env] = RandomStream(seed, Purpose::kAction, first + env, step).Uniform();
+  }
+}
+
+}  // namespace
+
+void DrawActionUniforms(const EnvRange& range, uint64_t step, std::span<double> uniforms) {
+  const size_t draws = uniforms.size() / range.count;
+  if (draws == 1) return DrawOneEach(range.seed, range.first, step, uniforms);
+  for (int env = 0; env < range.count; ++env) {
+    RandomStream random(range.seed, Purpose::kAction, range.first + env, step);
+    for (double& uniform : uniforms.subspan(env * draws, draws)) uniform = random.Uniform();
+  }
+}
+
+template <typename Real>
+void Exp(std::span<const Real> x, std::span<Real> y) {
+  ExpLoop(x, y);
+}
+
+template <typename Real>
+void Standardize(std::span<const float> x, std::span<const double> mean,
+                 std::span<const double> scale, double limit, std::span<Real> y) {
+  StandardizeLoop(x, mean, scale, limit, y);
+}
+
+template void Exp(std::span<const float>, std::span<float>);
+template void Exp(std::span<const double>, std::span<double>);
+template void Standardize(std::span<const float>, std::span<const double>, std::span<const double>,
+                          double, std::span<float>);
+template void Standardize(std::span<const float>, std::span<const double>, std::span<const double>,
+                          double, std::span<double>);
+
+}  // namespace eligo

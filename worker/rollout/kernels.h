@@ -1,0 +1,24 @@
+// The rollout's loops over whole batches. They are vectorised, and give the same bits on every
+// processor. `Real` is float or double.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "worker/envs/step.h"
+
+namespace eligo {
+
+// y = portable::Exp(x)
+template <typename Real>
+void Exp(std::span<const Real> x, std::span<Real> y);
+
+// Each environment's first draws from its stream of actions at this step, as [envs, draws].
+void DrawActionUniforms(const EnvRange& range, uint64_t step, std::span<double> uniforms);
+
+// y = Standardized(x), where `mean` and `scale` repeat to the length of x.
+template <typename Real>
+void Standardize(std::span<const float> x, std::span<const double> mean,
+                 std::span<const double> scale, double limit, std::span<Real> y);
+
+}  // namespace eligo

@@ -1,0 +1,28 @@
+// What a job's normaliser does to one value, and the TD error in those units. Both the processor
+// and a device call these. NaN stays NaN, so that it is found.
+#pragma once
+
+namespace eligo {
+
+constexpr double Clipped(double value, double limit) {
+  const double floored = value < -limit ? -limit : value;
+  return floored > limit ? limit : floored;
+}
+
+constexpr double Standardized(float observation, double mean, double scale, double limit) {
+  return Clipped((observation - mean) * scale, limit);
+}
+
+struct RewardScaling {
+  double scale = 1;
+  double limit = 0;
+};
+
+//   δ = r + γ·V(s')·(1 − terminated) − V(s)
+constexpr double TdError(double reward, RewardScaling scaling, double gamma, double next_value,
+                         bool terminated, double value) {
+  return Clipped(reward * scaling.scale, scaling.limit) + gamma * (terminated ? 0 : next_value) -
+         value;
+}
+
+}  // namespace eligo
