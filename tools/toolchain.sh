@@ -58,15 +58,14 @@ build() (
   mkdir -p "$folder"
   exec 9>"$folder/.lock" >&2 </dev/null
   flock 9
-  place="$root $ELIGO_TOOLCHAIN"
   options=("-DELIGO_TORCH=$with_torch" "-DCMAKE_COMPILE_WARNING_AS_ERROR=${ELIGO_WERROR:-0}")
-  before=$(cat "$folder/.configured" 2>/dev/null) || true
-  if [[ $before != "$place ${options[*]}" ]]; then
-    fresh=(--fresh)
-    [[ $before != "$place "* ]] || fresh=()
+  fresh=()
+  [[ $(cat "$folder/.configured" 2>/dev/null) == "$root $ELIGO_TOOLCHAIN" ]] || fresh=(--fresh)
+  if [[ ${#fresh[@]} != 0 || $(cat "$folder/.options" 2>/dev/null) != "${options[*]}" ]]; then
     cmake -S "$root" -B "$folder" --preset "$(settings_of "$preset")" "${fresh[@]}" "${options[@]}" \
       --log-level=WARNING -Wno-unused-cli || exit
-    echo "$place ${options[*]}" >"$folder/.configured"
+    echo "$root $ELIGO_TOOLCHAIN" >"$folder/.configured"
+    echo "${options[*]}" >"$folder/.options"
   fi
   if [[ $(ninja -C "$folder" -n "$@") != *"no work to do"* ]]; then
     echo "eligo: building ${*:-everything} in $folder"

@@ -250,13 +250,13 @@ absl::Status Training::TakePrepared(const ToCoordinator& answer, EventContext& c
 
 void Training::TakeBatch(const Generation::Request& last, Batch batch, EventContext& context) {
   const absl::Duration elapsed = context.now - std::exchange(counted_until_, context.now);
-  const v1::Tally& tally = learner_->tally();
-  const int64_t steps = tally.steps();
-  const int64_t episodes = tally.episodes();
-  const int64_t staleness = tally.updates() - batch.version;
+  const int64_t steps = learner_->tally().steps();
+  const int64_t episodes = learner_->tally().episodes();
+  const int64_t staleness = learner_->tally().updates() - batch.version;
   absl::StatusOr<Learner::Outcome> outcome =
       learner_->Learn(std::move(batch), absl::ToDoubleSeconds(elapsed));
   if (!outcome.ok()) return Fail(outcome.status().message(), context);
+  const v1::Tally& tally = learner_->tally();
   context.effects.emplace_back(effect::Learned{status_.job_id(), tally.steps() - steps,
                                                tally.episodes() - episodes, staleness,
                                                outcome->applied, elapsed});

@@ -40,7 +40,7 @@ class Job:
 class Progress(TypedDict):
     """One point of a learning curve, with the columns of progress.csv.
 
-    `figures` has the algorithm's own columns, by name.
+    It also has a key for each of the algorithm's own.
     """
 
     updates: int
@@ -53,7 +53,6 @@ class Progress(TypedDict):
     entropy: float
     gradient_norm: float
     trace_norm: float
-    figures: dict[str, float]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -117,10 +116,16 @@ def read_worker(message: Any) -> Worker:
     return Worker(**_values(message))
 
 
+def _read_progress(message: Any) -> dict[str, Any]:
+    values = _values(message)
+    figures = values.pop("figures")
+    return values | dict(sorted(figures.items()))
+
+
 _READERS: dict[str, Callable[[Any], Any]] = {
     "Job": read_job,
     "Platform": lambda message: Platform(**_values(message)),
-    "Progress": lambda message: _values(message),
+    "Progress": _read_progress,
     "Recovery": lambda message: Recovery(**_values(message)),
     "Timestamp": lambda time: datetime.fromtimestamp(time.seconds + time.nanos / 1e9, timezone.utc),
 }
