@@ -4,7 +4,7 @@ target_link_libraries(eligo_tensor PUBLIC absl::statusor absl::strings)
 target_compile_options(eligo_tensor PRIVATE -O3)
 
 eligo_library(eligo_core
-  base/files.cc base/machine.cc base/sha256.cc base/text.cc base/thread_pool.cc
+  base/files.cc base/folder_lock.cc base/machine.cc base/sha256.cc base/text.cc base/thread_pool.cc
   formats/policy.cc formats/progress_csv.cc formats/safetensors.cc formats/sections.cc formats/shard_state.cc
   job/resume.cc job/schedule.cc
   protocol/chunks.cc protocol/figures.cc protocol/protocol.cc protocol/round_plan.cc

@@ -1,7 +1,6 @@
 #include "core/base/files.h"
 
 #include <fcntl.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -95,8 +94,6 @@ absl::StatusOr<uint64_t> File::Size() const {
   if (fstat(descriptor_, &status) != 0) return Errno("measure", path_);
   return status.st_size;
 }
-
-bool File::TryLock() { return flock(descriptor_, LOCK_EX | LOCK_NB) == 0; }
 
 absl::StatusOr<AtomicFile> AtomicFile::Create(const fs::path& folder) {
   static std::atomic<uint64_t> count = 0;

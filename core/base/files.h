@@ -33,9 +33,6 @@ class File {
   absl::Status Sync();
   absl::StatusOr<uint64_t> Size() const;
 
-  // Takes a lock that lasts until the file is closed or the process dies. False if another has it.
-  bool TryLock();
-
  private:
   File(int descriptor, std::filesystem::path path)
       : descriptor_(descriptor), path_(std::move(path)) {}

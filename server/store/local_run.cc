@@ -14,13 +14,16 @@ namespace {
 
 namespace fs = std::filesystem;
 
-absl::StatusOr<File> Lock(const fs::path& path) {
-  ELIGO_ASSIGN_OR_RETURN(File lock, File::Open(path, O_RDONLY | O_DIRECTORY));
-  if (!lock.TryLock()) {
-    return absl::FailedPreconditionError(
-        absl::StrCat("another eligo is training in ", path.string()));
+absl::StatusOr<FolderLock> Lock(const fs::path& path) {
+  return FolderLock::Take(path, absl::StrCat("another eligo is training in ", path.string()));
+}
+
+bool HoldsOnlyItsLock(const fs::path& path) {
+  std::error_code error;
+  for (const fs::path& entry : fs::directory_iterator(path, error)) {
+    if (entry.filename() != FolderLock::kFile) return false;
   }
-  return lock;
+  return !error;
 }
 
 absl::Status Append(const fs::path& path, std::string_view text) {
@@ -31,15 +34,15 @@ absl::Status Append(const fs::path& path, std::string_view text) {
 
 }  // namespace
 
-LocalRun::LocalRun(const fs::path& path, File lock, const v1::JobSpec& spec)
+LocalRun::LocalRun(const fs::path& path, FolderLock lock, const v1::JobSpec& spec)
     : folder_(path), lock_(std::move(lock)), spec_(spec), job_(NewJob(spec)), status_(job_.job) {}
 
 absl::StatusOr<std::unique_ptr<LocalRun>> LocalRun::Create(const fs::path& path,
                                                            const v1::JobSpec& spec,
                                                            std::string_view init_file) {
   ELIGO_RETURN_IF_ERROR(MakeFolder(path));
-  ELIGO_ASSIGN_OR_RETURN(File lock, Lock(path));
-  if (std::error_code error; !fs::is_empty(path, error)) {
+  ELIGO_ASSIGN_OR_RETURN(FolderLock lock, Lock(path));
+  if (!HoldsOnlyItsLock(path)) {
     return absl::AlreadyExistsError(absl::StrCat(
         path.string(), " is not empty; go on with it by --resume, or name another folder"));
   }
@@ -57,7 +60,7 @@ absl::StatusOr<std::unique_ptr<LocalRun>> LocalRun::Resume(const fs::path& path,
   if (std::error_code error; !fs::exists(path / run_files::kJob, error)) {
     return absl::NotFoundError(absl::StrCat(path.string(), " holds no run to resume"));
   }
-  ELIGO_ASSIGN_OR_RETURN(File lock, Lock(path));
+  ELIGO_ASSIGN_OR_RETURN(FolderLock lock, Lock(path));
   std::unique_ptr<LocalRun> run(new LocalRun(path, std::move(lock), spec));
   ELIGO_ASSIGN_OR_RETURN(StoredJob stored, run->Load(""));
   int64_t updates = 0;

@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "core/base/files.h"
+#include "core/base/folder_lock.h"
 #include "core/formats/progress_csv.h"
 #include "server/events/job_store.h"
 #include "server/store/run_folder.h"
@@ -41,13 +41,13 @@ class LocalRun final : public JobStore {
   absl::Status Record(const v1::Job& job, std::span<const v1::JobEvent> events) override;
 
  private:
-  LocalRun(const std::filesystem::path& path, File lock, const v1::JobSpec& spec);
+  LocalRun(const std::filesystem::path& path, FolderLock lock, const v1::JobSpec& spec);
 
   // Rewrites progress.csv with the whole rows up to this update.
   absl::Status CutProgress(int64_t updates) const;
 
   RunFolder folder_;
-  File lock_;
+  FolderLock lock_;
   v1::JobSpec spec_;
   event::JobAdded job_;
   std::optional<StoredJob> loaded_;  // By Resume, for the first Load.

@@ -1,7 +1,5 @@
 #include "server/store/state_folder.h"
 
-#include <fcntl.h>
-
 #include "absl/strings/str_cat.h"
 #include "core/base/sha256.h"
 #include "core/base/status_macros.h"
@@ -21,11 +19,9 @@ constexpr int kMaxUnclaimedFiles = 10'000;
 
 absl::StatusOr<std::unique_ptr<StateFolder>> StateFolder::Open(const fs::path& path) {
   ELIGO_RETURN_IF_ERROR(MakeFolder(path));
-  ELIGO_ASSIGN_OR_RETURN(File lock, File::Open(path, O_RDONLY | O_DIRECTORY));
-  if (!lock.TryLock()) {
-    return absl::FailedPreconditionError(
-        absl::StrCat("another eligo server is using the state folder ", path.string()));
-  }
+  const std::string busy =
+      absl::StrCat("another eligo server is using the state folder ", path.string());
+  ELIGO_ASSIGN_OR_RETURN(FolderLock lock, FolderLock::Take(path, busy));
   absl::StatusOr<std::unique_ptr<Database>> database = Database::Open(path / "eligo.db");
   if (!database.ok()) return Annotate(database.status(), path.string());
   std::unique_ptr<StateFolder> folder(new StateFolder(path, std::move(lock), *std::move(database)));

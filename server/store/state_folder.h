@@ -5,7 +5,7 @@
 #include <memory>
 #include <string>
 
-#include "core/base/files.h"
+#include "core/base/folder_lock.h"
 #include "server/events/job_store.h"
 #include "server/store/database.h"
 #include "server/store/run_folder.h"
@@ -47,14 +47,14 @@ class StateFolder final : public JobStore {
   }
 
  private:
-  StateFolder(std::filesystem::path path, File lock, std::unique_ptr<Database> database)
+  StateFolder(std::filesystem::path path, FolderLock lock, std::unique_ptr<Database> database)
       : path_(std::move(path)), lock_(std::move(lock)), database_(std::move(database)) {}
 
   RunFolder Run(const std::string& job_id) const { return RunFolder(path_ / "jobs" / job_id); }
   std::filesystem::path uploads() const { return path_ / "uploads"; }
 
   std::filesystem::path path_;
-  File lock_;
+  FolderLock lock_;
   std::unique_ptr<Database> database_;
 };
 

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <filesystem>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+
+namespace eligo {
+
+// Keeps other processes out of a folder until it is destroyed, or its process dies.
+//
+// The lock is on a file in the folder, since NFS shows other hosts no lock on a directory. The file
+// is removed with the lock; one that a crash left behind means nothing. The directory is locked as
+// well, which is all that the first release looks at.
+class FolderLock {
+ public:
+  static constexpr char kFile[] = ".eligo.lock";
+
+  // Fails with the message `busy` if another has the folder, and otherwise with the system's cause.
+  static absl::StatusOr<FolderLock> Take(const std::filesystem::path& folder,
+                                         std::string_view busy);
+
+  FolderLock(FolderLock&& other) noexcept;
+  ~FolderLock();
+
+ private:
+  FolderLock() = default;
+
+  int folder_ = -1;
+  int file_ = -1;
+  bool held_ = false;
+};
+
+}  // namespace eligo
