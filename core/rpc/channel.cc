@@ -3,10 +3,22 @@
 #include <grpcpp/create_channel.h>
 #include <grpcpp/security/credentials.h>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "core/protocol/chunks.h"
 
 namespace eligo {
+namespace {
+
+// A coordinator ends a call with a status, or cancels it. gRPC has only these words for a call that
+// was reset with an error, or answered with HTTP's "too large".
+bool LooksLikeAProxy(const grpc::Status& status) {
+  return (status.error_code() == grpc::StatusCode::INTERNAL &&
+          absl::StrContains(status.error_message(), "RST_STREAM")) ||
+         absl::StrContains(status.error_message(), "http2 header with status: 413");
+}
+
+}  // namespace
 
 std::shared_ptr<grpc::Channel> Dial(const Endpoint& endpoint) {
   const auto milliseconds = [](absl::Duration time) {
@@ -42,6 +54,14 @@ void Authorize(const Endpoint& endpoint, grpc::ClientContext& context) {
 
 absl::Status FromGrpc(const grpc::Status& status, const Endpoint& endpoint) {
   const auto code = static_cast<absl::StatusCode>(status.error_code());
+  if (LooksLikeAProxy(status)) {
+    return absl::Status(
+        code,
+        absl::StrCat("the call to ", endpoint.address, " was cut off (", status.error_message(),
+                     "), most likely by a proxy on the way; lift its limits on a request's "
+                     "size and time, in nginx with client_max_body_size 0 and long "
+                     "grpc_read_timeout and grpc_send_timeout"));
+  }
   if (code != absl::StatusCode::kUnavailable && code != absl::StatusCode::kDeadlineExceeded) {
     return absl::Status(code, status.error_message());
   }

@@ -13,11 +13,15 @@ DEPLOY = ROOT / "deploy"
 
 @functools.cache
 def tool(name):
-    """Installs it if need be. Prometheus is the PATH's or else Debian's."""
-    if not name.startswith("prom"):
-        find = 'echo "$(environment deploy)/bin/$0"'
-    else:
+    """Installs it if need be. Prometheus and nginx are the PATH's or else Debian's."""
+    if name.startswith("prom"):
         find = 'command -v "$0" || echo "$(debian_package prometheus)/usr/bin/$0"'
+    elif name == "nginx":
+        find = 'command -v "$0" || echo "$(debian_package nginx)/usr/sbin/$0"'
+    elif name in ("etcd", "kube-apiserver"):
+        find = 'echo "$(environment kubernetes)/bin/$0"'
+    else:
+        find = 'echo "$(environment deploy)/bin/$0"'
     words = ["bash", "-c", f"source tools/toolchain.sh; source tools/debian.sh; {find}", name]
     return subprocess.check_output(words, cwd=ROOT, text=True).strip()
 
