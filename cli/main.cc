@@ -4,8 +4,10 @@
 
 #include <CLI/CLI.hpp>
 #include <csignal>
+#include <cstdlib>
 #include <functional>
 #include <iostream>
+#include <sstream>
 
 #include "cli/commands.h"
 #include "cli/service_commands.h"
@@ -18,6 +20,26 @@ constexpr int kMaxThreads = 4096;
 
 // An unset shell variable must not quietly turn a token or TLS off.
 std::string NotEmpty(const std::string& text) { return text.empty() ? "it is empty" : ""; }
+
+std::string CheckEnvPattern(const std::string& glob) {
+  const bool sound = glob.starts_with('*') || glob.starts_with("gymnasium:") ||
+                     glob.starts_with("factory:") || glob.starts_with("plugin:") ||
+                     glob.starts_with("builtin:");
+  return sound ? "" : "it must start with gymnasium:, factory:, plugin: or *";
+}
+
+// The parser's own reading of a variable would drop these wherever the flag is given too.
+void AllowVariablesPatterns(EnvAccess& access) {
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): no thread yet.
+  const char* variable = std::getenv("ELIGO_ALLOW_ENV");
+  std::istringstream words(variable == nullptr ? "" : variable);
+  for (std::string glob; words >> glob;) {
+    if (const std::string fault = CheckEnvPattern(glob); !fault.empty()) {
+      throw CLI::ValidationError("ELIGO_ALLOW_ENV has the pattern " + glob, fault);
+    }
+    access.allowed.push_back(glob);
+  }
+}
 
 class CommandLine {
  public:
@@ -84,18 +106,14 @@ class CommandLine {
   }
 
   static void AddEnvAccess(CLI::App& command, EnvAccess& access) {
-    const auto check = [](const std::string& glob) {
-      const bool sound = glob.starts_with('*') || glob.starts_with("gymnasium:") ||
-                         glob.starts_with("factory:") || glob.starts_with("plugin:") ||
-                         glob.starts_with("builtin:");
-      return sound ? "" : "it must start with gymnasium:, factory:, plugin: or *";
-    };
     command
         .add_option("--allow-env", access.allowed,
-                    "Run the code of environments that match, as 'gymnasium:Lunar*'; repeatable")
+                    "Run the code of environments that match, as 'gymnasium:Lunar*'; repeatable. "
+                    "ELIGO_ALLOW_ENV holds further patterns, separated by spaces")
         ->type_name("PATTERN")
         ->allow_extra_args(false)
-        ->check(check);
+        ->check(CheckEnvPattern);
+    command.parse_complete_callback([&access] { AllowVariablesPatterns(access); });
     AddPluginDirs(command, access);
   }
 

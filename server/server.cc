@@ -6,6 +6,7 @@
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
+#include <sys/resource.h>
 
 #include "absl/strings/str_cat.h"
 #include "core/base/build_id.h"
@@ -25,6 +26,7 @@ namespace {
 
 constexpr int kDiskThreads = 4;
 constexpr int kMaxCallThreads = 5000;  // For every worker's and client's stream, and some calls.
+constexpr rlim_t kOwnFiles = 128;      // The database, checkpoints, listeners and gRPC's own.
 constexpr absl::Duration kHaltPatience = absl::Seconds(20);
 
 absl::Status CheckAccess(const ServerOptions& options) {
@@ -45,6 +47,21 @@ absl::Status CheckAccess(const ServerOptions& options) {
     return absl::InvalidArgumentError("a server's --tls-ca needs --tls-cert and --tls-key");
   }
   return absl::OkStatus();
+}
+
+// Each connection is an open file, and a process usually starts with leave for 1,024.
+void RaiseFileLimit(const ServerOptions& options) {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  const rlimit raised{.rlim_cur = limit.rlim_max, .rlim_max = limit.rlim_max};
+  if (setrlimit(RLIMIT_NOFILE, &raised) == 0) limit = raised;
+  constexpr rlim_t kWanted = kMaxCallThreads + kOwnFiles;
+  if (limit.rlim_cur >= kWanted) return;
+  options.log(absl::StrCat("note: the limit of ", limit.rlim_cur, " open files allows about ",
+                           limit.rlim_cur - std::min(limit.rlim_cur / 2, kOwnFiles),
+                           " workers and clients at once; for more, raise the hard limit (ulimit "
+                           "-Hn) to ",
+                           kWanted));
 }
 
 std::shared_ptr<grpc::ServerCredentials> Credentials(const Tls& tls) {
@@ -106,6 +123,7 @@ struct Server::Parts {
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& options) {
   ELIGO_RETURN_IF_ERROR(CheckAccess(options));
   ELIGO_ASSIGN_OR_RETURN(std::unique_ptr<StateFolder> state, StateFolder::Open(options.state_dir));
+  RaiseFileLimit(options);
   const int64_t memory = UsableMemory();
   auto parts = std::make_unique<Parts>(std::move(state), options, memory);
   if (!options.metrics_listen.empty()) {

@@ -1,11 +1,13 @@
 """Who gets in, and what a caller can do to the server."""
 
 import random
+import resource
 import socket
 import subprocess
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 import pytest
+from certificates import identity, make_certificate
 from cluster import Cluster
 
 TOKENS = ("--token-file", "client.token", "--worker-token-file", "worker.token")
@@ -99,28 +101,10 @@ def test_insecure_lifts_the_need_for_tokens(eligo):
 @pytest.fixture
 def certificates(eligo):
     """NAME.pem and NAME.key: two authorities, and a server and a member signed by the first."""
-
-    def make(name, *flags):
-        words = [
-            "openssl",
-            "req",
-            "-x509",
-            "-newkey",
-            "ec",
-            "-pkeyopt",
-            "ec_paramgen_curve:P-256",
-            "-nodes",
-        ]
-        words += ["-subj", f"/CN={name}", "-keyout", f"{name}.key", "-out", f"{name}.pem", *flags]
-        subprocess.run(words, cwd=eligo.folder, check=True, capture_output=True)
-
-    make("ca"), make("stranger")
+    for name in ("ca", "stranger"):
+        make_certificate(eligo.folder, name)
     for name in ("server", "member"):
-        make(name, "-CA", "ca.pem", "-CAkey", "ca.key", "-addext", "subjectAltName=IP:127.0.0.1")
-
-
-def identity(name):
-    return "--tls-cert", f"{name}.pem", "--tls-key", f"{name}.key"
+        make_certificate(eligo.folder, name, "IP:127.0.0.1")
 
 
 def test_a_job_trains_over_tls(eligo, certificates):
@@ -165,6 +149,43 @@ def test_requests_past_the_limits_are_refused(eligo, cluster):
     ]:
         assert cause in cluster.grpcurl(f"{JOBS}/{method}", request).stderr
     assert eligo.json("jobs") == []
+
+
+def limit_open_files(soft, hard):
+    return {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))}
+
+
+def test_the_server_raises_its_limit_of_open_files_and_says_what_that_allows(eligo):
+    cluster = Cluster(eligo).serve(**limit_open_files(64, 512))
+    assert "512 open files allows about 384 workers and clients" in cluster.server.log()
+    with ExitStack() as callers:
+        for _ in range(384):
+            callers.enter_context(socket.create_connection(cluster.address.split(":")))
+        cluster.worker()
+        assert eligo.json("submit", eligo.job(), "--wait")["state"] == "succeeded"
+
+
+def test_a_variable_allows_environments_beside_the_flags(eligo, cluster, python):
+    def job(name):
+        return eligo.job(env={"gymnasium": name}, stop={"steps": 128})
+
+    eligo.env["ELIGO_ALLOW_ENV"] = " plugin:none  gymnasium:CartPole-v?\n"
+    cluster.worker("--allow-env=gymnasium:Acrobot-v1")
+    for name in ("CartPole-v1", "Acrobot-v1"):
+        assert eligo.json("submit", job(name), "--wait")["state"] == "succeeded"
+    refused = cluster.submit(job("Pendulum-v1"))
+    cluster.reach(refused, lambda status: "--allow-env" in (status.get("waiting_reason") or ""))
+
+    eligo.run("train", job("CartPole-v1"), "--out=run")
+    assert eligo.json("eval", "run/policy.safetensors", "--episodes=1")["episodes"] == 1
+
+
+def test_a_wrong_pattern_in_the_variable_stops_only_those_that_read_it(eligo):
+    eligo.env["ELIGO_ALLOW_ENV"] = "plugin:mine CartPole-v1"
+    error = eligo.run("worker", expect=2).stderr
+    assert "ELIGO_ALLOW_ENV has the pattern CartPole-v1: it must start with gymnasium:" in error
+    assert "ELIGO_ALLOW_ENV holds" in eligo.run("worker", "--help").stdout
+    assert eligo.json("envs")
 
 
 def test_a_peer_that_talks_nonsense_harms_no_job(eligo, cluster):
