@@ -1,9 +1,11 @@
-# A coordinator, workers, Prometheus and Grafana on one host. See docs/deploy.md.
+# A coordinator, workers, Prometheus and Grafana on one host. See docs/deploy.md. The variables that
+# this file reads belong in .env, where every `docker compose` command finds the same values.
 name: eligo
 
 x-eligo: &eligo
   image: eligo:0.1.0
   pull_policy: never # It is built here.
+  platform: linux/amd64 # Other machines emulate it.
   init: true
   restart: unless-stopped
   stop_grace_period: 30s # For the last checkpoints.
@@ -11,11 +13,27 @@ x-eligo: &eligo
   security_opt: ["no-new-privileges:true"]
   logging: &logging
     driver: local # It rotates.
+  # Compose gives containers the user's HTTP proxy, which cannot reach the services.
+  environment: &direct
+    no_grpc_proxy: server
 
 x-worker: &worker
   <<: *eligo
   environment:
+    <<: *direct
     ELIGO_SERVER: server:7470
+    # Gymnasium's own tasks, and then yours. `gymnasium:*` would let a job import any module.
+    ELIGO_ALLOW_ENV: >-
+      gymnasium:Acrobot-v? gymnasium:CartPole-v? gymnasium:MountainCar-v?
+      gymnasium:MountainCarContinuous-v? gymnasium:Pendulum-v? gymnasium:Blackjack-v?
+      gymnasium:CliffWalking-v? gymnasium:CliffWalkingSlippery-v? gymnasium:FrozenLake-v?
+      gymnasium:FrozenLake8x8-v? gymnasium:Taxi-v? gymnasium:BipedalWalker-v?
+      gymnasium:BipedalWalkerHardcore-v? gymnasium:CarRacing-v? gymnasium:LunarLander-v?
+      gymnasium:LunarLanderContinuous-v? gymnasium:Ant-v? gymnasium:HalfCheetah-v?
+      gymnasium:Hopper-v? gymnasium:Humanoid-v? gymnasium:HumanoidStandup-v?
+      gymnasium:InvertedDoublePendulum-v? gymnasium:InvertedPendulum-v? gymnasium:Pusher-v?
+      gymnasium:Reacher-v? gymnasium:Swimmer-v? gymnasium:Walker2d-v?
+      ${ELIGO_ALLOW_ENV:-}
   volumes:
     - worker-token:/run/eligo/worker:ro
   depends_on:
@@ -71,7 +89,7 @@ services:
 
   worker:
     <<: *worker
-    scale: 2
+    scale: ${ELIGO_WORKERS:-2}
     entrypoint:
       - eligo
       - worker
@@ -115,7 +133,7 @@ services:
     ports:
       - 127.0.0.1:9090:9090
     volumes:
-      - ./deploy/prometheus:/etc/prometheus:ro
+      - ./deploy/prometheus:/etc/prometheus:ro,z
       - prometheus:/prometheus
     healthcheck:
       test: [CMD, promtool, query, instant, "http://localhost:9090", "1"]
@@ -133,18 +151,20 @@ services:
       GF_SECURITY_ADMIN_PASSWORD__FILE: /run/eligo/grafana/password
       GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/cluster.json
       GF_ANALYTICS_REPORTING_ENABLED: "false"
+      NO_PROXY: prometheus
+      no_proxy: prometheus
     ports:
       - 127.0.0.1:3000:3000
     volumes:
-      - ./deploy/grafana/provisioning:/etc/grafana/provisioning:ro
-      - ./deploy/grafana/dashboards:/etc/grafana/dashboards:ro
+      - ./deploy/grafana/provisioning:/etc/grafana/provisioning:ro,z
+      - ./deploy/grafana/dashboards:/etc/grafana/dashboards:ro,z
       - grafana-password:/run/eligo/grafana:ro
       - grafana:/var/lib/grafana
     depends_on:
       tokens: {condition: service_completed_successfully}
       prometheus: {condition: service_healthy}
     healthcheck:
-      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:3000/api/health"]
+      test: [CMD, wget, -Y, "off", -q, -O, /dev/null, "http://127.0.0.1:3000/api/health"]
       interval: 10s
       timeout: 5s
       start_period: 60s

@@ -15,3 +15,5 @@ patches:
     target: {kind: StatefulSet}
   - path: worker-probes.yaml
     target: {kind: Deployment}
+  - path: worker-environments.yaml
+    target: {kind: Deployment}

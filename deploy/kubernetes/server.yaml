@@ -34,15 +34,17 @@ spec:
           resources:
             requests: {cpu: "1", memory: 2Gi}
             limits: {memory: 2Gi}
+          # Kubernetes' gRPC probes cannot speak TLS. The metrics come from the coordinator itself,
+          # and are always plain HTTP.
           startupProbe:
-            grpc: {port: 7470}
+            tcpSocket: {port: grpc}
             periodSeconds: 2
             failureThreshold: 150
           readinessProbe:
-            grpc: {port: 7470}
+            httpGet: {path: /metrics, port: metrics}
             timeoutSeconds: 5
           livenessProbe:
-            grpc: {port: 7470}
+            httpGet: {path: /metrics, port: metrics}
             timeoutSeconds: 5
             failureThreshold: 6
           volumeMounts:

@@ -43,6 +43,7 @@ spec:
             - name: ELIGO_TOKEN
               valueFrom:
                 secretKeyRef: {name: eligo-tokens, key: worker}
+            - {name: LD_LIBRARY_PATH, value: /usr/local/nvidia/lib64} # Where GKE mounts the driver.
           resources:
             limits: {cpu: "4", memory: 16Gi, nvidia.com/gpu: 1}
           volumeMounts:

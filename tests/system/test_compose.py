@@ -5,17 +5,19 @@ import re
 import time
 from signal import SIGTERM
 
+from certificates import make_certificate
 from harness import EXAMPLES, until
+from manual import block
 from monitoring import DEPLOY
-from stack import Stack
+from stack import Stack, users_config
 
 
-def panel_queries():
+def panels():
     for path in sorted(DEPLOY.glob("grafana/dashboards/*.json")):
         for panel in json.loads(path.read_text())["panels"]:
             if panel["type"] != "row":
                 assert panel["targets"], panel["title"]
-                yield from (target["expr"] for target in panel["targets"])
+                yield panel
 
 
 def test_a_job_shows_on_every_panel(eligo):
@@ -25,8 +27,14 @@ def test_a_job_shows_on_every_panel(eligo):
     url = re.search(r"url: (\S+)", source)[1]
 
     def values(query):
-        answer = json.loads(stack.run("promtool", "query", "instant", "-o", "json", url, query))
+        """Asked with Grafana's variables, of which promtool reads those for proxies as it does."""
+        words = ("promtool", "query", "instant", "-o", "json", url, query)
+        answer = json.loads(stack.run_in("grafana", *words))
         return [float(each["value"][1]) for each in answer if each["value"][1] != "NaN"]
+
+    def shown(target):
+        query = target["expr"].replace("$__rate_interval", "20s").replace("$__range", "15m")
+        return values(query.replace("$job_id", job_id))
 
     def patiently(condition, what):
         """Meanwhile it repeats the server's health check, as an engine does."""
@@ -56,11 +64,7 @@ def test_a_job_shows_on_every_panel(eligo):
     patiently(lambda: values("rate(eligo_updates_total[20s]) > 0"), "the job's updates")
     assert values("eligo_job_workers") == [3]
 
-    empty = [
-        query
-        for query in panel_queries()
-        if not values(query.replace("$__rate_interval", "20s").replace("$job_id", job_id))
-    ]
+    empty = [each["expr"] for panel in panels() for each in panel["targets"] if not shown(each)]
     assert empty == ["eligo_worker_gpu_memory_used_bytes", "eligo_worker_gpu_memory_size_bytes"]
     alerts = (DEPLOY / "prometheus/alerts.yml").read_text()
     for metric in set(re.findall(r"eligo_\w+", alerts)):
@@ -73,3 +77,34 @@ def test_a_job_shows_on_every_panel(eligo):
     assert (status["state"], status["recoveries"]) == ("running", 0)
     assert server.end(SIGTERM) == 0
     until(lambda: not stack.healthy(workers[0]), "the worker to miss its coordinator")
+
+    # Of a dead cluster, the large numbers show only what its job had reached.
+    stats = {panel["title"]: panel["targets"][0] for panel in panels() if panel["type"] == "stat"}
+    assert all(target["instant"] and not target["range"] for target in stats.values())
+    until(lambda: shown(stats["Steps a second"]) == [0] or time.sleep(1), "the rate to fall")
+    assert {title for title, target in stats.items() if shown(target)} == {
+        *("Steps a second", "Alerts"),
+        *("Job", "Mean return", "Progress", "Recoveries"),
+    }
+
+
+def test_the_manuals_tls_override_trains_the_readmes_job(eligo, python):
+    tls = eligo.folder / "tls"
+    tls.mkdir()
+    make_certificate(tls, "ca")
+    # The address stands for localhost in the second container.
+    make_certificate(tls, "server", "DNS:server,IP:127.0.1.2")
+    override = block("docs/deploy.md", "yaml", "--tls-cert")
+    stack = Stack(eligo, users_config(eligo.folder, override=override)["services"])
+    for service in ("tokens", "server", "worker"):
+        stack.up(service)
+
+    job = eligo.folder / "job.yaml"
+    job.write_text(block("README.md", "yaml", "gymnasium: CartPole-v1"))
+    words = ("eligo", "submit", str(job), "--set=stop.steps=4096", "--wait", "--json")
+    words += (
+        "--server=server:7470",
+        "--tls-ca=/tls/ca.pem",
+        "--token-file=/run/eligo/client/token",
+    )
+    assert json.loads(stack.run_in("server", *words))["state"] == "succeeded"

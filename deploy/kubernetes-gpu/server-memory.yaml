@@ -1,0 +1,13 @@
+# One job's checkpoint may take a third of this. It holds the traces of every environment, and a GPU
+# runs thousands.
+apiVersion: apps/v1
+kind: StatefulSet
+metadata: {name: server, namespace: eligo}
+spec:
+  template:
+    spec:
+      containers:
+        - name: eligo
+          resources:
+            requests: {memory: 16Gi}
+            limits: {memory: 16Gi}
