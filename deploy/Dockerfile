@@ -1,15 +1,19 @@
 # eligo's image, built from the root of the checkout. ELIGO_CUDA=1 gives the one for GPUs.
 #
-#   docker build --file deploy/Dockerfile --tag eligo:0.1.0 .
+#   docker build --platform linux/amd64 --file deploy/Dockerfile --tag eligo:0.1.0 .
 #
-# Each step is a script, so that tests/packaging/test_image.py can run it without an engine.
+# Both stages name the same Debian release. tests/packaging/test_image.py builds this file.
 
-FROM mambaorg/micromamba:2.3.2 AS build
+FROM mambaorg/micromamba:2.3.2-debian12-slim AS build
 ARG ELIGO_CUDA=0
+# A builder that can mount its host's cache reuses what is compiled there if these match the host's.
+ARG ELIGO_CACHE=/cache
+ARG ELIGO_WERROR=0
+ARG SOURCE=/source
 USER root
-COPY . /source
+COPY . $SOURCE
 RUN --mount=type=cache,target=/cache,sharing=locked \
-    ELIGO_CACHE=/cache MAMBA_ROOT_PREFIX=/cache/mamba /source/deploy/docker/build.sh /opt/eligo
+    MAMBA_ROOT_PREFIX="$ELIGO_CACHE/mamba" "$SOURCE/deploy/docker/build.sh" /opt/eligo
 
 FROM debian:12.11-slim
 COPY --from=build /opt/eligo /opt/eligo

@@ -1,69 +1,88 @@
-"""The Dockerfile's scripts, in a minimal Debian root. It needs root, and Debian's mmdebstrap."""
+"""deploy/Dockerfile, built on stand-ins for its bases. It needs root, buildah and mmdebstrap."""
 
+import json
+import os
 import re
 import shutil
 import subprocess
 
 import pytest
-from harness import ROOT
+from harness import PATIENCE, ROOT, Eligo
+from image import Images, ImageStack
 from installed import check_trains
+from manual import block
+from stack import compose_config
 
-DOCKERFILE = (ROOT / "deploy/Dockerfile").read_text()
-# What an engine would add. The mounts end with the namespace, which has no network.
-ENTER = """mount --no-mtab -t proc proc "$0/proc"
-for name in null urandom; do
-  touch "$0/dev/$name" && mount --no-mtab --bind /dev/$name "$0/dev/$name"
-done
-exec chroot --userspec="$1" "$0" env --chdir="$2" "${@:3}" """
+IMAGE = compose_config()["services"]["server"]["image"]
+CLIENT = ("--server=server:7470", "--token-file=/run/eligo/client/token", "--json")
 
 
-def instruction(name):
-    """The argument of the last one in the Dockerfile."""
-    return re.findall(rf"^{name} ?(.*)$", DOCKERFILE, re.MULTILINE)[-1]
-
-
-def enter(root, user=None, folder=None):
-    """What a command in the container begins with. By default, it runs as the image says."""
-    where = (root, user or instruction("USER"), folder or instruction("WORKDIR"))
-    variables = re.findall(r"^ENV (.*)$", DOCKERFILE, re.MULTILINE)
-    return ["unshare", "--mount", "--net", "bash", "-ec", ENTER, *where, *variables]
+def from_toolchain(command):
+    words = ["bash", "-c", f"source tools/toolchain.sh && {command}"]
+    return subprocess.check_output(words, cwd=ROOT, text=True).strip()
 
 
 @pytest.fixture(scope="module")
-def root(tmp_path_factory):
-    base = tmp_path_factory.mktemp("image")
-    root = base / "root"
-    assert instruction("FROM").startswith("debian:12")
-    bootstrap = ["mmdebstrap", "--quiet", "--variant=essential", "--include=passwd", "bookworm"]
-    subprocess.run(["unshare", "--mount", *bootstrap, root], check=True)
-
-    script, prefix = re.search(r"/source/(\S+) (\S+)$", DOCKERFILE, re.MULTILINE).groups()
-    # Some of the libraries keep the path that they were installed under.
-    stage = 'mkdir -p "$0/opt" && mount --no-mtab --bind "$0/opt" /opt && exec "$@"'
-    assert prefix.startswith("/opt/")
-    subprocess.run(
-        ["unshare", "--mount", "bash", "-c", stage, root, ROOT / script, prefix], check=True
-    )
-    subprocess.run([*enter(root, "0:0", "/"), instruction("RUN")], check=True)
-    yield root
-    shutil.rmtree(root)
+def images(tmp_path_factory):
+    images = Images(tmp_path_factory.mktemp("images"))
+    build = compose_config()["services"]["server"]["build"]
+    dockerfile = ROOT / build["dockerfile"]
+    for base in re.findall(r"^FROM (\S+)", dockerfile.read_text(), re.MULTILINE):
+        images.stand_in(base, from_toolchain("conda_client"))
+    # With this machine's cache and paths, only what has not been compiled here is compiled there.
+    cache = from_toolchain('mkdir -p "$cache" && echo "$cache"')
+    same = {"ELIGO_CACHE": cache, "ELIGO_WERROR": os.environ.get("ELIGO_WERROR", 0), "SOURCE": ROOT}
+    flags = [f"--volume={cache}:{cache}", *(f"--build-arg={key}={same[key]}" for key in same)]
+    images.build(IMAGE, dockerfile, build["context"], *flags)
+    yield images
+    shutil.rmtree(images.folder)
 
 
-def test_the_image_trains(root, tmp_path):
-    check_trains([*enter(root), "eligo"], "/opt/eligo", tmp_path, python="python3")
-    assert (root / "home/eligo/runs/cartpole-1/policy.safetensors").stat().st_uid == 10001
+@pytest.fixture
+def stack(images, tmp_path):
+    """Compose's tokens, server and one worker."""
+    eligo = Eligo(tmp_path)
+    try:
+        stack = ImageStack(eligo, images)
+        for service in ("tokens", "server", "worker"):
+            stack.up(service)
+        yield stack
+    finally:
+        eligo.stop_all()
+        for process in eligo.processes:
+            print(f"--- {process.log_path.name}\n{process.log()[-4000:]}")
 
 
-def test_its_user_can_fill_the_volumes_but_not_change_the_program(root):
-    script = """eligo-make-tokens /run/eligo/{client,worker,grafana}/token
-    touch /var/lib/eligo/state
-    command -v eligo-worker-ready
-    test ! -w /opt/eligo/bin/eligo"""
-    subprocess.run([*enter(root), "bash", "-ec", script], check=True)
-    assert len({path.read_text() for path in root.glob("run/eligo/*/token")}) == 3
+def test_composes_server_and_worker_train_gymnasiums_tasks(stack):
+    def train(*words):
+        words = ("eligo", "submit", *words, "--wait", *CLIENT)
+        return json.loads(stack.run_in("server", *words))
+
+    readmes = block("README.md", "yaml", "gymnasium: CartPole-v1")
+    (stack.volume("state") / "job.yaml").write_text(readmes)
+    job = train("/var/lib/eligo/job.yaml")
+    assert (job["state"], job["reached_target"]) == ("succeeded", True)
+    policy = stack.volume("state") / "jobs" / job["job_id"] / "policy.safetensors"
+    assert policy.stat().st_uid == 10001
+
+    for name in ("lunar_lander", "hopper"):
+        job = train(
+            f"/opt/eligo/share/eligo/examples/gymnasium/{name}.yaml", "--set=stop.steps=4096"
+        )
+        assert job["state"] == "succeeded" and job["episodes"] > 0
 
 
-def test_it_has_no_compiler(root):
+def test_the_image_trains_by_itself(images, tmp_path):
+    command = [*images.enter(IMAGE), *images.entrypoint(IMAGE)]
+    check_trains(command, "/opt/eligo", tmp_path)
+
+
+def test_its_user_cannot_change_the_program_and_has_no_compiler(images):
+    def find(*words, user=()):
+        command = [*images.enter(IMAGE, *user), "find", *words]
+        return subprocess.check_output(command, text=True, timeout=PATIENCE).splitlines()
+
+    assert find("/opt/eligo", "/home/eligo", "-writable", "-prune") == ["/home/eligo"]
+    names = find("/opt", "/usr", "-xtype", "f", "-printf", r"%f\n", user=["--user=0"])
     compiler = re.compile(r"(.*-)?(gcc|g\+\+|cc|c\+\+|cc1plus|clang|nvcc|ld|protoc)(-[\d.]+)?")
-    files = [path for path in root.rglob("*") if compiler.fullmatch(path.name) and path.is_file()]
-    assert files == []
+    assert "eligo" in names and list(filter(compiler.fullmatch, names)) == []
