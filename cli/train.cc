@@ -12,6 +12,7 @@
 #include "cli/progress_display.h"
 #include "cli/run_names.h"
 #include "core/base/build_id.h"
+#include "core/base/files.h"
 #include "core/base/status_macros.h"
 #include "core/formats/run_files.h"
 #include "core/protocol/job_status.h"

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "core/base/files.h"
 #include "core/base/thread_pool.h"
 #include "server/coordinator/host.h"
 #include "server/store/local_run.h"

@@ -4,6 +4,7 @@
 #include <limits>
 #include <ranges>
 
+#include "core/base/files.h"
 #include "core/base/status_macros.h"
 #include "core/formats/progress_csv.h"
 #include "core/formats/run_files.h"

@@ -1,6 +1,7 @@
 #include "server/store/state_folder.h"
 
 #include "absl/strings/str_cat.h"
+#include "core/base/files.h"
 #include "core/base/sha256.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"

@@ -2,6 +2,7 @@
 #include <SQLiteCpp/SQLiteCpp.h>
 
 #include "absl/crc/crc32c.h"
+#include "core/base/files.h"
 #include "core/formats/run_files.h"
 #include "core/formats/sections.h"
 #include "server/events/new_job.h"
