@@ -3,6 +3,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "core/base/portable_math.h"
+
 namespace eligo {
 
 double ScheduleValue(const v1::Schedule& schedule, int64_t step, int64_t stop_steps) {
@@ -13,9 +15,13 @@ double ScheduleValue(const v1::Schedule& schedule, int64_t step, int64_t stop_st
   switch (schedule.shape()) {
     case v1::SCHEDULE_SHAPE_COSINE:
       return std::lerp(schedule.start(), schedule.end(),
-                       (1 - std::cos(std::numbers::pi * done)) / 2);
-    case v1::SCHEDULE_SHAPE_EXPONENTIAL:
-      return schedule.start() * std::pow(schedule.end() / schedule.start(), done);
+                       (1 - portable::SinCos(std::numbers::pi * done).cos) / 2);
+    case v1::SCHEDULE_SHAPE_EXPONENTIAL: {
+      // In thirds, each of which is a normal number whatever the two ends are.
+      const double third = portable::Exp(
+          done * (portable::Log(schedule.end()) - portable::Log(schedule.start())) / 3);
+      return schedule.start() * third * third * third;
+    }
     default:
       return std::lerp(schedule.start(), schedule.end(), done);
   }

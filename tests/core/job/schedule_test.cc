@@ -32,5 +32,16 @@ TEST(Schedule, FollowsItsShapeAndThenStays) {
   EXPECT_THAT(curve("{start: 4, end: 0, shape: cosine}"), is({4, 2 + std::sqrt(2), 2, 0, 0}));
 }
 
+// The last bits of the C library's functions vary. These are the same wherever eligo runs.
+TEST(Schedule, HasTheseVeryBits) {
+  const auto at_a_third = [](const std::string& schedule) {
+    return ScheduleValue(
+        JobWith("optimizer: {learning_rate: " + schedule + "}").optimizer().learning_rate(), 1, 3);
+  };
+  EXPECT_EQ(at_a_third("{start: 0.02, end: 0.005, shape: exponential}"), 0x1.9cd9d686321f9p-7);
+  EXPECT_EQ(at_a_third("{start: 0.02, end: 0.005, shape: cosine}"), 0x1.0a3d70a3d70a4p-6);
+  EXPECT_NEAR(at_a_third("{start: 1e-300, end: 1e300, shape: exponential}"), 1e-100, 1e-112);
+}
+
 }  // namespace
 }  // namespace eligo

@@ -148,16 +148,5 @@ TYPED_TEST(Gymnasium, TheBatchPlaysByThoseRules) {
   }
 }
 
-TEST(SinCos, AgreesWithTheStandardLibrary) {
-  RandomStream random(0, Purpose::kDynamics, 0, 0);
-  for (const double range : {1e-3, 1.0, 10.0, 1e6}) {
-    for (int i = 0; i < 5000; ++i) {
-      const double angle = random.Uniform(-range, range);
-      ASSERT_NEAR(SinCos(angle).sin, std::sin(angle), 1e-15) << angle;
-      ASSERT_NEAR(SinCos(angle).cos, std::cos(angle), 1e-15) << angle;
-    }
-  }
-}
-
 }  // namespace
 }  // namespace eligo

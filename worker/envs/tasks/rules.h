@@ -27,6 +27,7 @@
 #include <string_view>
 #include <type_traits>
 
+#include "core/base/portable_math.h"
 #include "core/base/random.h"
 
 namespace eligo {
@@ -56,42 +57,11 @@ constexpr double Clip(double value, double low, double high) {
   return raised > high ? high : raised;
 }
 
-// To the nearest integer: the sum has no room for a fraction.
-constexpr double Round(double value) { return value + 0x1.8p52 - 0x1.8p52; }
+using portable::Round;
+using portable::SinCos;
+using portable::SineCosine;
 
 // The same direction, from -pi to pi.
 constexpr double WrapAngle(double angle) { return angle - Round(angle * (0.5 / kPi)) * (2 * kPi); }
-
-struct SineCosine {
-  double sin;
-  double cos;
-};
-
-// Within 1e-15 for angles up to a million, and without a branch.
-constexpr SineCosine SinCos(double angle) {
-  // The head of pi/2 is short enough for an exact product.
-  constexpr double kQuarterHead = 0x1.921fb544p0;
-  constexpr double kQuarterTail = 0x1.0b4611a626331p-34;
-  const double quarters = Round(angle * (2 / kPi));
-  const double x = angle - quarters * kQuarterHead - quarters * kQuarterTail;
-
-  // Taylor's series on [-pi/4, pi/4], in pairs of terms to shorten the chain of dependencies.
-  const double x2 = x * x;
-  const double x4 = x2 * x2;
-  const double x8 = x4 * x4;
-  const double sin = x * ((1 - x2 * (1.0 / 6)) + x4 * (1.0 / 120 - x2 * (1.0 / 5040)) +
-                          x8 * ((1.0 / 362880 - x2 * (1.0 / 39916800)) +
-                                x4 * (1.0 / 6227020800 - x2 * (1.0 / 1307674368000))));
-  const double cos =
-      (1 - x2 * 0.5) + x4 * (1.0 / 24 - x2 * (1.0 / 720)) +
-      x8 * ((1.0 / 40320 - x2 * (1.0 / 3628800)) +
-            x4 * (1.0 / 479001600 - x2 * (1.0 / 87178291200)) + x8 * (1.0 / 20922789888000));
-
-  // Rotates by the quarter turns, from -2 to 2, whose own sine and cosine are 0, 1 or -1.
-  const double turn = quarters - 4 * Round(0.25 * quarters);
-  const double turn_cos = 1 - (turn < 0 ? -turn : turn);
-  const double turn_sin = turn * (1 + turn_cos);
-  return {sin * turn_cos + cos * turn_sin, cos * turn_cos - sin * turn_sin};
-}
 
 }  // namespace eligo
