@@ -45,8 +45,10 @@ absl::Status CheckInitialWeights(const JobInput& job, const v1::Blueprint& bluep
   if (!job.spec.model().has_init_from()) return absl::OkStatus();
   ELIGO_ASSIGN_OR_RETURN(const Layout layout, Layout::Of(job.spec, blueprint));
   const Normalizer blank{Moments(layout.observation_width), Moments(layout.return_width)};
-  return Annotate(ParseInitialWeights(job.init_file, layout.parameters, blank).status(),
-                  absl::StrCat("model.init_from: ", job.init_path));
+  return Annotate(
+      ParseInitialWeights(job.init_file, layout.parameters, blank, job.spec.normalize().actions())
+          .status(),
+      absl::StrCat("model.init_from: ", job.init_path));
 }
 
 std::vector<std::string> Warnings(const v1::JobSpec& spec, int threads) {

@@ -19,7 +19,8 @@ eligo_precompile(eligo_headers)
 
 function(eligo_compile_quickly target)
   target_precompile_headers(${target} REUSE_FROM eligo_headers)
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ${ELIGO_UNITY} UNITY_BUILD_BATCH_SIZE 24)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${ELIGO_UNITY} UNITY_BUILD_BATCH_SIZE 24
+                                             UNITY_BUILD_RELOCATABLE ON)
 endfunction()
 
 # eligo_library(TARGET SOURCE...): a static library.

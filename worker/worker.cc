@@ -113,12 +113,12 @@ class Spreading {
 absl::Status CheckMemory(const v1::Blueprint& blueprint, int shards, int64_t available) {
   const double needed = static_cast<double>(blueprint.shard_memory_bytes()) * shards;
   if (needed <= available) return absl::OkStatus();
-  return absl::ResourceExhaustedError(absl::StrCat(
-      "the job needs about ", FormatBytes(needed), " of memory for ", Plural(shards, "shard"),
-      ", and ", FormatBytes(available), " may be used; lower ",
-      shards > 1 ? "rollout.shards, " : "",
-      "rollout.envs_per_shard, rollout.steps or the model's size, or set actor_critic.traces: "
-      "truncated"));
+  return absl::ResourceExhaustedError(
+      absl::StrCat("the job needs about ", FormatBytes(needed), " of memory for ",
+                   Plural(shards, "shard"), ", and ", FormatBytes(available),
+                   " may be used; lower ", shards > 1 ? "rollout.shards, " : "",
+                   "rollout.envs_per_shard, rollout.steps or the model's size",
+                   blueprint.has_updates() ? "" : ", or set actor_critic.traces: truncated"));
 }
 
 Worker::Worker(WorkerOptions options, Executor& executor, Sender send)

@@ -11,6 +11,7 @@
 #include "core/base/text.h"
 #include "core/formats/safetensors.h"
 #include "core/job/upgrades.h"
+#include "core/tensor/action_units.h"
 
 namespace eligo {
 namespace {
@@ -101,6 +102,27 @@ absl::Status ParseJson(const std::string& text, google::protobuf::Message& messa
                                                  Printable(status.message())));
 }
 
+// A file that eligo did not write says nothing of its units.
+absl::Status CheckActionUnits(const Safetensors& file, bool normalize_actions) {
+  if (!file.metadata.contains("eligo.job") || !file.metadata.contains("eligo.task"))
+    return absl::OkStatus();
+  v1::JobSpec spec;
+  v1::Task task;
+  const google::protobuf::util::JsonParseOptions options{.ignore_unknown_fields = true};
+  JsonStringToMessage(file.metadata.at("eligo.job"), &spec, options).IgnoreError();
+  JsonStringToMessage(file.metadata.at("eligo.task"), &task, options).IgnoreError();
+  const v1::ContinuousActions& box = task.continuous();
+  for (int i = 0; i < std::min(box.low_size(), box.high_size()); ++i) {
+    if (ActionUnits(box.low(i), box.high(i), spec.normalize().actions()) !=
+        ActionUnits(box.low(i), box.high(i), normalize_actions)) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("its actions are in other units; set normalize.actions: ",
+                       normalize_actions ? "false" : "true"));
+    }
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::Status WritePolicy(const std::filesystem::path& path, const Policy& policy) {
@@ -116,7 +138,9 @@ absl::Status WritePolicy(const std::filesystem::path& path, const Policy& policy
 
   using google::protobuf::util::MessageToJsonString;
   const google::protobuf::util::JsonPrintOptions options{.preserve_proto_field_names = true};
-  ELIGO_RETURN_IF_ERROR(MessageToJsonString(policy.spec, &file.metadata["eligo.job"], options));
+  v1::JobSpec spec = policy.spec;
+  DropStoredMeaning(spec);
+  ELIGO_RETURN_IF_ERROR(MessageToJsonString(spec, &file.metadata["eligo.job"], options));
   ELIGO_RETURN_IF_ERROR(MessageToJsonString(policy.task, &file.metadata["eligo.task"], options));
   file.metadata["eligo.format"] = absl::StrCat(kFormatVersion);
   file.metadata["eligo.steps"] = absl::StrCat(policy.steps);
@@ -156,9 +180,10 @@ absl::StatusOr<Policy> ParsePolicy(std::string_view bytes) {
 }
 
 absl::StatusOr<Weights> ParseInitialWeights(std::string_view bytes, const Manifest& manifest,
-                                            const Normalizer& blank) {
+                                            const Normalizer& blank, bool normalize_actions) {
   ELIGO_ASSIGN_OR_RETURN(const Safetensors file, ParseSafetensors(bytes));
   ELIGO_ASSIGN_OR_RETURN(Weights weights, LoadWeights(file, manifest));
+  ELIGO_RETURN_IF_ERROR(CheckActionUnits(file, normalize_actions));
   const int64_t stored = weights.normalizer.observations.width();
   const int64_t needed = blank.observations.width();
   if (stored == 0 && needed != 0) {

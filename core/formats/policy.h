@@ -44,8 +44,10 @@ absl::StatusOr<Policy> ParsePolicy(std::string_view bytes);
 
 // The weights that a job starts from, out of any safetensors file that has the manifest's
 // names and shapes, in any floating-point type. `blank` is the job's normaliser before training:
-// the file must normalise observations if and only if the job does.
+// the file must normalise observations if and only if the job does, and a policy's actions must
+// be in the job's units.
 absl::StatusOr<Weights> ParseInitialWeights(std::string_view bytes, const Manifest& manifest,
-                                            const Normalizer& blank);
+                                            const Normalizer& blank,
+                                            bool normalize_actions = false);
 
 }  // namespace eligo

@@ -260,9 +260,22 @@ absl::Status CheckCombination(const v1::JobSpec& spec) {
        "cannot be nccl when execution.reproducible is true: its sums depend on the workers"},
       {reproducible && spec.stop().has_seconds(), "stop.seconds",
        "cannot be set when execution.reproducible is true: the result would depend on speed"},
+      {spec.has_ppo() && stale, "execution.max_staleness",
+       "must be 0 under ppo, whose updates each need the one before"},
   };
   for (const auto& conflict : conflicts) {
     if (conflict.holds) return Fault(conflict.path, conflict.message);
+  }
+  const int64_t samples = int64_t{spec.rollout().envs_per_shard()} * spec.rollout().steps();
+  if (spec.ppo().minibatches() > samples) {
+    return Fault("ppo.minibatches", "is ", spec.ppo().minibatches(),
+                 ", which is more than a shard's ", samples,
+                 " samples; lower it, or raise rollout.envs_per_shard or rollout.steps");
+  }
+  if (spec.ppo().normalize_advantages() && samples == 1) {
+    return Fault("ppo.normalize_advantages",
+                 "makes the advantage of a shard's only sample 0; turn it off, or raise "
+                 "rollout.envs_per_shard or rollout.steps");
   }
   return absl::OkStatus();
 }
@@ -273,6 +286,7 @@ absl::StatusOr<v1::JobSpec> ResolveJob(v1::JobSpec spec) {
   // Options are the only part that can nest without end, so they go before anything else recurses.
   ELIGO_RETURN_IF_ERROR(CheckOptions(spec.env().options(), "env.options", 2));
   if (spec.ByteSizeLong() > kMaxJobBytes) return Fault("", "is over the limit of 1 MiB");
+  schema::ApplyImplied(spec);
   ELIGO_RETURN_IF_ERROR(ResolveMessage(spec, ""));
   if (!spec.has_name()) spec.set_name(DefaultName(spec.env()));
   ELIGO_RETURN_IF_ERROR(CheckName(spec.name()));

@@ -1,10 +1,12 @@
 #include "core/job/schema.h"
 
 #include <algorithm>
+#include <memory>
 
 #include "absl/log/absl_check.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "eligo/v1/job.pb.h"
 #include "google/protobuf/text_format.h"
 
 namespace eligo::schema {
@@ -14,6 +16,21 @@ void SetIfAbsent(Message& message, const Field& field, std::string_view value) {
   if (IsSet(message, field)) return;
   const std::string text = absl::StrCat(field.name(), ": ", value);
   ABSL_CHECK(google::protobuf::TextFormat::MergeFromString(text, &message)) << field.full_name();
+}
+
+void FillFrom(Message& defaults, Message& message) {
+  const auto& fields = *message.GetReflection();
+  std::vector<const Field*> given;
+  fields.ListFields(defaults, &given);
+  for (const Field* field : given) {
+    const Oneof* oneof = field->real_containing_oneof();
+    if (oneof != nullptr ? !fields.HasOneof(message, oneof) : !IsSet(message, *field)) {
+      fields.SwapFields(&message, &defaults, {field});
+    } else if (oneof == nullptr && !field->is_repeated() && field->message_type() != nullptr &&
+               field->message_type() != v1::Schedule::descriptor()) {
+      FillFrom(*fields.MutableMessage(&defaults, field), *fields.MutableMessage(&message, field));
+    }
+  }
 }
 
 }  // namespace
@@ -32,6 +49,18 @@ void ApplyFallback(Message& message, const Field& field) {
 
 void ApplyBefore(Message& message, const Field& field) {
   if (RuleOf(field).has_before()) SetIfAbsent(message, field, RuleOf(field).before());
+}
+
+void ApplyImplied(Message& job) {
+  std::vector<const Field*> given;
+  job.GetReflection()->ListFields(job, &given);
+  for (const Field* field : given) {
+    if (!RuleOf(*field).has_implies()) continue;
+    const std::unique_ptr<Message> defaults(job.New());
+    ABSL_CHECK(
+        google::protobuf::TextFormat::ParseFromString(RuleOf(*field).implies(), defaults.get()));
+    FillFrom(*defaults, job);
+  }
 }
 
 void VisitFields(Message& message,

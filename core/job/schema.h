@@ -32,6 +32,10 @@ void ApplyFallback(Message& message, const Field& field);
 // The same for its rule's `before`.
 void ApplyBefore(Message& message, const Field& field);
 
+// Gives the fields that the job leaves out the values that its algorithm's rule implies. A
+// schedule, a list or a choice that the job has made stays whole.
+void ApplyImplied(Message& job);
+
 // Calls `visit` for every field of the message, set or not, and then goes into the messages that
 // the field holds. Maps are not entered.
 void VisitFields(

@@ -71,10 +71,10 @@ std::vector<FeatureUse> FeaturesUsedBy(const schema::Message& job) {
   };
   const std::unique_ptr<schema::Message> copy(job.New());
   copy->CopyFrom(job);
+  DropStoredMeaning(*copy);
   schema::VisitFields(
       *copy, [&](schema::Message& owner, const schema::Field& field, const std::string& path) {
         const auto& fields = *owner.GetReflection();
-        if (IsAsBefore(owner, field)) fields.ClearField(&owner, &field);
         if (!schema::IsSet(owner, field)) return;
         use(FullName(field), path);
         if (field.enum_type() == nullptr) return;
@@ -90,6 +90,13 @@ std::vector<FeatureUse> FeaturesUsedBy(const schema::Message& job) {
 void KeepStoredMeaning(schema::Message& job) {
   schema::VisitFields(job, [](schema::Message& owner, const schema::Field& field,
                               const std::string& /*path*/) { schema::ApplyBefore(owner, field); });
+}
+
+void DropStoredMeaning(schema::Message& job) {
+  schema::VisitFields(
+      job, [](schema::Message& owner, const schema::Field& field, const std::string& /*path*/) {
+        if (IsAsBefore(owner, field)) owner.GetReflection()->ClearField(&owner, &field);
+      });
 }
 
 absl::StatusOr<v1::JobSpec> ResolveStoredJob(v1::JobSpec spec) {

@@ -25,7 +25,10 @@ std::vector<FeatureUse> FeaturesUsedBy(const schema::Message& job);
 // Gives each field that was added after the job was stored the value that keeps its meaning.
 void KeepStoredMeaning(schema::Message& job);
 
-// Both that and ResolveJob, for a job out of the database, a checkpoint or a policy.
+// The opposite, so that a job that uses nothing new is stored as older releases read it.
+void DropStoredMeaning(schema::Message& job);
+
+// KeepStoredMeaning and ResolveJob, for a job out of the database, a checkpoint or a policy.
 absl::StatusOr<v1::JobSpec> ResolveStoredJob(v1::JobSpec spec);
 
 }  // namespace eligo

@@ -61,6 +61,13 @@ class Query : public SQLite::Statement {
     return message;
   }
 
+  v1::Job Job(int column) {
+    auto job = Parse<v1::Job>(column);
+    if (job.algorithm().empty())
+      job.set_algorithm("actor_critic");  // The first release had no other.
+    return job;
+  }
+
  private:
   void Bind(int index, int64_t value) { bind(index, value); }
   void Bind(int index, const std::string& value) { bind(index, value); }
@@ -84,7 +91,7 @@ absl::StatusOr<Row> FindJob(const SQLite::Database& database, const std::string&
   Query query(database, "SELECT number, wish, status FROM jobs WHERE id = ?", job_id);
   if (!query.executeStep()) return NoSuchJob(job_id);
   return Row{query.getColumn(0).getInt64(), static_cast<DesiredState>(query.getColumn(1).getInt()),
-             query.Parse<v1::Job>(2)};
+             query.Job(2)};
 }
 
 void AddEvent(const SQLite::Database& database, int64_t job, const v1::JobEvent& event) {
@@ -273,7 +280,7 @@ absl::StatusOr<Database::Page> Database::List(int64_t from, int count) const {
                 from == 0 ? std::numeric_limits<int64_t>::max() : from);
     Page page;
     while (std::ssize(page) < count && query.executeStep()) {
-      page.emplace_back(query.getColumn(0).getInt64(), query.Parse<v1::Job>(1));
+      page.emplace_back(query.getColumn(0).getInt64(), query.Job(1));
     }
     return page;
   });
@@ -287,7 +294,7 @@ absl::StatusOr<std::vector<event::JobAdded>> Database::Unfinished() const {
     std::vector<event::JobAdded> jobs;
     while (query.executeStep()) {
       // A field that it lacks gets its old meaning, which needs no feature.
-      jobs.push_back({query.Parse<v1::Job>(0), Needs::Of(query.Parse<v1::JobSpec>(1)),
+      jobs.push_back({query.Job(0), Needs::Of(query.Parse<v1::JobSpec>(1)),
                       static_cast<DesiredState>(query.getColumn(2).getInt())});
     }
     return jobs;

@@ -234,7 +234,8 @@ absl::Status Training::TakePrepared(const ToCoordinator& answer, EventContext& c
     return absl::OkStatus();
   }
   if (spec.model().has_init_from()) {
-    auto start = ParseInitialWeights(unprepared_->init_file, layout.parameters, weights.normalizer);
+    auto start = ParseInitialWeights(unprepared_->init_file, layout.parameters, weights.normalizer,
+                                     spec.normalize().actions());
     if (!start.ok()) {
       Fail(absl::StrCat("model.init_from: ", start.status().message()), context);
       return absl::OkStatus();

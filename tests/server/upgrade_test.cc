@@ -67,6 +67,20 @@ TEST(Generation, GivesEachWorkerShardStatesInAFormatThatItReads) {
   }
 }
 
+TEST_F(Upgrade, KeepsANewKindOfJobFromAWorkerOfTheFirstRelease) {
+  const auto first_release = [](ToCoordinator& said) {
+    if (said.message.has_hello()) said.message.mutable_hello()->clear_features();
+  };
+  cluster.AddWorker(1, {}, first_release);
+  v1::JobSpec job = ToyJob(1, 5);
+  job.mutable_model()->set_log_std(-1);
+  const std::string waits = cluster.Submit(job);
+  EXPECT_EQ(Finish(cluster.Submit(ToyJob(1, 5))).state(), v1::JOB_STATE_SUCCEEDED);
+  EXPECT_THAT(Status(waits).waiting_reason(), HasSubstr("too old to know model.log_std"));
+  cluster.AddWorker(1);
+  EXPECT_EQ(Finish(waits).state(), v1::JOB_STATE_SUCCEEDED);
+}
+
 TEST_F(Upgrade, CountsTheCoordinatorsBuildForTheSameBits) {
   const auto restart_as = [&](const char* build) {
     cluster.CrashServer();

@@ -1,5 +1,6 @@
 // The production worker, made slow, deadly, many or a would-be GPU, for the service's tests and
 // benchmarks.
+#include <atomic>
 #include <csignal>
 #include <iostream>
 #include <thread>
@@ -19,6 +20,7 @@
 ABSL_FLAG(std::string, server, "", "The coordinator");
 ABSL_FLAG(std::string, name, "trick", "What the worker calls itself");
 ABSL_FLAG(int, count, 1, "Be this many workers, each with a thread and a connection of its own");
+ABSL_FLAG(int64_t, hang_after, -1, "Never come back from a shard's round after this many");
 ABSL_FLAG(int64_t, toy, 0, "Run the toy program with this many parameters, whatever the job");
 ABSL_FLAG(double, slowdown, 1, "Each rollout takes this many times as long");
 ABSL_FLAG(absl::Duration, delay, absl::ZeroDuration(), "And this much longer");
@@ -37,6 +39,8 @@ class TrickShard final : public Shard {
   absl::Status Begin(const Snapshot& snapshot) override { return real_->Begin(snapshot); }
   absl::StatusOr<RoundResult> Run(const Snapshot& snapshot) override {
     if (deadly_) std::raise(SIGKILL);
+    static std::atomic<int64_t> rounds = 0;
+    if (rounds++ == absl::GetFlag(FLAGS_hang_after)) absl::SleepFor(absl::InfiniteDuration());
     const absl::Time start = absl::Now();
     absl::StatusOr<RoundResult> rollout = real_->Run(snapshot);
     absl::SleepFor((absl::Now() - start) * (absl::GetFlag(FLAGS_slowdown) - 1) +

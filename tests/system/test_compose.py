@@ -53,7 +53,12 @@ def test_a_job_shows_on_every_panel(eligo):
     patiently(lambda: values("eligo_worker_connected") == [1, 1], "both workers to be found")
 
     connect = ("--server=server:7470", f"--token-file={token}")
-    job = (EXAMPLES / "pendulum.yaml", "--set=rollout.shards=8", "--set=stop={steps: 1e12}")
+    job = (
+        EXAMPLES / "pendulum.yaml",
+        "--set=ppo={}",
+        "--set=rollout.shards=8",
+        "--set=stop={steps: 1e12}",
+    )
     job_id = stack.run("eligo", "submit", *job, *connect).strip()
     # As with --scale worker=3.
     workers.append(stack.up("worker"))

@@ -1,4 +1,5 @@
 eligo_library(eligo_algorithms plan.cc)
 target_link_libraries(eligo_algorithms PUBLIC eligo_rollout PRIVATE eligo_export)
 
+add_subdirectory(ppo)
 add_subdirectory(traces)

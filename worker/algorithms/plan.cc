@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "core/base/status_macros.h"
 #include "core/tensor/manifest_proto.h"
+#include "worker/algorithms/ppo/algorithm.h"
 #include "worker/algorithms/traces/algorithm.h"
 #include "worker/export/onnx_policy.h"
 #include "worker/model/initial_weights.h"
@@ -21,6 +22,8 @@ absl::StatusOr<Algorithm> AlgorithmOf(const v1::JobSpec& spec) {
   switch (spec.algorithm_case()) {
     case v1::JobSpec::kActorCritic:
       return traces::kAlgorithm;
+    case v1::JobSpec::kPpo:
+      return ppo::kAlgorithm;
     case v1::JobSpec::ALGORITHM_NOT_SET:
       break;
   }

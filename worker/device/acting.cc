@@ -48,8 +48,7 @@ struct Sample {
     }
     for (int64_t i = 0; i < dimensions; ++i) {
       const double action = gaussian::Noise::Draw(policy[dimensions + i], random).Action(policy[i]);
-      play.amounts[env * dimensions + i] =
-          gaussian::WithinBounds(action, play.low[i], play.high[i]);
+      play.amounts[env * dimensions + i] = play.units[i].ForEnvironment(action);
     }
   }
 

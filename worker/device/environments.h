@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "core/tensor/action_units.h"
 #include "worker/envs/step.h"
 
 namespace eligo {
@@ -14,11 +15,10 @@ namespace eligo {
 struct DeviceEnvironments {
   EnvRange range;
 
-  // The size of each discrete choice, or else the bounds of each continuous action.
+  // The size of each discrete choice, or else the units of each continuous action.
   std::vector<int32_t> choices;
   bool masked = false;
-  std::vector<float> low;
-  std::vector<float> high;
+  std::vector<ActionUnits> units;
 
   // A built-in task steps on the device. Any other environment does here, through `step`.
   std::optional<BuiltinMemory> builtin;

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <string_view>
 
+#include "core/tensor/action_units.h"
 #include "worker/envs/step.h"
 #include "worker/rollout/scaling.h"
 
@@ -30,10 +31,9 @@ struct Play {
   int64_t policy_size;  // Of the actor's output.
   const Controls* controls;
 
-  int choices;           // 0 if actions are continuous.
-  const int32_t* sizes;  // [choices]
-  const float* low;      // [policy_size/2]
-  const float* high;
+  int choices;               // 0 if actions are continuous.
+  const int32_t* sizes;      // [choices]
+  const ActionUnits* units;  // [policy_size/2]
 
   float* observations;       // [steps + 1, envs, width]
   uint8_t* masks;            // [steps + 1, envs, policy_size], or null

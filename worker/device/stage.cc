@@ -21,18 +21,17 @@ Stage::Stage(const DeviceEnvironments& source, const Graph& graph, int steps,
       .controls = controls,
       .choices = static_cast<int>(source.choices.size()),
       .sizes = arena.CopyOf<int32_t>(source.choices),
-      .low = arena.CopyOf<float>(source.low),
-      .high = arena.CopyOf<float>(source.high),
+      .units = arena.CopyOf<ActionUnits>(source.units),
       .observations = arena.OnDevice<float>((steps + 1) * envs * width),
       .masks = source.masked ? arena.OnDevice<uint8_t>((steps + 1) * envs * mask_size) : nullptr,
       .chosen = arena.OnDevice<int32_t>(steps * envs * std::ssize(source.choices)),
-      .amounts = arena.OnDevice<float>(envs * std::ssize(source.low)),
+      .amounts = arena.OnDevice<float>(envs * std::ssize(source.units)),
       .last_observations = arena.OnDevice<float>(steps * envs * width),
       .rewards = arena.OnDevice<double>(steps * envs),
       .endings = arena.OnDevice<Ending>(steps * envs)};
   if (resident()) return;
   chosen_ = arena.Pinned<int32_t>(envs * source.choices.size());
-  amounts_ = arena.Pinned<float>(envs * source.low.size());
+  amounts_ = arena.Pinned<float>(envs * source.units.size());
   transitions_ = {
       .rewards = arena.Pinned<double>(envs),
       .endings = arena.Pinned<Ending>(envs),

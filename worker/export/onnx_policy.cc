@@ -9,6 +9,7 @@
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
 #include "core/job/wording.h"
+#include "core/tensor/action_units.h"
 #include "worker/export/onnx_actor.h"
 #include "worker/model/build.h"
 
@@ -204,15 +205,21 @@ class Exporter {
   }
 
   // In float32, and finite even where the bounds are not.
-  Value Bound(const Value& mean) {
-    const auto bounds = [&](const auto& given) {
-      constexpr double kLargest = std::numeric_limits<float>::max();
-      std::vector<double> values(given.begin(), given.end());
-      for (double& value : values) value = std::clamp(value, -kLargest, kLargest);
+  Value Bound(Value mean) {
+    const auto each = [&](double ActionUnits::* part) {
+      std::vector<double> values;
+      const v1::ContinuousActions& box = task_.continuous();
+      for (int i = 0; i < box.low_size(); ++i) {
+        values.push_back(ActionUnits(box.low(i), box.high(i), spec_.normalize().actions()).*part);
+      }
       return out_.Reals(real_, values, {std::ssize(values)});
     };
-    const Value below = out_.Apply("Min", {mean, bounds(task_.continuous().high())});
-    const Value within = out_.Apply("Max", {below, bounds(task_.continuous().low())});
+    if (spec_.normalize().actions()) {
+      mean = out_.Apply("Mul", {mean, each(&ActionUnits::scale)});
+      mean = out_.Apply("Add", {mean, each(&ActionUnits::centre)});
+    }
+    const Value below = out_.Apply("Min", {mean, each(&ActionUnits::high)});
+    const Value within = out_.Apply("Max", {below, each(&ActionUnits::low)});
     return real_ == Type::kFloat32 ? within : out_.Cast(within, Type::kFloat32);
   }
 

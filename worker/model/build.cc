@@ -85,7 +85,8 @@ class Builder {
     return status.ok() ? status : NodeError(spec.name(), KindOf(spec), " ", status.message());
   }
 
-  absl::StatusOr<Graph> Finish(int64_t actor_size, bool gaussian, DataType type) && {
+  absl::StatusOr<Graph> Finish(int64_t actor_size, bool gaussian, double log_std,
+                               DataType type) && {
     ELIGO_ASSIGN_OR_RETURN(const int actor, Output("actor", spec_.actor(), actor_size));
     ELIGO_ASSIGN_OR_RETURN(graph_.value, Output("critic", spec_.critic(), 1));
     graph_.policy = {actor};
@@ -97,6 +98,7 @@ class Builder {
                                       .shape = {actor_size},
                                       .weight = AddTensor(name, {actor_size}, /*frozen=*/false),
                                       .kind = "parameter"}));
+      graph_.initializers.back().mean = log_std;
     }
     Prune(graph_);
     ELIGO_RETURN_IF_ERROR(MakeManifests(type));
@@ -324,7 +326,7 @@ absl::StatusOr<Graph> Build(const v1::ModelSpec& model, const v1::Task& task, Da
   ELIGO_ASSIGN_OR_RETURN(const std::vector<int> order, OrderNodes(spec, names));
   Builder builder(spec, names, model.input_variance(), observation);
   for (const int position : order) ELIGO_RETURN_IF_ERROR(builder.Add(position));
-  return std::move(builder).Finish(actor_size, task.has_continuous(), type);
+  return std::move(builder).Finish(actor_size, task.has_continuous(), model.log_std(), type);
 }
 
 }  // namespace

@@ -36,10 +36,11 @@ class Network {
   virtual absl::Status Act(int step, std::span<const Real> observations,
                            std::span<Real> policy) = 0;
 
-  // Writes the critic's `values` [steps, envs] of the observations that Act got, and `extra_values`
-  // [n] of `extra_observations` [n, observation size], for any n up to (steps + 1)·envs.
-  virtual absl::Status Evaluate(std::span<Real> values, std::span<const Real> extra_observations,
-                                std::span<Real> extra_values) = 0;
+  // Writes the critic's `values` [steps, envs] of the observations that Act got.
+  virtual absl::Status Evaluate(std::span<Real> values) = 0;
+
+  // Those of any number of other observations. It leaves a pass that is under way as it is.
+  virtual absl::Status Values(std::span<const Real> observations, std::span<Real> values) = 0;
 
   // From the gradient at each head's output, [steps, envs, its size], overwrites `gradient` with
   // that of the parameters, summed over the batch. It has the graph's gradient manifest.

@@ -27,10 +27,12 @@ Actor<Real>::Actor(const JobSetup& setup, const EnvRange& range, const NetworkCo
       steps_(config.steps),
       width_(setup.graph.observation_size()),
       step_size_(range.count * width_),
-      distribution_(Distribution<Real>::Create(setup.task, range, config.steps)),
+      distribution_(Distribution<Real>::Create(setup.task, range, config.steps,
+                                               setup.spec.normalize().actions())),
       observations_((steps_ + 1) * step_size_),
       last_observations_(step_size_),
-      masks_(setup.task.discrete().masked() ? range.count * setup.graph.policy_size() : 0),
+      step_masks_(setup.task.discrete().masked() ? range.count * setup.graph.policy_size() : 0),
+      masks_((steps_ + 1) * step_masks_),
       rewards_(steps_ * range.count),
       endings_(steps_ * range.count),
       inputs_(config.envs * width_),
@@ -60,6 +62,7 @@ absl::Status Actor<Real>::SetWeights(const Weights& weights) {
 template <typename Real>
 absl::Status Actor<Real>::Play(double temperature, bool greedy) {
   std::ranges::copy(Before(steps_).values, observations_.begin());
+  std::ranges::copy(Before(steps_).masks, masks_.begin());
   bootstrap_size_ = 0;
   for (int step = 0; std::cmp_less(step, steps_); ++step) {
     ELIGO_RETURN_IF_ERROR(Step({.step = step,
@@ -74,7 +77,7 @@ absl::Status Actor<Real>::Play(double temperature, bool greedy) {
 template <typename Real>
 Observations Actor<Real>::Before(size_t step) {
   return {.values = std::span(observations_).subspan(step * step_size_, step_size_),
-          .masks = masks_};
+          .masks = std::span(masks_).subspan(step * step_masks_, step_masks_)};
 }
 
 template <typename Real>
@@ -90,7 +93,7 @@ absl::Status Actor<Real>::Step(const Draw& draw) {
                            .endings = std::span(endings_).subspan(draw.step * envs, envs),
                            .last_observations = last_observations_,
                            .next = Before(draw.step + 1)};
-  const Actions actions = distribution_->Choose(draw, policy, masks_);
+  const Actions actions = distribution_->Choose(draw, policy, Before(draw.step).masks);
   PhaseClock::Enter(Phase::kEnvironment);
   ELIGO_RETURN_IF_ERROR(environment_->Step(actions, out));
   PhaseClock::Enter(Phase::kForward);

@@ -39,6 +39,7 @@ class Actor {
   std::span<const float> raw_observations() const {
     return std::span(observations_).first(steps_ * step_size_);
   }
+  std::span<const uint8_t> masks() const { return std::span(masks_).first(steps_ * step_masks_); }
   std::span<const double> rewards() const { return rewards_; }
   std::span<const Ending> endings() const { return endings_; }
   // The normalised observations whose values the rollout bootstraps from: the last of each episode
@@ -46,6 +47,9 @@ class Actor {
   std::span<const Real> bootstrap_observations() const {
     return bootstrap_.As<Real>().first(bootstrap_size_);
   }
+
+  // As the network gets them, for any number of observations.
+  void Normalize(std::span<const float> raw, std::span<Real> normalized) const;
 
   // How many steps each environment has taken.
   uint64_t clock() const { return environment_->clock(); }
@@ -59,7 +63,6 @@ class Actor {
   // Where the observations before this step of the rollout go.
   Observations Before(size_t step);
   absl::Status Step(const Draw& draw);
-  void Normalize(std::span<const float> raw, std::span<Real> normalized) const;
   void AddBootstrap(std::span<const float> raw);
 
   const JobSetup& setup_;
@@ -78,7 +81,8 @@ class Actor {
 
   std::vector<float> observations_;  // [steps + 1, envs, width]. The last are the current ones.
   std::vector<float> last_observations_;
-  std::vector<uint8_t> masks_;
+  const size_t step_masks_;     // How many options one step has, or 0 if the task has no masks.
+  std::vector<uint8_t> masks_;  // [steps + 1, envs, options]
   std::vector<double> rewards_;
   std::vector<Ending> endings_;
   std::vector<Real> inputs_;  // The network's, for one step.

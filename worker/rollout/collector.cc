@@ -26,7 +26,7 @@ template <typename Real>
 double Collector<Real>::EstimateMemory(const JobSetup& setup) {
   // Raw and normalised observations; the distribution's record; the rest.
   const double per_sample = (4.0 + sizeof(Real)) * setup.graph.observation_size() +
-                            (12.0 + 2 * sizeof(Real)) * setup.graph.policy_size() + sizeof(Real) +
+                            (17.0 + 2 * sizeof(Real)) * setup.graph.policy_size() + sizeof(Real) +
                             17;
   return setup.config.envs * (setup.config.steps + 2.0) * per_sample + EstimateSavedShard(setup);
 }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/base/random.h"
+#include "core/tensor/action_units.h"
 #include "worker/rollout/kernels.h"
 
 namespace eligo {
@@ -67,6 +68,25 @@ class Categorical final : public Distribution<Real> {
       }
     }
     return entropy + std::log(product);
+  }
+
+  void Recall(DrawnActions& drawn) const override {
+    std::ranges::copy(actions_, drawn.discrete.begin());
+    drawn.entropy = 0;
+    size_t first = 0;
+    size_t choice = 0;
+    for (double& log_probability : drawn.log_probabilities) {
+      log_probability = 0;
+      for (const int size : Sizes()) {
+        const double total = totals_[choice];
+        log_probability += categorical::LogProbability(&exponents_[first], total, actions_[choice]);
+        drawn.entropy +=
+            std::log(total) -
+            categorical::MeanExponent(&exponents_[first], &exponentials_[first], size, total);
+        first += size;
+        ++choice;
+      }
+    }
   }
 
  private:
@@ -129,13 +149,14 @@ class Categorical final : public Distribution<Real> {
 template <typename Real>
 class Gaussian final : public Distribution<Real> {
  public:
-  Gaussian(const v1::ContinuousActions& space, const EnvRange& range, size_t steps)
+  Gaussian(const v1::ContinuousActions& space, const EnvRange& range, size_t steps, bool normalized)
       : range_(range),
         size_(space.low_size()),
-        low_(space.low().begin(), space.low().end()),
-        high_(space.high().begin(), space.high().end()),
         draws_(steps * range.count * size_),
-        actions_(range.count * size_) {}
+        unclipped_(draws_.size()),
+        actions_(range.count * size_) {
+    for (size_t i = 0; i < size_; ++i) units_.emplace_back(space.low(i), space.high(i), normalized);
+  }
 
   Actions Choose(const Draw& draw, std::span<const Real> policy,
                  std::span<const uint8_t> /*masks*/) override {
@@ -144,11 +165,11 @@ class Gaussian final : public Distribution<Real> {
       for (size_t i = 0; i < size_; ++i) {
         double action = policy[2 * env * size_ + i];
         if (!draw.greedy) {
-          gaussian::Noise& noise = draws_[draw.step * actions_.size() + env * size_ + i];
-          noise = gaussian::Noise::Draw(policy[(2 * env + 1) * size_ + i], random);
-          action = noise.Action(action);
+          const size_t place = draw.step * actions_.size() + env * size_ + i;
+          draws_[place] = gaussian::Noise::Draw(policy[(2 * env + 1) * size_ + i], random);
+          action = unclipped_[place] = draws_[place].Action(action);
         }
-        actions_[env * size_ + i] = gaussian::WithinBounds(action, low_[i], high_[i]);
+        actions_[env * size_ + i] = units_[i].ForEnvironment(action);
       }
     }
     return {.continuous = actions_};
@@ -168,22 +189,39 @@ class Gaussian final : public Distribution<Real> {
     return entropy;
   }
 
+  void Recall(DrawnActions& drawn) const override {
+    std::ranges::copy(unclipped_, drawn.continuous.begin());
+    drawn.entropy = drawn.deviation = drawn.clipped = 0;
+    for (size_t place = 0; double& log_probability : drawn.log_probabilities) {
+      log_probability = 0;
+      for (const ActionUnits& units : units_) {
+        const double action = units.Unclipped(unclipped_[place]);
+        const gaussian::Noise& noise = draws_[place++];
+        log_probability += noise.LogProbability();
+        drawn.entropy += noise.Entropy();
+        drawn.deviation += noise.deviation;
+        drawn.clipped += action < units.low || action > units.high ? 1 : 0;
+      }
+    }
+  }
+
  private:
   const EnvRange range_;
   const size_t size_;
-  const std::vector<float> low_;
-  const std::vector<float> high_;
+  std::vector<ActionUnits> units_;
   std::vector<gaussian::Noise> draws_;  // [steps, envs, size]
-  std::vector<float> actions_;          // [envs, size]
+  std::vector<double> unclipped_;
+  std::vector<float> actions_;  // [envs, size]
 };
 
 }  // namespace
 
 template <typename Real>
 std::unique_ptr<Distribution<Real>> Distribution<Real>::Create(const v1::Task& task,
-                                                               const EnvRange& range, int steps) {
+                                                               const EnvRange& range, int steps,
+                                                               bool normalize_actions) {
   if (task.has_continuous())
-    return std::make_unique<Gaussian<Real>>(task.continuous(), range, steps);
+    return std::make_unique<Gaussian<Real>>(task.continuous(), range, steps, normalize_actions);
   const v1::DiscreteActions& space = task.discrete();
   switch (space.sizes_size() == 1 ? space.sizes(0) : 0) {
     case 2:

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <vector>
 
 #include "eligo/v1/task.pb.h"
 #include "worker/envs/step.h"
@@ -19,13 +20,25 @@ struct Draw {
   bool greedy = false;  // Take the likeliest action. There is then no gradient.
 };
 
+// A rollout's actions, for an algorithm that judges them again. Each list is [steps, envs, ...].
+struct DrawnActions {
+  std::vector<int32_t> discrete;
+  std::vector<double> continuous;  // In the model's units, before clipping.
+  std::vector<double> log_probabilities;
+
+  // Sums over the samples, and for the last two over their dimensions too.
+  double entropy = 0;
+  double deviation = 0;
+  double clipped = 0;  // How many were outside their bounds.
+};
+
 // The policy's distribution for a batch of environments over one rollout. It allocates only when
 // it is made.
 template <typename Real>
 class Distribution {
  public:
   static std::unique_ptr<Distribution> Create(const v1::Task& task, const EnvRange& range,
-                                              int steps);
+                                              int steps, bool normalize_actions);
   virtual ~Distribution() = default;
 
   // `policy` [envs, policy size] is finite, and any `masks` leave every choice a legal option. The
@@ -37,6 +50,9 @@ class Distribution {
   // outputs, of each sample's objective [steps, envs]. Returns the sum of the samples' entropies.
   virtual double Gradient(std::span<const Objective<Real>> objectives,
                           std::span<Real> gradient) const = 0;
+
+  // Also after every step has been drawn. The lists must have their sizes already.
+  virtual void Recall(DrawnActions& drawn) const = 0;
 };
 
 }  // namespace eligo

@@ -68,14 +68,26 @@ constexpr int Draw(const Real* exponentials, int size, double total, double unif
   return passed;
 }
 
-// Writes the objective's gradient at the exponents. Returns Σ p·x, which is log(total) − H.
+template <typename Real>
+ELIGO_ANYWHERE double LogProbability(const Real* exponents, double total, int option) {
+  return exponents[option] - std::log(total);
+}
+
+// Σ p·x, which is log(total) − H.
+template <typename Real>
+constexpr Real MeanExponent(const Real* exponents, const Real* exponentials, int size,
+                            double total) {
+  Real sum = 0;
+  for (int i = 0; i < size; ++i) sum += exponentials[i] * exponents[i];
+  return sum * (1 / static_cast<Real>(total));
+}
+
+// Writes the objective's gradient at the exponents. Returns their MeanExponent.
 template <typename Real>
 constexpr Real Gradient(const Real* exponents, const Real* exponentials, int size, double total,
                         int taken, Objective<Real> objective, Real* gradient) {
   const Real share = 1 / static_cast<Real>(total);
-  Real mean = 0;
-  for (int i = 0; i < size; ++i) mean += exponentials[i] * exponents[i];
-  mean *= share;
+  const Real mean = MeanExponent(exponents, exponentials, size, total);
   for (int i = 0; i < size; ++i) {
     gradient[i] = -objective.scale * exponentials[i] * share *
                   (objective.likelihood + objective.entropy * (exponents[i] - mean));
@@ -95,13 +107,24 @@ constexpr Real Gradient(const Real* exponents, const Real* exponentials, int siz
 //   ∂ log π/∂mean = ε/σ     ∂ log π/∂log σ = ε² − 1     H = log σ + log(2πe)/2
 namespace gaussian {
 
+inline constexpr double kLogRootTwoPi = 0.91893853320467274;
+
 struct Noise {
   ELIGO_ANYWHERE static Noise Draw(double log_deviation, RandomStream& random) {
     return {random.Normal(), std::exp(log_deviation), log_deviation};
   }
 
+  // What would have given that action.
+  ELIGO_ANYWHERE static Noise Of(double action, double mean, double log_deviation) {
+    const double deviation = std::exp(log_deviation);
+    return {(action - mean) / deviation, deviation, log_deviation};
+  }
+
   constexpr double Action(double mean) const { return mean + deviation * value; }
-  constexpr double Entropy() const { return log_deviation + 1.4189385332046727; }
+  constexpr double LogProbability() const {
+    return -value * value / 2 - log_deviation - kLogRootTwoPi;
+  }
+  constexpr double Entropy() const { return log_deviation + (kLogRootTwoPi + 0.5); }
 
   template <typename Real>
   constexpr void Gradient(Objective<Real> objective, Real& at_mean, Real& at_log_deviation) const {
@@ -114,15 +137,6 @@ struct Noise {
   double deviation;
   double log_deviation;
 };
-
-// What the environment gets. It is finite, even where the bounds or the action are not.
-constexpr float WithinBounds(double action, float low, float high) {
-  constexpr float kLargest = std::numeric_limits<float>::max();
-  const double most = high < kLargest ? high : kLargest;
-  const double least = low > -kLargest ? low : -kLargest;
-  const double capped = action < most ? action : most;
-  return least < capped ? capped : least;
-}
 
 }  // namespace gaussian
 }  // namespace eligo

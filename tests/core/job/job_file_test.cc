@@ -24,7 +24,7 @@ TEST(JobFile, FillsInTheDefaultsAndWritesThemTidily) {
   EXPECT_EQ(Read(kSmallestJob), R"(name: cartpole
 seed: 0
 env: {builtin: CartPole-v1, timeout_seconds: 600}
-model: {mlp: {hidden: [64, 64], activation: tanh}, input_variance: 2}
+model: {mlp: {hidden: [64, 64], activation: tanh}, input_variance: 2, log_std: 0}
 actor_critic:
   gamma: 0.99
   lambda_actor: 0.9
@@ -43,7 +43,7 @@ optimizer:
   alpha: 0.99
   max_gradient_norm: 1
 rollout: {shards: 1, envs_per_shard: 16, steps: 8}
-normalize: {observations: true, rewards: true}
+normalize: {observations: true, rewards: true, actions: false}
 stop: {steps: 1000}
 execution:
   backend: auto

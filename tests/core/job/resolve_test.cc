@@ -211,5 +211,31 @@ TEST(FormatJob, WritesAnyJobSoThatItParsesBackTheSame) {
   EXPECT_GT(valid, 500);
 }
 
+TEST(Resolve, GivesPpoItsOwnDefaultsWhereTheJobIsSilent) {
+  const v1::JobSpec plain = JobWith("ppo: {}");
+  EXPECT_EQ(plain.rollout().steps(), 128);
+  EXPECT_TRUE(plain.normalize().actions());
+  EXPECT_EQ(FormatJob(JobWith("", {"ppo={}"})), FormatJob(plain));
+
+  const v1::JobSpec own = JobWith(
+      "ppo: {}\nrollout: {shards: 1}\noptimizer: {learning_rate: 0.1}\nnormalize: {actions: "
+      "false}\nmodel: {log_std: 0}");
+  EXPECT_EQ(own.rollout().shards(), 1);
+  EXPECT_EQ(own.rollout().steps(), 128);
+  EXPECT_FALSE(own.optimizer().learning_rate().has_end());
+  EXPECT_EQ(own.optimizer().max_gradient_norm(), 0.5);
+  EXPECT_FALSE(own.normalize().actions());
+  EXPECT_EQ(own.model().log_std(), 0);
+}
+
+TEST(Resolve, NamesASettingThatPpoCannotFollow) {
+  EXPECT_THAT(ParseWith("ppo: {minibatches: 9}\nrollout: {envs_per_shard: 2, steps: 4}"),
+              FailsWith("ppo.minibatches is 9, which is more than a shard's 8 samples"));
+  EXPECT_THAT(ParseWith("ppo: {}\nexecution: {max_staleness: 1}"),
+              FailsWith("execution.max_staleness must be 0 under ppo"));
+  EXPECT_THAT(ParseWith("ppo: {minibatches: 1}\nrollout: {envs_per_shard: 1, steps: 1}"),
+              FailsWith("ppo.normalize_advantages"));
+}
+
 }  // namespace
 }  // namespace eligo

@@ -106,7 +106,9 @@ void Machine::Dial() {
       if (tamper) tamper(envelope);
       if (connection == connection_) cluster_.SendUp(connection, std::move(envelope));
     });
-    cluster_.SendUp(connection_, worker_->Hello());
+    ToCoordinator hello = worker_->Hello();
+    if (tamper) tamper(hello);
+    cluster_.SendUp(connection_, std::move(hello));
   });
 }
 
@@ -214,13 +216,15 @@ void Cluster::CarryOut(effect::Record& record) {
   });
 }
 
-Machine& Cluster::AddWorker(int lanes, WorkerOptions options) {
+Machine& Cluster::AddWorker(int lanes, WorkerOptions options,
+                            std::function<void(ToCoordinator&)> tamper) {
   options.name = absl::StrCat("w", machines_.size() + 1);
   if (options.platform.device().empty()) options.platform.set_device("cpu");
   if (options.memory_bytes == 0) options.memory_bytes = 1 << 20;
   if (!options.plan) options.plan = ToyPlanner(kLedgerSize);
   Machine& machine =
       *machines_.emplace_back(std::make_unique<Machine>(*this, lanes, std::move(options)));
+  machine.tamper = std::move(tamper);
   machine.Dial();
   return machine;
 }

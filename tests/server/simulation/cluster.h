@@ -66,7 +66,7 @@ class Machine final : public Executor {
   const std::string& name() const { return options_.name; }
 
   absl::Duration task_time = absl::Milliseconds(10);  // On average.
-  std::function<void(ToCoordinator&)> tamper;         // With each answer, on its way out.
+  std::function<void(ToCoordinator&)> tamper;  // With its hello and each answer, on its way out.
 
  private:
   friend class Cluster;
@@ -103,7 +103,8 @@ class Cluster {
   void Post(Event event);
 
   // Whatever `options` leaves out is that of a CPU worker with the toy program.
-  Machine& AddWorker(int lanes, WorkerOptions options = {});
+  Machine& AddWorker(int lanes, WorkerOptions options = {},
+                     std::function<void(ToCoordinator&)> tamper = {});
   std::vector<Machine*> LiveWorkers() const;
 
   // As a client, which needs the server. Returns the job's id.

@@ -295,3 +295,24 @@ def vector():
 
 
 gymnasium.register("Cue-v0", Cue)
+
+
+class Valve(gymnasium.Env):
+    """Each of 10 steps costs the gap from the observation to the action's share of its range."""
+
+    observation_space = spaces.Box(0, 1, (1,), np.float32)
+    action_space = spaces.Box(5, 35, (1,), np.float32)
+
+    def _show(self):
+        self.wanted = self.np_random.uniform(0.2, 0.8, 1).astype(np.float32)
+        return self.wanted
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.steps = 0
+        return self._show(), {}
+
+    def step(self, action):
+        gap = abs(float((action[0] - 5) / 30 - self.wanted[0]))
+        self.steps += 1
+        return self._show(), -gap, self.steps == 10, False, {}

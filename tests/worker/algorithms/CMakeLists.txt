@@ -8,5 +8,6 @@ eligo_test(shard_test
   LIBRARIES eligo_scripted GPU)
 
 eligo_test(rule_test
-  SOURCES literal_model.cc traces/literal_rule.cc traces/rule_check.cc traces/rule_test.cc
+  SOURCES literal_model.cc literal_parts.cc ppo/literal_ppo.cc ppo/rule_test.cc
+          traces/literal_rule.cc traces/rule_check.cc traces/rule_test.cc
   LIBRARIES eligo_scripted eligo_random_graph torch GPU)

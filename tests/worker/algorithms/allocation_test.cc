@@ -27,19 +27,26 @@ namespace {
 
 // Neither task ends an episode this soon, so the reports are the same size.
 TEST(Shard, AllocatesNoMoreForALongRolloutThanForAShortOne) {
-  for (const char* task : {"MountainCar-v0", "Pendulum-v1"}) {
-    const auto count = [&](int steps) {
-      const Plan plan = PlanJob(TestJob({absl::StrCat("env.builtin=", task),
-                                         absl::StrCat("rollout.steps=", steps)}))
-                            .value();
-      const auto shard = plan.program->StartShard(0, {}).value();
-      const Snapshot snapshot = {.weights = plan.program->InitialWeights()};
-      const int before = allocations;
-      const bool ran = shard->Run(snapshot).ok();
-      return ran ? allocations - before : -1;
-    };
-    EXPECT_GE(count(1), 0);
-    EXPECT_EQ(count(64), count(1)) << task;
+  for (const char* algorithm : {"actor_critic={}", "ppo={minibatches: 2}"}) {
+    for (const char* task : {"MountainCar-v0", "Pendulum-v1"}) {
+      const auto count = [&](int steps) {
+        const v1::JobSpec job = TestJob(
+            {algorithm, absl::StrCat("env.builtin=", task), absl::StrCat("rollout.steps=", steps)});
+        const Plan plan = PlanJob(job).value();
+        const auto shard = plan.program->StartShard(0, {}).value();
+        Snapshot snapshot = {.weights = plan.program->InitialWeights()};
+        RoundPlan rounds(job, plan.program->blueprint());
+        const int before = allocations;
+        do {
+          snapshot.round = rounds.Next();
+          if (!shard->Run(snapshot).ok()) return -1;
+          rounds.Advance({});
+        } while (!rounds.at_boundary());
+        return allocations - before;
+      };
+      EXPECT_GE(count(1), 0);
+      EXPECT_EQ(count(64), count(1)) << algorithm << " on " << task;
+    }
   }
 }
 

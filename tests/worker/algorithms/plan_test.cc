@@ -98,7 +98,7 @@ TEST(TorchBackend, NamesTheNodeWhoseBackwardPassThrowsAndWritesNoGradient) {
   std::vector<float> one(1, 1);
   ASSERT_OK(backend->SetParameters(TensorList::Zeros(graph.parameters)));
   ASSERT_OK(backend->Act(0, three, three));
-  ASSERT_OK(backend->Evaluate(one, {}, {}));
+  ASSERT_OK(backend->Evaluate(one));
   one = {1};
   TensorList gradient = TensorList::Zeros(graph.gradient);
   EXPECT_THAT(backend->Backward({three, one}, gradient),

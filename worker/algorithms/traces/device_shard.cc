@@ -15,14 +15,18 @@
 namespace eligo::traces {
 namespace {
 
-DeviceEnvironments Describe(const v1::Task& task, CheckedEnvironment& environment) {
-  return {.range = environment.range(),
-          .choices = {task.discrete().sizes().begin(), task.discrete().sizes().end()},
-          .masked = task.discrete().masked(),
-          .low = {task.continuous().low().begin(), task.continuous().low().end()},
-          .high = {task.continuous().high().begin(), task.continuous().high().end()},
-          .builtin = environment.unchecked().builtin(),
-          .step = std::bind_front(&CheckedEnvironment::Step, &environment)};
+DeviceEnvironments Describe(const JobSetup& setup, CheckedEnvironment& environment) {
+  const v1::DiscreteActions& choices = setup.task.discrete();
+  DeviceEnvironments described = {.range = environment.range(),
+                                  .choices = {choices.sizes().begin(), choices.sizes().end()},
+                                  .masked = choices.masked(),
+                                  .builtin = environment.unchecked().builtin(),
+                                  .step = std::bind_front(&CheckedEnvironment::Step, &environment)};
+  const v1::ContinuousActions& box = setup.task.continuous();
+  for (int i = 0; i < box.low_size(); ++i) {
+    described.units.emplace_back(box.low(i), box.high(i), setup.spec.normalize().actions());
+  }
+  return described;
 }
 
 class DeviceShard final : public Shard {
@@ -33,9 +37,8 @@ class DeviceShard final : public Shard {
   absl::Status Start(const Buffer& saved) {
     ELIGO_ASSIGN_OR_RETURN(environment_, setup_->MakeEnvironments(range_));
     ELIGO_ASSIGN_OR_RETURN(const DeviceRollouts* rollouts, LoadFromTorch<DeviceRollouts>());
-    device_ =
-        rollouts->make(setup_->graph, setup_->config, LayoutOf(*setup_),
-                       RuleOf(setup_->spec.actor_critic()), Describe(setup_->task, *environment_));
+    device_ = rollouts->make(setup_->graph, setup_->config, LayoutOf(*setup_),
+                             RuleOf(setup_->spec.actor_critic()), Describe(*setup_, *environment_));
     const Widths widths(setup_->task);
     std::vector<float> observations(range_.count * widths.observation);
     std::vector<uint8_t> masks(range_.count * widths.mask);

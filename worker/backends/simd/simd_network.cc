@@ -80,18 +80,21 @@ class SimdNetwork final : public Network<float> {
     return absl::OkStatus();
   }
 
-  absl::Status Evaluate(std::span<float> values, std::span<const float> extra_observations,
-                        std::span<float> extra_values) override {
+  absl::Status Values(std::span<const float> observations, std::span<float> values) override {
+    const FlushSubnormals flush;
+    const Index chunk = dimensions_.chunk_samples();
+    for (Index first = 0; first < std::ssize(values); first += chunk) {
+      const Batch batch = {dimensions_.samples(), std::min(chunk, std::ssize(values) - first)};
+      Observe(batch, &observations[first * observation_.size()]);
+      Forward(batch, [](const auto& feeds) { return feeds[kCritic]; });
+      ReadOutput(kCritic, batch, &values[first]);
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Evaluate(std::span<float> values) override {
     const FlushSubnormals flush;
     const auto [envs, steps, chunk_envs] = dimensions_;
-    const Index chunk = dimensions_.chunk_samples();
-    for (Index first = 0; first < std::ssize(extra_values); first += chunk) {
-      const Batch batch = {dimensions_.samples(),
-                           std::min(chunk, std::ssize(extra_values) - first)};
-      Observe(batch, &extra_observations[first * observation_.size()]);
-      Forward(batch, [](const auto& feeds) { return feeds[kCritic]; });
-      ReadOutput(kCritic, batch, &extra_values[first]);
-    }
     Value& value = *lowered_.outputs[kCritic].front();
     for (Index first = 0; first < envs; first += chunk_envs) {
       const Index end = std::min(envs, first + chunk_envs);

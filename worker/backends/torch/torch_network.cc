@@ -1,4 +1,4 @@
-// The backend that runs every operation, for rollouts that the processor plays.
+// The backend that runs every operation, on any device, for rollouts that the processor plays.
 //
 // Act computes the actor alone and keeps only the observations. Evaluate then runs the whole graph
 // once over the rollout, in the order that the traces need: environment after environment.
@@ -24,21 +24,22 @@ constexpr at::ScalarType kScalarType = c10::CppTypeToScalarType<Real>::value;
 
 // Always a copy: MKL's last bits can depend on the alignment of what it reads.
 template <typename Real>
-Tensor CopyIn(std::span<const Real> values) {
+Tensor CopyIn(const Model& model, std::span<const Real> values) {
   Tensor tensor = at::empty({std::ssize(values)}, kScalarType<Real>);
   std::ranges::copy(values, tensor.data_ptr<Real>());
-  return tensor;
+  return tensor.to(model.options());
 }
 
 template <typename Real>
 void CopyOut(const Tensor& tensor, std::span<Real> values) {
-  std::copy_n(tensor.contiguous().const_data_ptr<Real>(), values.size(), values.data());
+  std::copy_n(tensor.contiguous().cpu().const_data_ptr<Real>(), values.size(), values.data());
 }
 
 // [steps, envs, n] → [envs, steps, n]
 template <typename Real>
-Tensor ByEnvironment(const NetworkConfig& config, std::span<const Real> values) {
-  return CopyIn(values).view({config.steps, config.envs, -1}).transpose(0, 1).contiguous();
+Tensor ByEnvironment(const Model& model, std::span<const Real> values) {
+  const NetworkConfig& config = model.config();
+  return CopyIn(model, values).view({config.steps, config.envs, -1}).transpose(0, 1).contiguous();
 }
 
 template <typename Real>
@@ -49,14 +50,13 @@ class TorchTraces final : public Traces<Real> {
   absl::Status Learn(const std::array<HeadTerms<Real>, kHeads>& terms,
                      TensorList& gradient) override {
     const auto learn = [&] {
-      const NetworkConfig& config = model_.config();
       Model::OutputGradients output_gradients;
       std::array<TraceCoefficients, kHeads> coefficients;
       for (const Head head : {kActor, kCritic}) {
-        output_gradients[head] = ByEnvironment(config, terms[head].output_gradient).flatten(0, 1);
+        output_gradients[head] = ByEnvironment(model_, terms[head].output_gradient).flatten(0, 1);
         coefficients[head] = {
-            .gradient = ByEnvironment(config, terms[head].gradient_coefficient).squeeze(2),
-            .carry = ByEnvironment(config, terms[head].carry_coefficient).squeeze(2)};
+            .gradient = ByEnvironment(model_, terms[head].gradient_coefficient).squeeze(2),
+            .carry = ByEnvironment(model_, terms[head].carry_coefficient).squeeze(2)};
       }
       traces_.Learn(output_gradients, coefficients);
       CopyOut(model_.gradient(), gradient.MutableValues<Real>());
@@ -110,23 +110,24 @@ class TorchNetwork final : public Network<Real> {
       for (int64_t env = 0; env < config_.envs; ++env) {
         std::copy_n(&observations[env * width_], width_, record + env * config_.steps * width_);
       }
-      CopyOut(model_.Policy(CopyIn(observations)), policy);
+      CopyOut(model_.Policy(CopyIn(model_, observations)), policy);
     });
   }
 
-  absl::Status Evaluate(std::span<Real> values, std::span<const Real> extra_observations,
-                        std::span<Real> extra_values) override {
-    return Guard([&] {
-      if (!extra_values.empty()) CopyOut(model_.Values(CopyIn(extra_observations)), extra_values);
-      CopyOut(model_.Record(observations_).t(), values);
-    });
+  absl::Status Values(std::span<const Real> observations, std::span<Real> values) override {
+    if (values.empty()) return absl::OkStatus();
+    return Guard([&] { CopyOut(model_.Values(CopyIn(model_, observations)), values); });
+  }
+
+  absl::Status Evaluate(std::span<Real> values) override {
+    return Guard([&] { CopyOut(model_.Record(observations_.to(model_.options())).t(), values); });
   }
 
   absl::Status Backward(const std::array<std::span<const Real>, kHeads>& output_gradients,
                         TensorList& gradient) override {
     return Guard([&] {
-      model_.Backward({ByEnvironment(config_, output_gradients[kActor]).flatten(0, 1),
-                       ByEnvironment(config_, output_gradients[kCritic]).flatten(0, 1)});
+      model_.Backward({ByEnvironment(model_, output_gradients[kActor]).flatten(0, 1),
+                       ByEnvironment(model_, output_gradients[kCritic]).flatten(0, 1)});
       CopyOut(model_.gradient(), gradient.MutableValues<Real>());
     });
   }

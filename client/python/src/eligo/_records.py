@@ -35,6 +35,7 @@ class Job:
     checkpoint_update: int = field(repr=False)
     parameters_sha256: str = field(repr=False)
     nccl_workers: int = field(repr=False)
+    algorithm: str = field(default="", repr=False)
 
 
 class Progress(TypedDict):

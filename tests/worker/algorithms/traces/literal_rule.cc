@@ -1,14 +1,11 @@
 #include "tests/worker/algorithms/traces/literal_rule.h"
 
 #include <ATen/Parallel.h>
-#include <ATen/ops/tensor.h>
 #include <gtest/gtest.h>
 
 #include <algorithm>
 #include <cmath>
-#include <numbers>
 
-#include "core/base/random.h"
 #include "core/job/schedule.h"
 #include "tests/worker/algorithms/literal_model.h"
 #include "worker/model/forms.h"
@@ -17,66 +14,6 @@ namespace eligo {
 namespace {
 
 using at::Tensor;
-
-struct PolicyTerms {
-  Tensor log_probability = at::tensor(0.0, at::kDouble);
-  Tensor entropy = at::tensor(0.0, at::kDouble);
-};
-
-PolicyTerms Categorical(const Tensor& logits, const v1::Task& task, const Transition& transition) {
-  PolicyTerms terms;
-  int64_t first = 0;
-  for (int choice = 0; choice < task.discrete().sizes_size(); ++choice) {
-    std::vector<int64_t> legal;
-    const int size = task.discrete().sizes(choice);
-    for (int64_t option = first; option < first + size; ++option) {
-      if (transition.mask.empty() || transition.mask[option] != 0) legal.push_back(option);
-    }
-    const auto taken = std::ranges::find(legal, first + transition.discrete_action[choice]);
-    EXPECT_NE(taken, legal.end()) << "a masked action was taken";
-    const Tensor log_p = logits.index_select(0, at::tensor(legal)).log_softmax(0);
-    terms.log_probability = terms.log_probability.add(log_p[taken - legal.begin()]);
-    terms.entropy = terms.entropy.sub(log_p.exp().mul(log_p).sum());
-    first += size;
-  }
-  return terms;
-}
-
-// The environment saw the action only after clipping and rounding, so it is drawn again here, and
-// checked against what was seen.
-PolicyTerms Gaussian(const Tensor& mean, const Tensor& log_std, const v1::Task& task, uint64_t seed,
-                     const Transition& transition) {
-  PolicyTerms terms;
-  RandomStream random(seed, Purpose::kAction, transition.env, transition.step);
-  const double log_root_two_pi = std::log(2 * std::numbers::pi) / 2;
-  for (int i = 0; i < task.continuous().low_size(); ++i) {
-    const Tensor deviation = log_std[i].exp();
-    const double action = mean[i].item<double>() + deviation.item<double>() * random.Normal();
-    EXPECT_NEAR(transition.continuous_action[i],
-                std::clamp<double>(action, task.continuous().low(i), task.continuous().high(i)),
-                1e-4 * (1 + std::abs(action)));
-    const Tensor square = mean[i].sub(action).div(deviation).square();
-    terms.log_probability =
-        terms.log_probability.sub(square.div(2).add(log_std[i]).add(log_root_two_pi));
-    terms.entropy = terms.entropy.add(log_std[i].add(log_root_two_pi + 0.5));
-  }
-  return terms;
-}
-
-Tensor Observe(const std::vector<float>& raw, const Moments& moments, const v1::Task& task) {
-  std::vector<double> values(raw.begin(), raw.end());
-  for (int64_t i = 0; i < moments.width(); ++i) {
-    const double normal = (raw[i] - moments.mean()[i]) / std::sqrt(moments.variance()[i] + 1e-8);
-    values[i] = std::clamp(normal, -10.0, 10.0);
-  }
-  return at::tensor(values, at::kDouble)
-      .view(Shape(task.observation_shape().begin(), task.observation_shape().end()));
-}
-
-double Scale(double reward, const Moments& returns) {
-  if (returns.width() == 0) return reward;
-  return std::clamp(reward / std::sqrt(returns.variance()[0] + 1e-8), -10.0, 10.0);
-}
 
 // trace ← decay·trace + ∇objective, and then gradient += weight·trace.
 void Accumulate(const Tensor& objective, const NamedTensors& parameters, double decay,
@@ -101,13 +38,6 @@ void Accumulate(const Tensor& objective, const NamedTensors& parameters, double 
 
 }  // namespace
 
-std::vector<double> ValuesOf(const TensorList& list, int entry) {
-  return WithReal(list.manifest().type(), [&]<typename Real>(Real) {
-    const std::span<const Real> values = list.Values<Real>(entry);
-    return std::vector<double>(values.begin(), values.end());
-  });
-}
-
 LiteralRule::Update LiteralRule::Replay(const Snapshot& snapshot,
                                         const std::vector<Transition>& transitions) {
   at::set_num_threads(1);
@@ -120,15 +50,7 @@ LiteralRule::Update LiteralRule::Replay(const Snapshot& snapshot,
   const Normalizer& normalizer = snapshot.weights.normalizer;
   // The tensors fix the output layers' sizes.
   const v1::GraphSpec graph = ExpandModel(spec_.model(), /*actor_size=*/1).value();
-  NamedTensors parameters;
-  const Manifest& manifest = snapshot.weights.parameters.manifest();
-  for (int entry = 0; entry < manifest.entries(); ++entry) {
-    parameters[manifest[entry].name] =
-        at::tensor(ValuesOf(snapshot.weights.parameters, entry), at::kDouble)
-            .reshape(manifest[entry].shape)
-            .detach()
-            .requires_grad_();
-  }
+  const NamedTensors parameters = Leaves(snapshot.weights.parameters);
 
   if (rule.traces() == v1::TRACES_TRUNCATED) {
     for (auto& [env, traces] : traces_) traces = {.intensity = traces.intensity};
@@ -145,8 +67,9 @@ LiteralRule::Update LiteralRule::Replay(const Snapshot& snapshot,
                          now.Value().item<double>();
     const auto [log_probability, entropy] =
         task_.has_discrete() ? Categorical(now.Actor().div(temperature), task_, transition)
-                             : Gaussian(now.Actor(), parameters.at("actor.log_std"), task_,
-                                        spec_.seed(), transition);
+                             : Gaussian(now.Actor(), parameters.at("actor.log_std"),
+                                        Redraw(now.Actor(), parameters.at("actor.log_std"), spec_,
+                                               task_, transition));
     const double sign = delta > 0 ? 1 : delta < 0 ? -1 : 0;
 
     Traces& z = traces_[transition.env];

@@ -9,25 +9,11 @@
 
 #include "eligo/v1/job.pb.h"
 #include "eligo/v1/task.pb.h"
+#include "tests/worker/algorithms/literal_parts.h"
 #include "worker/envs/environment.h"
 #include "worker/program.h"
 
 namespace eligo {
-
-// One step of one environment, as it was seen from outside the shard.
-struct Transition {
-  uint32_t env = 0;  // Over all shards.
-  int step = 0;
-  std::vector<float> observation;
-  std::vector<uint8_t> mask;
-  std::vector<int32_t> discrete_action;
-  std::vector<float> continuous_action;
-  double reward = 0;
-  Ending ending = Ending::kNone;
-  std::vector<float> next_observation;  // Of the same episode.
-};
-
-using NamedValues = std::map<std::string, std::vector<double>>;
 
 class LiteralRule {
  public:
@@ -57,8 +43,5 @@ class LiteralRule {
   v1::Task task_;
   std::map<uint32_t, Traces> traces_;
 };
-
-// One tensor of a list of either precision.
-std::vector<double> ValuesOf(const TensorList& list, int entry);
 
 }  // namespace eligo

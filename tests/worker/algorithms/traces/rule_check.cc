@@ -3,9 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <memory>
-#include <numeric>
 
-#include "core/base/random.h"
 #include "core/formats/shard_state.h"
 #include "tests/support/status.h"
 #include "worker/algorithms/plan.h"
@@ -13,77 +11,6 @@
 
 namespace eligo {
 namespace {
-
-// Passes everything on to another environment, and logs the transitions.
-class Recorder final : public Environment {
- public:
-  Recorder(std::unique_ptr<Environment> inner, const EnvRange& range, std::vector<Transition>& log)
-      : inner_(std::move(inner)), range_(range), log_(log), pending_(range.count) {}
-
-  const v1::Task& task() const override { return inner_->task(); }
-  std::string Save() const override { return inner_->Save(); }
-  absl::Status Restore(std::string_view, const Observations&, std::span<uint8_t>) override {
-    return absl::UnimplementedError("a recording cannot be restored");
-  }
-
-  absl::Status Start(const Observations& out) override {
-    ELIGO_RETURN_IF_ERROR(inner_->Start(out));
-    Begin(0, out);
-    return absl::OkStatus();
-  }
-
-  absl::Status Step(const Actions& actions, const Transitions& out) override {
-    ELIGO_RETURN_IF_ERROR(inner_->Step(actions, out));
-    for (int env = 0; env < range_.count; ++env) {
-      Transition& transition = log_.emplace_back(pending_[env]);
-      transition.discrete_action = Row(actions.discrete, env);
-      transition.continuous_action = Row(actions.continuous, env);
-      transition.reward = out.rewards[env];
-      transition.ending = out.endings[env];
-      transition.next_observation =
-          Row(transition.ending == Ending::kNone ? out.next.values : out.last_observations, env);
-    }
-    Begin(pending_.front().step + 1, out.next);
-    return absl::OkStatus();
-  }
-
- private:
-  template <typename T>
-  std::vector<std::remove_const_t<T>> Row(std::span<T> batch, int env) const {
-    const size_t width = batch.size() / range_.count;
-    return {batch.begin() + env * width, batch.begin() + (env + 1) * width};
-  }
-
-  void Begin(int step, const Observations& observations) {
-    for (int env = 0; env < range_.count; ++env) {
-      pending_[env] = {.env = range_.first + env,
-                       .step = step,
-                       .observation = Row(observations.values, env),
-                       .mask = Row(observations.masks, env)};
-    }
-  }
-
-  std::unique_ptr<Environment> inner_;
-  EnvRange range_;
-  std::vector<Transition>& log_;
-  std::vector<Transition> pending_;
-};
-
-double Norm(const std::vector<double>& values) {
-  return std::sqrt(std::inner_product(values.begin(), values.end(), values.begin(), 0.0));
-}
-
-void ExpectClose(const NamedValues& actual, const NamedValues& expected, double tolerance,
-                 double norm_floor) {
-  double largest = 0;
-  for (const auto& [name, values] : expected) largest = std::max(largest, Norm(values));
-  for (auto [name, error] : actual) {
-    const std::vector<double>& values = expected.at(name);
-    ASSERT_EQ(error.size(), values.size()) << name;
-    for (size_t i = 0; i < error.size(); ++i) error[i] -= values[i];
-    EXPECT_LE(Norm(error), tolerance * std::max(Norm(values), norm_floor * largest)) << name;
-  }
-}
 
 class Checker {
  public:
@@ -169,20 +96,11 @@ class Checker {
   LiteralRule literal_;
 };
 
-void Perturb(TensorList& parameters, double deviation) {
-  RandomStream random(1, Purpose::kInitialWeights, 0, 1);
-  WithReal(parameters.manifest().type(), [&]<typename Real>(Real) {
-    for (Real& value : parameters.MutableValues<Real>()) value += deviation * random.Normal();
-  });
-}
-
 void Check(const v1::JobSpec& spec, const EnvironmentFactory& make_environment,
            const RuleCheck& check, RuleCoverage& coverage) {
   std::vector<Transition> log;
-  const auto recorded = [&](const v1::EnvSpec& env, const EnvRange& range) {
-    return std::make_unique<Recorder>(make_environment(env, range).value(), range, log);
-  };
-  ASSERT_OK_AND_ASSIGN(const Plan plan, PlanJob(spec, check.device, recorded));
+  ASSERT_OK_AND_ASSIGN(const Plan plan,
+                       PlanJob(spec, check.device, Recording(make_environment, log)));
   coverage.backend = plan.program->blueprint().backend();
   const int index = spec.rollout().shards() - 1;
   ASSERT_OK_AND_ASSIGN(auto shard, plan.program->StartShard(index, {}));

@@ -14,6 +14,7 @@
 #include "tests/worker/algorithms/traces/rule_check.h"
 #include "tests/worker/model/random_graph.h"
 #include "worker/algorithms/plan.h"
+#include "worker/envs/kinds/factory.h"
 
 namespace eligo {
 namespace {
@@ -253,6 +254,14 @@ TEST(RealSizeModel, MatchesTheLiteralRuleWithAGradientInEveryTensor) {
       ExpectLiteralRule(RealSizeJob(), MakeEnvironment, {.updates = 15, .perturbation = 0});
   EXPECT_THAT(coverage.nonzero_gradients, SizeIs(58));
   EXPECT_THAT(coverage.endings, SizeIs(1));
+}
+
+TEST(TraceRule, HoldsWithActionsMappedToTheirBoundsOnTheProcessorAndADevice) {
+  for (const char* device : {"cpu", "cpu:0"}) {
+    ExpectLiteralRule(
+        TestJob({"env.builtin=Pendulum-v1", "normalize.actions=true", "model.log_std=-0.3"}),
+        MakeEnvironment, {.device = device});
+  }
 }
 
 TEST(TraceCoefficients, GiveTheWorkedExample) {

@@ -60,7 +60,8 @@ void PlayForward(Network<float>& network, int steps, const Rollout& rollout, Ans
     ASSERT_OK(network.Act(step, std::span(rollout.observations).subspan(step * in, in),
                           std::span(answers.policy).subspan(step * out, out)));
   }
-  ASSERT_OK(network.Evaluate(answers.values, rollout.extra_observations, answers.extra_values));
+  ASSERT_OK(network.Values(rollout.extra_observations, answers.extra_values));
+  ASSERT_OK(network.Evaluate(answers.values));
 }
 
 void Play(const Backend& backend, const BackendConfig& config, const Rollout& rollout,

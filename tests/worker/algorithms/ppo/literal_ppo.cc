@@ -1,0 +1,137 @@
+#include "tests/worker/algorithms/ppo/literal_ppo.h"
+
+#include <ATen/Parallel.h>
+
+#include <cmath>
+#include <numeric>
+
+#include "core/base/random.h"
+#include "core/job/schedule.h"
+#include "worker/model/forms.h"
+
+namespace eligo {
+namespace {
+
+double Variance(const std::vector<double>& values) {
+  return at::tensor(values, at::kDouble).var(/*unbiased=*/false).item<double>();
+}
+
+}  // namespace
+
+LiteralModel LiteralPpo::ModelAt(const NamedTensors& parameters,
+                                 const std::vector<float>& observation) const {
+  return {graph_, parameters, Observe(observation, normalizer_.observations, task_)};
+}
+
+PolicyTerms LiteralPpo::TermsOf(const NamedTensors& parameters, LiteralModel& model,
+                                const Sample& sample) const {
+  return task_.has_discrete()
+             ? Categorical(model.Actor(), task_, sample.transition)
+             : Gaussian(model.Actor(), parameters.at("actor.log_std"), sample.action);
+}
+
+LiteralPpo::Summary LiteralPpo::Collect(const Snapshot& snapshot,
+                                        std::vector<Transition> transitions) {
+  at::set_num_threads(1);
+  graph_ = ExpandModel(spec_.model(), /*actor_size=*/1).value();
+  normalizer_ = snapshot.weights.normalizer;
+  const NamedTensors parameters = Leaves(snapshot.weights.parameters);
+  ++rollouts_;
+  samples_.clear();
+  double entropy_sum = 0;
+  for (Transition& transition : transitions) {
+    Sample& sample = samples_.emplace_back(std::move(transition));
+    LiteralModel model = ModelAt(parameters, sample.transition.observation);
+    if (task_.has_continuous()) {
+      sample.action =
+          Redraw(model.Actor(), parameters.at("actor.log_std"), spec_, task_, sample.transition);
+    }
+    const PolicyTerms terms = TermsOf(parameters, model, sample);
+    sample.log_probability = terms.log_probability.item<double>();
+    entropy_sum += terms.entropy.item<double>();
+  }
+  Summary summary = Estimate(parameters);
+  summary.entropy_sum = entropy_sum;
+  return summary;
+}
+
+LiteralPpo::Summary LiteralPpo::Estimate(const NamedTensors& parameters) {
+  const v1::PpoSpec& ppo = spec_.ppo();
+  Summary summary;
+  std::vector<double> deltas;
+  for (Sample& sample : samples_) {
+    const Transition& step = sample.transition;
+    const auto next = ModelAt(parameters, step.next_observation).Value().item<double>();
+    sample.target = ModelAt(parameters, step.observation).Value().item<double>();
+    deltas.push_back(Scale(step.reward, normalizer_.returns) +
+                     ppo.gamma() * next * (step.ending == Ending::kTerminated ? 0 : 1) -
+                     sample.target);
+    summary.td_error_sum += std::abs(deltas.back());
+  }
+  // Each advantage as its own sum, to the end of the episode or of the rollout.
+  std::vector<double> advantages(samples_.size());
+  std::vector<double> targets(samples_.size());
+  for (size_t i = 0; i < samples_.size(); ++i) {
+    for (size_t k = i, ahead = 0; k < samples_.size(); k += spec_.rollout().envs_per_shard()) {
+      advantages[i] += std::pow(ppo.gamma() * ppo.gae_lambda(), ahead++) * deltas[k];
+      if (samples_[k].transition.ending != Ending::kNone) break;
+    }
+    targets[i] = samples_[i].target += advantages[i];
+  }
+  summary.unexplained_share = Variance(advantages) / Variance(targets);
+  const double mean = std::reduce(advantages.begin(), advantages.end()) / advantages.size();
+  const double deviation = std::sqrt(Variance(advantages));
+  for (size_t i = 0; i < samples_.size(); ++i) {
+    samples_[i].advantage =
+        ppo.normalize_advantages() ? (advantages[i] - mean) / (deviation + 1e-8) : advantages[i];
+  }
+  return summary;
+}
+
+LiteralPpo::Update LiteralPpo::Round(const Snapshot& snapshot) {
+  const v1::PpoSpec& ppo = spec_.ppo();
+  const auto [epoch, minibatch] = snapshot.round;
+  const NamedTensors parameters = Leaves(snapshot.weights.parameters);
+  if (epoch > 0 && minibatch == 0 && ppo.recompute_advantages()) Estimate(parameters);
+
+  const size_t count = samples_.size();
+  std::vector<size_t> order(count);
+  std::iota(order.begin(), order.end(), 0);
+  RandomStream random(spec_.seed(), Purpose::kShuffle, samples_.front().transition.env,
+                      (rollouts_ - 1) * ppo.epochs() + epoch);
+  for (size_t i = count - 1; i > 0; --i) std::swap(order[i], order[random.Bits64() % (i + 1)]);
+
+  const double clip = ScheduleValue(ppo.clip(), snapshot.steps, spec_.stop().steps());
+  const double entropy_weight =
+      ScheduleValue(ppo.entropy_weight(), snapshot.steps, spec_.stop().steps());
+  Update update;
+  for (size_t i = count * minibatch / ppo.minibatches();
+       i < count * (minibatch + 1) / ppo.minibatches(); ++i) {
+    const Sample& sample = samples_[order[i]];
+    LiteralModel model = ModelAt(parameters, sample.transition.observation);
+    const auto [log_probability, entropy] = TermsOf(parameters, model, sample);
+    const at::Tensor ratio = log_probability.sub(sample.log_probability).exp();
+    const at::Tensor plain = ratio.mul(sample.advantage);
+    const at::Tensor clipped = ratio.clamp(1 - clip, 1 + clip).mul(sample.advantage);
+    plain.minimum(clipped)
+        .add(entropy.mul(entropy_weight))
+        .sub(model.Value().sub(sample.target).square().mul(ppo.critic_weight()))
+        .backward();
+
+    const auto rho = ratio.item<double>();
+    ++update.samples;
+    update.divergence += rho - 1 - std::log(rho);
+    update.far_ratios += std::abs(rho - 1) > clip ? 1 : 0;
+    if (clipped.item<double>() < plain.item<double>())
+      ++(rho > 1 ? update.clipped_above : update.clipped_below);
+  }
+  for (const auto& [name, parameter] : parameters) {
+    const at::Tensor gradient = parameter.grad().defined() ? parameter.grad().contiguous()
+                                                           : parameter.new_zeros(parameter.sizes());
+    update.gradient[name].assign(gradient.const_data_ptr<double>(),
+                                 gradient.const_data_ptr<double>() + gradient.numel());
+  }
+  return update;
+}
+
+}  // namespace eligo

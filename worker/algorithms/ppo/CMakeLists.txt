@@ -1,0 +1,1 @@
+target_sources(eligo_algorithms PRIVATE algorithm.cc surrogate.cc)

@@ -1,0 +1,32 @@
+// PPO for one sample (docs/ppo.md). An update ascends the mean over a minibatch of
+//
+//   J = min(ρ·Â, clip(ρ, 1 − clip, 1 + clip)·Â)
+//       + entropy_weight·H(π(·|s)) − critic_weight·(V(s) − R)²
+//
+// where ρ = π(a|s)/π_old(a|s), R = A + V(s) when A was computed, and Â is A, normalised.
+#pragma once
+
+#include "worker/envs/step.h"
+
+namespace eligo::ppo {
+
+//   A_t = δ_t + γ·gae_lambda·A_{t+1}     A_{t+1} = 0 past an episode's end or the rollout's
+constexpr double Advantage(double td_error, Ending ending, double decay, double next) {
+  return td_error + (ending == Ending::kNone ? decay * next : 0);
+}
+
+// The first term's slope in log π. It is 0 where the clipped term is the smaller.
+constexpr double SurrogateSlope(double ratio, double advantage, double clip) {
+  const bool clipped = advantage > 0 ? ratio > 1 + clip : ratio < 1 - clip;
+  return clipped || advantage == 0 ? 0 : ratio * advantage;
+}
+
+// The last term's slope in V(s).
+constexpr double CriticSlope(double value, double target, double critic_weight) {
+  return 2 * critic_weight * (target - value);
+}
+
+// An estimate of KL(π_old ‖ π) that is never negative.
+constexpr double Divergence(double ratio, double log_ratio) { return ratio - 1 - log_ratio; }
+
+}  // namespace eligo::ppo
