@@ -26,6 +26,12 @@ struct ActionUnits {
     return low < capped ? capped : low;
   }
 
+  // How far it is above its upper bound or, if negative, below its lower one, in the model's units.
+  constexpr double Overshoot(double action) const {
+    const double mapped = Unclipped(action);
+    return (mapped > high ? mapped - high : mapped < low ? mapped - low : 0) / scale;
+  }
+
   bool operator==(const ActionUnits&) const = default;
 
   double low;

@@ -41,7 +41,7 @@ class PpoShard final : public Shard {
         policy_size_(setup_->graph.policy_size()),
         most_(MinibatchConfig(*setup_).envs),
         collector_(*setup_, index, spec_.gamma()),
-        surrogate_(setup_->task, policy_size_, most_),
+        surrogate_(setup_->task, setup_->spec.normalize().actions(), policy_size_, most_),
         inputs_(samples_ * width_),
         actions_{.discrete = std::vector<int32_t>(samples_ * setup_->task.discrete().sizes_size()),
                  .continuous = std::vector<double>(samples_ * setup_->task.continuous().low_size()),
@@ -170,7 +170,8 @@ class PpoShard final : public Shard {
          .masks = collector_.actor().masks(),
          .advantages = advantages_,
          .clip = setup_->Scheduled(spec_.clip(), steps),
-         .entropy_weight = setup_->Scheduled(spec_.entropy_weight(), steps)},
+         .entropy_weight = setup_->Scheduled(spec_.entropy_weight(), steps),
+         .bound_weight = spec_.bound_weight()},
         samples, policy, actor_gradient);
     for (size_t i = 0; i < samples.size(); ++i) {
       critic_gradient[i] = CriticSlope(values[i], targets_[samples[i]], spec_.critic_weight());

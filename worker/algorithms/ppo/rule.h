@@ -1,7 +1,7 @@
 // PPO for one sample (docs/ppo.md). An update ascends the mean over a minibatch of
 //
 //   J = min(ρ·Â, clip(ρ, 1 − clip, 1 + clip)·Â)
-//       + entropy_weight·H(π(·|s)) − critic_weight·(V(s) − R)²
+//       + entropy_weight·H(π(·|s)) − bound_weight·Σ overshoot(μ(s))² − critic_weight·(V(s) − R)²
 //
 // where ρ = π(a|s)/π_old(a|s), R = A + V(s) when A was computed, and Â is A, normalised.
 #pragma once
@@ -19,6 +19,11 @@ constexpr double Advantage(double td_error, Ending ending, double decay, double 
 constexpr double SurrogateSlope(double ratio, double advantage, double clip) {
   const bool clipped = advantage > 0 ? ratio > 1 + clip : ratio < 1 - clip;
   return clipped || advantage == 0 ? 0 : ratio * advantage;
+}
+
+// The third term's slope in one mean.
+constexpr double BoundSlope(double overshoot, double bound_weight) {
+  return -2 * bound_weight * overshoot;
 }
 
 // The last term's slope in V(s).

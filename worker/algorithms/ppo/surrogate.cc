@@ -9,13 +9,16 @@
 namespace eligo::ppo {
 
 template <typename Real>
-Surrogate<Real>::Surrogate(const v1::Task& task, size_t policy_size, size_t most_samples)
+Surrogate<Real>::Surrogate(const v1::Task& task, bool normalize_actions, size_t policy_size, size_t most_samples)
     : policy_size_(policy_size),
       sizes_(task.discrete().sizes().begin(), task.discrete().sizes().end()),
       exponents_(sizes_.empty() ? 0 : most_samples * policy_size),
       exponentials_(exponents_.size()),
       totals_(sizes_.size()),
-      noises_(task.continuous().low_size()) {}
+      noises_(task.continuous().low_size()) {
+  for (size_t i = 0; i < noises_.size(); ++i)
+    units_.emplace_back(task.continuous().low(i), task.continuous().high(i), normalize_actions);
+}
 
 template <typename Real>
 auto Surrogate<Real>::Differentiate(const Rollout& rollout, std::span<const int64_t> samples,
@@ -84,8 +87,10 @@ void Surrogate<Real>::Continuous(const Rollout& rollout, std::span<const int64_t
       log_probability += noises_[i].LogProbability();
     }
     const Objective<Real> objective = Judge(rollout, sample, log_probability);
-    for (size_t i = 0; i < size; ++i)
+    for (size_t i = 0; i < size; ++i) {
       noises_[i].Gradient(objective, gradient[i], gradient[size + i]);
+      gradient[i] += BoundSlope(units_[i].Overshoot(policy[i]), rollout.bound_weight);
+    }
     policy += policy_size_;
     gradient += policy_size_;
   }

@@ -4,12 +4,13 @@
 #include <span>
 #include <vector>
 
+#include "core/tensor/action_units.h"
 #include "eligo/v1/task.pb.h"
 #include "worker/rollout/distribution.h"
 
 namespace eligo::ppo {
 
-// The actor's two terms of the objective, on a minibatch. It allocates only when it is made.
+// The actor's three terms of the objective, on a minibatch. It allocates only when it is made.
 template <typename Real>
 class Surrogate {
  public:
@@ -20,6 +21,7 @@ class Surrogate {
     std::span<const Real> advantages;
     double clip;
     double entropy_weight;
+    double bound_weight;
   };
   // Over the minibatch.
   struct Sums {
@@ -27,7 +29,7 @@ class Surrogate {
     double clipped = 0;  // How many ratios are further than `clip` from 1.
   };
 
-  Surrogate(const v1::Task& task, size_t policy_size, size_t most_samples);
+  Surrogate(const v1::Task& task, bool normalize_actions, size_t policy_size, size_t most_samples);
 
   // `policy` [samples, policy size] is the actor's present output for those samples of the rollout.
   // Writes the gradient at it.
@@ -47,6 +49,7 @@ class Surrogate {
   std::vector<Real> exponents_;   // [samples, policy size]
   std::vector<Real> exponentials_;
   std::vector<double> totals_;  // Of one sample.
+  std::vector<ActionUnits> units_;
   std::vector<gaussian::Noise> noises_;
   Sums sums_;
 };

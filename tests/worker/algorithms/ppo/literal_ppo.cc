@@ -30,6 +30,17 @@ PolicyTerms LiteralPpo::TermsOf(const NamedTensors& parameters, LiteralModel& mo
              : Gaussian(model.Actor(), parameters.at("actor.log_std"), sample.action);
 }
 
+at::Tensor LiteralPpo::SquaredOvershoot(const at::Tensor& mean) const {
+  at::Tensor sum = mean.new_zeros({});
+  for (int i = 0; i < task_.continuous().low_size(); ++i) {
+    const double low = task_.continuous().low(i);
+    const double high = task_.continuous().high(i);
+    const bool mapped = spec_.normalize().actions() && std::isfinite(high - low);
+    sum = sum.add(mean[i].sub(mapped ? mean[i].clamp(-1, 1) : mean[i].clamp(low, high)).square());
+  }
+  return sum;
+}
+
 LiteralPpo::Summary LiteralPpo::Collect(const Snapshot& snapshot,
                                         std::vector<Transition> transitions) {
   at::set_num_threads(1);
@@ -113,13 +124,16 @@ LiteralPpo::Update LiteralPpo::Round(const Snapshot& snapshot) {
     const at::Tensor ratio = log_probability.sub(sample.log_probability).exp();
     const at::Tensor plain = ratio.mul(sample.advantage);
     const at::Tensor clipped = ratio.clamp(1 - clip, 1 + clip).mul(sample.advantage);
+    const at::Tensor overshoot = SquaredOvershoot(model.Actor());
     plain.minimum(clipped)
         .add(entropy.mul(entropy_weight))
+        .sub(overshoot.mul(ppo.bound_weight()))
         .sub(model.Value().sub(sample.target).square().mul(ppo.critic_weight()))
         .backward();
 
     const auto rho = ratio.item<double>();
     ++update.samples;
+    update.overshot += overshoot.item<double>() > 0 ? 1 : 0;
     update.divergence += rho - 1 - std::log(rho);
     update.far_ratios += std::abs(rho - 1) > clip ? 1 : 0;
     if (clipped.item<double>() < plain.item<double>())

@@ -22,6 +22,7 @@ class LiteralPpo {
     // Samples whose clipped term was the smaller.
     int clipped_above = 0;
     int clipped_below = 0;
+    int overshot = 0;  // Samples with a mean outside its bounds.
   };
   // Of the rollout, under the parameters that played it.
   struct Summary {
@@ -50,6 +51,7 @@ class LiteralPpo {
   LiteralModel ModelAt(const NamedTensors& parameters, const std::vector<float>& observation) const;
   PolicyTerms TermsOf(const NamedTensors& parameters, LiteralModel& model,
                       const Sample& sample) const;
+  at::Tensor SquaredOvershoot(const at::Tensor& mean) const;
   Summary Estimate(const NamedTensors& parameters);
 
   v1::JobSpec spec_;

@@ -39,7 +39,7 @@ class PpoRule : public testing::TestWithParam<Runner> {
     changes.insert(
         changes.begin(),
         {"ppo={epochs: 3, minibatches: 4, gamma: 0.9, gae_lambda: 0.8, critic_weight: 0.7}",
-         "ppo.clip={start: 0.2, end: 0.05, steps: 100}",
+         "ppo.bound_weight=0.3", "ppo.clip={start: 0.2, end: 0.05, steps: 100}",
          "ppo.entropy_weight={start: 0.1, end: 0, steps: 200}",
          "rollout={shards: 2, envs_per_shard: 3, steps: 7}",
          absl::StrCat("execution=", GetParam().execution)});
@@ -74,6 +74,7 @@ class PpoRule : public testing::TestWithParam<Runner> {
     }
     EXPECT_GT(clipped_above_, 0);
     EXPECT_GT(clipped_below_, 0);
+    EXPECT_EQ(overshot_ > 0, task.has_continuous());
     EXPECT_EQ(endings_.size(), 4);  // Of both kinds, both inside a rollout and on its last step.
   }
 
@@ -105,12 +106,14 @@ class PpoRule : public testing::TestWithParam<Runner> {
     EXPECT_EQ(figures.at("ppo/clipped_ratios").sum, expected.far_ratios);
     clipped_above_ += expected.clipped_above;
     clipped_below_ += expected.clipped_below;
+    overshot_ += expected.overshot;
   }
 
   std::vector<Transition> log_;
   double tolerance_ = 0;
   int clipped_above_ = 0;
   int clipped_below_ = 0;
+  int overshot_ = 0;
   std::set<std::pair<Ending, bool>> endings_;
 };
 
@@ -133,9 +136,13 @@ TEST_P(PpoRule, HoldsForSeveralChoicesWithMasks) {
 
 TEST_P(PpoRule, HoldsForContinuousActions) { ExpectLiteralPpo(BoundedAndNot(), {}); }
 
+TEST_P(PpoRule, HoldsForActionsInTheEnvironmentsUnits) {
+  ExpectLiteralPpo(BoundedAndNot(), {"normalize.actions=false"});
+}
+
 TEST_P(PpoRule, HoldsWithEveryOptionTurnedOff) {
   ExpectLiteralPpo(BoundedAndNot(),
-                   {"ppo.normalize_advantages=false", "ppo.recompute_advantages=false",
+                   {"ppo.bound_weight=0", "ppo.normalize_advantages=false", "ppo.recompute_advantages=false",
                     "normalize={observations: false, rewards: false, actions: false}"});
 }
 
