@@ -69,7 +69,7 @@ COMPARED = [
 ]
 # Each with its default learning rate.
 ALGORITHMS: dict[str, tuple[dict[str, Any], float]] = {
-    "PPO": (PPO, 3e-4),
+    "PPO": (PPO, 7e-4),
     "Carried traces": ({"actor_critic": {}}, 2e-3),
     "Truncated traces": ({"actor_critic": {"traces": "truncated"}}, 2e-3),
 }

@@ -1,12 +1,10 @@
 #include "core/job/schema.h"
 
 #include <algorithm>
-#include <memory>
 
 #include "absl/log/absl_check.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "eligo/v1/job.pb.h"
 #include "google/protobuf/text_format.h"
 
 namespace eligo::schema {
@@ -51,15 +49,15 @@ void ApplyBefore(Message& message, const Field& field) {
   if (RuleOf(field).has_before()) SetIfAbsent(message, field, RuleOf(field).before());
 }
 
-void ApplyImplied(Message& job) {
+void ApplyImplied(v1::JobSpec& job) {
   std::vector<const Field*> given;
   job.GetReflection()->ListFields(job, &given);
   for (const Field* field : given) {
     if (!RuleOf(*field).has_implies()) continue;
-    const std::unique_ptr<Message> defaults(job.New());
-    ABSL_CHECK(
-        google::protobuf::TextFormat::ParseFromString(RuleOf(*field).implies(), defaults.get()));
-    FillFrom(*defaults, job);
+    v1::JobSpec defaults;
+    ABSL_CHECK(google::protobuf::TextFormat::ParseFromString(RuleOf(*field).implies(), &defaults));
+    if (job.model().form_case() != v1::ModelSpec::FORM_NOT_SET) defaults.clear_model();
+    FillFrom(defaults, job);
   }
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "eligo/v1/job.pb.h"
 #include "eligo/v1/rule.pb.h"
 #include "google/protobuf/descriptor.h"
 #include "google/protobuf/message.h"
@@ -33,8 +34,9 @@ void ApplyFallback(Message& message, const Field& field);
 void ApplyBefore(Message& message, const Field& field);
 
 // Gives the fields that the job leaves out the values that its algorithm's rule implies. A
-// schedule, a list or a choice that the job has made stays whole.
-void ApplyImplied(Message& job);
+// schedule, a list or a choice that the job has made stays whole. A job's own model takes none of
+// them, so that it is the same network under every algorithm.
+void ApplyImplied(v1::JobSpec& job);
 
 // Calls `visit` for every field of the message, set or not, and then goes into the messages that
 // the field holds. Maps are not entered.

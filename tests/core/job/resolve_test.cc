@@ -30,7 +30,7 @@ v1::JobSpec Smallest() {
 }
 
 // With maps in the order of their keys.
-std::string Dump(const v1::JobSpec& spec) {
+std::string Dump(const google::protobuf::Message& spec) {
   std::string text;
   EXPECT_TRUE(google::protobuf::TextFormat::PrintToString(spec, &text));
   return text;
@@ -219,13 +219,21 @@ TEST(Resolve, GivesPpoItsOwnDefaultsWhereTheJobIsSilent) {
 
   const v1::JobSpec own = JobWith(
       "ppo: {}\nrollout: {shards: 1}\noptimizer: {learning_rate: 0.1}\nnormalize: {actions: "
-      "false}\nmodel: {log_std: 0}");
+      "false}\nmodel: {log_std: -1}");
   EXPECT_EQ(own.rollout().shards(), 1);
   EXPECT_EQ(own.rollout().steps(), 128);
   EXPECT_FALSE(own.optimizer().learning_rate().has_end());
   EXPECT_EQ(own.optimizer().max_gradient_norm(), 0.5);
   EXPECT_FALSE(own.normalize().actions());
-  EXPECT_EQ(own.model().log_std(), 0);
+  EXPECT_EQ(own.model().log_std(), -1);
+  EXPECT_EQ(Dump(own.model().layers()), Dump(plain.model().layers()));
+  EXPECT_EQ(own.model().input_variance(), 0.25);
+}
+
+TEST(Resolve, GivesAJobsOwnModelTheSameDefaultsUnderEveryAlgorithm) {
+  for (const std::string model : {"model: {mlp: {}}", "model: {layers: {shared: [flatten]}}"}) {
+    EXPECT_EQ(Dump(JobWith("ppo: {}\n" + model).model()), Dump(JobWith(model).model()));
+  }
 }
 
 TEST(Resolve, NamesASettingThatPpoCannotFollow) {

@@ -9,7 +9,8 @@
 namespace eligo::ppo {
 
 template <typename Real>
-Surrogate<Real>::Surrogate(const v1::Task& task, bool normalize_actions, size_t policy_size, size_t most_samples)
+Surrogate<Real>::Surrogate(const v1::Task& task, bool normalize_actions, size_t policy_size,
+                           size_t most_samples)
     : policy_size_(policy_size),
       sizes_(task.discrete().sizes().begin(), task.discrete().sizes().end()),
       exponents_(sizes_.empty() ? 0 : most_samples * policy_size),

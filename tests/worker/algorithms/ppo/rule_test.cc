@@ -141,9 +141,10 @@ TEST_P(PpoRule, HoldsForActionsInTheEnvironmentsUnits) {
 }
 
 TEST_P(PpoRule, HoldsWithEveryOptionTurnedOff) {
-  ExpectLiteralPpo(BoundedAndNot(),
-                   {"ppo.bound_weight=0", "ppo.normalize_advantages=false", "ppo.recompute_advantages=false",
-                    "normalize={observations: false, rewards: false, actions: false}"});
+  ExpectLiteralPpo(
+      BoundedAndNot(),
+      {"ppo.bound_weight=0", "ppo.normalize_advantages=false", "ppo.recompute_advantages=false",
+       "normalize={observations: false, rewards: false, actions: false}"});
 }
 
 TEST_P(PpoRule, HoldsForASharedConvolutionalTrunk) {
