@@ -1,13 +1,13 @@
 """Environments as users write them: in their own units, with nothing scaled for learning."""
 
 import math
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from gymnasium import Env, spaces
 from numpy.typing import NDArray
 
-Vector = NDArray[np.float32]
+Vector: TypeAlias = NDArray[np.float32]
 Step = tuple[Vector, float, bool, bool, dict[str, Any]]
 
 

@@ -44,7 +44,7 @@ template <typename T>
 absl::StatusOr<T> ReadFront(std::string_view bytes) {
   if (bytes.size() < sizeof(T)) return absl::DataLossError("it is too short");
   T front;
-  std::memcpy(&front, bytes.data(), sizeof(T));
+  bytes.copy(reinterpret_cast<char*>(&front), sizeof(T));
   return front;
 }
 

@@ -56,7 +56,9 @@ void ApplyImplied(v1::JobSpec& job) {
     if (!RuleOf(*field).has_implies()) continue;
     v1::JobSpec defaults;
     ABSL_CHECK(google::protobuf::TextFormat::ParseFromString(RuleOf(*field).implies(), &defaults));
-    if (job.model().form_case() != v1::ModelSpec::FORM_NOT_SET) defaults.clear_model();
+    if (job.model().form_case() != v1::ModelSpec::FORM_NOT_SET) {
+      defaults.mutable_model()->clear_input_variance();
+    }
     FillFrom(defaults, job);
   }
 }

@@ -5,6 +5,7 @@
 #include <set>
 #include <string>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "server/coordinator/journal.h"
@@ -21,7 +22,7 @@ namespace eligo {
 // wait.
 class Coordinator {
  public:
-  explicit Coordinator(const CoordinatorSettings& settings) : settings_(settings) {}
+  explicit Coordinator(CoordinatorSettings settings) : settings_(std::move(settings)) {}
 
   // `now` never goes back.
   std::vector<Effect> Handle(Event event, absl::Time now);

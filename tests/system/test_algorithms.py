@@ -124,7 +124,7 @@ def test_normalised_actions_reach_every_player_in_the_environments_units(
 
 
 def test_ppo_shows_its_own_curves(eligo):
-    eligo.run("train", job_of(eligo, "ppo", PENDULUM), "--out=run", "--set=model.log_std=-0.5")
+    eligo.run("train", job_of(eligo, "ppo", PENDULUM), "--out=run")
     first, *_, last = progress(eligo.folder / "run")
     assert float(first["ppo/action_deviation"]) == pytest.approx(np.exp(-0.5), rel=1e-5)
     # An untrained mean is near 0, so the share outside ±1 is that of the normal distribution.

@@ -207,10 +207,10 @@ class Exporter {
   // In float32, and finite even where the bounds are not.
   Value Bound(Value mean) {
     const auto each = [&](double ActionUnits::* part) {
-      std::vector<double> values;
       const v1::ContinuousActions& box = task_.continuous();
+      std::vector<double> values(box.low_size());
       for (int i = 0; i < box.low_size(); ++i) {
-        values.push_back(ActionUnits(box.low(i), box.high(i), spec_.normalize().actions()).*part);
+        values[i] = ActionUnits(box.low(i), box.high(i), spec_.normalize().actions()).*part;
       }
       return out_.Reals(real_, values, {std::ssize(values)});
     };
