@@ -1,8 +1,7 @@
-"""Measures what a job learns with nothing tuned, and prints the tables of two pages.
+"""Measures what a job learns with nothing tuned (docs/ppo.md), and prints a table for each suite.
 
-docs/ppo.md has `scores`, `targets` and `peer`, and docs/choosing.md has `algorithms`. The defaults
-were tuned on seeds from 100 up. A trial that has ended in --out is not repeated: empty that folder
-after changing eligo.
+The defaults were tuned on seeds from 100 up. A trial that has ended in --out is not repeated: empty
+that folder after changing eligo.
 """
 
 import argparse
