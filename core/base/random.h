@@ -41,6 +41,7 @@ enum class Purpose : uint32_t {
   kReset = 3,           // index: the environment; step: the episode's number
   kDynamics = 4,        // index: the environment; step: how many steps it has taken
   kShuffle = 5,         // index: a shard's first environment; step: the epoch's number in the job
+  kHeldNoise = 6,       // index: the environment; step: how many holds it has had
 };
 
 // The draws of one seed, purpose, index and step. Holds 2^30 words.

@@ -60,15 +60,12 @@ absl::Status Actor<Real>::SetWeights(const Weights& weights) {
 }
 
 template <typename Real>
-absl::Status Actor<Real>::Play(double temperature, bool greedy) {
+absl::Status Actor<Real>::Play(const Exploration& exploration) {
   std::ranges::copy(Before(steps_).values, observations_.begin());
   std::ranges::copy(Before(steps_).masks, masks_.begin());
   bootstrap_size_ = 0;
   for (int step = 0; std::cmp_less(step, steps_); ++step) {
-    ELIGO_RETURN_IF_ERROR(Step({.step = step,
-                                .clock = environment_->clock(),
-                                .temperature = temperature,
-                                .greedy = greedy}));
+    ELIGO_RETURN_IF_ERROR(Step({exploration, step, environment_->clock()}));
   }
   AddBootstrap(Before(steps_).values);
   return absl::OkStatus();

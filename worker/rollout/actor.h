@@ -33,7 +33,7 @@ class Actor {
   absl::Status SetWeights(const Weights& weights);
 
   // Takes the config's number of steps.
-  absl::Status Play(double temperature, bool greedy);
+  absl::Status Play(const Exploration& exploration);
 
   // Of the last rollout, each [steps, envs, ...].
   std::span<const float> raw_observations() const {

@@ -47,12 +47,12 @@ absl::Status Collector<Real>::Start(const Buffer& saved, SectionReader read_sect
 }
 
 template <typename Real>
-absl::Status Collector<Real>::Collect(const Weights& weights, double temperature,
+absl::Status Collector<Real>::Collect(const Weights& weights, const Exploration& exploration,
                                       RoundResult& result) {
   PhaseClock::Enter(Phase::kForward);
   ELIGO_RETURN_IF_ERROR(setup_.CheckWeights(weights));
   ELIGO_RETURN_IF_ERROR(actor_->SetWeights(weights));
-  ELIGO_RETURN_IF_ERROR(actor_->Play(temperature, /*greedy=*/false));
+  ELIGO_RETURN_IF_ERROR(actor_->Play(exploration));
   FollowEpisodes(result.report);
   const Normalizer& normalizer = weights.normalizer;
   reward_scaling_ = {Normalizer::Scale(normalizer.returns, 0),

@@ -29,7 +29,7 @@ class Collector {
   absl::Status Start(const Buffer& saved, SectionReader read_sections);
 
   // Plays a rollout, and fills in the result's statistics and episodes.
-  absl::Status Collect(const Weights& weights, double temperature, RoundResult& result);
+  absl::Status Collect(const Weights& weights, const Exploration& exploration, RoundResult& result);
 
   // From the critic's `values`, and those of the actor's bootstrap observations. Fails, naming the
   // sample, unless all are finite.

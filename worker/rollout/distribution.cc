@@ -162,11 +162,14 @@ class Gaussian final : public Distribution<Real> {
                  std::span<const uint8_t> /*masks*/) override {
     for (size_t env = 0; std::cmp_less(env, range_.count); ++env) {
       RandomStream random(range_.seed, Purpose::kAction, range_.first + env, draw.clock);
+      RandomStream held(range_.seed, Purpose::kHeldNoise, range_.first + env,
+                        draw.clock / kHoldSteps);
       for (size_t i = 0; i < size_; ++i) {
         double action = policy[2 * env * size_ + i];
         if (!draw.greedy) {
           const size_t place = draw.step * actions_.size() + env * size_ + i;
           draws_[place] = gaussian::Noise::Draw(policy[(2 * env + 1) * size_ + i], random);
+          if (draw.held_noise > 0) draws_[place].Blend(held.Normal(), draw.held_noise);
           action = unclipped_[place] = draws_[place].Action(action);
         }
         actions_[env * size_ + i] = units_[i].ForEnvironment(action);

@@ -12,12 +12,20 @@
 
 namespace eligo {
 
-// How the actions of one step are chosen.
-struct Draw {
+// For how many steps held noise stays the same.
+inline constexpr uint64_t kHoldSteps = 16;
+
+// How the actions of a rollout are chosen.
+struct Exploration {
+  double temperature = 1;
+  double held_noise = 0;  // The share of a Gaussian's variance that is held.
+  bool greedy = false;    // Take the likeliest action. There is then no gradient.
+};
+
+// And those of one step.
+struct Draw : Exploration {
   int step = 0;        // Of the rollout.
   uint64_t clock = 0;  // How many steps each environment has taken.
-  double temperature = 1;
-  bool greedy = false;  // Take the likeliest action. There is then no gradient.
 };
 
 // A rollout's actions, for an algorithm that judges them again. Each list is [steps, envs, ...].

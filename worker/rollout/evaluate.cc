@@ -67,7 +67,7 @@ absl::StatusOr<std::vector<EpisodeResult>> Play(const JobSetup& setup, const Pol
   std::vector<EpisodeResult> results(options.episodes);
   std::vector<size_t> finished(envs);
   for (int left = options.episodes; left > 0;) {
-    ELIGO_RETURN_IF_ERROR(actor->Play(temperature, /*greedy=*/!options.sample));
+    ELIGO_RETURN_IF_ERROR(actor->Play({.temperature = temperature, .greedy = !options.sample}));
     for (int env = 0; env < envs; ++env) {
       const size_t episode = finished[env] * kEnvs + env;
       if (episode >= results.size()) continue;

@@ -120,6 +120,11 @@ struct Noise {
     return {(action - mean) / deviation, deviation, log_deviation};
   }
 
+  // Takes that share of its variance from another standard normal, and stays one itself.
+  ELIGO_ANYWHERE void Blend(double other, double share) {
+    value = std::sqrt(1 - share) * value + std::sqrt(share) * other;
+  }
+
   constexpr double Action(double mean) const { return mean + deviation * value; }
   constexpr double LogProbability() const {
     return -value * value / 2 - log_deviation - kLogRootTwoPi;

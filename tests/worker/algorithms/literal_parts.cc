@@ -106,12 +106,15 @@ PolicyTerms Gaussian(const Tensor& mean, const Tensor& log_std, const std::vecto
 }
 
 std::vector<double> Redraw(const Tensor& mean, const Tensor& log_std, const v1::JobSpec& spec,
-                           const v1::Task& task, const Transition& transition) {
+                           const v1::Task& task, const Transition& transition, double held_noise) {
   RandomStream random(spec.seed(), Purpose::kAction, transition.env, transition.step);
+  RandomStream held(spec.seed(), Purpose::kHeldNoise, transition.env, transition.step / 16);
   std::vector<double> actions;
   for (int i = 0; i < task.continuous().low_size(); ++i) {
-    double action = actions.emplace_back(mean[i].item<double>() +
-                                         log_std[i].exp().item<double>() * random.Normal());
+    const double noise =
+        std::sqrt(1 - held_noise) * random.Normal() + std::sqrt(held_noise) * held.Normal();
+    double action =
+        actions.emplace_back(mean[i].item<double>() + log_std[i].exp().item<double>() * noise);
     const double low = task.continuous().low(i);
     const double high = task.continuous().high(i);
     if (spec.normalize().actions() && std::isfinite(high - low)) {

@@ -47,7 +47,7 @@ PolicyTerms Gaussian(const at::Tensor& mean, const at::Tensor& log_std,
 // here, and checked against what was seen.
 std::vector<double> Redraw(const at::Tensor& mean, const at::Tensor& log_std,
                            const v1::JobSpec& spec, const v1::Task& task,
-                           const Transition& transition);
+                           const Transition& transition, double held_noise = 0);
 
 // As the normaliser has them.
 at::Tensor Observe(const std::vector<float>& raw, const Moments& moments, const v1::Task& task);

@@ -68,7 +68,7 @@ class PpoShard final : public Shard {
     const FlushSubnormals flush;
     const RoundSpec round = snapshot.round;
     RoundResult result = {.gradient = TensorList::Uninitialized(setup_->graph.gradient)};
-    if (round.collects()) ELIGO_RETURN_IF_ERROR(Collect(snapshot.weights, result));
+    if (round.collects()) ELIGO_RETURN_IF_ERROR(Collect(snapshot, result));
     if (!collected_ || round.minibatch < 0 || round.minibatch >= spec_.minibatches()) {
       return absl::AbortedError("the shard has no such minibatch");
     }
@@ -91,8 +91,9 @@ class PpoShard final : public Shard {
   int abandoned_episodes() const override { return collector_.abandoned_episodes(); }
 
  private:
-  absl::Status Collect(const Weights& weights, RoundResult& result) {
-    ELIGO_RETURN_IF_ERROR(collector_.Collect(weights, /*temperature=*/1, result));
+  absl::Status Collect(const Snapshot& snapshot, RoundResult& result) {
+    const double held_noise = setup_->Scheduled(spec_.held_noise(), snapshot.steps);
+    ELIGO_RETURN_IF_ERROR(collector_.Collect(snapshot.weights, {.held_noise = held_noise}, result));
     const Actor<Real>& actor = collector_.actor();
     actor.Normalize(actor.raw_observations(), inputs_);
     actor.distribution().Recall(actions_);

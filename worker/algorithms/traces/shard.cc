@@ -51,7 +51,8 @@ class TraceShard final : public Shard {
     const v1::ActorCriticSpec& spec = setup_->spec.actor_critic();
     RoundResult result = {.gradient = TensorList::Uninitialized(setup_->graph.gradient)};
     ELIGO_RETURN_IF_ERROR(collector_.Collect(
-        snapshot.weights, setup_->Scheduled(spec.temperature(), snapshot.steps), result));
+        snapshot.weights, {.temperature = setup_->Scheduled(spec.temperature(), snapshot.steps)},
+        result));
     ELIGO_RETURN_IF_ERROR(Criticize());
     PhaseClock::Enter(Phase::kBackward);
     FindActorGradient(setup_->Scheduled(spec.entropy_weight(), snapshot.steps), result.report);

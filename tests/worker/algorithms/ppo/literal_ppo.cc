@@ -55,7 +55,8 @@ LiteralPpo::Summary LiteralPpo::Collect(const Snapshot& snapshot,
     LiteralModel model = ModelAt(parameters, sample.transition.observation);
     if (task_.has_continuous()) {
       sample.action =
-          Redraw(model.Actor(), parameters.at("actor.log_std"), spec_, task_, sample.transition);
+          Redraw(model.Actor(), parameters.at("actor.log_std"), spec_, task_, sample.transition,
+                 ScheduleValue(spec_.ppo().held_noise(), snapshot.steps, spec_.stop().steps()));
     }
     const PolicyTerms terms = TermsOf(parameters, model, sample);
     sample.log_probability = terms.log_probability.item<double>();
