@@ -57,6 +57,9 @@ void PrintForScripts(const JobInput& job, const Plan& plan, const std::vector<Fi
                               {"parameters", node.parameters}});
   }
   value["task"] = ToJson(plan.program->blueprint().task());
+  if (const std::string& file = plan.program->blueprint().trial().file(); !file.empty()) {
+    value["environment_file"] = file;
+  }
   for (const Finding& finding : findings) {
     value["conformance"].push_back(
         {{"check", finding.check}, {"passed", finding.passed}, {"detail", finding.detail}});
@@ -96,7 +99,7 @@ void PrintForPeople(JobInput job, const Plan& plan, const std::vector<Finding>& 
 
   if (findings.empty()) return;
   Print("\n");
-  rows = {{"ENVIRONMENT", "", ""}};
+  rows = {{"ENVIRONMENT", "", plan.program->blueprint().trial().file()}};
   for (const Finding& finding : findings) {
     rows.push_back({finding.check, finding.passed ? "yes" : "NO", finding.detail});
   }
@@ -109,9 +112,10 @@ int Check(const CheckArguments& arguments, bool json) {
   const absl::StatusOr<JobInput> job = ReadJob(arguments.job);
   if (!job.ok()) return Refuse(job.status());
   KeepOutputForResults();
-  const EnvironmentFactory make_environment = FactoryWith(arguments.access);
+  const EnvAccess access = BesideJob(arguments.access, arguments.job);
+  const EnvironmentFactory make_environment = FactoryWith(access);
   const std::string device = DeviceFor(job->spec, arguments.device);
-  const absl::StatusOr<WorkerOptions> worker = OpenDevice(device, arguments.access);
+  const absl::StatusOr<WorkerOptions> worker = OpenDevice(device, access);
   if (absl::IsInvalidArgument(worker.status())) return Refuse(worker.status());
   const absl::StatusOr<Plan> plan = PlanJob(job->spec, device, make_environment);
   const absl::Status status =
@@ -125,7 +129,8 @@ int Check(const CheckArguments& arguments, bool json) {
   }
 
   // The job may be meant for other machines, so what only this one lacks is no error.
-  std::vector<std::string> warnings = Warnings(job->spec, worker.ok() ? ThreadsFor(*worker, 0) : 1);
+  std::vector<std::string> warnings =
+      Warnings(job->spec, plan->program->blueprint(), worker.ok() ? ThreadsFor(*worker, 0) : 1);
   if (const absl::Status here =
           worker.ok() ? CheckRunsHere(*job, *worker).status() : worker.status();
       !here.ok()) {

@@ -47,6 +47,10 @@ struct EvalArguments {
   int episodes = 100;
   uint64_t seed = 0;
   bool sample = false;
+  std::vector<std::string> overrides;
+  int envs = 0;  // 0 is the default, here and for the next.
+  int64_t max_episode_steps = 0;
+  std::string episodes_csv;
   EnvAccess access;
 };
 int Eval(const EvalArguments& arguments, bool json);

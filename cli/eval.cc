@@ -4,55 +4,127 @@
 #include <format>
 #include <nlohmann/json.hpp>
 
+#include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "cli/progress_display.h"
+#include "cli/result_file.h"
 #include "core/base/files.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
+#include "core/job/job_file.h"
+#include "core/job/wording.h"
 #include "worker/envs/kinds/factory.h"
 #include "worker/rollout/evaluate.h"
 
 namespace eligo::cli {
 namespace {
 
-absl::StatusOr<std::vector<EpisodeResult>> Play(const EvalArguments& arguments) {
-  ELIGO_ASSIGN_OR_RETURN(const std::string file, ReadFile(arguments.policy, kMaxPolicyBytes));
-  const absl::StatusOr<Policy> policy = ParsePolicy(file);
-  if (!policy.ok()) return Annotate(policy.status(), arguments.policy);
-  auto episodes = Evaluate(*policy, {arguments.episodes, arguments.seed, arguments.sample},
-                           FactoryWith(arguments.access));
-  if (!episodes.ok()) return Annotate(episodes.status(), arguments.policy);
-  return episodes;
+absl::StatusOr<v1::JobSpec> WithOverrides(const v1::JobSpec& spec,
+                                          const std::vector<std::string>& overrides) {
+  if (overrides.empty()) return spec;
+  for (const std::string& assignment : overrides) {
+    if (!assignment.starts_with("env.") && !assignment.starts_with("env=")) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("--set ", Quoted(assignment), ": only `env` can change once it is trained"));
+    }
+  }
+  return ParseJob(FormatJob(spec), "its job", overrides, &spec);
+}
+
+absl::StatusOr<Episodes> Play(const Evaluator& evaluator, const Policy& policy,
+                              const EvalArguments& arguments) {
+  ProgressDisplay display(/*first_at=*/absl::Now() + absl::Seconds(1));
+  const auto watch = [&](int episodes, int64_t steps) {
+    if (display.due()) {
+      display.Show(
+          1.0 * episodes / arguments.episodes,
+          absl::StrCat(FormatCount(episodes), " of ", Plural(arguments.episodes, "episode"), ", ",
+                       Plural(steps, "step")));
+    }
+    return true;
+  };
+  return evaluator.Play(policy.weights, policy.steps,
+                        {arguments.episodes, arguments.seed, arguments.sample, arguments.envs,
+                         arguments.max_episode_steps, watch});
+}
+
+// With a column for each metric that there is a mean of.
+std::string EpisodesCsv(const v1::EnvSpec& env, const Episodes& episodes,
+                        const v1::Evaluation& summary) {
+  std::map<std::string, int> places;
+  for (int place = 0; const std::string& key : MetricKeys(env)) {
+    if (summary.metrics().contains(key)) places[key] = place;
+    ++place;
+  }
+  std::string csv = "episode,return,length,cut";
+  for (const auto& [key, place] : places) absl::StrAppend(&csv, ",", kMetricPrefix, key);
+  for (int number = 0; const v1::Episode& episode : episodes) {
+    csv += std::format("\n{},{},{},{:d}", number++, episode.total_reward(), episode.length(),
+                       episode.cut());
+    for (const auto& [key, place] : places) {
+      csv += std::isnan(episode.metrics(place)) ? "," : std::format(",{}", episode.metrics(place));
+    }
+  }
+  return csv + "\n";
+}
+
+void Advise(const Policy& policy, const v1::Evaluation& score, const EvalArguments& arguments) {
+  if (score.cut_episodes() > 0 && arguments.max_episode_steps == 0) {
+    Say(absl::StrCat("note: episodes were cut off after ", Plural(kDefaultEpisodeCap, "step"),
+                     "; --max-episode-steps changes that"));
+  }
+  if (arguments.sample || !policy.mean_return || !arguments.overrides.empty()) return;
+  const double error = score.std_return() / std::sqrt(score.episodes());
+  if (*policy.mean_return - score.mean_return() >
+      std::max(std::abs(*policy.mean_return) / 4, 3 * error)) {
+    Say(absl::StrCat("note: in training it scored ", FormatScore(*policy.mean_return),
+                     ", with actions drawn at random; try --sample"));
+  }
+}
+
+void PrintScore(const v1::Evaluation& score, bool json) {
+  if (json) {
+    return PrintJson({{"episodes", score.episodes()},
+                      {"mean_return", score.mean_return()},
+                      {"std_return", score.std_return()},
+                      {"min_return", score.min_return()},
+                      {"max_return", score.max_return()},
+                      {"mean_episode_length", score.mean_episode_length()},
+                      {"cut_episodes", score.cut_episodes()},
+                      {"metrics", Metrics(score.metrics().begin(), score.metrics().end())}});
+  }
+  Print(absl::StrCat(DescribeScore(score), "\n"));
+  if (!score.metrics().empty()) PrintTable(MetricRows(score.metrics()));
+}
+
+absl::Status Score(const Policy& policy, const EvalArguments& arguments, bool json) {
+  ELIGO_ASSIGN_OR_RETURN(const v1::JobSpec spec, WithOverrides(policy.spec, arguments.overrides));
+  ELIGO_ASSIGN_OR_RETURN(const Evaluator evaluator,
+                         Evaluator::Create(spec, policy.task, FactoryWith(arguments.access)));
+  for (const std::string& warning : evaluator.survey().warnings()) Say("note: " + warning);
+  ELIGO_ASSIGN_OR_RETURN(const Episodes episodes, Play(evaluator, policy, arguments));
+  const v1::Evaluation score = evaluator.Summarize(episodes);
+  PrintScore(score, json);
+  Advise(policy, score, arguments);
+  if (arguments.episodes_csv.empty()) return absl::OkStatus();
+  return SaveResult(arguments.episodes_csv, ".csv", EpisodesCsv(spec.env(), episodes, score));
 }
 
 }  // namespace
 
 int Eval(const EvalArguments& arguments, bool json) {
   KeepOutputForResults();
-  const absl::StatusOr<std::vector<EpisodeResult>> episodes = Play(arguments);
-  if (!episodes.ok()) return Refuse(episodes.status());
-  const auto mean_of = [&](auto measure) {
-    double sum = 0;
-    for (const EpisodeResult& episode : *episodes) sum += std::invoke(measure, episode);
-    return sum / episodes->size();
-  };
-  const double mean = mean_of(&EpisodeResult::total_reward);
-  const double deviation = std::sqrt(mean_of(
-      [&](const EpisodeResult& episode) { return std::pow(episode.total_reward - mean, 2); }));
-  const auto [worst, best] = std::ranges::minmax(*episodes, {}, &EpisodeResult::total_reward);
-  if (json) {
-    PrintJson({{"episodes", episodes->size()},
-               {"mean_return", mean},
-               {"std_return", deviation},
-               {"min_return", worst.total_reward},
-               {"max_return", best.total_reward},
-               {"mean_episode_length", mean_of(&EpisodeResult::length)}});
-  } else {
-    Print(std::format("mean return {:.2f} ± {:.2f} over {}, from {:.2f} to {:.2f}\n", mean,
-                      deviation, Plural(episodes->size(), "episode"), worst.total_reward,
-                      best.total_reward));
+  if (!arguments.episodes_csv.empty()) {
+    const absl::Status usable = CheckResultPath(arguments.episodes_csv, ".csv");
+    if (!usable.ok()) return Refuse(usable);
   }
-  return kDone;
+  const absl::StatusOr<std::string> file = ReadFile(arguments.policy, kMaxPolicyBytes);
+  if (!file.ok()) return Refuse(file.status());
+  const absl::StatusOr<Policy> policy = ParsePolicy(*file);
+  const absl::Status scored = policy.ok() ? Score(*policy, arguments, json) : policy.status();
+  return scored.ok() ? kDone : Refuse(Annotate(scored, arguments.policy));
 }
 
 }  // namespace eligo::cli

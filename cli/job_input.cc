@@ -11,10 +11,10 @@
 
 namespace eligo::cli {
 
-absl::StatusOr<JobInput> ReadJob(const JobArguments& arguments) {
+absl::StatusOr<JobInput> ReadJob(const JobArguments& arguments, const v1::JobSpec* resumed) {
   ELIGO_ASSIGN_OR_RETURN(const std::string text, ReadFile(arguments.path, kMaxJobBytes));
   JobInput job;
-  ELIGO_ASSIGN_OR_RETURN(job.spec, ParseJob(text, arguments.path, arguments.overrides));
+  ELIGO_ASSIGN_OR_RETURN(job.spec, ParseJob(text, arguments.path, arguments.overrides, resumed));
   if (!job.spec.model().has_init_from()) return job;
 
   job.init_path = job.spec.model().init_from();
@@ -25,6 +25,12 @@ absl::StatusOr<JobInput> ReadJob(const JobArguments& arguments) {
   job.init_file = *std::move(file);
   job.spec.mutable_model()->set_init_from(Sha256().Add(job.init_file).Finish());
   return job;
+}
+
+EnvAccess BesideJob(EnvAccess access, const JobArguments& arguments) {
+  std::error_code error;
+  access.module_dir = std::filesystem::absolute(arguments.path, error).parent_path();
+  return access;
 }
 
 std::string DeviceFor(const v1::JobSpec& spec, const std::string& named) {
@@ -51,8 +57,9 @@ absl::Status CheckInitialWeights(const JobInput& job, const v1::Blueprint& bluep
       absl::StrCat("model.init_from: ", job.init_path));
 }
 
-std::vector<std::string> Warnings(const v1::JobSpec& spec, int threads) {
-  std::vector<std::string> warnings;
+std::vector<std::string> Warnings(const v1::JobSpec& spec, const v1::Blueprint& blueprint,
+                                  int threads) {
+  std::vector<std::string> warnings(blueprint.warnings().begin(), blueprint.warnings().end());
   const int shards = spec.rollout().shards();
   if (shards < threads) warnings.push_back(IdleThreadsWarning(shards, threads - shards));
   const int staleness = spec.execution().max_staleness();

@@ -17,8 +17,12 @@ struct JobInput {
   std::string init_file;
 };
 
-// Reads the job file, and the file that it starts from.
-absl::StatusOr<JobInput> ReadJob(const JobArguments& arguments);
+// Reads the job file, and the file that it starts from. `resumed` is as ParseJob takes it.
+absl::StatusOr<JobInput> ReadJob(const JobArguments& arguments,
+                                 const v1::JobSpec* resumed = nullptr);
+
+// Lets Python find the modules beside the job file.
+EnvAccess BesideJob(EnvAccess access, const JobArguments& arguments);
 
 // The device that `train` uses: the one that was named or, if none was, one that the job can run
 // on.
@@ -31,6 +35,7 @@ absl::StatusOr<v1::Blueprint> CheckRunsHere(const JobInput& job, const WorkerOpt
 absl::Status CheckInitialWeights(const JobInput& job, const v1::Blueprint& blueprint);
 
 // What is allowed, but probably not meant, on that many threads.
-std::vector<std::string> Warnings(const v1::JobSpec& spec, int threads);
+std::vector<std::string> Warnings(const v1::JobSpec& spec, const v1::Blueprint& blueprint,
+                                  int threads);
 
 }  // namespace eligo::cli

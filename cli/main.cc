@@ -152,6 +152,17 @@ class CommandLine {
         ->capture_default_str()
         ->check(CLI::NonNegativeNumber.description(""));
     eval.add_flag("--sample", eval_.sample, "Draw actions, rather than take the likeliest");
+    eval.add_option("--set", eval_.overrides, "Override a field of the job's env; repeatable")
+        ->type_name("env.FIELD=VALUE")
+        ->allow_extra_args(false);
+    eval.add_option("--envs", eval_.envs, "Copies that play. Default: a shard's, up to 16")
+        ->check(CLI::Range(1, 4096));
+    eval.add_option("--max-episode-steps", eval_.max_episode_steps,
+                    "Cut episodes off here. Default: 10000, if there is no time limit")
+        ->check(CLI::Range(int64_t{1}, INT64_MAX).description(""));
+    eval.add_option("--episodes-csv", eval_.episodes_csv, "Write a row for each episode")
+        ->type_name("FILE")
+        ->check(NotEmpty);
     eval.add_option("--video", eval_.access.video, "Film the first episode, as .mp4 or .gif")
         ->type_name("FILE")
         ->check(NotEmpty);
@@ -304,7 +315,7 @@ class CommandLine {
         ->check(NotEmpty);
   }
 
-  CLI::App app_{"Trains actor-critic agents with eligibility traces.", "eligo"};
+  CLI::App app_{"Trains actor-critic agents with PPO or eligibility traces.", "eligo"};
   std::string group_;
   std::function<int()> chosen_;
   bool json_ = false;

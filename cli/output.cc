@@ -12,6 +12,7 @@
 #include "absl/time/clock.h"
 #include "cli/commands.h"
 #include "core/base/text.h"
+#include "core/job/metrics.h"
 #include "core/protocol/job_status.h"
 
 namespace eligo::cli {
@@ -84,7 +85,9 @@ Json ToJson(const google::protobuf::Message& message, bool with_zeros) {
 Json JobToJson(const v1::Job& job) {
   Json value = ToJson(job);
   value["state"] = StateName(job.state());
-  if (!job.has_mean_return()) value["mean_return"] = nullptr;
+  for (const char* key : {"mean_return", "evaluation_return", "best_evaluation_return"}) {
+    if (!value.contains(key)) value[key] = nullptr;
+  }
   return value;
 }
 
@@ -102,7 +105,12 @@ void PrintJob(const v1::Job& job, bool json) {
   add("warning", job.warning());
   add("trained", absl::StrCat(Plural(job.steps(), "step"), ", ", Plural(job.updates(), "update"),
                               ", ", Plural(job.episodes(), "episode")));
-  add("mean return", std::format("{:.2f}", job.mean_return()), job.has_mean_return());
+  add("mean return", FormatScore(job.mean_return()), job.has_mean_return());
+  add("evaluation",
+      absl::StrCat(FormatScore(job.evaluation_return()), ", at best ",
+                   FormatScore(job.best_evaluation_return())),
+      job.has_evaluation_return());
+  std::ranges::copy(MetricRows(job.metrics()), std::back_inserter(rows));
   add("time",
       std::format("{:.2f} s, {} steps/s", job.train_seconds(), FormatCount(job.steps_per_second())),
       job.steps() > 0);
@@ -125,11 +133,33 @@ void PrintJob(const v1::Job& job, bool json) {
 std::string DescribeProgress(const v1::Job& job) {
   return absl::StrCat(
       FormatCount(job.steps()), " of ", Plural(job.stop_steps(), "step"),
-      job.has_mean_return() ? std::format(", mean return {:.2f}", job.mean_return()) : "", ", ",
+      job.has_mean_return() ? ", mean return " + FormatScore(job.mean_return()) : "", ", ",
       FormatCount(job.steps_per_second()), " steps/s");
 }
 
+std::string DescribeScore(const v1::Evaluation& score) {
+  return absl::StrCat(
+      "mean return ", FormatScore(score.mean_return()), " ± ", FormatScore(score.std_return()),
+      " over ", Plural(score.episodes(), "episode"), ", from ", FormatScore(score.min_return()),
+      " to ", FormatScore(score.max_return()),
+      score.cut_episodes() > 0 ? absl::StrCat("; ", score.cut_episodes(), " cut off") : "");
+}
+
+std::vector<std::vector<std::string>> MetricRows(
+    const google::protobuf::Map<std::string, double>& metrics) {
+  std::vector<std::vector<std::string>> rows;
+  for (const auto& [key, mean] : metrics) {
+    rows.push_back({absl::StrCat(kMetricPrefix, key), FormatScore(mean)});
+  }
+  std::ranges::sort(rows);
+  return rows;
+}
+
 std::string DescribeNews(const v1::JobEvent& event) {
+  if (event.has_evaluation()) {
+    return absl::StrCat("evaluation at step ", FormatCount(event.evaluation().steps()), ": ",
+                        DescribeScore(event.evaluation()));
+  }
   if (!event.has_recovery()) return event.notice();
   return absl::StrCat("back at the checkpoint of update ", event.recovery().updates(), ": ",
                       event.recovery().reason());

@@ -33,7 +33,7 @@ int Refuse(const absl::Status& status, int exit_status = 2);
 // Protobuf's JSON, which any gRPC client takes, with the schema's field names and numbers as
 // numbers.
 Json ToJson(const google::protobuf::Message& message, bool with_zeros = true);
-// The same, with the state as a short word and a missing mean return as null.
+// The same, with the state as a short word and a missing return as null.
 Json JobToJson(const v1::Job& job);
 
 // The whole status, for people or for scripts.
@@ -41,7 +41,12 @@ void PrintJob(const v1::Job& job, bool json);
 
 // As "81,920 of 500,000 steps, mean return 476.2, 744,727 steps/s".
 std::string DescribeProgress(const v1::Job& job);
-// A recovery or a notice in words; empty for other events.
+// As "mean return 476.20 ± 3.10 over 20 episodes, from 470.00 to 500.00".
+std::string DescribeScore(const v1::Evaluation& score);
+// For a table: each column's name and its mean.
+std::vector<std::vector<std::string>> MetricRows(
+    const google::protobuf::Map<std::string, double>& metrics);
+// A recovery, a notice or an evaluation in words; empty for other events.
 std::string DescribeNews(const v1::JobEvent& event);
 
 // For a job that is over.

@@ -27,20 +27,25 @@ std::string TimeLeft(const v1::Job& job) {
 
 }  // namespace
 
-ProgressDisplay::ProgressDisplay() : terminal_(isatty(STDERR_FILENO) != 0) {}
+ProgressDisplay::ProgressDisplay(absl::Time first_at)
+    : terminal_(isatty(STDERR_FILENO) != 0), next_(first_at) {}
+
+bool ProgressDisplay::due() const { return absl::Now() >= next_; }
 
 void ProgressDisplay::Show(const v1::Job& job) {
-  if (job.steps_per_second() <= 0 || absl::Now() < next_) return;
-  next_ = absl::Now() + (terminal_ ? absl::Milliseconds(50) : absl::Seconds(5));
-  if (!terminal_) return Say(DescribeProgress(job) + TimeLeft(job));
-
-  // Short enough for 80 columns, however long the run is.
+  if (job.steps_per_second() <= 0 || !due()) return;
   const double done = std::min(1.0, 1.0 * job.steps() / job.stop_steps());
-  std::string line =
-      std::format("{}%{}, {} steps/s{}", static_cast<int>(100 * done),
-                  job.has_mean_return() ? std::format(", return {:.4g}", job.mean_return()) : "",
-                  FormatCount(job.steps_per_second()), TimeLeft(job));
+  if (!terminal_) return Show(done, DescribeProgress(job) + TimeLeft(job));
+  // Short enough for 80 columns, however long the run is.
+  Show(done,
+       std::format("{}%{}, {} steps/s{}", static_cast<int>(100 * done),
+                   job.has_mean_return() ? std::format(", return {:.4g}", job.mean_return()) : "",
+                   FormatCount(job.steps_per_second()), TimeLeft(job)));
+}
 
+void ProgressDisplay::Show(double done, std::string line) {
+  next_ = absl::Now() + (terminal_ ? absl::Milliseconds(50) : absl::Seconds(5));
+  if (!terminal_) return Say(line);
   winsize size{};
   ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
   const size_t width = (size.ws_col > 0 ? size.ws_col : 80) - 1;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <string_view>
 
 #include "absl/time/time.h"
@@ -7,15 +8,18 @@
 
 namespace eligo::cli {
 
-// A job's progress on standard error: a bar on a terminal, and a line every few seconds elsewhere.
+// Progress on standard error: a bar on a terminal, and a line every few seconds elsewhere.
 class ProgressDisplay {
  public:
-  ProgressDisplay();
+  explicit ProgressDisplay(absl::Time first_at = absl::InfinitePast());
   ProgressDisplay(const ProgressDisplay&) = delete;
   ~ProgressDisplay() { Clear(); }
 
   // May be called at any rate.
   void Show(const v1::Job& job);
+  // For other work, whenever it is due. `done` is from 0 to 1.
+  bool due() const;
+  void Show(double done, std::string line);
   // A line of its own, above the bar. Nothing if it is empty.
   void Note(std::string_view text);
   void Clear();
@@ -23,7 +27,7 @@ class ProgressDisplay {
  private:
   const bool terminal_;
   bool drawn_ = false;
-  absl::Time next_ = absl::InfinitePast();
+  absl::Time next_;
 };
 
 }  // namespace eligo::cli

@@ -37,6 +37,7 @@ Json EventToJson(const v1::JobEvent& event) {
   if (event.has_status()) add("status", JobToJson(event.status()));
   if (event.has_progress()) add("progress", ToJson(event.progress()));
   if (event.has_recovery()) add("recovery", ToJson(event.recovery()));
+  if (event.has_evaluation()) add("evaluation", ToJson(event.evaluation()));
   if (event.has_notice()) add("notice", {{"text", event.notice()}});
   return value;
 }
@@ -95,7 +96,8 @@ class Commands {
 
   Result Submit() const {
     ELIGO_ASSIGN_OR_RETURN(const JobInput input, ReadJob(arguments_.job));
-    for (const std::string& warning : Warnings(input.spec, 1)) Say(absl::StrCat("note: ", warning));
+    for (const std::string& warning : Warnings(input.spec, {}, 1))
+      Say(absl::StrCat("note: ", warning));
     if (input.spec.model().has_init_from())
       ELIGO_RETURN_IF_ERROR(client_.Upload(input.init_file).status());
     ELIGO_ASSIGN_OR_RETURN(const v1::Job job,

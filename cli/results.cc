@@ -2,10 +2,10 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "cli/result_file.h"
 #include "core/base/files.h"
 #include "core/base/status_macros.h"
 #include "core/report/report.h"
@@ -15,21 +15,6 @@ namespace eligo::cli {
 namespace {
 
 namespace fs = std::filesystem;
-
-// A slip of the hand must not cost a policy or a job file.
-absl::Status Save(const fs::path& path, std::string_view extension, std::string_view contents) {
-  std::error_code error;
-  if (fs::is_directory(path, error) || !path.has_filename()) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(path.string(), " is a folder; name a file that ends in ", extension));
-  }
-  if (fs::exists(path, error) && !absl::EndsWithIgnoreCase(path.string(), extension)) {
-    return absl::AlreadyExistsError(absl::StrCat(
-        path.string(), " exists, and only a file that ends in ", extension, " is replaced"));
-  }
-  ELIGO_RETURN_IF_ERROR(MakeFolder(fs::absolute(path, error).parent_path()));
-  return WriteFileAtomically(path, contents);
-}
 
 int Finish(const absl::Status& status, const std::string& kind, const std::string& path,
            bool json) {
@@ -43,7 +28,7 @@ absl::Status WriteModel(const ExportArguments& arguments) {
   const absl::StatusOr<Policy> policy = ParsePolicy(file);
   const absl::StatusOr<std::string> model = policy.ok() ? ExportOnnx(*policy) : policy.status();
   if (!model.ok()) return Annotate(model.status(), arguments.policy);
-  return Save(arguments.onnx, ".onnx", *model);
+  return SaveResult(arguments.onnx, ".onnx", *model);
 }
 
 absl::Status WritePage(const ReportArguments& arguments) {
@@ -55,7 +40,7 @@ absl::Status WritePage(const ReportArguments& arguments) {
     std::error_code error;
     if (seen.insert(fs::canonical(folder, error)).second) runs.push_back(std::move(run));
   }
-  return Save(arguments.out, ".html", RenderReport(runs));
+  return SaveResult(arguments.out, ".html", RenderReport(runs));
 }
 
 }  // namespace

@@ -68,6 +68,18 @@ absl::StatusOr<fs::path> ChooseFolder(const TrainArguments& arguments, std::stri
   return arguments.resume ? NewestRunFolder(job_name) : MakeRunFolder(job_name);
 }
 
+// The job's name may lead to the run that it resumes, whose job then fills in what it leaves out.
+absl::StatusOr<JobInput> ReadJobToTrain(const TrainArguments& arguments) {
+  if (!arguments.resume) return ReadJob(arguments.job);
+  fs::path folder = arguments.out;
+  if (folder.empty()) {
+    ELIGO_ASSIGN_OR_RETURN(const JobInput named, ReadJob(arguments.job));
+    ELIGO_ASSIGN_OR_RETURN(folder, NewestRunFolder(named.spec.name()));
+  }
+  const std::optional<v1::JobSpec> stored = RunFolder(folder).StoredSpec();
+  return ReadJob(arguments.job, stored ? &*stored : nullptr);
+}
+
 absl::Status WriteReport(const fs::path& folder, const v1::Job& status) {
   ELIGO_ASSIGN_OR_RETURN(ReportedRun run, ReadRun(folder));
   run.status = status;
@@ -75,8 +87,9 @@ absl::Status WriteReport(const fs::path& folder, const v1::Job& status) {
 }
 
 // Returns when the job is over, paused by an interrupt, or queued because the one worker refused
-// it.
-v1::Job Run(LocalRun& run, const fs::path& folder, const WorkerOptions& worker, int threads) {
+// it. It does not repeat what has been `said`.
+v1::Job Run(LocalRun& run, const fs::path& folder, const WorkerOptions& worker, int threads,
+            const std::vector<std::string>& said) {
   LocalCluster cluster(run, worker, threads);
   Host& host = cluster.host();
   const std::string& job_id = run.job().job.job_id();
@@ -92,7 +105,9 @@ v1::Job Run(LocalRun& run, const fs::path& folder, const WorkerOptions& worker, 
     }
     const std::optional<v1::Job> live = host.Status(job_id);
     v1::Job recorded = run.Status();
-    for (const v1::JobEvent& event : run.TakeNews()) display.Note(DescribeNews(event));
+    for (const v1::JobEvent& event : run.TakeNews()) {
+      if (std::ranges::count(said, event.notice()) == 0) display.Note(DescribeNews(event));
+    }
     if (!live || recorded.state() == v1::JOB_STATE_PAUSED) return recorded;
     if (live->has_waiting_reason() && live->waiting_reason() != kStartingReason) return *live;
     display.Show(*live);
@@ -106,11 +121,12 @@ v1::Job Run(LocalRun& run, const fs::path& folder, const WorkerOptions& worker, 
 }  // namespace
 
 int Train(const TrainArguments& arguments, bool json) {
-  const absl::StatusOr<JobInput> job = ReadJob(arguments.job);
+  const absl::StatusOr<JobInput> job = ReadJobToTrain(arguments);
   if (!job.ok()) return Refuse(job.status());
   KeepOutputForResults();
   const std::string device = DeviceFor(job->spec, arguments.device);
-  absl::StatusOr<WorkerOptions> opened = OpenDevice(device, arguments.access);
+  absl::StatusOr<WorkerOptions> opened =
+      OpenDevice(device, BesideJob(arguments.access, arguments.job));
   if (!opened.ok()) return Refuse(opened.status());
   WorkerOptions& worker = *opened;
   worker.plan = PlannedAhead(worker.plan, job->spec);
@@ -121,7 +137,7 @@ int Train(const TrainArguments& arguments, bool json) {
   const v1::JobSpec& spec = job->spec;
   const absl::StatusOr<fs::path> folder = ChooseFolder(arguments, spec.name());
   if (!folder.ok()) return Refuse(folder.status());
-  const auto run = arguments.resume ? LocalRun::Resume(*folder, spec)
+  const auto run = arguments.resume ? LocalRun::Resume(*folder, spec, blueprint->trial())
                                     : LocalRun::Create(*folder, spec, job->init_file);
   if (!run.ok()) return Refuse(run.status());
 
@@ -132,9 +148,13 @@ int Train(const TrainArguments& arguments, bool json) {
                    arguments.resume ? absl::StrCat(" from update ", first_update) : "", " in ",
                    folder->string(), ": ", blueprint->backend(), " backend",
                    device == "cpu" ? "" : " on " + device, ", ", Plural(threads, "thread")));
-  for (const std::string& warning : Warnings(spec, offered)) Say(absl::StrCat("note: ", warning));
+  if (const std::string& file = blueprint->trial().file(); !file.empty()) {
+    Say(absl::StrCat("the environment is from ", file));
+  }
+  const std::vector<std::string> warnings = Warnings(spec, *blueprint, offered);
+  for (const std::string& warning : warnings) Say(absl::StrCat("note: ", warning));
 
-  const v1::Job status = Run(**run, *folder, worker, threads);
+  const v1::Job status = Run(**run, *folder, worker, threads, warnings);
   const absl::Status reported = WriteReport(*folder, status);
   if (!reported.ok()) Say(absl::StrCat("note: no report was written: ", reported.message()));
   if (status.state() == v1::JOB_STATE_QUEUED) {

@@ -22,6 +22,10 @@ std::filesystem::path PathOf(const Piece& piece) {
       return run_files::kBest;
     case Piece::FILE_PROGRESS:
       return run_files::kProgress;
+    case Piece::FILE_EVALUATION:
+      return run_files::kEvaluation;
+    case Piece::FILE_TENSORBOARD:
+      return std::filesystem::path(run_files::kTensorBoard) / run_files::EventFileName(0);
     case Piece::FILE_REPORT:
       return run_files::kReport;
     case Piece::FILE_CHECKPOINT:
@@ -53,7 +57,10 @@ absl::Status RunWriter::Add(const Piece& piece) {
 
 absl::Status RunWriter::Commit() {
   ELIGO_RETURN_IF_ERROR(MakeFolder(folder_ / run_files::kCheckpoints));
-  for (auto& [path, file] : files_) ELIGO_RETURN_IF_ERROR(file.Commit(folder_ / path));
+  for (auto& [path, file] : files_) {
+    ELIGO_RETURN_IF_ERROR(MakeFolder((folder_ / path).parent_path()));
+    ELIGO_RETURN_IF_ERROR(file.Commit(folder_ / path));
+  }
   return absl::OkStatus();
 }
 

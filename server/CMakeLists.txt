@@ -2,10 +2,10 @@
 eligo_library(eligo_coordinator
   coordinator/coordinator.cc coordinator/host.cc coordinator/journal.cc
   queue/membership.cc queue/scheduler.cc
-  store/checkpoint_file.cc store/local_run.cc store/run_folder.cc
-  training/batch.cc training/curve_recorder.cc training/generation.cc training/learner.cc training/tally.cc
-  training/training.cc)
-target_link_libraries(eligo_coordinator PUBLIC eligo_core absl::time PRIVATE absl::crc32c)
+  store/checkpoint_file.cc store/curve_files.cc store/local_run.cc store/run_folder.cc
+  training/batch.cc training/best.cc training/curve_recorder.cc training/generation.cc training/learner.cc
+  training/tally.cc training/training.cc)
+target_link_libraries(eligo_coordinator PUBLIC eligo_core absl::time PRIVATE eligo_report absl::crc32c)
 
 eligo_proto_library(eligo_health_proto rpc FILES health)
 target_link_libraries(eligo_health_proto PUBLIC protobuf::libprotobuf)

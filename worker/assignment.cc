@@ -1,10 +1,12 @@
 #include "worker/assignment.h"
 
+#include <algorithm>
 #include <mutex>
 #include <numeric>
 #include <optional>
 #include <ranges>
 
+#include "absl/strings/str_cat.h"
 #include "core/base/status_macros.h"
 #include "core/tensor/shard_sum.h"
 #include "worker/phase_clock.h"
@@ -12,12 +14,31 @@
 namespace eligo {
 namespace {
 
+// Fails if the job must not run on this worker's environment. Otherwise returns why its bits may
+// differ here, or nothing.
+absl::StatusOr<std::string> CompareTrials(const v1::Trial& mine, const v1::Assign& assign) {
+  const v1::Trial& jobs = assign.blueprint().trial();
+  if (!jobs.code_sha256().empty() && mine.code_sha256() != jobs.code_sha256()) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("it has other code for the environment than the job began with",
+                     mine.file().empty() ? "" : ": see ", mine.file()));
+  }
+  const auto [own, other] = std::ranges::mismatch(mine.step_hashes(), jobs.step_hashes());
+  if (!mine.inexact_reason().empty() || own == mine.step_hashes().end() ||
+      other == jobs.step_hashes().end()) {
+    return mine.inexact_reason();
+  }
+  constexpr char kDiffers[] = "the environment gives other episodes than when the job began";
+  if (assign.spec().execution().reproducible()) return absl::FailedPreconditionError(kDiffers);
+  return kDiffers;
+}
+
 class Start final : public ShardTask {
  public:
-  Start(v1::Assign assign, std::vector<Buffer> states, const Assignment& assignment, Planner plan)
+  Start(v1::Assign assign, std::vector<Buffer> states, Assignment& assignment, Planner plan)
       : ShardTask(ShardsOf(assignment)),
         assign_(std::move(assign)),
-        layout_(assignment.layout),
+        assignment_(assignment),
         plan_(std::move(plan)) {
     for (int i = 0; i < assign_.start_size(); ++i) states_[assign_.start(i)] = std::move(states[i]);
   }
@@ -34,28 +55,32 @@ class Start final : public ShardTask {
   absl::StatusOr<ToCoordinator> Answer() override {
     ToCoordinator answer;
     answer.message.mutable_assigned()->set_abandoned_episodes(abandoned_);
+    answer.message.mutable_assigned()->set_inexact_reason(inexact_reason_);
     return answer;
   }
 
  private:
   absl::StatusOr<std::shared_ptr<const Program>> PlanOnce() {
     const std::scoped_lock lock(mutex_);
-    if (program_ != nullptr) return program_;
+    if (planned_) return assignment_.program;
     ELIGO_ASSIGN_OR_RETURN(std::shared_ptr<const Program> program, plan_(assign_.spec()));
     ELIGO_ASSIGN_OR_RETURN(const Layout mine, Layout::Of(assign_.spec(), program->blueprint()));
-    if (mine != layout_) {
+    if (mine != assignment_.layout) {
       return absl::FailedPreconditionError("it builds other tensors than the job began with");
     }
-    return program_ = std::move(program);
+    ELIGO_ASSIGN_OR_RETURN(inexact_reason_, CompareTrials(program->blueprint().trial(), assign_));
+    planned_ = true;
+    return assignment_.program = std::move(program);
   }
 
   const v1::Assign assign_;
-  const Layout layout_;
+  Assignment& assignment_;
   const Planner plan_;
   std::map<int, Buffer> states_;
   std::atomic<int> abandoned_ = 0;
   std::mutex mutex_;
-  std::shared_ptr<const Program> program_;
+  bool planned_ = false;
+  std::string inexact_reason_;
 };
 
 class Round final : public ShardTask {
@@ -135,6 +160,29 @@ class Round final : public ShardTask {
   ShardSum sum_;
 };
 
+class Evaluate final : public ShardTask {
+ public:
+  Evaluate(Snapshot snapshot, const Assignment& assignment)
+      : ShardTask({assignment.shards.begin()->first}),
+        snapshot_(std::move(snapshot)),
+        assignment_(assignment) {}
+
+  absl::Status Run(size_t /*position*/, std::shared_ptr<Shard>& /*shard*/) override {
+    if (assignment_.program == nullptr) return absl::AbortedError("the job has not started here");
+    PhaseClock::Enter(Phase::kForward);
+    ELIGO_ASSIGN_OR_RETURN(*answer_.message.mutable_evaluated()->mutable_evaluation(),
+                           assignment_.program->Evaluate(snapshot_, assignment_.dropped));
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<ToCoordinator> Answer() override { return std::move(answer_); }
+
+ private:
+  const Snapshot snapshot_;
+  const Assignment& assignment_;
+  ToCoordinator answer_;
+};
+
 class Save final : public ShardTask {
  public:
   explicit Save(std::vector<int> shards)
@@ -158,13 +206,17 @@ class Save final : public ShardTask {
 }  // namespace
 
 std::unique_ptr<ShardTask> StartTask(v1::Assign assign, std::vector<Buffer> states,
-                                     const Assignment& assignment, Planner plan) {
+                                     Assignment& assignment, Planner plan) {
   return std::make_unique<Start>(std::move(assign), std::move(states), assignment, std::move(plan));
 }
 
 std::unique_ptr<ShardTask> RoundTask(const v1::Round& round, std::vector<Buffer> weights,
                                      const Assignment& assignment) {
   return std::make_unique<Round>(round, std::move(weights), assignment);
+}
+
+std::unique_ptr<ShardTask> EvaluateTask(Snapshot snapshot, const Assignment& assignment) {
+  return std::make_unique<Evaluate>(std::move(snapshot), assignment);
 }
 
 std::unique_ptr<ShardTask> SaveTask(std::vector<int> shards) {

@@ -28,6 +28,7 @@ struct Assignment {
   };
 
   Layout layout;
+  std::shared_ptr<const Program> program;  // Null until a shard has been started.
   int job_shards = 0;
   int64_t memory_bytes = 0;
   std::map<int, Held> shards;
@@ -58,13 +59,17 @@ class ShardTask {
   std::vector<int> shards_;
 };
 
+// The assignment must outlive each of these tasks.
+
 // Starts the shards of an Assign that are not kept, from its attachments.
 std::unique_ptr<ShardTask> StartTask(v1::Assign assign, std::vector<Buffer> states,
-                                     const Assignment& assignment, Planner plan);
+                                     Assignment& assignment, Planner plan);
 
-// The assignment must outlive the task.
 std::unique_ptr<ShardTask> RoundTask(const v1::Round& round, std::vector<Buffer> weights,
                                      const Assignment& assignment);
+
+// It takes the lane of the first shard, and leaves the shard alone.
+std::unique_ptr<ShardTask> EvaluateTask(Snapshot snapshot, const Assignment& assignment);
 
 std::unique_ptr<ShardTask> SaveTask(std::vector<int> shards);
 

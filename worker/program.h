@@ -1,6 +1,7 @@
 // All that the protocol's side of a worker sees of a job.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 
@@ -9,6 +10,7 @@
 #include "core/formats/policy.h"
 #include "core/protocol/round_plan.h"
 #include "eligo/v1/round.pb.h"
+#include "eligo/v1/status.pb.h"
 
 namespace eligo {
 
@@ -65,6 +67,10 @@ class Program {
   // `state` is empty.
   virtual absl::StatusOr<std::unique_ptr<Shard>> StartShard(int index,
                                                             const Buffer& state) const = 0;
+
+  // The job's evaluation of these weights, without its counts. It gives up once `dropped` is set.
+  virtual absl::StatusOr<v1::Evaluation> Evaluate(const Snapshot& snapshot,
+                                                  const std::atomic<bool>& dropped) const = 0;
 };
 
 }  // namespace eligo

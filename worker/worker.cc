@@ -150,6 +150,7 @@ void Worker::Receive(ToWorker envelope) {
   absl::Status status;
   if (message.has_round()) status = Round(envelope);
   if (message.has_save()) status = Save(envelope);
+  if (message.has_evaluate()) status = Evaluate(envelope);
   if (message.has_assign()) status = Assign(envelope);
   if (message.has_open_group() || message.has_join_group()) status = FormGroup(envelope);
   if (message.has_prepare()) Prepare(envelope);
@@ -190,6 +191,7 @@ absl::Status Worker::Assign(ToWorker& request) {
     if (before == nullptr || !before->shards.contains(shard))
       return Confused("no such shard to keep");
     assignment->shards[shard].shard = before->shards[shard].shard;
+    assignment->program = before->program;
   }
   for (const int shard : assign.start()) assignment->shards[shard];
   const int count = static_cast<int>(assignment->shards.size());
@@ -237,6 +239,14 @@ absl::Status Worker::Round(ToWorker& request) {
   }
   Spread(assignment, request.message,
          RoundTask(round, std::move(request.attachments), *assignment));
+  return absl::OkStatus();
+}
+
+absl::Status Worker::Evaluate(const ToWorker& request) {
+  ELIGO_ASSIGN_OR_RETURN(const auto assignment, Find(request.message.job_id()));
+  Snapshot snapshot = {.steps = request.message.evaluate().steps()};
+  ELIGO_ASSIGN_OR_RETURN(snapshot.weights, assignment->layout.ReadWeights(request.attachments));
+  Spread(assignment, request.message, EvaluateTask(std::move(snapshot), *assignment));
   return absl::OkStatus();
 }
 

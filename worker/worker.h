@@ -48,6 +48,7 @@ class Worker {
   absl::Status Assign(ToWorker& request);
   absl::Status FormGroup(const ToWorker& request);
   absl::Status Round(ToWorker& request);
+  absl::Status Evaluate(const ToWorker& request);
   absl::Status Save(const ToWorker& request);
   // Returns what was held of the job, if anything.
   std::shared_ptr<Assignment> Release(const std::string& job_id);

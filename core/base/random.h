@@ -42,6 +42,7 @@ enum class Purpose : uint32_t {
   kDynamics = 4,        // index: the environment; step: how many steps it has taken
   kShuffle = 5,         // index: a shard's first environment; step: the epoch's number in the job
   kHeldNoise = 6,       // index: the environment; step: how many holds it has had
+  kMaking = 7,          // index: the environment; step: 0
 };
 
 // The draws of one seed, purpose, index and step. Holds 2^30 words.

@@ -28,6 +28,11 @@ std::string FormatCount(int64_t count) {
   return text;
 }
 
+std::string FormatScore(double score) {
+  const bool small = score != 0 && std::abs(score) < 1;
+  return small ? std::format("{:#.3g}", score) : std::format("{:.2f}", score);
+}
+
 std::string Plural(int64_t count, std::string_view noun) {
   return absl::StrCat(FormatCount(count), " ", noun, count == 1 ? "" : "s");
 }

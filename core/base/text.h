@@ -13,6 +13,9 @@ std::string FormatBytes(double bytes);
 // As "1,048,576".
 std::string FormatCount(int64_t count);
 
+// As "476.20" or "0.00123": with two decimals, and at least three significant digits.
+std::string FormatScore(double score);
+
 // As "1 shard" or "4 shards".
 std::string Plural(int64_t count, std::string_view noun);
 

@@ -3,6 +3,7 @@
 #include <google/protobuf/util/json_util.h>
 
 #include <format>
+#include <nlohmann/json.hpp>
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
@@ -10,13 +11,15 @@
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
 #include "core/formats/safetensors.h"
+#include "core/job/task.h"
 #include "core/job/upgrades.h"
 #include "core/tensor/action_units.h"
 
 namespace eligo {
 namespace {
 
-constexpr int kFormatVersion = 1;
+// Format 2 differs only in that its action may have parts, so other policies stay at 1.
+constexpr int kFormatVersion = 2;
 
 void StoreMoments(const Moments& moments, std::string_view prefix, Safetensors& file) {
   const int64_t width = moments.width();
@@ -111,7 +114,7 @@ absl::Status CheckActionUnits(const Safetensors& file, bool normalize_actions) {
   const google::protobuf::util::JsonParseOptions options{.ignore_unknown_fields = true};
   JsonStringToMessage(file.metadata.at("eligo.job"), &spec, options).IgnoreError();
   JsonStringToMessage(file.metadata.at("eligo.task"), &task, options).IgnoreError();
-  const v1::ContinuousActions& box = task.continuous();
+  const v1::ContinuousActions& box = ContinuousOf(task);
   for (int i = 0; i < std::min(box.low_size(), box.high_size()); ++i) {
     if (ActionUnits(box.low(i), box.high(i), spec.normalize().actions()) !=
         ActionUnits(box.low(i), box.high(i), normalize_actions)) {
@@ -142,11 +145,17 @@ absl::Status WritePolicy(const std::filesystem::path& path, const Policy& policy
   DropStoredMeaning(spec);
   ELIGO_RETURN_IF_ERROR(MessageToJsonString(spec, &file.metadata["eligo.job"], options));
   ELIGO_RETURN_IF_ERROR(MessageToJsonString(policy.task, &file.metadata["eligo.task"], options));
-  file.metadata["eligo.format"] = absl::StrCat(kFormatVersion);
+  // Protobuf's order of a map's keys differs from one process to the next.
+  file.metadata["eligo.job"] = nlohmann::json::parse(file.metadata["eligo.job"]).dump();
+  file.metadata["eligo.format"] =
+      absl::StrCat(HasParts(policy.task.action_space()) ? kFormatVersion : 1);
   file.metadata["eligo.steps"] = absl::StrCat(policy.steps);
   file.metadata["eligo.onnx"] = absl::Base64Escape(policy.onnx_outline);
   if (policy.mean_return) {
     file.metadata["eligo.mean_return"] = std::format("{}", *policy.mean_return);
+  }
+  if (policy.evaluation_return) {
+    file.metadata["eligo.evaluation_return"] = std::format("{}", *policy.evaluation_return);
   }
   return WriteSafetensors(path, file);
 }

@@ -32,7 +32,9 @@ struct Policy {
   Weights weights;
   int64_t steps = 0;  // How long it had trained, and how well it did then.
   std::optional<double> mean_return;
-  std::string onnx_outline;  // As its blueprint has it. Only written: other languages read it.
+  // These two are only written, for other languages to read.
+  std::optional<double> evaluation_return;
+  std::string onnx_outline;  // As its blueprint has it.
 };
 
 // Replaces the file atomically.

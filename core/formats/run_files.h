@@ -12,6 +12,8 @@ inline constexpr char kInit[] = "init.safetensors";
 inline constexpr char kPolicy[] = "policy.safetensors";
 inline constexpr char kBest[] = "best.safetensors";
 inline constexpr char kProgress[] = "progress.csv";
+inline constexpr char kEvaluation[] = "evaluation.csv";
+inline constexpr char kTensorBoard[] = "tensorboard";
 inline constexpr char kReport[] = "report.html";
 inline constexpr char kCheckpoints[] = "checkpoints";
 inline constexpr char kCheckpointExtension[] = ".ckpt";
@@ -19,6 +21,12 @@ inline constexpr char kCheckpointExtension[] = ".ckpt";
 // Within kCheckpoints.
 inline std::string CheckpointName(int64_t update) {
   return std::format("{:012}{}", update, kCheckpointExtension);
+}
+
+// Within kTensorBoard, which reads them in the order of their names.
+inline std::string EventFileName(int64_t unix_micros) {
+  return std::format("events.out.tfevents.{:010}.eligo.{:06}", unix_micros / 1'000'000,
+                     unix_micros % 1'000'000);
 }
 
 }  // namespace eligo::run_files

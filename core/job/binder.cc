@@ -227,10 +227,14 @@ absl::Status Binder::BindField(const YamlNode& node, Message& message, const Fie
   message.GetReflection()->ClearField(&message, &field);
   if (field.is_map()) {
     if (node.kind != Kind::kMapping) return Mismatch(node, "a mapping", path);
-    v1::Value options;
-    ELIGO_RETURN_IF_ERROR(BindOption(node, options, path));
-    google::protobuf::DynamicCastMessage<v1::EnvSpec>(message).mutable_options()->swap(
-        *options.mutable_map()->mutable_entries());
+    for (const auto& [key, value] : node.entries) {
+      Message& entry = schema::AddMapEntry(message, field, key->text);
+      v1::Value* const option = schema::OptionIn(entry);
+      ELIGO_RETURN_IF_ERROR(option != nullptr
+                                ? BindOption(*value, *option, path)
+                                : BindValue(*value, entry, *field.message_type()->map_value(),
+                                            kNoIndex, absl::StrCat(path, " ", Quoted(key->text))));
+    }
     return absl::OkStatus();
   }
   if (!field.is_repeated() || node.kind == Kind::kScalar) {

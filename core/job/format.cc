@@ -55,7 +55,7 @@ std::string Text(std::string_view text) {
   return quoted + '"';
 }
 
-Layout LayOutOptions(const google::protobuf::Map<std::string, v1::Value>& options);
+Layout LayOutField(const Message& message, const Field& field);
 
 Layout LayOutOption(const v1::Value& value) {
   switch (value.kind_case()) {
@@ -75,18 +75,11 @@ Layout LayOutOption(const v1::Value& value) {
       return Collection("[]", std::move(parts));
     }
     case v1::Value::kMap:
-      return LayOutOptions(value.map().entries());
+      return LayOutField(value.map(), *v1::Value::Map::descriptor()->field(0));
     case v1::Value::KIND_NOT_SET:
       break;
   }
   return {"null"};
-}
-
-Layout LayOutOptions(const google::protobuf::Map<std::string, v1::Value>& options) {
-  std::vector<Layout> parts;
-  for (const auto& [key, value] : options) parts.emplace_back(LayOutOption(value)).key = Text(key);
-  std::ranges::sort(parts, {}, &Layout::key);
-  return Collection("{}", std::move(parts));
 }
 
 Layout LayOutMessage(const Message& message);
@@ -97,6 +90,10 @@ Layout LayOutValue(const Message& message, const Field& field, int index) {
   const bool only = index == schema::kNoIndex;
   switch (field.cpp_type()) {
     case Field::CPPTYPE_MESSAGE:
+      if (field.message_type() == v1::Value::descriptor()) {
+        return LayOutOption(
+            google::protobuf::DownCastMessage<v1::Value>(fields.GetMessage(message, &field)));
+      }
       return LayOutMessage(only ? fields.GetMessage(message, &field)
                                 : fields.GetRepeatedMessage(message, &field, index));
     case Field::CPPTYPE_STRING:
@@ -118,7 +115,15 @@ Layout LayOutValue(const Message& message, const Field& field, int index) {
 
 Layout LayOutField(const Message& message, const Field& field) {
   if (field.is_map()) {
-    return LayOutOptions(google::protobuf::DynamicCastMessage<v1::EnvSpec>(message).options());
+    std::vector<Layout> parts;
+    const schema::Descriptor& type = *field.message_type();
+    for (int i = 0; i < message.GetReflection()->FieldSize(message, &field); ++i) {
+      const Message& entry = message.GetReflection()->GetRepeatedMessage(message, &field, i);
+      parts.emplace_back(LayOutValue(entry, *type.map_value(), schema::kNoIndex)).key =
+          LayOutValue(entry, *type.map_key(), schema::kNoIndex).line;
+    }
+    std::ranges::sort(parts, {}, &Layout::key);
+    return Collection("{}", std::move(parts));
   }
   if (!field.is_repeated()) return LayOutValue(message, field, schema::kNoIndex);
   std::vector<Layout> parts(message.GetReflection()->FieldSize(message, &field));

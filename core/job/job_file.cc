@@ -12,6 +12,7 @@
 #include "core/job/binder.h"
 #include "core/job/resolve.h"
 #include "core/job/schema.h"
+#include "core/job/upgrades.h"
 #include "core/job/wording.h"
 #include "core/job/yaml_tree.h"
 
@@ -74,8 +75,13 @@ class Override {
       return absl::OkStatus();
     }
     if (field->is_map()) {
-      auto& env = google::protobuf::DynamicCastMessage<v1::EnvSpec>(message);
-      return EnterOption((*env.mutable_options())[keys.front()], keys.subspan(1), inner);
+      Message& entry = schema::MapEntry(message, *field, keys.front());
+      if (v1::Value* option = schema::OptionIn(entry)) {
+        return EnterOption(*option, keys.subspan(1), inner);
+      }
+      if (keys.size() > 1) return HasNoParts(absl::StrCat(inner, ".", keys.front()));
+      ELIGO_ASSIGN_OR_RETURN(const YamlTree node, Value(inner, nullptr));
+      return binder_.BindField(*node, entry, *field->message_type()->map_value(), inner);
     }
     schema::ApplyFallback(message, *field);
     if (field->is_repeated()) return EnterList(message, *field, keys, inner);
@@ -167,7 +173,8 @@ std::string_view PlaceOf(std::string_view path, const Places& places, std::strin
 }  // namespace
 
 absl::StatusOr<v1::JobSpec> ParseJob(std::string_view text, std::string_view file_name,
-                                     std::span<const std::string> overrides) {
+                                     std::span<const std::string> overrides,
+                                     const v1::JobSpec* resumed) {
   const Source source = {std::string(file_name)};
   ELIGO_ASSIGN_OR_RETURN(const YamlTree root, ReadYaml(text, source));
   if (root->kind == YamlNode::Kind::kNull && overrides.empty()) {
@@ -180,6 +187,7 @@ absl::StatusOr<v1::JobSpec> ParseJob(std::string_view text, std::string_view fil
   for (const std::string& assignment : overrides) {
     ELIGO_RETURN_IF_ERROR(Override(assignment, places).Apply(spec));
   }
+  if (resumed != nullptr) InheritFeatures(*resumed, spec);
   absl::StatusOr<v1::JobSpec> resolved = ResolveJob(std::move(spec));
   if (resolved.ok()) return resolved;
   return Annotate(resolved.status(), PlaceOf(FaultyField(resolved.status()), places, file_name));

@@ -11,4 +11,7 @@ inline constexpr int kMaxJobDepth = 64;
 // For a job's name, and for the keys in `env.options`.
 inline constexpr size_t kMaxNameBytes = 128;
 
+inline constexpr int kMaxMetrics = 64;
+inline constexpr size_t kMaxMetricKeyBytes = 120;
+
 }  // namespace eligo

@@ -12,6 +12,7 @@
 #include "core/base/status_macros.h"
 #include "core/job/job_file.h"
 #include "core/job/limits.h"
+#include "core/job/metrics.h"
 #include "core/job/scalars.h"
 #include "core/job/schema.h"
 #include "core/job/wording.h"
@@ -26,6 +27,7 @@ using schema::kNoIndex;
 using schema::Message;
 
 constexpr std::string_view kFieldPayload = "eligo/field";
+constexpr int64_t kDefaultEvaluations = 20;
 
 template <typename... Words>
 absl::Status Fault(std::string_view path, const Words&... words) {
@@ -193,7 +195,7 @@ absl::Status ResolveMessage(Message& message, const std::string& path) {
   const schema::Descriptor& type = *message.GetDescriptor();
   for (int i = 0; i < type.field_count(); ++i) {
     const Field& field = *type.field(i);
-    if (field.is_map()) continue;  // `env.options`, which has no rules.
+    if (field.is_map()) continue;  // Maps have no rules.
     ELIGO_RETURN_IF_ERROR(ResolveField(message, field, schema::FieldPath(path, field)));
   }
   for (int i = 0; i < type.real_oneof_decl_count(); ++i) {
@@ -235,6 +237,37 @@ std::string DefaultName(const v1::EnvSpec& env) {
   return !name.empty() && CheckName(name).ok() ? name : "job";
 }
 
+absl::Status CheckMetrics(const v1::EnvSpec& env) {
+  if (env.metrics_size() > kMaxMetrics) {
+    return Fault("env.metrics", "has ", env.metrics_size(), " keys, over the limit of ",
+                 kMaxMetrics);
+  }
+  for (const auto& [key, reduction] : env.metrics()) {
+    ELIGO_RETURN_IF_ERROR(CheckText(key, "env.metrics"));
+    if (!IsMetricKey(key)) {
+      return Fault("env.metrics", "has the key ", Quoted(key), "; a key has 1 to ",
+                   kMaxMetricKeyBytes, " bytes, with no comma, double quote or control character",
+                   ", and no space at either end");
+    }
+    if (reduction == 0 || !v1::MetricReduction_IsValid(reduction)) {
+      return Fault("env.metrics", "needs last, sum, mean or max for ", Quoted(key));
+    }
+  }
+  return absl::OkStatus();
+}
+
+// Built-in tasks and plugins have no `info`, and only their own masks.
+absl::Status DropGymnasiumFields(v1::EnvSpec& env) {
+  const bool own_masks =
+      env.action_mask() == v1::MASK_SOURCE_AUTO || env.action_mask() == v1::MASK_SOURCE_INFO;
+  const std::string_view path = !own_masks               ? "env.action_mask"
+                                : !env.metrics().empty() ? "env.metrics"
+                                : env.seed_once()        ? "env.seed_once"
+                                                         : "";
+  env.clear_action_mask();
+  return path.empty() ? absl::OkStatus() : Fault(path, "needs env.gymnasium or env.factory");
+}
+
 // Settings that are each valid, but not together.
 absl::Status CheckCombination(const v1::JobSpec& spec) {
   const v1::ExecutionSpec& execution = spec.execution();
@@ -262,6 +295,12 @@ absl::Status CheckCombination(const v1::JobSpec& spec) {
        "cannot be set when execution.reproducible is true: the result would depend on speed"},
       {spec.has_ppo() && stale, "execution.max_staleness",
        "must be 0 under ppo, whose updates each need the one before"},
+      {reproducible && spec.env().seed_once(), "env.seed_once",
+       "cannot be set when execution.reproducible is true: a crash would change the result"},
+      {!spec.has_evaluation() && spec.stop().has_evaluation_return(), "stop.evaluation_return",
+       "needs evaluations; add `evaluation: {}`"},
+      {!spec.has_evaluation() && spec.stop().has_patience(), "stop.patience",
+       "needs evaluations; add `evaluation: {}`"},
   };
   for (const auto& conflict : conflicts) {
     if (conflict.holds) return Fault(conflict.path, conflict.message);
@@ -285,9 +324,18 @@ absl::Status CheckCombination(const v1::JobSpec& spec) {
 absl::StatusOr<v1::JobSpec> ResolveJob(v1::JobSpec spec) {
   // Options are the only part that can nest without end, so they go before anything else recurses.
   ELIGO_RETURN_IF_ERROR(CheckOptions(spec.env().options(), "env.options", 2));
+  ELIGO_RETURN_IF_ERROR(CheckOptions(spec.evaluation().options(), "evaluation.options", 2));
   if (spec.ByteSizeLong() > kMaxJobBytes) return Fault("", "is over the limit of 1 MiB");
   schema::ApplyImplied(spec);
   ELIGO_RETURN_IF_ERROR(ResolveMessage(spec, ""));
+  ELIGO_RETURN_IF_ERROR(CheckMetrics(spec.env()));
+  if (spec.env().has_builtin() || spec.env().has_plugin()) {
+    ELIGO_RETURN_IF_ERROR(DropGymnasiumFields(*spec.mutable_env()));
+  }
+  if (spec.has_evaluation() && !spec.evaluation().has_every_steps()) {
+    spec.mutable_evaluation()->set_every_steps(
+        std::max<int64_t>(1, spec.stop().steps() / kDefaultEvaluations));
+  }
   if (!spec.has_name()) spec.set_name(DefaultName(spec.env()));
   ELIGO_RETURN_IF_ERROR(CheckName(spec.name()));
   ELIGO_RETURN_IF_ERROR(CheckCombination(spec));

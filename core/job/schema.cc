@@ -79,6 +79,29 @@ void VisitFields(Message& message,
   }
 }
 
+Message& MapEntry(Message& message, const Field& map, std::string_view key) {
+  const auto& fields = *message.GetReflection();
+  const Field* key_field = map.message_type()->map_key();
+  for (int i = 0; i < fields.FieldSize(message, &map); ++i) {
+    Message& entry = *fields.MutableRepeatedMessage(&message, &map, i);
+    if (entry.GetReflection()->GetString(entry, key_field) == key) return entry;
+  }
+  return AddMapEntry(message, map, key);
+}
+
+Message& AddMapEntry(Message& message, const Field& map, std::string_view key) {
+  Message& entry = *message.GetReflection()->AddMessage(&message, &map);
+  entry.GetReflection()->SetString(&entry, map.message_type()->map_key(), std::string(key));
+  return entry;
+}
+
+v1::Value* OptionIn(Message& entry) {
+  const Field* value = entry.GetDescriptor()->map_value();
+  if (value->message_type() == nullptr) return nullptr;
+  return google::protobuf::DownCastMessage<v1::Value>(
+      entry.GetReflection()->MutableMessage(&entry, value));
+}
+
 const Field* WrappedList(const Descriptor& type) {
   if (type.field_count() != 1) return nullptr;
   const Field* field = type.field(0);

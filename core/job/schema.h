@@ -45,6 +45,13 @@ void VisitFields(
     absl::FunctionRef<void(Message& owner, const Field& field, const std::string& path)> visit,
     const std::string& path = "");
 
+// The entry of a map that has this key, which is added if there is none.
+Message& MapEntry(Message& message, const Field& map, std::string_view key);
+// The same for a key that is known to be new.
+Message& AddMapEntry(Message& message, const Field& map, std::string_view key);
+// Its value, in a map of options. Null in any other.
+v1::Value* OptionIn(Message& entry);
+
 // The field of a message that is nothing but `repeated ... values`, and is written as a plain list.
 // Null for any other.
 const Field* WrappedList(const Descriptor& type);

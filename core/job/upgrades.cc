@@ -99,6 +99,27 @@ void DropStoredMeaning(schema::Message& job) {
       });
 }
 
+void InheritFeatures(const schema::Message& resumed, schema::Message& job) {
+  const auto& fields = *job.GetReflection();
+  const std::unique_ptr<schema::Message> spare(resumed.New());
+  spare->CopyFrom(resumed);
+  std::vector<const schema::Field*> stored;
+  fields.ListFields(resumed, &stored);
+  for (const schema::Field* field : stored) {
+    const schema::Oneof* oneof = field->real_containing_oneof();
+    const bool open = oneof == nullptr || !fields.HasOneof(job, oneof);
+    const bool given = schema::IsSet(job, *field);
+    if (!given && open && IsFeature(FullName(*field))) {
+      fields.SwapFields(&job, spare.get(), {field});
+    } else if ((given || oneof == nullptr) && field->message_type() != nullptr &&
+               !field->is_repeated() && field->message_type() != v1::Schedule::descriptor()) {
+      schema::Message& inner = *fields.MutableMessage(&job, field);
+      InheritFeatures(fields.GetMessage(resumed, field), inner);
+      if (!given && inner.ByteSizeLong() == 0) fields.ClearField(&job, field);
+    }
+  }
+}
+
 absl::StatusOr<v1::JobSpec> ResolveStoredJob(v1::JobSpec spec) {
   KeepStoredMeaning(spec);
   return ResolveJob(std::move(spec));

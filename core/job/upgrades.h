@@ -28,6 +28,9 @@ void KeepStoredMeaning(schema::Message& job);
 // The opposite, so that a job that uses nothing new is stored as older releases read it.
 void DropStoredMeaning(schema::Message& job);
 
+// Gives each feature that an unresolved job leaves out its value in the job that it resumes.
+void InheritFeatures(const schema::Message& resumed, schema::Message& job);
+
 // KeepStoredMeaning and ResolveJob, for a job out of the database, a checkpoint or a policy.
 absl::StatusOr<v1::JobSpec> ResolveStoredJob(v1::JobSpec spec);
 

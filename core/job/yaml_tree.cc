@@ -11,7 +11,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "core/job/limits.h"
+#include "core/job/scalars.h"
 #include "core/job/wording.h"
 #include "utf8_validity.h"
 #include "yaml-cpp/eventhandler.h"
@@ -28,6 +30,23 @@ struct Refusal {
   int line;
   std::string message;
 };
+
+// "float" for the tag that is written !!float. Empty for one that is not YAML's own.
+std::string_view StandardType(std::string_view tag) {
+  return absl::ConsumePrefix(&tag, "tag:yaml.org,2002:") ? tag : "";
+}
+
+// A tagged number or flag, written so that it has that type without the tag.
+std::string Untagged(std::string_view type, std::string_view text, int line) {
+  const auto checked = [&](const auto& value) {
+    if (value.ok()) return *value;
+    throw Refusal{line, absl::StrCat("a value tagged !!", type, " ", value.status().message())};
+  };
+  if (type == "bool") return checked(ParseFlag(text)) ? "true" : "false";
+  if (type == "int") return absl::StrCat(checked(ParseInteger(text)));
+  const std::string real = FormatReal(checked(ParseReal(text)));
+  return absl::StrContains(real, '.') ? real : real + ".0";
+}
 
 // In {steps: 1,000} YAML sees "steps: 1" and a key "000" without a value.
 bool IsRestOfNumber(const YamlNode& before, const YamlNode& key, const YamlNode& value) {
@@ -99,9 +118,14 @@ class TreeBuilder final : public YAML::EventHandler {
       throw Refusal{mark.line + 1,
                     absl::StrCat(Quoted(value), " is not valid UTF-8; save the file as UTF-8")};
     }
-    YamlNode& node = Open(Kind::kScalar, mark, tag, anchor);
-    node.text = value;
-    node.quoted = tag != "?";
+    const std::string_view type = StandardType(tag);
+    if (type == "null" && (value.empty() || value == "~" || absl::EqualsIgnoreCase(value, type))) {
+      return OnNull(mark, anchor);
+    }
+    const bool typed = type == "int" || type == "float" || type == "bool";
+    YamlNode& node = Open(Kind::kScalar, mark, typed ? "?" : tag, anchor);
+    node.text = typed ? Untagged(type, value, mark.line + 1) : value;
+    node.quoted = !typed && tag != "?";
     Grow(value.size(), 0, mark);
     Close();
   }
@@ -141,10 +165,13 @@ class TreeBuilder final : public YAML::EventHandler {
   };
 
   YamlNode& Open(Kind kind, const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor) {
-    if (tag != "?" && tag != "!" && tag != "tag:yaml.org,2002:str") {
-      throw Refusal{mark.line + 1,
-                    absl::StrCat("the tag ", Quoted(tag), " is not supported; remove it, or put ",
-                                 "text that starts with \"!\" in quotes")};
+    const std::string_view own = kind == Kind::kList      ? "seq"
+                                 : kind == Kind::kMapping ? "map"
+                                                          : "str";
+    if (tag != "?" && tag != "!" && StandardType(tag) != own) {
+      throw Refusal{mark.line + 1, absl::StrCat("the tag ", Quoted(tag),
+                                                " is not supported here; remove it, or put ",
+                                                "text that starts with \"!\" in quotes")};
     }
     const int levels = kind == Kind::kList || kind == Kind::kMapping ? 1 : 0;
     const size_t bytes_before = bytes_;

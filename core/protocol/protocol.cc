@@ -69,6 +69,9 @@ void MergeReport(const v1::RolloutReport& part, v1::RolloutReport& whole) {
   if (part.has_trace_square_sum()) {
     whole.set_trace_square_sum(whole.trace_square_sum() + part.trace_square_sum());
   }
+  auto& clipped = *whole.mutable_clipped_actions();
+  clipped.Resize(std::max(clipped.size(), part.clipped_actions_size()), 0);
+  for (int i = 0; i < part.clipped_actions_size(); ++i) clipped[i] += part.clipped_actions(i);
   whole.mutable_figures()->MergeFrom(part.figures());
   auto& episodes = *whole.mutable_episodes();
   episodes.MergeFrom(part.episodes());

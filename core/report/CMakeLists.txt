@@ -8,5 +8,5 @@ string(CONFIGURE "${page_html}" page @ONLY)
 file(CONFIGURE OUTPUT page.cc @ONLY
      CONTENT "namespace eligo {\nextern const char kReportPage[] = R\"page(@page@)page\";\n}\n")
 
-eligo_library(eligo_report curve.cc report.cc page.cc)
-target_link_libraries(eligo_report PUBLIC eligo_core)
+eligo_library(eligo_report curve.cc report.cc tensorboard.cc page.cc)
+target_link_libraries(eligo_report PUBLIC eligo_core PRIVATE absl::crc32c)

@@ -72,12 +72,21 @@ function summarize(lines, hold) {
   }).filter((point) => point !== null);
 }
 
+// The values that a chart's scale must hold. A spike is over twice all that follows the first tenth.
+function scaledValues(line, spiky) {
+  const values = line.map((point) => point[1]);
+  const later = values.slice(Math.ceil(values.length / 10));
+  const limit = spiky && later.length ? 2 * most(later) : Infinity;
+  return values.filter((value) => value <= limit);
+}
+
 // Draws into `box`, at its width. Returns a function that marks an x, or none if given null.
 //   series   [{label, color, lines}]
 //   axis     {end, unit, tick(x), describe(x)}, where ticks are round multiples of the unit
 //   main     each line is drawn, and keeps its last value in the median
+//   spiky    the scale leaves out a spike at the start, where the line then runs along the top
 //   onPoint  gets the x under the pointer, or null
-function drawChart(box, { title, series, axis, height, target, main, onPoint }) {
+function drawChart(box, { title, series, axis, height, target, main, spiky, onPoint }) {
   series = series
     .map((one) => ({ ...one, lines: one.lines.filter((line) => line.length) }))
     .filter((one) => one.lines.length)
@@ -86,14 +95,14 @@ function drawChart(box, { title, series, axis, height, target, main, onPoint }) 
     box.replaceChildren(html("p", { class: "note" }, "Nothing to show."));
     return () => {};
   }
-  const values = series.flatMap((one) => one.lines.flat().map((point) => point[1]));
+  const values = series.flatMap((one) => one.lines.flatMap((line) => scaledValues(line, spiky)));
   if (target !== null) values.push(target);
   const levels = ticks(least(values), most(values), height / 55);
   const width = box.clientWidth;
   const left = 12 + 7 * most(levels.map((level) => brief(level).length));
   const [right, top, bottom] = [width - 8, 10, height - 22];
   const toX = (x) => left + ((right - left) * x) / axis.end;
-  const toY = (y) => bottom - ((bottom - top) * (y - levels[0])) / (levels.at(-1) - levels[0]);
+  const toY = (y) => bottom - ((bottom - top) * (Math.min(y, levels.at(-1)) - levels[0])) / (levels.at(-1) - levels[0]);
   const path = (points) =>
     "M" + points.map(([x, y]) => `${toX(x).toFixed(1)},${toY(y).toFixed(1)}`).join("L");
   const rule = (kind, y) => svg("line", { class: kind, x1: left, x2: right, y1: toY(y), y2: toY(y) });

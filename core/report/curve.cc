@@ -135,6 +135,16 @@ absl::StatusOr<LearningCurve> ParseCurve(std::string_view csv, std::string_view 
   return curve;
 }
 
+void AddEvaluations(const LearningCurve& evaluations, LearningCurve& curve) {
+  if (evaluations.points.empty()) return;
+  curve.columns.emplace_back(kEvaluationColumn);
+  for (CurvePoint& point : curve.points) {
+    const auto found =
+        std::ranges::equal_range(evaluations.points, point.steps(), {}, &CurvePoint::steps);
+    point.push_back(found.empty() ? kMissing : found.front().mean_return());
+  }
+}
+
 std::vector<CurvePoint> ThinCurve(std::span<const CurvePoint> curve, size_t limit) {
   if (curve.size() <= limit) return {curve.begin(), curve.end()};
   const std::span<const CurvePoint> inner = curve.subspan(1, curve.size() - 2);

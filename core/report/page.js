@@ -4,18 +4,23 @@ const byId = (id) => document.getElementById(id);
 const runs = JSON.parse(byId("runs").textContent);
 for (const run of runs) run.settings = new Map(run.settings);
 
-// An algorithm's own columns, as "ppo/kl".
+// The further columns, as "ppo/kl".
 const figures = [...new Set(runs.flatMap((run) => Object.keys(run.curves)))].filter((name) => name.includes("/"));
 for (const run of runs) for (const name of figures) run.curves[name] ??= [];
 
+const REMARKS = { evaluation: "On the same episodes each time", env: "Over the last 100 episodes" };
+const figureCard = (name) => [name, name, isScore(name) ? REMARKS[name.split("/")[0]] : "The mean since the point before"];
+const isScore = (name) => Object.hasOwn(REMARKS, name.split("/")[0]);
+const SPIKY = ["td_error", "gradient_norm"];
 const DIAGNOSTICS = [
+  ...figures.filter(isScore).map(figureCard),
   ["mean_episode_length", "Episode length", "Steps, over the last 100 episodes"],
   ["entropy", "Entropy", "How undecided the policy is, in nats"],
   ["td_error", "TD error", "The critic's mean surprise"],
   ["gradient_norm", "Gradient norm", "Before clipping"],
   ["trace_norm", "Trace norm", "Of the traces carried between rollouts"],
   ["speed", "Speed", "Steps per second"],
-  ...figures.map((name) => [name, name, "The mean since the point before"]),
+  ...figures.filter((name) => !isScore(name)).map(figureCard),
 ];
 
 const shown = (format, value) => (Number.isFinite(value) ? format(value) : "–");
@@ -201,8 +206,9 @@ function showCharts() {
   if (groups.length > 1) byId("return").append(html("div", { class: "legend" }, groups.map(groupButton)));
   for (const run of runs) run.curves.speed = speeds(run.curves);
   for (const [column, title, remark] of DIAGNOSTICS) {
-    if (!runs.some((run) => run.curves[column].some(Boolean))) continue;
-    byId("diagnostics").append(card(title, note(remark), addChart(column, title, { height: 160, target: null })));
+    if (!isScore(column) && !runs.some((run) => run.curves[column].some(Boolean))) continue;
+    const options = { height: 160, target: null, spiky: SPIKY.includes(column) };
+    byId("diagnostics").append(card(title, note(remark), addChart(column, title, options)));
   }
   draw();
   addEventListener("resize", draw);

@@ -59,7 +59,7 @@ std::string List(const Items& items, Format format) {
 
 std::string Object(const Members& members) {
   const auto append = [](std::string* out, const auto& member) {
-    absl::StrAppend(out, "\"", member.first, "\":", member.second);
+    absl::StrAppend(out, Text(member.first), ":", member.second);
   };
   return absl::StrCat("{", absl::StrJoin(members, ",", append), "}");
 }
@@ -87,9 +87,13 @@ std::string StatusJson(const v1::Job& job) {
 
 bool ReachedTarget(const ReportedRun& run) {
   if (run.status) return run.status->reached_target();
-  return run.spec.stop().has_mean_return() && !run.curve.points.empty() &&
-         run.curve.points.back().episodes() >= kEpisodeWindow &&
-         run.curve.points.back().mean_return() >= run.spec.stop().mean_return();
+  if (run.curve.points.empty()) return false;
+  const v1::StopSpec& stop = run.spec.stop();
+  const CurvePoint& last = run.curve.points.back();
+  return (stop.has_mean_return() && last.episodes() >= kEpisodeWindow &&
+          last.mean_return() >= stop.mean_return()) ||
+         (stop.has_evaluation_return() && run.curve.columns.back() == kEvaluationColumn &&
+          last.back() >= stop.evaluation_return());
 }
 
 std::string RunJson(const ReportedRun& run, size_t points) {
@@ -134,6 +138,11 @@ absl::StatusOr<ReportedRun> ReadRun(const std::filesystem::path& folder) {
   const std::filesystem::path progress = folder / run_files::kProgress;
   ELIGO_ASSIGN_OR_RETURN(const std::string csv, ReadFile(progress));
   ELIGO_ASSIGN_OR_RETURN(run.curve, ParseCurve(csv, progress.string()));
+  const std::filesystem::path evaluation = folder / run_files::kEvaluation;
+  if (const absl::StatusOr<std::string> rows = ReadFile(evaluation); rows.ok()) {
+    ELIGO_ASSIGN_OR_RETURN(const LearningCurve evaluations, ParseCurve(*rows, evaluation.string()));
+    AddEvaluations(evaluations, run.curve);
+  }
   return run;
 }
 

@@ -22,7 +22,7 @@ struct ReportedRun {
   std::optional<v1::Job> status;  // A run folder keeps none.
 };
 
-// From the folder's job.yaml and progress.csv. It gets no label.
+// From the folder's job.yaml, progress.csv and any evaluation.csv. It gets no label.
 absl::StatusOr<ReportedRun> ReadRun(const std::filesystem::path& folder);
 
 // Takes at least one run. The page's size does not grow with the length of a run.

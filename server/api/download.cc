@@ -10,6 +10,7 @@
 #include "core/formats/run_files.h"
 #include "core/protocol/chunks.h"
 #include "core/report/report.h"
+#include "core/report/tensorboard.h"
 #include "server/api/job_api.h"
 
 namespace eligo {
@@ -46,19 +47,39 @@ class Sending {
   Piece piece_;
 };
 
-absl::StatusOr<std::string> ProgressFile(const Database& database, const std::string& job_id) {
-  ProgressColumns columns;
-  std::string rows;
-  int64_t steps = 0;
+// A CSV file, of a job's events.
+template <typename Point>
+class Rows {
+ public:
+  void Add(const Point& point) {
+    // A recovery between two pages of events repeats some steps.
+    if (point.steps() <= steps_) return;
+    steps_ = point.steps();
+    columns_.Cover(point);
+    rows_ += columns_.Row(point);
+  }
+  std::string File() const { return columns_.Refit(rows_, std::numeric_limits<int64_t>::max()); }
+
+ private:
+  CsvColumns<Point> columns_;
+  std::string rows_;
+  int64_t steps_ = 0;
+};
+
+struct CsvFiles {
+  std::string progress;
+  std::string evaluation;
+};
+
+absl::StatusOr<CsvFiles> ReadCurves(const Database& database, const std::string& job_id) {
+  Rows<v1::Progress> progress;
+  Rows<v1::Evaluation> evaluation;
   for (int64_t after = 0;;) {
     ELIGO_ASSIGN_OR_RETURN(const auto events, database.Events(job_id, after));
-    if (events.empty()) return columns.Refit(rows, std::numeric_limits<int64_t>::max());
+    if (events.empty()) return CsvFiles{progress.File(), evaluation.File()};
     for (const v1::JobEvent& event : events) {
-      // A recovery between two pages repeats some steps.
-      if (event.progress().steps() <= steps) continue;
-      steps = event.progress().steps();
-      columns.Cover(event.progress());
-      rows += columns.Row(event.progress());
+      progress.Add(event.progress());
+      evaluation.Add(event.evaluation());
     }
     after = events.back().sequence();
   }
@@ -100,10 +121,21 @@ absl::Status JobApi::Download(const std::string& job_id,
   Sending sending(write);
   ELIGO_RETURN_IF_ERROR(sending.Text(Piece::FILE_JOB, FormatRunJob(spec)));
   for (auto& [kind, file, update] : files) ELIGO_RETURN_IF_ERROR(sending.Copy(kind, file, update));
-  ELIGO_ASSIGN_OR_RETURN(const std::string rows, ProgressFile(database, job_id));
-  ELIGO_RETURN_IF_ERROR(sending.Text(Piece::FILE_PROGRESS, rows));
+  ELIGO_ASSIGN_OR_RETURN(const CsvFiles curves, ReadCurves(database, job_id));
+  ELIGO_RETURN_IF_ERROR(sending.Text(Piece::FILE_PROGRESS, curves.progress));
+  if (spec.has_evaluation()) {
+    ELIGO_RETURN_IF_ERROR(sending.Text(Piece::FILE_EVALUATION, curves.evaluation));
+  }
+  const double start = job.create_time().seconds();
+  ELIGO_RETURN_IF_ERROR(
+      sending.Text(Piece::FILE_TENSORBOARD,
+                   EventFileHeader(start) + ProgressEvents(curves.progress, start) +
+                       EvaluationEvents(curves.evaluation, start + job.train_seconds())));
   ReportedRun reported{.spec = spec, .status = job};
-  ELIGO_ASSIGN_OR_RETURN(reported.curve, ParseCurve(rows, run_files::kProgress));
+  ELIGO_ASSIGN_OR_RETURN(reported.curve, ParseCurve(curves.progress, run_files::kProgress));
+  ELIGO_ASSIGN_OR_RETURN(const LearningCurve evaluations,
+                         ParseCurve(curves.evaluation, run_files::kEvaluation));
+  AddEvaluations(evaluations, reported.curve);
   return sending.Text(Piece::FILE_REPORT, RenderReport({&reported, 1}));
 }
 

@@ -15,6 +15,7 @@ struct Checkpoint {
   Layout layout;
   Weights weights;
   OptimizerState optimizer;
+  Weights best;                // Only if the tally has a best.
   std::vector<Buffer> shards;  // Each one's state; empty for a shard that has never run.
 };
 

@@ -39,7 +39,9 @@ constexpr Metric kTdError = {"eligo_td_error_mean", "Magnitude of the TD error."
 constexpr Metric kEntropy = {"eligo_policy_entropy_mean", "Entropy of the policy, in nats."};
 constexpr Metric kGradientNorm = {"eligo_gradient_norm", "Norm of the update, before clipping."};
 constexpr Metric kTraceNorm = {"eligo_trace_norm", "Norm of an environment's carried traces."};
-constexpr Metric kFigure = {"eligo_figure", "A number that the job's algorithm reports."};
+constexpr Metric kFigure = {"eligo_figure", "A number of the job's algorithm or environment."};
+constexpr Metric kEvaluation = {"eligo_evaluation_return", "Mean return of the last evaluation."};
+constexpr Metric kBestEvaluation = {"eligo_best_evaluation_return", "That of the best one."};
 
 // An overflow shows first in the update, in the critic or in the actor, and these are their errors.
 bool Diverged(const v1::Job& job) {
@@ -78,6 +80,10 @@ struct JobMetrics::Job {
     page.Gauge(kWorkers, id, running() ? status.workers() : 0);
     page.Gauge(kSlots, id, running() ? status.slots() : 0);
     page.Counter(kRecoveries, id, status.recoveries());
+    if (status.has_evaluation_return()) {
+      page.Gauge(kEvaluation, id, status.evaluation_return());
+      page.Gauge(kBestEvaluation, id, status.best_evaluation_return());
+    }
     if (!running()) return;
     page.Gauge(kCheckpointAge, id, absl::ToDoubleSeconds(now - checkpointed));
     if (checkpoint_interval) page.Gauge(kCheckpointInterval, id, *checkpoint_interval);

@@ -23,6 +23,8 @@ constexpr std::array<std::string_view, 3> kWeightSections = {
 constexpr std::array<std::string_view, 2> kMomentSections = {"optimizer.first_moment",
                                                              "optimizer.second_moment"};
 
+constexpr std::string_view kBestPrefix = "best.";
+
 std::string ShardSection(size_t shard) { return absl::StrCat("shard.", shard); }
 
 std::string Word(uint32_t value) { return {reinterpret_cast<const char*>(&value), kWord}; }
@@ -50,13 +52,21 @@ absl::StatusOr<Buffer> TakeCopy(Sections& sections, std::string_view name) {
   return Buffer::CopyOf(bytes);
 }
 
+absl::StatusOr<Weights> TakeWeights(Sections& sections, std::string_view prefix,
+                                    const Layout& layout) {
+  std::vector<Buffer> buffers;
+  for (const std::string_view name : kWeightSections) {
+    ELIGO_ASSIGN_OR_RETURN(buffers.emplace_back(), TakeCopy(sections, absl::StrCat(prefix, name)));
+  }
+  return layout.ReadWeights(buffers);
+}
+
 absl::Status ReadSections(Sections& sections, Checkpoint& checkpoint) {
   const v1::JobSpec& spec = checkpoint.header.spec();
-  std::vector<Buffer> weights;
-  for (const std::string_view name : kWeightSections) {
-    ELIGO_ASSIGN_OR_RETURN(weights.emplace_back(), TakeCopy(sections, name));
+  ELIGO_ASSIGN_OR_RETURN(checkpoint.weights, TakeWeights(sections, "", checkpoint.layout));
+  if (checkpoint.header.tally().has_best()) {
+    ELIGO_ASSIGN_OR_RETURN(checkpoint.best, TakeWeights(sections, kBestPrefix, checkpoint.layout));
   }
-  ELIGO_ASSIGN_OR_RETURN(checkpoint.weights, checkpoint.layout.ReadWeights(weights));
 
   const auto moment = [&](std::string_view name, bool used) -> absl::StatusOr<TensorList> {
     ELIGO_ASSIGN_OR_RETURN(Buffer buffer, TakeCopy(sections, name));
@@ -119,9 +129,14 @@ absl::Status WriteCheckpointFile(const std::filesystem::path& path, const Checkp
     AddSection(name, buffer.size(), *header.mutable_sections());
     buffers.push_back(buffer);
   };
-  std::vector<Buffer> weights;
-  Attach(checkpoint.weights, weights);
-  for (size_t i = 0; i < weights.size(); ++i) add(kWeightSections[i], weights[i]);
+  const auto add_weights = [&](std::string_view prefix, const Weights& weights) {
+    std::vector<Buffer> parts;
+    Attach(weights, parts);
+    for (size_t i = 0; i < parts.size(); ++i)
+      add(absl::StrCat(prefix, kWeightSections[i]), parts[i]);
+  };
+  add_weights("", checkpoint.weights);
+  if (header.tally().has_best()) add_weights(kBestPrefix, checkpoint.best);
   add(kMomentSections[0], checkpoint.optimizer.first_moment.buffer());
   add(kMomentSections[1], checkpoint.optimizer.second_moment.buffer());
   for (size_t i = 0; i < checkpoint.shards.size(); ++i) add(ShardSection(i), checkpoint.shards[i]);

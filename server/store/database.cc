@@ -33,7 +33,7 @@ constexpr const char* kMigrations[] = {R"sql(
   CREATE TABLE events (
     sequence INTEGER PRIMARY KEY AUTOINCREMENT,
     job      INTEGER NOT NULL REFERENCES jobs ON DELETE CASCADE,
-    steps    INTEGER,  -- of a point of the learning curve
+    steps    INTEGER,  -- of a point of the learning curve, or an evaluation
     event    BLOB NOT NULL);
   CREATE INDEX events_by_job ON events (job);
   CREATE INDEX points_by_steps ON events (job, steps) WHERE steps IS NOT NULL;
@@ -101,7 +101,7 @@ void AddEvent(const SQLite::Database& database, int64_t job, const v1::JobEvent&
     Query(database, "DELETE FROM events WHERE job = ? AND steps >= ?", job, first).exec();
   }
   Query(database, "INSERT INTO events (job, steps, event) VALUES (?, NULLIF(?, 0), ?)", job,
-        event.progress().steps(), event)
+        std::max(event.progress().steps(), event.evaluation().steps()), event)
       .exec();
 }
 

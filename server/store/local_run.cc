@@ -1,6 +1,6 @@
 #include "server/store/local_run.h"
 
-#include <fcntl.h>
+#include <format>
 
 #include "absl/strings/str_cat.h"
 #include "core/base/files.h"
@@ -8,7 +8,9 @@
 #include "core/base/text.h"
 #include "core/formats/run_files.h"
 #include "core/job/resume.h"
+#include "core/job/schedule.h"
 #include "server/events/new_job.h"
+#include "server/training/tally.h"
 
 namespace eligo {
 namespace {
@@ -27,16 +29,36 @@ bool HoldsOnlyItsLock(const fs::path& path) {
   return !error;
 }
 
-absl::Status Append(const fs::path& path, std::string_view text) {
-  if (text.empty()) return absl::OkStatus();
-  ELIGO_ASSIGN_OR_RETURN(File file, File::Open(path, O_WRONLY | O_APPEND));
-  return file.Write(text);
+// A schedule without steps of its own stretches with `stop.steps`.
+void NoteNewRate(const v1::CheckpointHeader& header, const v1::JobSpec& spec,
+                 std::vector<std::string>& notices) {
+  const auto rate = [&](const v1::JobSpec& job) {
+    return ScheduleValue(job.optimizer().learning_rate(), header.tally().steps(),
+                         job.stop().steps());
+  };
+  if (rate(spec) == rate(header.spec())) return;
+  notices.push_back(std::format("the learning rate was {:.3g}, and goes on from {:.3g}",
+                                rate(header.spec()), rate(spec)));
+}
+
+void AcceptCode(const v1::Trial& trial, v1::CheckpointHeader& header,
+                std::vector<std::string>& notices) {
+  const std::string& stored = header.blueprint().trial().code_sha256();
+  if (stored.empty() || stored == trial.code_sha256()) return;
+  *header.mutable_blueprint()->mutable_trial() = trial;
+  notices.emplace_back("the environment's code changed during the run");
+  MarkInexact(notices.back(), *header.mutable_tally());
 }
 
 }  // namespace
 
 LocalRun::LocalRun(const fs::path& path, FolderLock lock, const v1::JobSpec& spec)
-    : folder_(path), lock_(std::move(lock)), spec_(spec), job_(NewJob(spec)), status_(job_.job) {}
+    : folder_(path),
+      lock_(std::move(lock)),
+      spec_(spec),
+      job_(NewJob(spec)),
+      curves_(path, spec.has_evaluation()),
+      status_(job_.job) {}
 
 absl::StatusOr<std::unique_ptr<LocalRun>> LocalRun::Create(const fs::path& path,
                                                            const v1::JobSpec& spec,
@@ -52,12 +74,13 @@ absl::StatusOr<std::unique_ptr<LocalRun>> LocalRun::Create(const fs::path& path,
     ELIGO_RETURN_IF_ERROR(WriteFileAtomically(path / run_files::kInit, init_file));
   }
   ELIGO_RETURN_IF_ERROR(WriteFileAtomically(path / run_files::kJob, FormatRunJob(spec)));
-  ELIGO_RETURN_IF_ERROR(run->CutProgress(0));
+  ELIGO_RETURN_IF_ERROR(run->curves_.Open(0, 0));
   return run;
 }
 
 absl::StatusOr<std::unique_ptr<LocalRun>> LocalRun::Resume(const fs::path& path,
-                                                           const v1::JobSpec& spec) {
+                                                           const v1::JobSpec& spec,
+                                                           const v1::Trial& trial) {
   if (std::error_code error; !fs::exists(path / run_files::kJob, error)) {
     return absl::NotFoundError(absl::StrCat(path.string(), " holds no run to resume"));
   }
@@ -65,10 +88,14 @@ absl::StatusOr<std::unique_ptr<LocalRun>> LocalRun::Resume(const fs::path& path,
   std::unique_ptr<LocalRun> run(new LocalRun(path, std::move(lock), spec));
   ELIGO_ASSIGN_OR_RETURN(StoredJob stored, run->Load(""));
   int64_t updates = 0;
+  double seconds = 0;
   if (stored.checkpoint) {
-    const v1::CheckpointHeader& header = stored.checkpoint->header;
+    v1::CheckpointHeader& header = stored.checkpoint->header;
     ELIGO_RETURN_IF_ERROR(CheckResumable(header.spec(), spec));
+    NoteNewRate(header, spec, stored.notices);
+    AcceptCode(trial, header, stored.notices);
     updates = header.tally().updates();
+    seconds = header.tally().train_seconds();
     run->job_.job.set_updates(updates);
     run->job_.job.set_steps(header.tally().steps());
     run->job_.job.set_recoveries(header.recoveries());
@@ -76,14 +103,8 @@ absl::StatusOr<std::unique_ptr<LocalRun>> LocalRun::Resume(const fs::path& path,
   }
   run->loaded_ = std::move(stored);
   ELIGO_RETURN_IF_ERROR(WriteFileAtomically(path / run_files::kJob, FormatRunJob(spec)));
-  run->columns_ = ProgressColumns(ReadFile(path / run_files::kProgress).value_or(""));
-  ELIGO_RETURN_IF_ERROR(run->CutProgress(updates));
+  ELIGO_RETURN_IF_ERROR(run->curves_.Open(updates, seconds));
   return run;
-}
-
-absl::Status LocalRun::CutProgress(int64_t updates) const {
-  const fs::path path = folder_.path() / run_files::kProgress;
-  return WriteFileAtomically(path, columns_.Refit(ReadFile(path).value_or(""), updates));
 }
 
 absl::StatusOr<StoredJob> LocalRun::Load(const std::string& /*job_id*/) {
@@ -97,22 +118,13 @@ absl::StatusOr<std::string> LocalRun::WriteCheckpoint(const std::string& /*job_i
 }
 
 absl::Status LocalRun::Record(const v1::Job& job, std::span<const v1::JobEvent> events) {
-  std::string rows;
   std::vector<v1::JobEvent> news;
-  absl::Status written;
-  const auto cut = [&](int64_t updates) {
-    written.Update(Append(folder_.path() / run_files::kProgress, std::exchange(rows, {})));
-    written.Update(CutProgress(updates));
-  };
   for (const v1::JobEvent& event : events) {
-    if (columns_.Cover(event.progress())) cut(event.progress().updates());
-    if (event.has_progress()) rows += columns_.Row(event.progress());
-    if (event.has_recovery()) cut(event.recovery().updates());
-    if (event.has_recovery() || event.has_notice()) news.push_back(event);
+    if (!event.has_progress() && !event.has_status()) news.push_back(event);
   }
-  // After a failed write the file may end in half a row, so nothing more is added.
-  if (!progress_failed_) written.Update(Append(folder_.path() / run_files::kProgress, rows));
-  if (!written.ok() && !std::exchange(progress_failed_, true)) {
+  if (const absl::Status written = curves_failed_ ? absl::OkStatus() : curves_.Record(events);
+      !written.ok()) {
+    curves_failed_ = true;
     news.emplace_back().set_notice(
         Printable(absl::StrCat("progress.csv ends here: ", written.message())));
   }

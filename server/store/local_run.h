@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "core/base/folder_lock.h"
-#include "core/formats/progress_csv.h"
 #include "server/events/job_store.h"
+#include "server/store/curve_files.h"
 #include "server/store/run_folder.h"
 
 namespace eligo {
@@ -23,36 +23,36 @@ class LocalRun final : public JobStore {
                                                           const v1::JobSpec& spec,
                                                           std::string_view init_file);
 
-  // Goes on with a run. Fails, changing nothing, if the job differs in more than it may.
+  // Goes on with a run. Fails, changing nothing, if the job differs in more than it may. `trial`
+  // is of the environment as it is now, whose code may have been edited.
   static absl::StatusOr<std::unique_ptr<LocalRun>> Resume(const std::filesystem::path& path,
-                                                          const v1::JobSpec& spec);
+                                                          const v1::JobSpec& spec,
+                                                          const v1::Trial& trial = {});
 
   // How the job stood when the run was opened.
   const event::JobAdded& job() const { return job_; }
 
-  // The last status that was recorded, and the recoveries and notices since the last call.
+  // The last status that was recorded, and the recoveries, notices and evaluations since the last
+  // call.
   v1::Job Status() const;
   std::vector<v1::JobEvent> TakeNews();
 
   absl::StatusOr<StoredJob> Load(const std::string& job_id) override;
   absl::StatusOr<std::string> WriteCheckpoint(const std::string& job_id,
                                               const Checkpoint& checkpoint) override;
-  // A fault in writing progress.csv is only news: training need not wait for it.
+  // A fault in writing the curves is only news: training need not wait for it.
   absl::Status Record(const v1::Job& job, std::span<const v1::JobEvent> events) override;
 
  private:
   LocalRun(const std::filesystem::path& path, FolderLock lock, const v1::JobSpec& spec);
-
-  // Rewrites progress.csv with the whole rows up to this update.
-  absl::Status CutProgress(int64_t updates) const;
 
   RunFolder folder_;
   FolderLock lock_;
   v1::JobSpec spec_;
   event::JobAdded job_;
   std::optional<StoredJob> loaded_;  // By Resume, for the first Load.
-  ProgressColumns columns_;
-  bool progress_failed_ = false;
+  CurveFiles curves_;
+  bool curves_failed_ = false;
 
   mutable std::mutex mutex_;
   v1::Job status_;

@@ -18,11 +18,17 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::optional<double> StoredReturn(const fs::path& path) {
-  const absl::StatusOr<std::string> file = ReadFile(path);
-  if (!file.ok()) return std::nullopt;
-  const absl::StatusOr<Policy> policy = ParsePolicy(*file);
-  return policy.ok() ? policy->mean_return : std::nullopt;
+// The first release kept its best policy only in that file. It stays the one to beat.
+void AdoptStoredBest(const fs::path& path, Checkpoint& checkpoint) {
+  const std::string file = ReadFile(path).value_or("");
+  const absl::StatusOr<Policy> policy = ParsePolicy(file);
+  absl::StatusOr<Weights> weights =
+      ParseInitialWeights(file, checkpoint.layout.parameters, checkpoint.weights.normalizer);
+  if (!policy.ok() || !policy->mean_return || !weights.ok()) return;
+  checkpoint.best = *std::move(weights);
+  v1::Best& best = *checkpoint.header.mutable_tally()->mutable_best();
+  best.set_steps(policy->steps);
+  best.set_mean_return(*policy->mean_return);
 }
 
 }  // namespace
@@ -49,6 +55,10 @@ absl::StatusOr<StoredJob> RunFolder::Load(v1::JobSpec spec, const fs::path& init
     absl::StatusOr<Checkpoint> checkpoint = ParseCheckpoint(file);
     if (checkpoint.ok()) {
       stored.checkpoint = *std::move(checkpoint);
+      const v1::CheckpointHeader& header = stored.checkpoint->header;
+      if (header.coordinator_build().empty() && !header.tally().has_best()) {
+        AdoptStoredBest(path_ / run_files::kBest, *stored.checkpoint);
+      }
       stored.parameters_sha256 = HashTensors(stored.checkpoint->weights.parameters);
       for (std::string& notice : stored.notices) {
         absl::StrAppend(&notice, "; falling back to the one of update ", update);
@@ -74,6 +84,15 @@ absl::StatusOr<StoredJob> RunFolder::Load(v1::JobSpec spec, const fs::path& init
   return stored;
 }
 
+std::optional<v1::JobSpec> RunFolder::StoredSpec() const {
+  const std::map<int64_t, fs::path> checkpoints = Checkpoints();
+  for (const auto& [update, path] : checkpoints | std::views::reverse) {
+    const absl::StatusOr<Checkpoint> checkpoint = ParseCheckpoint(ReadFile(path).value_or(""));
+    if (checkpoint.ok()) return checkpoint->header.spec();
+  }
+  return std::nullopt;
+}
+
 absl::StatusOr<std::string> RunFolder::Write(const Checkpoint& checkpoint) const {
   const fs::path folder = path_ / run_files::kCheckpoints;
   const int64_t update = checkpoint.header.tally().updates();
@@ -93,15 +112,21 @@ absl::StatusOr<std::string> RunFolder::Write(const Checkpoint& checkpoint) const
 
 absl::Status RunFolder::Publish(const Checkpoint& checkpoint) const {
   const v1::CheckpointHeader& header = checkpoint.header;
-  const Policy policy{.spec = header.spec(),
-                      .task = header.blueprint().task(),
-                      .weights = checkpoint.weights,
-                      .steps = header.tally().steps(),
-                      .mean_return = MeanReturn(header.tally()),
-                      .onnx_outline = header.blueprint().onnx_outline()};
+  const v1::Tally& tally = header.tally();
+  Policy policy{.spec = header.spec(),
+                .task = header.blueprint().task(),
+                .weights = checkpoint.weights,
+                .steps = tally.steps(),
+                .mean_return = MeanReturn(tally),
+                .onnx_outline = header.blueprint().onnx_outline()};
   ELIGO_RETURN_IF_ERROR(WritePolicy(path_ / run_files::kPolicy, policy));
-  // Having no return yet is worse than any return.
-  if (policy.mean_return < StoredReturn(path_ / run_files::kBest)) return absl::OkStatus();
+  if (tally.has_best()) {
+    const v1::Best& best = tally.best();
+    policy.weights = checkpoint.best;
+    policy.steps = best.steps();
+    policy.mean_return = best.has_mean_return() ? std::optional(best.mean_return()) : std::nullopt;
+    if (best.has_evaluation_return()) policy.evaluation_return = best.evaluation_return();
+  }
   return WritePolicy(path_ / run_files::kBest, policy);
 }
 

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -25,7 +26,10 @@ class RunFolder {
   // `model.init_from`.
   absl::StatusOr<StoredJob> Load(v1::JobSpec spec, const std::filesystem::path& init) const;
 
-  // Writes the checkpoint and its policy, and only then removes those past `checkpoint.keep`.
+  // The job of the checkpoint that Load would find. It changes nothing.
+  std::optional<v1::JobSpec> StoredSpec() const;
+
+  // Writes the checkpoint and its policies, and only then removes those past `checkpoint.keep`.
   // Returns the parameters' hash.
   absl::StatusOr<std::string> Write(const Checkpoint& checkpoint) const;
 

@@ -6,6 +6,8 @@
 
 #include "core/base/status_macros.h"
 #include "core/formats/progress_csv.h"
+#include "core/job/limits.h"
+#include "core/job/metrics.h"
 
 namespace eligo {
 namespace {
@@ -20,6 +22,13 @@ absl::Status CheckReport(const v1::RolloutReport& report, std::span<const int> s
     if (!std::isfinite(episode.total_reward())) {
       return absl::InvalidArgumentError("an episode's return is not finite");
     }
+    if (episode.metrics_size() > kUnaskedMetrics + kMaxMetrics) {
+      return absl::InvalidArgumentError("an episode has too many metrics");
+    }
+  }
+  const auto possible = [&](int64_t count) { return count >= 0 && count <= steps; };
+  if (!std::ranges::all_of(report.clipped_actions(), possible)) {
+    return absl::InvalidArgumentError("it miscounts its clipped actions");
   }
   const auto foreign = [&](const v1::Figure& figure) {
     return !std::ranges::binary_search(shards, figure.shard()) || !IsFigureName(figure.name());

@@ -2,23 +2,30 @@
 
 #include <algorithm>
 #include <cmath>
+#include <format>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "server/training/tally.h"
 
 namespace eligo {
 namespace {
 
-// The learning curve has this many points over `stop.steps`, and at least one a second.
 constexpr int64_t kCurvePoints = 500;
 
+constexpr char kClippedFigure[] = "actions/clipped";
+constexpr double kNoticedShare = 0.95;
+constexpr double kStepsForNotice = 1000;
+
 }  // namespace
+
+int64_t PointSpacing(int64_t stop_steps) { return std::max<int64_t>(1, stop_steps / kCurvePoints); }
 
 bool CurveRecorder::TakePoint(const v1::Tally& tally, int64_t stop_steps) {
   if (tally.steps() < next_point_steps_ && tally.train_seconds() < next_point_seconds_) {
     return false;
   }
-  const int64_t spacing = std::max<int64_t>(1, stop_steps / kCurvePoints);
+  const int64_t spacing = PointSpacing(stop_steps);
   next_point_steps_ = (tally.steps() / spacing + 1) * spacing;
   next_point_seconds_ = tally.train_seconds() + 1;
   return true;
@@ -34,9 +41,32 @@ void CurveRecorder::AddRollout(const v1::RolloutReport& report, int64_t steps, i
   td_error_.Add({report.td_error_sum(), static_cast<double>(steps)});
   entropy_.Add({report.entropy_sum(), static_cast<double>(steps)});
   if (report.has_trace_square_sum()) trace_norm_ = std::sqrt(report.trace_square_sum() / envs);
+  for (std::vector<Average>* shares : {&clipped_, &recently_clipped_}) {
+    shares->resize(report.clipped_actions_size());
+    for (int i = 0; i < report.clipped_actions_size(); ++i) {
+      (*shares)[i].Add(
+          {static_cast<double>(report.clipped_actions(i)), static_cast<double>(steps)});
+    }
+  }
 }
 
-v1::Progress CurveRecorder::Point(const v1::Tally& tally) {
+std::optional<std::string> CurveRecorder::TakeClippingNotice() {
+  if (noticed_clipping_ || recently_clipped_.empty() ||
+      recently_clipped_.front().count < kStepsForNotice) {
+    return std::nullopt;
+  }
+  const std::vector<Average> shares = std::exchange(recently_clipped_, {});
+  const auto worst = std::ranges::max_element(shares, {}, &Average::sum);
+  if (worst->value() < kNoticedShare) return std::nullopt;
+  noticed_clipping_ = true;
+  return std::format(
+      "continuous action {} is clipped to its bounds in {:.0f}% of the steps, where it learns "
+      "nothing; unless a bound is its best value, set normalize.actions: true, or under ppo raise "
+      "ppo.bound_weight",
+      worst - shares.begin(), 100 * worst->value());
+}
+
+v1::Progress CurveRecorder::Point(const v1::EnvSpec& env, const v1::Tally& tally) {
   v1::Progress point;
   point.set_updates(tally.updates());
   point.set_steps(tally.steps());
@@ -56,6 +86,13 @@ v1::Progress CurveRecorder::Point(const v1::Tally& tally) {
   for (auto& [name, average] : figures_) {
     const double mean = std::exchange(average, {}).value();
     if (std::isfinite(mean)) (*point.mutable_figures())[name] = mean;
+  }
+  if (!clipped_.empty()) {
+    (*point.mutable_figures())[kClippedFigure] =
+        std::ranges::max(std::exchange(clipped_, {}), {}, &Average::sum).value();
+  }
+  for (const auto& [key, mean] : MeanMetrics(env, tally)) {
+    (*point.mutable_figures())[absl::StrCat(kMetricPrefix, key)] = mean;
   }
   return point;
 }

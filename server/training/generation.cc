@@ -112,6 +112,13 @@ void Generation::StartRound(const Learner& learner, std::span<const int> shards,
   Ask(std::move(envelope), request, context);
 }
 
+void Generation::AskForEvaluation(const Learner& learner, EventContext& context) {
+  ToWorker envelope;
+  envelope.message.mutable_evaluate()->set_steps(learner.tally().steps());
+  Attach(learner.state().weights, envelope.attachments);
+  Ask(std::move(envelope), {owners_.front(), v1::WorkerMessage::kEvaluated}, context);
+}
+
 void Generation::AskForStates(EventContext& context) {
   states_.resize(owners_.size());
   for (const auto& [worker, seat] : seats_) {

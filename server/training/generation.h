@@ -48,6 +48,8 @@ class Generation {
 
   // Starts the next round if none is under way or, in asynchronous mode, one for each idle slot.
   void StartRounds(Learner& learner, EventContext& context);
+  // Must be quiet.
+  void AskForEvaluation(const Learner& learner, EventContext& context);
   // Must be quiet. Once it is quiet again, TakeStates has them all.
   void AskForStates(EventContext& context);
   std::vector<Buffer> TakeStates() { return std::exchange(states_, {}); }

@@ -5,8 +5,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "core/base/status_macros.h"
+#include "core/base/text.h"
 #include "core/job/resume.h"
 #include "core/job/schedule.h"
+#include "server/training/best.h"
 #include "server/training/tally.h"
 
 namespace eligo {
@@ -55,9 +57,24 @@ absl::StatusOr<Learner::Outcome> Learner::Learn(Batch batch, double seconds) {
   plan_.Advance(batch.figures);
   if (collected) collected_ = std::move(batch);
   if (!plan_.at_boundary()) return outcome;
-  Account(collected_);
-  if (collected_.measured || done()) outcome.point = curve_.Point(tally());
+  Account(collected_, outcome.notices);
+  if (collected_.measured || stopped() || evaluation_due()) {
+    outcome.point = curve_.Point(spec().env(), tally());
+  }
   return outcome;
+}
+
+absl::StatusOr<v1::Evaluation> Learner::Judge(v1::Evaluation evaluation) {
+  const std::vector<std::string> keys = MetricKeys(spec().env());
+  const auto known = [&](const auto& metric) { return std::ranges::count(keys, metric.first) > 0; };
+  if (!std::isfinite(evaluation.mean_return()) ||
+      !std::ranges::all_of(evaluation.metrics(), known)) {
+    return absl::InvalidArgumentError("its evaluation is not finite, or has other metrics");
+  }
+  evaluation.set_updates(tally().updates());
+  evaluation.set_steps(tally().steps());
+  if (CountEvaluation(evaluation, *state_.header.mutable_tally())) state_.best = state_.weights;
+  return evaluation;
 }
 
 absl::Status Learner::Apply(const TensorList& gradient, int64_t samples) {
@@ -91,12 +108,26 @@ absl::Status Learner::Apply(const TensorList& gradient, int64_t samples) {
   return absl::OkStatus();
 }
 
-void Learner::Account(const Batch& collected) {
+void Learner::Account(const Batch& collected, std::vector<std::string>& notices) {
   const int64_t envs = int64_t{collected.shards} * spec().rollout().envs_per_shard();
   const int64_t steps = envs * spec().rollout().steps();
   for (const Normalizer& shard : collected.statistics) state_.weights.normalizer.Merge(shard);
-  CountRollout(steps, collected.report, *state_.header.mutable_tally());
+  v1::Tally& counts = *state_.header.mutable_tally();
+  const bool early = counts.episodes() < kEpisodeWindow;
+  CountRollout(steps, collected.report, counts);
   curve_.AddRollout(collected.report, steps, envs);
+  if (!spec().has_evaluation() && JudgeTrainingReturn(spec(), steps, counts)) {
+    state_.best = state_.weights;
+  }
+
+  if (auto notice = curve_.TakeClippingNotice()) notices.push_back(*std::move(notice));
+  if (early && counts.episodes() > 0 && (counts.episodes() >= kEpisodeWindow || stopped())) {
+    for (const std::string& key : MissingMetrics(spec().env(), counts)) {
+      notices.push_back(absl::StrCat("env.metrics names \"", key,
+                                     "\", which no step's info had in ",
+                                     Plural(counts.episodes(), "episode")));
+    }
+  }
 }
 
 bool Learner::TakePoint() {
@@ -104,13 +135,17 @@ bool Learner::TakePoint() {
 }
 
 void Learner::MarkInexact(std::string_view reason) {
-  if (tally().inexact_reason().empty()) state_.header.mutable_tally()->set_inexact_reason(reason);
+  eligo::MarkInexact(reason, *state_.header.mutable_tally());
 }
 
-bool Learner::done() const { return plan_.at_boundary() && ShouldStop(spec().stop(), tally()); }
+bool Learner::evaluation_due() const {
+  return plan_.at_boundary() && EvaluationDue(spec(), tally());
+}
+
+bool Learner::stopped() const { return plan_.at_boundary() && ShouldStop(spec().stop(), tally()); }
 
 void Learner::Describe(v1::Job& job) const {
-  DescribeTally(spec().stop(), tally(), job);
+  DescribeTally(spec(), tally(), job);
   job.set_backend(state_.header.blueprint().backend());
 }
 

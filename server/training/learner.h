@@ -1,7 +1,9 @@
 #pragma once
 
 #include <optional>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "core/protocol/round_plan.h"
@@ -19,6 +21,7 @@ class Learner {
   struct Outcome {
     bool applied = false;               // Otherwise it was too stale.
     std::optional<v1::Progress> point;  // Of the learning curve, if one is due.
+    std::vector<std::string> notices;
   };
 
   // A job before its first update.
@@ -36,10 +39,16 @@ class Learner {
   // Whether the round that is about to start begins a rollout that should give a point.
   bool TakePoint();
 
-  // Only the first reason is kept.
+  // Takes a worker's evaluation of the present weights, and returns it with the job's counts. Fails
+  // if it is malformed.
+  absl::StatusOr<v1::Evaluation> Judge(v1::Evaluation evaluation);
+
   void MarkInexact(std::string_view reason);
 
-  bool done() const;
+  bool evaluation_due() const;
+  // Whether it takes no more batches, and whether it has had its last evaluation too.
+  bool stopped() const;
+  bool done() const { return stopped() && !evaluation_due(); }
   void Describe(v1::Job& job) const;
 
   const RoundPlan& plan() const { return plan_; }
@@ -50,7 +59,7 @@ class Learner {
 
  private:
   absl::Status Apply(const TensorList& gradient, int64_t samples);
-  void Account(const Batch& collected);
+  void Account(const Batch& collected, std::vector<std::string>& notices);
 
   Checkpoint state_;
   RoundPlan plan_;

@@ -1,6 +1,7 @@
 #include "server/training/tally.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/protocol/protocol.h"
 
@@ -16,8 +17,19 @@ std::optional<double> WindowMean(const v1::Tally& tally, Field field) {
 }
 
 bool ReachedTarget(const v1::StopSpec& stop, const v1::Tally& tally) {
-  return stop.has_mean_return() && tally.window_size() == kEpisodeWindow &&
-         *MeanReturn(tally) >= stop.mean_return();
+  return (stop.has_mean_return() && tally.window_size() == kEpisodeWindow &&
+          *MeanReturn(tally) >= stop.mean_return()) ||
+         (stop.has_evaluation_return() && tally.has_last_evaluation() &&
+          tally.last_evaluation().mean_return() >= stop.evaluation_return());
+}
+
+bool StopsWithoutTheClock(const v1::StopSpec& stop, const v1::Tally& tally) {
+  return tally.steps() >= stop.steps() || ReachedTarget(stop, tally) ||
+         (stop.has_patience() && tally.evaluations_since_best() >= stop.patience());
+}
+
+bool Seen(const v1::Tally& tally, int metric) {
+  return std::ranges::count(tally.seen_metrics(), metric) > 0;
 }
 
 }  // namespace
@@ -25,9 +37,18 @@ bool ReachedTarget(const v1::StopSpec& stop, const v1::Tally& tally) {
 void CountRollout(int64_t steps, const v1::RolloutReport& report, v1::Tally& tally) {
   tally.set_steps(tally.steps() + steps);
   tally.set_episodes(tally.episodes() + report.episode_count());
+  for (const v1::Episode& episode : report.episodes()) {
+    for (int i = 0; i < episode.metrics_size(); ++i) {
+      if (!std::isnan(episode.metrics(i)) && !Seen(tally, i)) tally.add_seen_metrics(i);
+    }
+  }
   auto& window = *tally.mutable_window();
   window.MergeFrom(report.episodes());
   window.DeleteSubrange(0, std::max(0, window.size() - kEpisodeWindow));
+}
+
+void MarkInexact(std::string_view reason, v1::Tally& tally) {
+  if (tally.inexact_reason().empty()) tally.set_inexact_reason(reason);
 }
 
 std::optional<double> MeanReturn(const v1::Tally& tally) {
@@ -38,17 +59,41 @@ std::optional<double> MeanEpisodeLength(const v1::Tally& tally) {
   return WindowMean(tally, &v1::Episode::length);
 }
 
+Metrics MeanMetrics(const v1::EnvSpec& env, const v1::Tally& tally) {
+  if (tally.seen_metrics().empty()) return {};
+  return MeanMetrics(env, tally.window(), tally.seen_metrics());
+}
+
+std::vector<std::string> MissingMetrics(const v1::EnvSpec& env, const v1::Tally& tally) {
+  const std::vector<std::string> keys = MetricKeys(env);
+  std::vector<std::string> missing;
+  for (int i = kUnaskedMetrics; i < std::ssize(keys); ++i) {
+    if (!Seen(tally, i)) missing.push_back(keys[i]);
+  }
+  return missing;
+}
+
 bool ShouldStop(const v1::StopSpec& stop, const v1::Tally& tally) {
-  return tally.steps() >= stop.steps() || ReachedTarget(stop, tally) ||
+  return StopsWithoutTheClock(stop, tally) ||
          (stop.has_seconds() && tally.train_seconds() >= stop.seconds());
 }
 
-void DescribeTally(const v1::StopSpec& stop, const v1::Tally& tally, v1::Job& job) {
+void DescribeTally(const v1::JobSpec& spec, const v1::Tally& tally, v1::Job& job) {
+  const v1::StopSpec& stop = spec.stop();
   job.set_steps(tally.steps());
   job.set_updates(tally.updates());
   job.set_episodes(tally.episodes());
   job.clear_mean_return();
   if (const std::optional<double> mean = MeanReturn(tally)) job.set_mean_return(*mean);
+  job.clear_metrics();
+  for (const auto& [key, mean] : MeanMetrics(spec.env(), tally))
+    (*job.mutable_metrics())[key] = mean;
+  job.clear_evaluation_return();
+  job.clear_best_evaluation_return();
+  if (tally.has_last_evaluation()) {
+    job.set_evaluation_return(tally.last_evaluation().mean_return());
+    job.set_best_evaluation_return(tally.best().evaluation_return());
+  }
   job.set_reached_target(ReachedTarget(stop, tally));
   const double seconds = tally.train_seconds();
   job.set_train_seconds(seconds);
@@ -58,8 +103,7 @@ void DescribeTally(const v1::StopSpec& stop, const v1::Tally& tally, v1::Job& jo
   job.clear_inexact_reason();
   if (!tally.inexact_reason().empty()) {
     job.set_inexact_reason(tally.inexact_reason());
-  } else if (ShouldStop(stop, tally) && tally.steps() < stop.steps() &&
-             !ReachedTarget(stop, tally)) {
+  } else if (ShouldStop(stop, tally) && !StopsWithoutTheClock(stop, tally)) {
     job.set_inexact_reason("stop.seconds ended it by the clock");
   }
   job.set_bit_exact(!job.has_inexact_reason());

@@ -2,7 +2,11 @@
 #pragma once
 
 #include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
 
+#include "core/job/metrics.h"
 #include "eligo/v1/checkpoint.pb.h"
 
 namespace eligo {
@@ -10,14 +14,21 @@ namespace eligo {
 // Counts a rollout of so many steps.
 void CountRollout(int64_t steps, const v1::RolloutReport& report, v1::Tally& tally);
 
+// Only the first reason is kept.
+void MarkInexact(std::string_view reason, v1::Tally& tally);
+
 // Over the last 100 episodes; nothing before the first.
 std::optional<double> MeanReturn(const v1::Tally& tally);
 std::optional<double> MeanEpisodeLength(const v1::Tally& tally);
+Metrics MeanMetrics(const v1::EnvSpec& env, const v1::Tally& tally);
+
+// The keys of `env.metrics` that no episode has had.
+std::vector<std::string> MissingMetrics(const v1::EnvSpec& env, const v1::Tally& tally);
 
 // Whether a condition of `stop` holds.
 bool ShouldStop(const v1::StopSpec& stop, const v1::Tally& tally);
 
 // Writes the counts, and what follows from them, into a job's status.
-void DescribeTally(const v1::StopSpec& stop, const v1::Tally& tally, v1::Job& job);
+void DescribeTally(const v1::JobSpec& spec, const v1::Tally& tally, v1::Job& job);
 
 }  // namespace eligo

@@ -1,5 +1,7 @@
 #include "server/training/training.h"
 
+#include <ranges>
+
 #include "absl/strings/str_cat.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
@@ -10,6 +12,7 @@ namespace {
 // After this many crashes, a job is kept apart from others like it.
 constexpr int kSuspectStrikes = 2;
 constexpr size_t kMaxGroupIdBytes = 1024;
+constexpr int kMaxWarnings = 16;
 
 }  // namespace
 
@@ -103,6 +106,10 @@ bool Training::Step(EventContext& context) {
 }
 
 bool Training::Roll(EventContext& context) {
+  if (learner_->evaluation_due()) {
+    if (generation_->quiet()) generation_->AskForEvaluation(*learner_, context);
+    return false;
+  }
   const int64_t update = learner_->tally().updates();
   if (!learner_->plan().at_boundary() ||
       (!done() && !moved_ && !timer_.Due(learner_->spec().checkpoint(), update, context.now))) {
@@ -191,6 +198,9 @@ void Training::Hear(WorkerId worker, ToCoordinator envelope, EventContext& conte
 absl::Status Training::TakeAnswer(const Generation::Request& request, ToCoordinator answer,
                                   EventContext& context) {
   if (answer.message.has_prepared()) return TakePrepared(answer, context);
+  if (answer.message.has_evaluated()) {
+    return TakeEvaluation(answer.message.evaluated().evaluation(), context);
+  }
   if (answer.message.has_saved()) {
     return generation_->AddStates(request, std::move(answer), context.settings.max_job_bytes);
   }
@@ -199,19 +209,35 @@ absl::Status Training::TakeAnswer(const Generation::Request& request, ToCoordina
         std::optional<Batch> batch,
         generation_->AddGradients(request, std::move(answer), learner_->state().layout));
     // Asynchronous rounds that were under way when the job reached its end do not count.
-    if (batch && !done()) TakeBatch(request, *std::move(batch), context);
+    if (batch && !learner_->stopped()) TakeBatch(request, *std::move(batch), context);
   } else if (answer.message.has_group_opened()) {
     if (answer.message.group_opened().group_id().size() > kMaxGroupIdBytes) {
       return absl::InvalidArgumentError("its group id is too long");
     }
     generation_->SetGroupId(answer.message.group_opened().group_id());
-  } else if (answer.message.assigned().abandoned_episodes() > 0) {
-    constexpr std::string_view kLost = "an episode could not be brought back from a checkpoint";
-    learner_->spec().execution().reproducible()
-        ? Fail(absl::StrCat(kLost, ", and execution.reproducible forbids going on without it"),
-               context)
-        : learner_->MarkInexact(kLost);
+  } else {
+    TakeAssigned(answer.message.assigned(), context);
   }
+  return absl::OkStatus();
+}
+
+void Training::TakeAssigned(const v1::Assigned& assigned, EventContext& context) {
+  if (!assigned.inexact_reason().empty()) {
+    learner_->MarkInexact(Printable(assigned.inexact_reason()));
+  }
+  if (assigned.abandoned_episodes() <= 0) return;
+  constexpr std::string_view kLost = "an episode could not be brought back from a checkpoint";
+  learner_->spec().execution().reproducible()
+      ? Fail(absl::StrCat(kLost, ", and execution.reproducible forbids going on without it"),
+             context)
+      : learner_->MarkInexact(kLost);
+}
+
+absl::Status Training::TakeEvaluation(const v1::Evaluation& evaluation, EventContext& context) {
+  ELIGO_ASSIGN_OR_RETURN(v1::Evaluation judged, learner_->Judge(evaluation));
+  *events_.emplace_back().mutable_evaluation() = std::move(judged);
+  counted_until_ = context.now;  // It is no time spent training.
+  context.reschedule |= done();
   return absl::OkStatus();
 }
 
@@ -222,9 +248,9 @@ absl::Status Training::TakePrepared(const ToCoordinator& answer, EventContext& c
   ELIGO_ASSIGN_OR_RETURN(const Layout layout, Layout::Of(spec, blueprint));
   ELIGO_ASSIGN_OR_RETURN(Weights weights, layout.ReadWeights(answer.attachments));
 
-  // The shards' states, and the parameters and two moments both live and in a checkpoint.
+  // The shards' states, and the parameters, their best and two moments, live and in a checkpoint.
   const double bytes = 1.0 * blueprint.shard_state_bytes() * spec.rollout().shards() +
-                       6.0 * layout.parameters.bytes();
+                       8.0 * layout.parameters.bytes();
   if (bytes > context.settings.max_job_bytes) {
     Fail(absl::StrCat("its checkpoints need ", FormatBytes(bytes),
                       " of the coordinator's memory, and the limit is ",
@@ -241,6 +267,9 @@ absl::Status Training::TakePrepared(const ToCoordinator& answer, EventContext& c
       return absl::OkStatus();
     }
     weights = *std::move(start);
+  }
+  for (const std::string& warning : blueprint.warnings() | std::views::take(kMaxWarnings)) {
+    Notice(warning, context);
   }
   Adopt(Learner::Begin(spec, blueprint, context.workers.at(preparer_).platform(), layout,
                        std::move(weights)),
@@ -264,6 +293,7 @@ void Training::TakeBatch(const Generation::Request& last, Batch batch, EventCont
   generation_->Credit(last, outcome->applied, context.workers);
   context.reschedule |= done();
   if (outcome->point) *events_.emplace_back().mutable_progress() = *std::move(outcome->point);
+  for (const std::string& notice : outcome->notices) Notice(notice, context);
 }
 
 void Training::TakeFailure(WorkerId worker, v1::Failure::Kind kind, std::string reason,

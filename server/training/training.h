@@ -75,6 +75,8 @@ class Training {
   absl::Status TakePrepared(const ToCoordinator& answer, EventContext& context);
   absl::Status TakeAnswer(const Generation::Request& request, ToCoordinator answer,
                           EventContext& context);
+  void TakeAssigned(const v1::Assigned& assigned, EventContext& context);
+  absl::Status TakeEvaluation(const v1::Evaluation& evaluation, EventContext& context);
   void TakeBatch(const Generation::Request& last, Batch batch, EventContext& context);
   void TakeFailure(WorkerId worker, v1::Failure::Kind kind, std::string reason,
                    EventContext& context);

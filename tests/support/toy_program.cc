@@ -152,6 +152,13 @@ class ToyProgram final : public Program {
                                          blueprint_.updates().minibatches());
   }
 
+  absl::StatusOr<v1::Evaluation> Evaluate(const Snapshot& snapshot,
+                                          const std::atomic<bool>& /*dropped*/) const override {
+    v1::Evaluation evaluation;
+    evaluation.set_mean_return(snapshot.weights.parameters.Values<double>(kMix)[0]);
+    return evaluation;
+  }
+
  private:
   const Manifest manifest_;
   const int shards_;

@@ -66,6 +66,10 @@ class TrickProgram final : public Program {
     ELIGO_ASSIGN_OR_RETURN(std::unique_ptr<Shard> shard, real_->StartShard(index, state));
     return std::make_unique<TrickShard>(std::move(shard), deadly_);
   }
+  absl::StatusOr<v1::Evaluation> Evaluate(const Snapshot& snapshot,
+                                          const std::atomic<bool>& dropped) const override {
+    return real_->Evaluate(snapshot, dropped);
+  }
 
  private:
   const std::shared_ptr<const Program> real_;

@@ -25,7 +25,7 @@ BAD_JOBS = {
     JOB.replace("-v1", "-v1, options: {gravity: 1}"): "gravity",
     JOB + "model: {mlp: {hidden: [20000, 20000]}}": "268435456",
     JOB + "model: {layers: {shared: [{conv2d: {channels: 1, kernel: 3}}]}}": '"shared.0"',
-    JOB + "model: {layers: {shared: [sum]}}\nexecution: {backend: simd}": '"shared.0"',
+    JOB + "execution: {backend: simd, precision: float64}": "only float32",
     JOB + "model: {init_from: nowhere}": "nowhere",
     JOB + "model: {init_from: bad.yaml}": "not a whole safetensors file",
     JOB + "execution: {device: cuda}": "CUDA",

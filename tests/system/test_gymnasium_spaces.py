@@ -81,7 +81,7 @@ def test_learns_gymnasiums_own_cartpole(eligo):
         ("observations", "Dict(a=Tuple([Text(5)]))", "observation['a'][0] is a Text"),
         ("observations", "Sequence(Discrete(2))", "observation is a Sequence"),
         ("observations", "Box(0, 1, (0,))", "observation space has 0 values"),
-        ("actions", "Tuple([Discrete(2)])", "action space is a Tuple"),
+        ("actions", "Tuple([Discrete(2), Text(5)])", "action[1] is a Text"),
     ],
 )
 def test_a_space_that_cannot_be_handled_is_named_before_training(eligo, option, space, words):

@@ -137,6 +137,16 @@ def test_names_and_folders_stay_text(eligo, browser):
     assert page.each("img, [onclick]") == []
 
 
+def test_a_spike_at_the_start_does_not_flatten_a_chart(eligo, browser):
+    train(eligo, "run")
+    rows = [f"{step},1,{1e6 if step == 0 else 1 + step % 2}" for step in range(50)]
+    (eligo.folder / "run/progress.csv").write_text("\n".join(["steps,mean_return,td_error", *rows]))
+    page = report(eligo, browser, "run")
+    (path,) = page.each("[aria-label='TD error'] .line", "e.getAttribute('d')")
+    heights = [float(point.split(",")[1]) for point in path[1:].split("L")]
+    assert max(heights[1:]) - min(heights[1:]) > 100 and min(heights) >= 0
+
+
 def test_a_failed_run_says_why(eligo, browser):
     fields = {"optimizer.kind": "sgd", "optimizer.learning_rate": 1e30}
     status = train(eligo, "run", fields | {"optimizer.max_gradient_norm": 0}, expect=1)

@@ -15,6 +15,7 @@ from signal import SIGTERM
 import pytest
 from cluster import Cluster
 from harness import Eligo
+from run_folder import metadata
 
 STORED = Path(__file__).parent / "stored"
 SMALL = {
@@ -82,6 +83,30 @@ def test_a_policy_plays_and_exports(eligo, stored):
     assert score == pytest.approx(stored["score"], abs=10)
     eligo.run("export", "policy.safetensors", "--onnx", "policy.onnx")
     assert (eligo.folder / "policy.onnx").stat().st_size > 0
+
+
+@pytest.mark.usefixtures("python")
+@pytest.mark.parametrize("name", ["Seats", "Pump"])
+def test_the_first_releases_runs_still_ignore_masks_and_leave_actions_unscaled(eligo, name):
+    """Each folder also has the job file that was typed, and what that release's `eval` said."""
+    shutil.copytree(STORED / "1/runs" / name, eligo.folder / "run")
+    then = json.loads((eligo.folder / "run/eval.json").read_text())
+    assert then["mean_return"] < 0
+    now = eligo.json("eval", "run/policy.safetensors", "--allow-env=*")
+    assert {key: now[key] for key in then} == pytest.approx(then)
+    best = metadata(eligo.folder / "run/best.safetensors")
+    status = eligo.json("train", "run/typed.yaml", "--out=run", "--resume", "--set=stop.steps=400")
+    assert status["steps"] == 400 and status["mean_return"] < 2
+    for key in ("eligo.task", "eligo.steps", "eligo.mean_return"):
+        assert metadata(eligo.folder / "run/best.safetensors")[key] == best[key]
+
+
+@pytest.mark.usefixtures("python")
+def test_a_policy_whose_action_has_parts_plays(eligo, package):
+    path = STORED / "2/parts.safetensors"
+    assert metadata(path)["eligo.format"] == "2"
+    assert eligo.json("eval", path, "--allow-env=*", "--episodes=10")["mean_return"] > 4.5
+    assert package.Policy(path)({"door": 1, "speed": [15]}, [0, 1, 1])["door"] == 1
 
 
 if __name__ == "__main__":

@@ -36,7 +36,7 @@ def test_the_status_and_the_run_folder_agree(eligo):
 
     run = eligo.folder / status["run_dir"]
     names = {"best.safetensors", "checkpoints", "job.yaml", "policy.safetensors", "progress.csv"}
-    assert {path.name for path in run.iterdir()} - {"report.html"} == names
+    assert {path.name for path in run.iterdir()} - {"report.html"} == names | {"tensorboard"}
     assert checkpoints(run) == [30, 32]
     assert parameters_sha256(run / "policy.safetensors") == status["parameters_sha256"]
 
@@ -69,13 +69,16 @@ def test_the_policy_opens_in_python_with_pytorchs_names(eligo):
     assert json.loads(metadata(policy)["eligo.task"])["continuous"] == {"low": [-2], "high": [2]}
 
 
-def test_best_is_the_checkpoint_with_the_highest_mean_return(eligo):
-    job = eligo.job(optimizer=STILL, checkpoint={"every_updates": 4}, stop={"steps": 32_000})
+def test_best_has_the_highest_mean_return_of_every_fifth_point_whatever_the_checkpoints(eligo):
+    job = eligo.job(optimizer=STILL, stop={"steps": 64_000})
     eligo.run("train", job, "--out=run")
-    run = eligo.folder / "run"
-    best = max(progress(run)[3::4], key=lambda row: float(row["mean_return"]))
-    assert 4 < int(best["updates"]) < 248  # Neither the first nor the last.
-    assert metadata(run / "best.safetensors")["eligo.steps"] == best["steps"]
+    eligo.run("train", job, "--out=other", "--set=checkpoint.every_updates=7")
+    rows = progress(eligo.folder / "run")
+    full = [row for row in [*rows[::5], rows[-1]] if int(row["episodes"]) >= 100 + 2 * 16]
+    best = max(reversed(full), key=lambda row: float(row["mean_return"]))
+    assert best not in (full[0], full[-1])
+    for run in ("run", "other"):
+        assert metadata(eligo.folder / run / "best.safetensors")["eligo.steps"] == best["steps"]
 
 
 def test_a_run_is_never_overwritten(eligo):

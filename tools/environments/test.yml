@@ -16,6 +16,7 @@ dependencies:
   - grpcio-tools=1
   - hatchling=1
   - pandas
+  - tensorboard=2
   - pip
   - mypy=1.20
   - types-protobuf

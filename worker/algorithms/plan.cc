@@ -1,6 +1,7 @@
 #include "worker/algorithms/plan.h"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -8,8 +9,11 @@
 #include "core/tensor/manifest_proto.h"
 #include "worker/algorithms/ppo/algorithm.h"
 #include "worker/algorithms/traces/algorithm.h"
+#include "worker/envs/trial.h"
 #include "worker/export/onnx_policy.h"
 #include "worker/model/initial_weights.h"
+#include "worker/rollout/evaluate.h"
+#include "worker/rollout/warnings.h"
 
 namespace eligo {
 namespace {
@@ -32,8 +36,9 @@ absl::StatusOr<Algorithm> AlgorithmOf(const v1::JobSpec& spec) {
 
 class PlannedProgram final : public Program {
  public:
-  PlannedProgram(std::shared_ptr<const JobSetup> setup, const Algorithm& algorithm)
-      : setup_(std::move(setup)), algorithm_(algorithm) {
+  PlannedProgram(std::shared_ptr<const JobSetup> setup, const Algorithm& algorithm,
+                 const v1::Trial& trial, std::optional<Evaluator> evaluator)
+      : setup_(std::move(setup)), algorithm_(algorithm), evaluator_(std::move(evaluator)) {
     *blueprint_.mutable_task() = setup_->task;
     *blueprint_.mutable_parameters() = ToProto(setup_->graph.parameters);
     *blueprint_.mutable_gradient() = ToProto(setup_->graph.gradient);
@@ -43,6 +48,9 @@ class PlannedProgram final : public Program {
     if (algorithm.updates != nullptr)
       *blueprint_.mutable_updates() = algorithm.updates(setup_->spec);
     blueprint_.set_onnx_outline(OnnxOutline(setup_->spec, setup_->task, setup_->graph));
+    *blueprint_.mutable_trial() = trial;
+    *blueprint_.mutable_warnings() = trial.warnings();
+    for (const std::string& warning : TaskWarnings(*setup_)) blueprint_.add_warnings(warning);
   }
 
   const v1::Blueprint& blueprint() const override { return blueprint_; }
@@ -62,9 +70,21 @@ class PlannedProgram final : public Program {
     return shard;
   }
 
+  absl::StatusOr<v1::Evaluation> Evaluate(const Snapshot& snapshot,
+                                          const std::atomic<bool>& dropped) const override {
+    if (!evaluator_) return absl::AbortedError("the job has no evaluation");
+    EvaluationOptions options = evaluator_->JobsOptions();
+    options.watch = [&](int, int64_t) { return !dropped; };
+    const absl::StatusOr<Episodes> episodes =
+        evaluator_->Play(snapshot.weights, snapshot.steps, options);
+    if (!episodes.ok()) return Annotate(episodes.status(), "evaluation");
+    return evaluator_->Summarize(*episodes);
+  }
+
  private:
   std::shared_ptr<const JobSetup> setup_;
   Algorithm algorithm_;
+  std::optional<Evaluator> evaluator_;
   v1::Blueprint blueprint_;
 };
 
@@ -73,10 +93,16 @@ class PlannedProgram final : public Program {
 absl::StatusOr<Plan> PlanJob(const v1::JobSpec& spec, const std::string& device,
                              EnvironmentFactory make_environment) {
   ELIGO_ASSIGN_OR_RETURN(const Algorithm algorithm, AlgorithmOf(spec));
+  ELIGO_ASSIGN_OR_RETURN(const TriedEnvironment tried, TryEnvironment(spec, make_environment));
   ELIGO_ASSIGN_OR_RETURN(JobSetup created,
-                         JobSetup::Create(spec, device, std::move(make_environment)));
+                         JobSetup::Create(spec, tried.task, device, std::move(make_environment)));
   const auto setup = std::make_shared<const JobSetup>(std::move(created));
-  return Plan{.program = std::make_shared<PlannedProgram>(setup, algorithm),
+  std::optional<Evaluator> evaluator;
+  if (spec.has_evaluation()) {
+    ELIGO_ASSIGN_OR_RETURN(evaluator, Evaluator::ForTraining(*setup));
+  }
+  return Plan{.program = std::make_shared<PlannedProgram>(setup, algorithm, tried.trial,
+                                                          std::move(evaluator)),
               .graph = {setup, &setup->graph},
               .backend_reason = setup->backend.reason};
 }

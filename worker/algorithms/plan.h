@@ -19,9 +19,10 @@ struct Plan {
   std::string backend_reason;  // Why it gets its backend, in a few words.
 };
 
-// Takes a resolved job. Quick, whatever the job's size: it allocates no tensor and does not load
-// LibTorch. Fails with InvalidArgument if the job can run nowhere, and with FailedPrecondition if
-// this machine or build lacks something that it needs.
+// Takes a resolved job. It tries a user's environment, and is otherwise quick whatever the job's
+// size: it allocates no tensor and does not load LibTorch. Fails with InvalidArgument if the job
+// can run nowhere, and with FailedPrecondition if this machine or build lacks something that it
+// needs.
 //
 // With any other device than "cpu", whole rollouts run there. It is LibTorch's name for one, such
 // as "cuda:0", or "cpu:0" to test that path without a GPU.

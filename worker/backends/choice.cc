@@ -15,9 +15,6 @@ absl::Status CheckSimd(const Graph& graph, std::string_view device) {
   if (graph.parameters.type() != DataType::kFloat32) {
     return absl::InvalidArgumentError("simd computes only in float32");
   }
-  if (const absl::Status supported = simd::CheckSupported(graph); !supported.ok()) {
-    return absl::InvalidArgumentError(supported.message());
-  }
   if (device != "cpu") {
     return absl::FailedPreconditionError(absl::StrCat("simd does not run on ", device));
   }

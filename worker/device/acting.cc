@@ -30,7 +30,8 @@ struct Sample {
         policy(acting.policies + row),
         exponents(acting.exponents + row),
         exponentials(acting.exponentials + row),
-        dimensions(play.choices > 0 ? 0 : play.policy_size / 2),
+        means(policy + play.options),
+        dimensions(play.dimensions),
         sharpness(categorical::Sharpness<Real>(play.controls->temperature)),
         random(play.range.seed, Purpose::kAction, play.range.first + env,
                play.controls->clock + step) {}
@@ -38,7 +39,7 @@ struct Sample {
   ELIGO_ANYWHERE void Draw(int64_t env) {
     for (int choice = 0, first = 0; choice < play.choices; first += play.sizes[choice++]) {
       const int size = play.sizes[choice];
-      const uint8_t* mask = play.masks ? play.masks + by_step * play.policy_size + first : nullptr;
+      const uint8_t* mask = play.masks ? play.masks + by_step * play.options + first : nullptr;
       categorical::Exponents(policy + first, mask, size, sharpness, exponents + first);
       for (int i = first; i < first + size; ++i) exponentials[i] = portable::Exp(exponents[i]);
       const double total = categorical::Total(exponentials + first, size);
@@ -47,7 +48,7 @@ struct Sample {
       play.chosen[by_step * play.choices + choice] = total > 0 ? drawn : FirstLegal(mask);
     }
     for (int64_t i = 0; i < dimensions; ++i) {
-      const double action = gaussian::Noise::Draw(policy[dimensions + i], random).Action(policy[i]);
+      const double action = gaussian::Noise::Draw(means[dimensions + i], random).Action(means[i]);
       play.amounts[env * dimensions + i] = play.units[i].ForEnvironment(action);
     }
   }
@@ -55,18 +56,21 @@ struct Sample {
   // Returns the entropy.
   ELIGO_ANYWHERE double Gradient(Objective<Real> objective, Real* gradient) {
     double entropy = 0;
-    if (play.choices > 0) objective.scale *= sharpness;  // From the exponents to the logits.
+    Objective<Real> at_logits = objective;
+    at_logits.scale *= sharpness;  // From the exponents to the logits.
     for (int choice = 0, first = 0; choice < play.choices; first += play.sizes[choice++]) {
       const int size = play.sizes[choice];
       const double total = categorical::Total(exponentials + first, size);
       entropy += std::log(total) -
                  categorical::Gradient(exponents + first, exponentials + first, size, total,
-                                       play.chosen[by_step * play.choices + choice], objective,
+                                       play.chosen[by_step * play.choices + choice], at_logits,
                                        gradient + row + first);
+      if (dimensions > 0) random.Uniform();  // That choice's.
     }
+    Real* const at_means = gradient + row + play.options;
     for (int64_t i = 0; i < dimensions; ++i) {
-      const auto noise = gaussian::Noise::Draw(policy[dimensions + i], random);  // The same again.
-      noise.Gradient(objective, gradient[row + i], gradient[row + dimensions + i]);
+      const auto noise = gaussian::Noise::Draw(means[dimensions + i], random);  // The same again.
+      noise.Gradient(objective, at_means[i], at_means[dimensions + i]);
       entropy += noise.Entropy();
     }
     return entropy;
@@ -78,6 +82,7 @@ struct Sample {
   Real* const policy;
   Real* const exponents;
   Real* const exponentials;
+  const Real* const means;   // And then each log σ.
   const int64_t dimensions;  // Of a continuous action.
   const Real sharpness;
   RandomStream random;

@@ -15,7 +15,7 @@ namespace eligo {
 struct DeviceEnvironments {
   EnvRange range;
 
-  // The size of each discrete choice, or else the units of each continuous action.
+  // The size of each discrete choice, and the units of each continuous action.
   std::vector<int32_t> choices;
   bool masked = false;
   std::vector<ActionUnits> units;

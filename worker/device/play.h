@@ -31,14 +31,16 @@ struct Play {
   int64_t policy_size;  // Of the actor's output.
   const Controls* controls;
 
-  int choices;               // 0 if actions are continuous.
+  int choices;
+  int64_t options;           // Of all choices.
+  int64_t dimensions;        // Of the continuous actions.
   const int32_t* sizes;      // [choices]
-  const ActionUnits* units;  // [policy_size/2]
+  const ActionUnits* units;  // [dimensions]
 
   float* observations;       // [steps + 1, envs, width]
-  uint8_t* masks;            // [steps + 1, envs, policy_size], or null
+  uint8_t* masks;            // [steps + 1, envs, options], or null
   int32_t* chosen;           // [steps, envs, choices]
-  float* amounts;            // [envs, policy_size/2]
+  float* amounts;            // [envs, dimensions]
   float* last_observations;  // [steps, envs, width], where an episode ended
   double* rewards;           // [steps, envs]
   Ending* endings;           // [steps, envs]

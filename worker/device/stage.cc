@@ -11,7 +11,8 @@ Stage::Stage(const DeviceEnvironments& source, const Graph& graph, int steps,
     : source_(source), arena_(arena), queue_(queue) {
   const int64_t envs = source.range.count;
   const int64_t width = graph.observation_size();
-  const int64_t mask_size = source.masked ? graph.policy_size() : 0;
+  const int64_t options = graph.policy_size() - 2 * std::ssize(source.units);
+  const int64_t mask_size = source.masked ? options : 0;
   play_ = {
       .cuda_stream = queue.cuda_stream(),
       .range = source.range,
@@ -20,6 +21,8 @@ Stage::Stage(const DeviceEnvironments& source, const Graph& graph, int steps,
       .policy_size = graph.policy_size(),
       .controls = controls,
       .choices = static_cast<int>(source.choices.size()),
+      .options = options,
+      .dimensions = std::ssize(source.units),
       .sizes = arena.CopyOf<int32_t>(source.choices),
       .units = arena.CopyOf<ActionUnits>(source.units),
       .observations = arena.OnDevice<float>((steps + 1) * envs * width),
@@ -79,7 +82,7 @@ void Stage::Rewind() const {
     steps[0].copy_(steps[play_.steps]);
   };
   rewind(play_.observations, play_.width);
-  if (source_.masked) rewind(play_.masks, play_.policy_size);
+  if (source_.masked) rewind(play_.masks, play_.options);
 }
 
 void Stage::Show(const Observations& observations, int64_t step, bool pinned) const {

@@ -1,5 +1,6 @@
 # The bridge's Python side travels inside the program.
-set(python_sources __init__.py batch.py convert.py faults.py making.py spaces.py video.py)
+set(python_sources __init__.py actions.py batch.py faults.py making.py masks.py metrics.py observations.py
+                   origin.py spaces.py video.py)
 list(TRANSFORM python_sources PREPEND eligo_bridge/)
 list(APPEND python_sources __main__.py)
 list(TRANSFORM python_sources PREPEND gymnasium/python/ OUTPUT_VARIABLE python_paths)
@@ -14,7 +15,7 @@ add_custom_command(
   VERBATIM)
 
 eligo_library(eligo_envs
-  checked_environment.cc conformance.cc history.cc replay.cc saved_state.cc
+  checked_environment.cc conformance.cc history.cc logbook.cc random_play.cc replay.cc saved_state.cc trial.cc
   kinds/builtin.cc kinds/factory.cc kinds/plugin.cc
   gymnasium/bridge.cc gymnasium/child.cc gymnasium/interpreter.cc ${package}.cc)
 target_link_libraries(eligo_envs PUBLIC eligo_proto absl::statusor

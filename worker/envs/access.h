@@ -10,6 +10,8 @@ struct EnvAccess {
   // Globs over KIND:ID, such as "gymnasium:Lunar*". Built-in tasks need none.
   std::vector<std::string> allowed;
   std::vector<std::string> plugin_dirs;
+  // Where Python looks for modules last: the job file's folder, if there is one.
+  std::string module_dir;
   // Unless empty, the file that gets a video of a batch's first episode.
   std::string video;
 };

@@ -15,14 +15,14 @@ namespace eligo {
 
 absl::StatusOr<std::unique_ptr<CheckedEnvironment>> CheckedEnvironment::Create(
     const EnvironmentFactory& make_environment, const v1::EnvSpec& spec, const v1::Task& task,
-    const EnvRange& range) {
+    EnvRange range) {
+  range.masks = task.discrete().masked() ? Masks::kPresent : Masks::kNone;
   ELIGO_ASSIGN_OR_RETURN(auto environment, make_environment(spec, range));
   if (!google::protobuf::util::MessageDifferencer::Equals(environment->task(), task)) {
     return absl::FailedPreconditionError(
         absl::StrCat("the spaces of ", Quoted(NameOf(spec)), " changed since it was first made"));
   }
-  return std::unique_ptr<CheckedEnvironment>(
-      new CheckedEnvironment(NameOf(spec), range, std::move(environment)));
+  return std::make_unique<CheckedEnvironment>(NameOf(spec), range, std::move(environment));
 }
 
 CheckedEnvironment::CheckedEnvironment(std::string name, const EnvRange& range,
@@ -30,7 +30,8 @@ CheckedEnvironment::CheckedEnvironment(std::string name, const EnvRange& range,
     : name_(std::move(name)),
       range_(range),
       width_(Widths(environment->task()).observation),
-      environment_(std::move(environment)) {}
+      environment_(std::move(environment)),
+      logbook_(environment_->task()) {}
 
 absl::Status CheckedEnvironment::Start(const Observations& out) {
   ELIGO_RETURN_IF_ERROR(environment_->Start(out));
@@ -47,9 +48,11 @@ absl::Status CheckedEnvironment::Restore(std::string_view state, uint64_t clock,
 absl::Status CheckedEnvironment::Step(const Actions& actions, const Transitions& out) {
   ELIGO_RETURN_IF_ERROR(environment_->Step(actions, out));
   ++clock_;
+  logbook_.NoteActions(actions.continuous);
   ELIGO_RETURN_IF_ERROR(CheckFinite<double>("the reward", out.rewards, 0));
   for (size_t env = 0; env < out.endings.size(); ++env) {
     if (out.endings[env] == Ending::kNone) continue;
+    logbook_.NoteEpisode(environment_->metrics(env));
     ELIGO_RETURN_IF_ERROR(CheckFinite<float>(
         "observation", out.last_observations.subspan(env * width_, width_), width_, env));
   }

@@ -8,6 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "worker/envs/environment.h"
+#include "worker/envs/logbook.h"
 
 namespace eligo {
 
@@ -18,7 +19,11 @@ class CheckedEnvironment {
   // Fails with FailedPrecondition unless the new environments have that task.
   static absl::StatusOr<std::unique_ptr<CheckedEnvironment>> Create(
       const EnvironmentFactory& make_environment, const v1::EnvSpec& spec, const v1::Task& task,
-      const EnvRange& range);
+      EnvRange range);
+
+  // `name` is for messages.
+  CheckedEnvironment(std::string name, const EnvRange& range,
+                     std::unique_ptr<Environment> environment);
 
   absl::Status Start(const Observations& out);
   absl::Status Restore(std::string_view state, uint64_t clock, const Observations& out,
@@ -30,6 +35,7 @@ class CheckedEnvironment {
   const EnvRange& range() const { return range_; }
   uint64_t clock() const { return clock_; }
   Environment& unchecked() const { return *environment_; }
+  Logbook& logbook() { return logbook_; }
 
   // `values` has a row of `width` for each environment from `first_env`, or a scalar if that is 0.
   template <typename T>
@@ -39,15 +45,13 @@ class CheckedEnvironment {
   absl::Status Fault(size_t env, uint64_t step, std::string_view what) const;
 
  private:
-  CheckedEnvironment(std::string name, const EnvRange& range,
-                     std::unique_ptr<Environment> environment);
-
   absl::Status CheckObservations(const Observations& observations) const;
 
   const std::string name_;
   const EnvRange range_;
   const size_t width_;
   const std::unique_ptr<Environment> environment_;
+  Logbook logbook_;
   uint64_t clock_ = 0;
 };
 

@@ -23,7 +23,7 @@ struct Finding {
 //   independent   An environment does alone what it does beside others.
 //   restores      A saved batch goes on with the same bits.
 //
-// The last two are left out if it does not repeat.
+// The last two are left out if it does not repeat, and `independent` if a shard has one copy.
 absl::StatusOr<std::vector<Finding>> CheckConformance(const v1::JobSpec& spec, const v1::Task& task,
                                                       const EnvironmentFactory& make_environment);
 

@@ -10,6 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "eligo/v1/job.pb.h"
+#include "eligo/v1/round.pb.h"
 #include "eligo/v1/task.pb.h"
 #include "worker/envs/step.h"
 
@@ -36,6 +37,12 @@ class Environment {
   // begun.
   virtual absl::Status Restore(std::string_view state, const Observations& out,
                                std::span<uint8_t> abandoned) = 0;
+
+  // Of the episode that this environment ended in the last step, as v1::Episode has them.
+  virtual std::span<const double> metrics(int /*env*/) const { return {}; }
+
+  // Where its code is from, and what looks wrong with it. Only a trial's copies know.
+  virtual v1::Trial Survey() const { return {}; }
 
   // Nothing unless this is a built-in task with nothing around it. It lasts as long as the batch.
   virtual std::optional<BuiltinMemory> builtin() { return std::nullopt; }

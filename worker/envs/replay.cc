@@ -38,6 +38,8 @@ class Replay final : public Environment {
         seeds_(range.count) {}
 
   const v1::Task& task() const override { return simulator_->task(); }
+  std::span<const double> metrics(int env) const override { return simulator_->metrics(env); }
+  v1::Trial Survey() const override { return simulator_->Survey(); }
 
   absl::Status Start(const Observations& out) override {
     ELIGO_RETURN_IF_ERROR(Reset(std::vector<uint8_t>(range_.count, 1), out));
@@ -96,6 +98,11 @@ class Replay final : public Environment {
   size_t StepWords() const { return 1 + widths_.action; }
 
   uint32_t Seed(int env, uint64_t episode) const {
+    if (range_.plays_for > 0) {
+      const uint64_t turn = episode * range_.count + env;
+      env = turn % range_.plays_for;
+      episode = turn / range_.plays_for;
+    }
     return RandomStream(range_.seed, Purpose::kReset, range_.first + env, episode).Bits32() >> 1;
   }
 
@@ -136,9 +143,11 @@ class Replay final : public Environment {
     Words& log = logs_[env];
     if (episodes_[env].steps >= kMaxReplaySteps) return log.clear();
     log.push_back(episodes_[env].hash);
-    for (size_t i = env * widths_.action; i < (env + 1) * widths_.action; ++i) {
-      log.push_back(task().has_discrete() ? std::bit_cast<uint32_t>(actions.discrete[i])
-                                          : std::bit_cast<uint32_t>(actions.continuous[i]));
+    for (const int32_t choice : actions.discrete.subspan(env * widths_.choices, widths_.choices)) {
+      log.push_back(std::bit_cast<uint32_t>(choice));
+    }
+    for (const float amount : actions.continuous.subspan(env * widths_.amounts, widths_.amounts)) {
+      log.push_back(std::bit_cast<uint32_t>(amount));
     }
   }
 
@@ -173,8 +182,8 @@ class Replay final : public Environment {
   // Takes the logged steps, all environments side by side, until each has arrived or strayed.
   absl::Status PlayAgain(std::span<const Episode> saved, const Observations& shown,
                          std::span<uint8_t> abandoned) {
-    std::vector<int32_t> discrete(range_.count * widths_.action);
-    std::vector<float> continuous(discrete.size());
+    std::vector<int32_t> discrete(range_.count * widths_.choices);
+    std::vector<float> continuous(range_.count * widths_.amounts);
     std::vector<double> rewards(range_.count);
     std::vector<Ending> endings(range_.count);
     std::vector<float> last_observations(shown.values.size());
@@ -189,15 +198,16 @@ class Replay final : public Environment {
         abandoned[env] = episode.hash != (rest.empty() ? saved[env].hash : rest[0]);
         if (abandoned[env] || rest.empty()) continue;
         orders_[env] = Order::kStep;
-        for (size_t i = 0; i < widths_.action; ++i) {
-          discrete[env * widths_.action + i] = std::bit_cast<int32_t>(rest[1 + i]);
-          continuous[env * widths_.action + i] = std::bit_cast<float>(rest[1 + i]);
+        for (size_t i = 0; i < widths_.choices; ++i) {
+          discrete[env * widths_.choices + i] = std::bit_cast<int32_t>(rest[1 + i]);
+        }
+        for (size_t i = 0; i < widths_.amounts; ++i) {
+          continuous[env * widths_.amounts + i] =
+              std::bit_cast<float>(rest[1 + widths_.choices + i]);
         }
       }
       if (std::ranges::count(orders_, Order::kStep) == 0) return absl::OkStatus();
-      ELIGO_RETURN_IF_ERROR(Advance(
-          task().has_discrete() ? Actions{.discrete = discrete} : Actions{.continuous = continuous},
-          out));
+      ELIGO_RETURN_IF_ERROR(Advance({discrete, continuous}, out));
       for (int env = 0; env < range_.count; ++env) {
         if (orders_[env] != Order::kStep) continue;
         abandoned[env] = endings[env] != Ending::kNone;

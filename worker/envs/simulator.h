@@ -30,6 +30,10 @@ class Simulator {
   virtual absl::Status Advance(std::span<const Order> orders, std::span<const uint32_t> seeds,
                                const Actions& actions, const Transitions& out) = 0;
 
+  // As Environment has them.
+  virtual std::span<const double> metrics(int /*env*/) const { return {}; }
+  virtual v1::Trial Survey() const { return {}; }
+
   // The environment that was last at work, and so the one that an error is about.
   virtual int current() const = 0;
 };

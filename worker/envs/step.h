@@ -21,7 +21,7 @@ constexpr Ending EndingOf(bool terminated, bool out_of_time) {
 
 // Every span below belongs to the caller, and has one row per environment.
 
-// The span that fits the task is filled.
+// A span is empty if the task has no such actions.
 struct Actions {
   std::span<const int32_t> discrete;  // [envs, choices]
   std::span<const float> continuous;  // [envs, dimensions], within the task's bounds
@@ -42,12 +42,19 @@ struct Transitions {
   Observations next;
 };
 
+// Whether a task has masks. Finding out may take a reset, so only a trial's copies are asked.
+enum class Masks : uint8_t { kUnknown, kNone, kPresent };
+
 // Which of a job's environments a batch holds. An environment's episodes depend on the seed, its
 // own index and its actions, and on nothing else in the batch.
 struct EnvRange {
   uint64_t seed = 0;
   uint32_t first = 0;
   int count = 1;
+  Masks masks = Masks::kUnknown;
+  // Unless 0, a user's environments take it in turns to play the episodes of so many, as those
+  // would: the first of each, then the second of each.
+  int plays_for = 0;
 };
 
 // The memory of a batch of one built-in task, which a device may copy, step and copy back.

@@ -4,7 +4,7 @@
 #include <functional>
 #include <numeric>
 
-#include "eligo/v1/task.pb.h"
+#include "core/job/task.h"
 
 namespace eligo {
 
@@ -14,13 +14,18 @@ struct Widths {
       : observation(std::accumulate(task.observation_shape().begin(),
                                     task.observation_shape().end(), size_t{1},
                                     std::multiplies<>())),
-        action(task.discrete().sizes_size() + task.continuous().low_size()),
-        mask(task.discrete().masked() ? std::accumulate(task.discrete().sizes().begin(),
-                                                        task.discrete().sizes().end(), size_t{0})
-                                      : 0) {}
+        choices(task.discrete().sizes_size()),
+        amounts(ContinuousOf(task).low_size()),
+        action(choices + amounts),
+        options(std::accumulate(task.discrete().sizes().begin(), task.discrete().sizes().end(),
+                                size_t{0})),
+        mask(task.discrete().masked() ? options : 0) {}
 
   size_t observation;
-  size_t action;
+  size_t choices;  // An action's discrete part,
+  size_t amounts;  // its continuous part,
+  size_t action;   // and both.
+  size_t options;  // Of all choices.
   size_t mask;
 };
 

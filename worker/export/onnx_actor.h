@@ -10,7 +10,7 @@ namespace eligo::onnx {
 
 Type RealType(const eligo::Graph& model);
 
-// Adds what the actor needs of the model, and returns the logits or the Gaussian's mean, as
+// Adds what the actor needs of the model, and returns any logits and any Gaussian's mean, as
 // [batch, size]. `observation` is normalised and of the model's type. `tensor` is called once for
 // each entry of the parameters that is used.
 Value AddActor(const eligo::Graph& model, const Value& observation,

@@ -1,15 +1,18 @@
 #include "worker/export/onnx_policy.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <map>
 #include <optional>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
 #include "core/job/wording.h"
 #include "core/tensor/action_units.h"
+#include "worker/envs/widths.h"
 #include "worker/export/onnx_actor.h"
 #include "worker/model/build.h"
 
@@ -44,6 +47,21 @@ bool Holds(const Array& array, int64_t elements) {
   return std::ranges::all_of(array.shape, [](int64_t size) { return size > 0; }) &&
          ElementCount(array.shape) == elements && array.starts.size() == array.sizes.size() &&
          (array.sizes.empty() || std::ssize(array.sizes) == elements);
+}
+
+// The task's own, or else the one that its actions amount to.
+v1::Space ActionSpaceOf(const v1::Task& task) {
+  if (task.has_action_space()) return task.action_space();
+  v1::Space space;
+  space.set_dtype(task.has_discrete() ? "int64" : "float32");
+  if (task.has_continuous()) {
+    space.mutable_box()->add_shape(task.continuous().low_size());
+  } else if (const int choices = task.discrete().sizes_size(); choices > 1) {
+    space.mutable_multi_discrete()->add_shape(choices);
+  } else {
+    space.mutable_discrete();
+  }
+  return space;
 }
 
 absl::Status Misfit(std::string_view what) {
@@ -136,55 +154,109 @@ class Exporter {
     return out_.Reshape(x, observation_shape());
   }
 
-  // The statistics are float64, and only constants are computed from them. The mean is taken off
-  // in two parts, so that in float32 one that is large beside its deviation loses no digits.
+  // The mean is taken off in two parts, so that in float32 one that is large beside its deviation
+  // loses no digits.
+  struct Scaling {
+    Value coarse_mean;
+    Value rest_of_mean;
+    Value deviation;
+  };
+
   Value Normalize(Value x) {
-    const auto statistic = [&](std::string_view part, auto values) {
-      std::optional<std::string_view> bytes;
-      if (weights_ != nullptr) {
-        const std::span<const double> stored = (weights_->normalizer.observations.*values)();
-        bytes.emplace(reinterpret_cast<const char*>(stored.data()), stored.size_bytes());
-      }
+    const auto [coarse_mean, rest_of_mean, deviation] =
+        weights_ == nullptr ? ComputeScaling() : FoldScaling(weights_->normalizer.observations);
+    x = out_.Apply("Sub", {out_.Apply("Sub", {x, coarse_mean}), rest_of_mean});
+    return out_.Apply("Clip",
+                      {out_.Apply("Div", {x, deviation}), out_.Real(real_, -Normalizer::kClip),
+                       out_.Real(real_, Normalizer::kClip)});
+  }
+
+  // As constants of the input's rank, since some runtimes get float64 and broadcasting wrong.
+  Scaling FoldScaling(const Moments& moments) {
+    std::vector<double> rest(moments.width());
+    std::vector<double> deviation(moments.width());
+    for (size_t i = 0; i < rest.size(); ++i) {
+      const double mean = moments.mean()[i];
+      rest[i] = real_ == Type::kFloat32 ? mean - static_cast<float>(mean) : 0;
+      deviation[i] = std::sqrt(moments.variance()[i] + Normalizer::kEpsilon);
+    }
+    Shape shape = observation_shape();
+    shape.insert(shape.begin(), 1);
+    return {out_.Reals(real_, moments.mean(), shape), out_.Reals(real_, rest, shape),
+            out_.Reals(real_, deviation, shape)};
+  }
+
+  // The same from the float64 statistics, which are inputs of an outline.
+  Scaling ComputeScaling() {
+    const auto statistic = [&](std::string_view part) {
       const Value flat = out_.Tensor(absl::StrCat(kObservationMoments, part), Type::kFloat64,
-                                     {graph_.observation_size()}, bytes);
+                                     {graph_.observation_size()}, std::nullopt);
       return out_.Apply("Reshape", {flat, out_.Integers(observation_shape())});
     };
-    const Value mean = statistic("mean", &Moments::mean);
+    const Value mean = statistic("mean");
     const Value coarse = out_.Cast(mean, real_);
     const Value rest = out_.Apply("Sub", {mean, out_.Cast(coarse, Type::kFloat64)});
-    x = out_.Apply("Sub", {out_.Apply("Sub", {x, coarse}), out_.Cast(rest, real_)});
-    const Value variance = out_.Apply("Add", {statistic("variance", &Moments::variance),
-                                              out_.Real(Type::kFloat64, Normalizer::kEpsilon)});
-    x = out_.Apply("Div", {x, out_.Cast(out_.Apply("Sqrt", {variance}), real_)});
-    return out_.Apply(
-        "Clip", {x, out_.Real(real_, -Normalizer::kClip), out_.Real(real_, Normalizer::kClip)});
+    const Value variance =
+        out_.Apply("Add", {statistic("variance"), out_.Real(Type::kFloat64, Normalizer::kEpsilon)});
+    return {coarse, out_.Cast(rest, real_), out_.Cast(out_.Apply("Sqrt", {variance}), real_)};
+  }
+
+  // Some [batch, size] values, which are handed out from the left.
+  struct Columns {
+    Value values;
+    int64_t size = 0;
+    int64_t taken = 0;
+  };
+
+  Value Take(Columns& columns, int64_t count) {
+    const int64_t first = std::exchange(columns.taken, columns.taken + count);
+    if (count == columns.size) return columns.values;
+    return out_.Apply("Slice", {columns.values, out_.Integers({first}),
+                                out_.Integers({first + count}), out_.Integers({1})});
   }
 
   absl::Status Act(const Value& head) {
-    const bool discrete = task_.has_discrete();
-    const int64_t count = task_.discrete().sizes_size() + task_.continuous().low_size();
-    Array array = {.shape = discrete && count == 1 ? Shape{} : Shape{count}};
-    std::string_view dtype = discrete ? "int64" : "float32";
-    if (task_.has_action_space()) {
-      array = ArrayOf(task_.action_space());
-      dtype = task_.action_space().dtype();
-    }
-    const std::optional<Type> type = onnx::FindType(dtype);
-    if (!type || !Holds(array, count) || (!discrete && !array.sizes.empty()) ||
-        task_.continuous().high_size() != task_.continuous().low_size()) {
+    const Widths widths(task_);
+    if (std::cmp_not_equal(ContinuousOf(task_).high_size(), widths.amounts)) {
       return Misfit("action space");
     }
-    Value action;
-    if (discrete) {
-      ELIGO_ASSIGN_OR_RETURN(action, Choose(head));
-      if (std::ranges::any_of(array.starts, [](int64_t start) { return start != 0; })) {
-        action = out_.Apply("Add", {action, out_.Integers(array.starts)});
-      }
-    } else {
-      action = Bound(head);
-      if (!dtype.starts_with("float")) action = out_.Apply("Round", {action});
+    Columns outputs = {head, static_cast<int64_t>(widths.options + widths.amounts)};
+    Columns choices = {.size = static_cast<int64_t>(widths.choices)};
+    Columns amounts = {.size = static_cast<int64_t>(widths.amounts)};
+    if (choices.size > 0) {
+      ELIGO_ASSIGN_OR_RETURN(choices.values, Choose(Take(outputs, widths.options)));
     }
-    out_.Output("action", out_.Cast(out_.Reshape(action, array.shape), *type), *type, array.shape);
+    if (amounts.size > 0) amounts.values = Bound(Take(outputs, amounts.size));
+    ELIGO_RETURN_IF_ERROR(AddOutputs("action", ActionSpaceOf(task_), choices, amounts));
+    const bool fits = choices.taken == choices.size && amounts.taken == amounts.size;
+    return fits ? absl::OkStatus() : Misfit("action space");
+  }
+
+  // One for each array in the space, as "action.KEY".
+  absl::Status AddOutputs(const std::string& name, const v1::Space& space, Columns& choices,
+                          Columns& amounts) {
+    if (HasParts(space)) {
+      absl::Status status;
+      ForEachPart(space, [&](const std::string& key, const v1::Space& part) {
+        if (status.ok()) status = AddOutputs(absl::StrCat(name, ".", key), part, choices, amounts);
+      });
+      return status;
+    }
+    const Array array = ArrayOf(space);
+    const int64_t count = ElementCount(array.shape);
+    Columns& columns = space.has_box() ? amounts : choices;
+    const std::optional<Type> type = onnx::FindType(space.dtype());
+    if (!type || !Holds(array, count) || count > columns.size - columns.taken) {
+      return Misfit("action space");
+    }
+    Value action = Take(columns, count);
+    if (std::ranges::any_of(array.starts, [](int64_t start) { return start != 0; })) {
+      action = out_.Apply("Add", {action, out_.Integers(array.starts)});
+    }
+    if (space.has_box() && !space.dtype().starts_with("float")) {
+      action = out_.Apply("Round", {action});
+    }
+    out_.Output(name, out_.Cast(out_.Reshape(action, array.shape), *type), *type, array.shape);
     return absl::OkStatus();
   }
 
@@ -193,7 +265,8 @@ class Exporter {
     const Choices choices(ToShape(task_.discrete().sizes()));
     ELIGO_RETURN_IF_ERROR(CheckGrid(choices));
     if (task_.discrete().masked()) {
-      const Value mask = out_.Input("mask", Type::kBool, {graph_.policy_size()});
+      const Value mask =
+          out_.Input("mask", Type::kBool, {static_cast<int64_t>(Widths(task_).options)});
       const Value never = out_.Real(real_, -std::numeric_limits<double>::infinity());
       logits = out_.Apply("Where", {mask, logits, never});
     }
@@ -207,7 +280,7 @@ class Exporter {
   // In float32, and finite even where the bounds are not.
   Value Bound(Value mean) {
     const auto each = [&](double ActionUnits::* part) {
-      const v1::ContinuousActions& box = task_.continuous();
+      const v1::ContinuousActions& box = ContinuousOf(task_);
       std::vector<double> values(box.low_size());
       for (int i = 0; i < box.low_size(); ++i) {
         values[i] = ActionUnits(box.low(i), box.high(i), spec_.normalize().actions()).*part;

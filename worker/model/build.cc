@@ -9,8 +9,10 @@
 #include <vector>
 
 #include "core/base/status_macros.h"
+#include "core/job/task.h"
 #include "worker/model/errors.h"
 #include "worker/model/forms.h"
+#include "worker/model/observation_parts.h"
 #include "worker/model/operations.h"
 #include "worker/model/order.h"
 
@@ -67,11 +69,15 @@ void Prune(Graph& graph) {
 class Builder {
  public:
   Builder(const v1::GraphSpec& spec, const NodeNames& names, double input_variance,
-          const Shape& observation)
-      : spec_(spec), names_(names), input_variance_(input_variance), results_(spec.nodes_size()) {
+          const v1::Task& task)
+      : spec_(spec),
+        names_(names),
+        task_(task),
+        input_variance_(input_variance),
+        results_(spec.nodes_size()) {
     Append({.name = std::string(kObservationName),
             .operation = op::Observation{},
-            .shape = observation,
+            .shape = {task.observation_shape().begin(), task.observation_shape().end()},
             .kind = std::string(kObservationName)});
   }
 
@@ -85,18 +91,18 @@ class Builder {
     return status.ok() ? status : NodeError(spec.name(), KindOf(spec), " ", status.message());
   }
 
-  absl::StatusOr<Graph> Finish(int64_t actor_size, bool gaussian, double log_std,
+  absl::StatusOr<Graph> Finish(int64_t actor_size, int64_t amounts, double log_std,
                                DataType type) && {
     ELIGO_ASSIGN_OR_RETURN(const int actor, Output("actor", spec_.actor(), actor_size));
     ELIGO_ASSIGN_OR_RETURN(graph_.value, Output("critic", spec_.critic(), 1));
     graph_.policy = {actor};
     ShrinkLastLayer(actor);
-    if (gaussian) {
+    if (amounts > 0) {
       const std::string name = "actor.log_std";
       graph_.policy.push_back(Append({.name = name,
                                       .operation = op::Parameter{},
-                                      .shape = {actor_size},
-                                      .weight = AddTensor(name, {actor_size}, /*frozen=*/false),
+                                      .shape = {amounts},
+                                      .weight = AddTensor(name, {amounts}, /*frozen=*/false),
                                       .kind = "parameter"}));
       graph_.initializers.back().mean = log_std;
     }
@@ -142,11 +148,35 @@ class Builder {
     return absl::OkStatus();
   }
 
+  // With a history, the part has its dimension in front too.
+  absl::StatusOr<int> AddPart(std::string_view key) {
+    const std::string name = absl::StrCat(kObservationName, ":", key);
+    if (parts_.contains(name)) return parts_.at(name);
+    ELIGO_ASSIGN_OR_RETURN(const ObservationPart part, FindObservationPart(task_, key));
+    Shape shape = graph_.nodes.front().shape;
+    shape.back() = ElementCount(part.shape);
+    const int flat = Append({.name = name,
+                             .operation = op::Slice{static_cast<int>(shape.size()) - 1, part.start},
+                             .inputs = {0},
+                             .shape = shape,
+                             .kind = "part"});
+    shape.pop_back();
+    shape.insert(shape.end(), part.shape.begin(), part.shape.end());
+    ELIGO_RETURN_IF_ERROR(CheckShapeLimits("takes a part of the observation that has", shape));
+    return parts_[name] = Append({.name = name,
+                                  .operation = op::Reshape{},
+                                  .inputs = {flat},
+                                  .shape = shape,
+                                  .kind = "reshape"});
+  }
+
   // Appends to `inputs` what `text` refers to.
-  absl::Status Gather(std::string_view text, bool takes_lists, std::vector<int>& inputs) const {
+  absl::Status Gather(std::string_view text, bool takes_lists, std::vector<int>& inputs) {
     ELIGO_ASSIGN_OR_RETURN(const Reference reference, names_.Resolve(text));
     const bool observation = reference.node == Reference::kObservation;
-    if (observation || !spec_.nodes(reference.node).has_split()) {
+    if (reference.key) {
+      ELIGO_ASSIGN_OR_RETURN(inputs.emplace_back(), AddPart(*reference.key));
+    } else if (observation || !spec_.nodes(reference.node).has_split()) {
       if (reference.index) {
         return ModelError("asks for ", Quoted(text),
                           ", but that node gives one tensor; drop the index");
@@ -292,6 +322,7 @@ class Builder {
 
   const v1::GraphSpec& spec_;
   const NodeNames& names_;
+  const v1::Task& task_;
   double input_variance_;
 
   Graph graph_;
@@ -299,6 +330,7 @@ class Builder {
   std::vector<std::vector<int>> results_;  // By position in the spec, indexes in the graph.
   // The results of operations without tensors, by their attributes and inputs.
   std::map<std::pair<std::string, std::vector<int>>, std::vector<int>> pure_;
+  std::map<std::string, int> parts_;  // Of the observation, by name.
   size_t split_results_ = 0;
   std::map<const v1::Node*, Tensors> owned_;
   std::vector<TensorInfo> entries_;  // Unset where frozen.
@@ -307,8 +339,8 @@ class Builder {
 absl::StatusOr<Graph> Build(const v1::ModelSpec& model, const v1::Task& task, DataType type) {
   const Shape observation(task.observation_shape().begin(), task.observation_shape().end());
   const auto& sizes = task.discrete().sizes();
-  const int64_t actor_size =
-      std::accumulate(sizes.begin(), sizes.end(), int64_t{task.continuous().low_size()});
+  const int64_t amounts = ContinuousOf(task).low_size();
+  const int64_t actor_size = std::accumulate(sizes.begin(), sizes.end(), amounts);
   const auto empty = [](int64_t size) { return size < 1; };
   if (std::ranges::any_of(observation, empty) || std::ranges::any_of(sizes, empty) ||
       empty(actor_size)) {
@@ -324,9 +356,9 @@ absl::StatusOr<Graph> Build(const v1::ModelSpec& model, const v1::Task& task, Da
     ELIGO_RETURN_IF_ERROR(Annotate(names.Resolve(model.graph().critic()).status(), "graph.critic"));
   }
   ELIGO_ASSIGN_OR_RETURN(const std::vector<int> order, OrderNodes(spec, names));
-  Builder builder(spec, names, model.input_variance(), observation);
+  Builder builder(spec, names, model.input_variance(), task);
   for (const int position : order) ELIGO_RETURN_IF_ERROR(builder.Add(position));
-  return std::move(builder).Finish(actor_size, task.has_continuous(), model.log_std(), type);
+  return std::move(builder).Finish(actor_size, amounts, model.log_std(), type);
 }
 
 }  // namespace

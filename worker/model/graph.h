@@ -107,8 +107,8 @@ struct Graph {
   // The first is the observation. Each other comes after its inputs, and some head needs it.
   std::vector<Node> nodes;
 
-  // The actor's output is the results of `policy` side by side: the logits, or the Gaussian's mean
-  // and then its log_std. The critic's output is the result of `value`, of shape [1].
+  // The actor's output is the results of `policy` side by side: any logits and any Gaussian's
+  // mean, and then its log_std. The critic's output is the result of `value`, of shape [1].
   std::vector<int> policy;
   int value = kNone;
 

@@ -262,6 +262,11 @@ absl::StatusOr<Signature> Infer(const v1::Reduction& spec, bool mean, const Shap
   return Gives(reduce, shape);
 }
 
+absl::StatusOr<Signature> WithAdvice(absl::StatusOr<Signature> signature, std::string_view advice) {
+  if (signature.ok() || advice.empty()) return signature;
+  return ModelError(signature.status().message(), ". It ", advice);
+}
+
 absl::StatusOr<Signature> Dispatch(const v1::Node& node, std::span<const Shape> inputs) {
   switch (node.operation_case()) {
     case v1::Node::kLinear:
@@ -271,7 +276,7 @@ absl::StatusOr<Signature> Dispatch(const v1::Node& node, std::span<const Shape> 
     case v1::Node::kRowConv:
       return Infer(node.row_conv(), inputs[0]);
     case v1::Node::kConv2D:
-      return Infer(node.conv2d(), inputs[0]);
+      return WithAdvice(Infer(node.conv2d(), inputs[0]), ChannelsLastAdvice(inputs[0]));
     case v1::Node::kLayerNorm:
       return Infer(node.layer_norm(), inputs[0]);
     case v1::Node::kParameter:
@@ -320,6 +325,17 @@ std::string_view KindOf(const v1::Node& node) {
 
 bool TakesAnyNumberOfInputs(const v1::Node& node) {
   return node.has_add() || node.has_multiply() || node.has_weighted_sum() || node.has_concat();
+}
+
+std::string ChannelsLastAdvice(const Shape& input) {
+  constexpr int kMostColours = 4;
+  if (input.size() != 3 || input[0] <= kMostColours || input[2] >= input[0] ||
+      (input[2] > kMostColours && input[0] != input[1])) {
+    return "";
+  }
+  return absl::StrCat("takes ", ShapeToString(input), " for ", input[0],
+                      " channels; if that is [height, width, channels], put `permute: {axes: [2, "
+                      "0, 1]}` before it");
 }
 
 absl::Status CheckShapeLimits(std::string_view what, const Shape& shape) {

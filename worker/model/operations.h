@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -28,6 +29,10 @@ struct Signature {
 std::string_view KindOf(const v1::Node& node);
 
 bool TakesAnyNumberOfInputs(const v1::Node& node);
+
+// What to do, if a conv2d's input looks like an image of [height, width, channels]. Otherwise
+// empty.
+std::string ChannelsLastAdvice(const Shape& input);
 
 // Fails if a shape is past kMaxRank or kMaxNodeSize. `what` is the subject of the message.
 absl::Status CheckShapeLimits(std::string_view what, const Shape& shape);

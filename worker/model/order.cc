@@ -72,9 +72,11 @@ absl::StatusOr<Reference> NodeNames::Resolve(std::string_view text) const {
                       nearest.empty() ? "" : absl::StrCat("; did you mean ", Quoted(nearest), "?"));
   }
   Reference reference{.node = found->second};
-  if (colon != std::string_view::npos &&
-      (!absl::SimpleAtoi(text.substr(colon + 1), &reference.index.emplace()) ||
-       *reference.index < 0)) {
+  if (colon == std::string_view::npos) return reference;
+  if (reference.node == Reference::kObservation) {
+    reference.key = text.substr(colon + 1);
+  } else if (!absl::SimpleAtoi(text.substr(colon + 1), &reference.index.emplace()) ||
+             *reference.index < 0) {
     return ModelError(Quoted(text), " needs an index from 0 after its colon");
   }
   return reference;

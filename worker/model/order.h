@@ -11,12 +11,13 @@
 
 namespace eligo {
 
-// "NAME" or "NAME:INDEX".
+// "NAME", "NAME:INDEX" or "observation:KEY".
 struct Reference {
   static constexpr int kObservation = -1;
 
   int node = kObservation;  // A position in GraphSpec.nodes.
   std::optional<int> index;
+  std::optional<std::string_view> key;
 };
 
 // Refers to the spec, which must outlive it.

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/base/status_macros.h"
+#include "worker/envs/widths.h"
 #include "worker/phase_clock.h"
 #include "worker/rollout/kernels.h"
 
@@ -31,7 +32,7 @@ Actor<Real>::Actor(const JobSetup& setup, const EnvRange& range, const NetworkCo
                                                setup.spec.normalize().actions())),
       observations_((steps_ + 1) * step_size_),
       last_observations_(step_size_),
-      step_masks_(setup.task.discrete().masked() ? range.count * setup.graph.policy_size() : 0),
+      step_masks_(range.count * Widths(setup.task).mask),
       masks_((steps_ + 1) * step_masks_),
       rewards_(steps_ * range.count),
       endings_(steps_ * range.count),

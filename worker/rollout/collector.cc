@@ -54,6 +54,7 @@ absl::Status Collector<Real>::Collect(const Weights& weights, const Exploration&
   ELIGO_RETURN_IF_ERROR(actor_->SetWeights(weights));
   ELIGO_RETURN_IF_ERROR(actor_->Play(exploration));
   FollowEpisodes(result.report);
+  actor_->environment().logbook().Report(result.report);
   const Normalizer& normalizer = weights.normalizer;
   reward_scaling_ = {Normalizer::Scale(normalizer.returns, 0),
                      Normalizer::Limit(normalizer.returns)};

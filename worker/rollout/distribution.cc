@@ -9,6 +9,7 @@
 
 #include "core/base/random.h"
 #include "core/tensor/action_units.h"
+#include "worker/envs/widths.h"
 #include "worker/rollout/kernels.h"
 
 namespace eligo {
@@ -72,11 +73,9 @@ class Categorical final : public Distribution<Real> {
 
   void Recall(DrawnActions& drawn) const override {
     std::ranges::copy(actions_, drawn.discrete.begin());
-    drawn.entropy = 0;
     size_t first = 0;
     size_t choice = 0;
     for (double& log_probability : drawn.log_probabilities) {
-      log_probability = 0;
       for (const int size : Sizes()) {
         const double total = totals_[choice];
         log_probability += categorical::LogProbability(&exponents_[first], total, actions_[choice]);
@@ -149,8 +148,11 @@ class Categorical final : public Distribution<Real> {
 template <typename Real>
 class Gaussian final : public Distribution<Real> {
  public:
-  Gaussian(const v1::ContinuousActions& space, const EnvRange& range, size_t steps, bool normalized)
+  // An action's `choices` take the first draws of its stream.
+  Gaussian(const v1::ContinuousActions& space, const EnvRange& range, size_t steps, bool normalized,
+           int choices = 0)
       : range_(range),
+        choices_(choices),
         size_(space.low_size()),
         draws_(steps * range.count * size_),
         unclipped_(draws_.size()),
@@ -162,6 +164,7 @@ class Gaussian final : public Distribution<Real> {
                  std::span<const uint8_t> /*masks*/) override {
     for (size_t env = 0; std::cmp_less(env, range_.count); ++env) {
       RandomStream random(range_.seed, Purpose::kAction, range_.first + env, draw.clock);
+      for (int i = 0; i < choices_; ++i) random.Uniform();
       RandomStream held(range_.seed, Purpose::kHeldNoise, range_.first + env,
                         draw.clock / kHoldSteps);
       for (size_t i = 0; i < size_; ++i) {
@@ -194,9 +197,7 @@ class Gaussian final : public Distribution<Real> {
 
   void Recall(DrawnActions& drawn) const override {
     std::ranges::copy(unclipped_, drawn.continuous.begin());
-    drawn.entropy = drawn.deviation = drawn.clipped = 0;
     for (size_t place = 0; double& log_probability : drawn.log_probabilities) {
-      log_probability = 0;
       for (const ActionUnits& units : units_) {
         const double action = units.Unclipped(unclipped_[place]);
         const gaussian::Noise& noise = draws_[place++];
@@ -210,11 +211,74 @@ class Gaussian final : public Distribution<Real> {
 
  private:
   const EnvRange range_;
+  const int choices_;
   const size_t size_;
   std::vector<ActionUnits> units_;
   std::vector<gaussian::Noise> draws_;  // [steps, envs, size]
   std::vector<double> unclipped_;
   std::vector<float> actions_;  // [envs, size]
+};
+
+// Choices and amounts together, which are independent. The policy is the logits and then the
+// Gaussian's.
+template <typename Real>
+class Mixed final : public Distribution<Real> {
+ public:
+  Mixed(const v1::Task& task, const EnvRange& range, size_t steps, bool normalized)
+      : choices_(task.discrete(), range, steps),
+        amounts_(task.mixed_continuous(), range, steps, normalized, task.discrete().sizes_size()),
+        envs_(range.count),
+        logits_{.width = Widths(task).options},
+        moments_{.first = logits_.width, .width = 2 * Widths(task).amounts} {
+    for (Columns* part : {&logits_, &moments_}) part->values.resize(steps * envs_ * part->width);
+  }
+
+  Actions Choose(const Draw& draw, std::span<const Real> policy,
+                 std::span<const uint8_t> masks) override {
+    const auto take = [&](Columns& part) {
+      for (size_t env = 0; env < envs_; ++env) {
+        std::copy_n(&policy[env * width() + part.first], part.width,
+                    &part.values[env * part.width]);
+      }
+      return std::span<const Real>(part.values).first(envs_ * part.width);
+    };
+    return {choices_.Choose(draw, take(logits_), masks).discrete,
+            amounts_.Choose(draw, take(moments_), {}).continuous};
+  }
+
+  double Gradient(std::span<const Objective<Real>> objectives,
+                  std::span<Real> gradient) const override {
+    const double entropy = choices_.Gradient(objectives, logits_.values) +
+                           amounts_.Gradient(objectives, moments_.values);
+    for (const Columns* part : {&logits_, &moments_}) {
+      for (size_t i = 0; i < objectives.size(); ++i) {
+        std::copy_n(&part->values[i * part->width], part->width,
+                    &gradient[i * width() + part->first]);
+      }
+    }
+    return entropy;
+  }
+
+  void Recall(DrawnActions& drawn) const override {
+    choices_.Recall(drawn);
+    amounts_.Recall(drawn);
+  }
+
+ private:
+  // Some of the policy's, and room for them or their gradient over a rollout.
+  struct Columns {
+    size_t first = 0;
+    size_t width = 0;
+    mutable std::vector<Real> values;
+  };
+
+  size_t width() const { return logits_.width + moments_.width; }
+
+  Categorical<Real, 0> choices_;
+  Gaussian<Real> amounts_;
+  const size_t envs_;
+  Columns logits_;
+  Columns moments_;
 };
 
 }  // namespace
@@ -223,6 +287,8 @@ template <typename Real>
 std::unique_ptr<Distribution<Real>> Distribution<Real>::Create(const v1::Task& task,
                                                                const EnvRange& range, int steps,
                                                                bool normalize_actions) {
+  if (task.has_mixed_continuous())
+    return std::make_unique<Mixed<Real>>(task, range, steps, normalize_actions);
   if (task.has_continuous())
     return std::make_unique<Gaussian<Real>>(task.continuous(), range, steps, normalize_actions);
   const v1::DiscreteActions& space = task.discrete();

@@ -1,6 +1,7 @@
 // Turns the actor's outputs into actions, and gives the gradient at those outputs.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -38,6 +39,11 @@ struct DrawnActions {
   double entropy = 0;
   double deviation = 0;
   double clipped = 0;  // How many were outside their bounds.
+
+  void ClearSums() {
+    std::ranges::fill(log_probabilities, 0);
+    entropy = deviation = clipped = 0;
+  }
 };
 
 // The policy's distribution for a batch of environments over one rollout. It allocates only when
@@ -59,7 +65,8 @@ class Distribution {
   virtual double Gradient(std::span<const Objective<Real>> objectives,
                           std::span<Real> gradient) const = 0;
 
-  // Also after every step has been drawn. The lists must have their sizes already.
+  // Also after every step has been drawn. The lists must have their sizes already, and it adds to
+  // the log-probabilities and the sums.
   virtual void Recall(DrawnActions& drawn) const = 0;
 };
 

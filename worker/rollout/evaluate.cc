@@ -1,6 +1,8 @@
 #include "worker/rollout/evaluate.h"
 
 #include <algorithm>
+#include <cmath>
+#include <numeric>
 #include <optional>
 #include <utility>
 
@@ -9,13 +11,14 @@
 #include "core/base/vectorize.h"
 #include "core/job/wording.h"
 #include "google/protobuf/util/message_differencer.h"
+#include "worker/envs/trial.h"
 #include "worker/rollout/actor.h"
 
 namespace eligo {
 namespace {
 
-// Episode i is played by environment i mod kEnvs. The model always sees a batch of this size, so
-// that no episode depends on how many there are.
+// Episode i is one of environment i mod kEnvs, whichever copy plays it. The model sees a batch of
+// at least this size, so that no episode depends on how many there are.
 constexpr int kEnvs = 16;
 
 // The same tensors in the manifest's order.
@@ -43,65 +46,143 @@ absl::StatusOr<TensorList> Arrange(const TensorList& given, const Manifest& mani
   return arranged;
 }
 
-template <typename Real>
-absl::StatusOr<std::vector<EpisodeResult>> Play(const JobSetup& setup, const Policy& policy,
-                                                const EvaluationOptions& options) {
-  Weights weights = {.normalizer = policy.weights.normalizer};
-  ELIGO_ASSIGN_OR_RETURN(weights.parameters,
-                         Arrange<Real>(policy.weights.parameters, setup.graph.parameters));
-  ELIGO_RETURN_IF_ERROR(setup.CheckWeights(weights));
+// Returns the time limit that it has added, or 0.
+int64_t Cap(int64_t asked, JobSetup& setup) {
+  const int64_t own = setup.task.max_episode_steps();
+  const int64_t cap = asked == 0 && own == 0 ? kDefaultEpisodeCap : asked;
+  if (cap == 0 || (own > 0 && own <= cap)) return 0;
+  setup.spec.mutable_env()->set_max_episode_steps(cap);
+  setup.task.set_max_episode_steps(cap);
+  return cap;
+}
 
-  const int envs = std::min(options.episodes, kEnvs);
-  ELIGO_ASSIGN_OR_RETURN(const std::unique_ptr<Actor<Real>> actor,
-                         Actor<Real>::Create(setup, {.seed = options.seed, .count = envs},
-                                             {.envs = kEnvs, .steps = 1}));
+int CountCopies(const v1::JobSpec& spec, const EvaluationOptions& options) {
+  // Those of a built-in task cannot tell how many they are.
+  const int copies = spec.env().has_builtin() ? kEnvs
+                     : options.envs > 0       ? options.envs
+                                              : std::min(kEnvs, spec.rollout().envs_per_shard());
+  return std::min(copies, options.episodes);
+}
+
+template <typename Real>
+absl::StatusOr<Episodes> PlayEpisodes(JobSetup setup, Weights weights, int64_t steps,
+                                      const EvaluationOptions& options) {
+  ELIGO_ASSIGN_OR_RETURN(weights.parameters,
+                         Arrange<Real>(weights.parameters, setup.graph.parameters));
+  ELIGO_RETURN_IF_ERROR(setup.CheckWeights(weights));
+  const int64_t cap = Cap(options.max_episode_steps, setup);
+  const int envs = CountCopies(setup.spec, options);
+  ELIGO_ASSIGN_OR_RETURN(
+      const std::unique_ptr<Actor<Real>> actor,
+      Actor<Real>::Create(setup, {.seed = options.seed, .count = envs, .plays_for = kEnvs},
+                          {.envs = std::max(envs, kEnvs), .steps = 1}));
   ELIGO_RETURN_IF_ERROR(actor->Start());
   ELIGO_RETURN_IF_ERROR(actor->SetWeights(weights));
 
   const FlushSubnormals flush;
   // Only actor-critic has a temperature.
-  const double temperature =
-      options.sample && setup.spec.has_actor_critic()
-          ? setup.Scheduled(setup.spec.actor_critic().temperature(), policy.steps)
-          : 1;
-  std::vector<EpisodeResult> results(options.episodes);
-  std::vector<size_t> finished(envs);
-  for (int left = options.episodes; left > 0;) {
+  const double temperature = options.sample && setup.spec.has_actor_critic()
+                                 ? setup.Scheduled(setup.spec.actor_critic().temperature(), steps)
+                                 : 1;
+  Episodes episodes;
+  for (int i = 0; i < options.episodes; ++i) episodes.Add();
+  std::vector<int64_t> playing(envs);  // Each copy's episode.
+  std::iota(playing.begin(), playing.end(), 0);
+  for (int finished = 0; finished < options.episodes;) {
     ELIGO_RETURN_IF_ERROR(actor->Play({.temperature = temperature, .greedy = !options.sample}));
     for (int env = 0; env < envs; ++env) {
-      const size_t episode = finished[env] * kEnvs + env;
-      if (episode >= results.size()) continue;
-      results[episode].total_reward += actor->rewards()[env];
-      ++results[episode].length;
-      if (actor->endings()[env] != Ending::kNone) {
-        ++finished[env];
-        --left;
-      }
+      if (playing[env] >= options.episodes) continue;
+      v1::Episode& episode = episodes[playing[env]];
+      episode.set_total_reward(episode.total_reward() + actor->rewards()[env]);
+      episode.set_length(episode.length() + 1);
+      if (actor->endings()[env] == Ending::kNone) continue;
+      episode.set_cut(actor->endings()[env] == Ending::kTruncated && episode.length() == cap);
+      const std::span<const double> metrics = actor->environment().unchecked().metrics(env);
+      episode.mutable_metrics()->Assign(metrics.begin(), metrics.end());
+      playing[env] += envs;
+      ++finished;
+    }
+    if (options.watch && !options.watch(finished, actor->clock() * envs)) {
+      return absl::CancelledError("the evaluation was cancelled");
     }
   }
-  return results;
+  return episodes;
 }
 
 }  // namespace
 
-absl::StatusOr<std::vector<EpisodeResult>> Evaluate(const Policy& policy,
-                                                    const EvaluationOptions& options,
-                                                    EnvironmentFactory make_environment) {
-  if (options.episodes < 1) return absl::InvalidArgumentError("play at least one episode");
-  // Whatever trained the policy, the fastest backend here plays it.
-  v1::JobSpec spec = policy.spec;
-  spec.mutable_execution()->set_backend(v1::BACKEND_AUTO);
-  ELIGO_ASSIGN_OR_RETURN(const JobSetup setup,
-                         JobSetup::Create(spec, "cpu", std::move(make_environment)));
+absl::StatusOr<Evaluator> Evaluator::Create(v1::JobSpec spec, const v1::Task& trained,
+                                            const EnvironmentFactory& make_environment) {
+  ELIGO_ASSIGN_OR_RETURN(const TriedEnvironment tried,
+                         SurveyEnvironment(spec.env(), spec.seed(), make_environment));
   using google::protobuf::util::MessageDifferencer;
-  if (!MessageDifferencer::Equals(setup.task.observation_space(),
-                                  policy.task.observation_space()) ||
-      !MessageDifferencer::Equals(setup.task.action_space(), policy.task.action_space())) {
+  if (!MessageDifferencer::Equals(tried.task.observation_space(), trained.observation_space()) ||
+      !MessageDifferencer::Equals(tried.task.action_space(), trained.action_space())) {
     return absl::InvalidArgumentError(absl::StrCat("the spaces of ", Quoted(NameOf(spec.env())),
                                                    " have changed since the policy was trained"));
   }
-  return WithReal(setup.graph.parameters.type(),
-                  [&]<typename Real>(Real) { return Play<Real>(setup, policy, options); });
+  // Whatever trains the policy, the fastest backend on the processor plays it.
+  spec.mutable_execution()->set_backend(v1::BACKEND_AUTO);
+  Evaluator evaluator;
+  ELIGO_ASSIGN_OR_RETURN(evaluator.setup_,
+                         JobSetup::Create(spec, tried.task, "cpu", make_environment));
+  evaluator.survey_ = tried.trial;
+  return evaluator;
+}
+
+absl::StatusOr<Evaluator> Evaluator::ForTraining(const JobSetup& training) {
+  v1::JobSpec spec = training.spec;
+  for (const auto& [key, value] : spec.evaluation().options()) {
+    (*spec.mutable_env()->mutable_options())[key] = value;
+  }
+  ELIGO_ASSIGN_OR_RETURN(const auto beside,
+                         training.make_environment(training.spec.env(), {.seed = spec.seed()}));
+  absl::StatusOr<Evaluator> evaluator = Create(spec, training.task, training.make_environment);
+  if (evaluator.ok() && !(evaluator->setup_.graph.parameters == training.graph.parameters)) {
+    evaluator = absl::InvalidArgumentError("its spaces are not those of training");
+  }
+  if (evaluator.ok()) return evaluator;
+  return Annotate(evaluator.status(),
+                  "evaluation needs a further copy of the environment, with evaluation.options");
+}
+
+EvaluationOptions Evaluator::JobsOptions() const {
+  const v1::EvaluationSpec& spec = setup_.spec.evaluation();
+  return {.episodes = spec.episodes(),
+          .seed = spec.seed(),
+          .sample = spec.sample(),
+          .envs = spec.envs(),
+          .max_episode_steps = setup_.task.max_episode_steps() > 0 ? 0 : spec.max_episode_steps()};
+}
+
+absl::StatusOr<Episodes> Evaluator::Play(const Weights& weights, int64_t steps,
+                                         const EvaluationOptions& options) const {
+  if (options.episodes < 1) return absl::InvalidArgumentError("play at least one episode");
+  return WithReal(setup_.graph.parameters.type(), [&]<typename Real>(Real) {
+    return PlayEpisodes<Real>(setup_, weights, steps, options);
+  });
+}
+
+v1::Evaluation Evaluator::Summarize(const Episodes& episodes) const {
+  const auto mean_of = [&](auto measure) {
+    double sum = 0;
+    for (const v1::Episode& episode : episodes) sum += std::invoke(measure, episode);
+    return sum / episodes.size();
+  };
+  const double mean = mean_of(&v1::Episode::total_reward);
+  const auto [worst, best] = std::ranges::minmax(episodes, {}, &v1::Episode::total_reward);
+  v1::Evaluation evaluation;
+  evaluation.set_episodes(episodes.size());
+  evaluation.set_mean_return(mean);
+  evaluation.set_std_return(std::sqrt(mean_of(
+      [&](const v1::Episode& episode) { return std::pow(episode.total_reward() - mean, 2); })));
+  evaluation.set_min_return(worst.total_reward());
+  evaluation.set_max_return(best.total_reward());
+  evaluation.set_mean_episode_length(mean_of(&v1::Episode::length));
+  evaluation.set_cut_episodes(std::ranges::count(episodes, true, &v1::Episode::cut));
+  const Metrics metrics = MeanMetrics(setup_.spec.env(), episodes);
+  evaluation.mutable_metrics()->insert(metrics.begin(), metrics.end());
+  return evaluation;
 }
 
 }  // namespace eligo

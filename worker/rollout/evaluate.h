@@ -1,31 +1,56 @@
+// Plays a policy and scores it, for `eval` and during training (docs/evaluation.md).
 #pragma once
 
 #include <cstdint>
-#include <vector>
+#include <functional>
 
 #include "absl/status/statusor.h"
 #include "core/formats/policy.h"
-#include "worker/envs/kinds/factory.h"
+#include "core/job/metrics.h"
+#include "eligo/v1/status.pb.h"
 #include "worker/rollout/setup.h"
 
 namespace eligo {
 
+// Where an environment has no time limit, episodes are cut off here unless told otherwise.
+inline constexpr int64_t kDefaultEpisodeCap = 10'000;
+
 struct EvaluationOptions {
   int episodes = 100;
   uint64_t seed = 0;
-  bool sample = false;  // Draw actions as training did at its end, rather than take the likeliest.
+  bool sample = false;  // Draw actions as training did then, rather than take the likeliest.
+  int envs = 0;         // How many copies play. 0 is as many as a shard has, up to 16.
+  int64_t max_episode_steps = 0;  // Cuts episodes off, unless the environment does so sooner.
+  // Hears of the finished episodes and all steps so far, after each step. False cancels.
+  std::function<bool(int episodes, int64_t steps)> watch;
 };
 
-struct EpisodeResult {
-  double total_reward = 0;
-  int64_t length = 0;
-};
+// A job's model and environment, made ready to be played. Thread-safe.
+class Evaluator {
+ public:
+  // Makes a copy of the job's environment, and fails unless it has the spaces that were `trained`.
+  static absl::StatusOr<Evaluator> Create(v1::JobSpec spec, const v1::Task& trained,
+                                          const EnvironmentFactory& make_environment);
 
-// Plays the policy in its job's environment. Episode i depends only on the seed and i, so short
-// episodes are not favoured. Fails with InvalidArgument if the policy's tensors do not fit its own
-// job.
-absl::StatusOr<std::vector<EpisodeResult>> Evaluate(
-    const Policy& policy, const EvaluationOptions& options,
-    EnvironmentFactory make_environment = MakeEnvironment);
+  // For the `evaluation` of a job that has one. It tries that its copies can exist beside
+  // training's.
+  static absl::StatusOr<Evaluator> ForTraining(const JobSetup& training);
+  EvaluationOptions JobsOptions() const;
+
+  // Plays in new copies of the environment. Each episode is fixed by the seed and its number, so
+  // short ones are not favoured. `steps` is how long the weights had trained. Fails with
+  // InvalidArgument if they do not fit the job.
+  absl::StatusOr<Episodes> Play(const Weights& weights, int64_t steps,
+                                const EvaluationOptions& options) const;
+
+  // Takes at least one episode. The job's counts are left out.
+  v1::Evaluation Summarize(const Episodes& episodes) const;
+
+  const v1::Trial& survey() const { return survey_; }
+
+ private:
+  JobSetup setup_;
+  v1::Trial survey_;
+};
 
 }  // namespace eligo

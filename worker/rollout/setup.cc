@@ -18,16 +18,15 @@ int64_t ReturnWidth(const JobSetup& setup) { return setup.spec.normalize().rewar
 
 }  // namespace
 
-absl::StatusOr<JobSetup> JobSetup::Create(const v1::JobSpec& spec, const std::string& device,
+absl::StatusOr<JobSetup> JobSetup::Create(const v1::JobSpec& spec, const v1::Task& task,
+                                          const std::string& device,
                                           EnvironmentFactory make_environment) {
   JobSetup setup = {.spec = spec,
                     .make_environment = std::move(make_environment),
+                    .task = task,
                     .config = {.envs = spec.rollout().envs_per_shard(),
                                .steps = spec.rollout().steps(),
                                .device = device}};
-  ELIGO_ASSIGN_OR_RETURN(const std::unique_ptr<Environment> trial,
-                         setup.make_environment(spec.env(), {.seed = spec.seed()}));
-  setup.task = trial->task();
   const bool wide = spec.execution().precision() == v1::PRECISION_FLOAT64;
   ELIGO_ASSIGN_OR_RETURN(setup.graph, BuildGraph(spec.model(), setup.task,
                                                  wide ? DataType::kFloat64 : DataType::kFloat32));

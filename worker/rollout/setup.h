@@ -14,8 +14,9 @@ namespace eligo {
 
 // All that follows from a job on this machine, before anything is allocated for it.
 struct JobSetup {
-  // Makes one environment, to learn its task. Fails as PlanJob does.
-  static absl::StatusOr<JobSetup> Create(const v1::JobSpec& spec, const std::string& device,
+  // Fails as PlanJob does.
+  static absl::StatusOr<JobSetup> Create(const v1::JobSpec& spec, const v1::Task& task,
+                                         const std::string& device,
                                          EnvironmentFactory make_environment);
 
   // Fails with InvalidArgument unless the weights are this job's in every name, shape and width.

@@ -67,5 +67,22 @@ TEST(Resuming, AllowsOnlyWhatTheSchemaMarksUnderAnyAlgorithm) {
   EXPECT_THAT(CheckResumable(before, Later("actor_critic {}")), FailsWith("added: actor_critic"));
 }
 
+TEST(ResumedJob, GivesItsValuesToTheNewFieldsThatAreLeftOut) {
+  constexpr std::string_view kJob = "env: {gymnasium: Taxi-v3}\nstop: {steps: 100}\n";
+  v1::JobSpec stored = ParseJob(kJob, "").value();
+  EXPECT_EQ(stored.env().action_mask(), v1::MASK_SOURCE_AUTO);
+  stored.mutable_env()->clear_action_mask();
+  stored.mutable_evaluation()->set_episodes(7);
+  stored.set_seed(5);
+  stored = ResolveStoredJob(stored).value();
+
+  const v1::JobSpec job =
+      ParseJob(kJob, "", std::vector<std::string>{"evaluation.sample=true"}, &stored).value();
+  EXPECT_EQ(job.env().action_mask(), v1::MASK_SOURCE_INFO);
+  EXPECT_EQ(job.evaluation().episodes(), 7);
+  EXPECT_TRUE(job.evaluation().sample());
+  EXPECT_EQ(job.seed(), 0);
+}
+
 }  // namespace
 }  // namespace eligo

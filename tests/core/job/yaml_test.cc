@@ -183,5 +183,15 @@ TEST(Yaml, GivesAJobOrAOneLineErrorForADamagedFile) {
   EXPECT_GT(accepted, 100);
 }
 
+TEST(Yaml, ReadsItsStandardTags) {
+  EXPECT_EQ(Read("env: !!map {builtin: x, options: {a: !!float 1, b: !!int '8', c: !!bool yes,\n"
+                 "                                  d: !!null ~, e: !!seq [!!str 1]}}\n"
+                 "stop: {steps: !!float 1e6}\n"),
+            Read("env: {builtin: x, options: {a: 1.0, b: 8, c: true, d: null, e: ['1']}}\n"
+                 "stop: {steps: 1000000}\n"));
+  EXPECT_THAT(ParseWith("seed: !!int 1.5"), FailsWith("job.yaml:3: a value tagged !!int"));
+  EXPECT_THAT(ParseWith("seed: !!python/tuple [1]"), FailsWith("is not supported"));
+}
+
 }  // namespace
 }  // namespace eligo

@@ -16,9 +16,10 @@ class MemoryStore final : public JobStore {
     v1::JobSpec spec;
     v1::Job job;
     DesiredState desired = DesiredState::kRun;
-    std::map<int64_t, Checkpoint> checkpoints;  // By update.
-    std::map<int64_t, v1::Progress> curve;      // By steps.
-    std::vector<v1::JobEvent> news;             // All other events.
+    std::map<int64_t, Checkpoint> checkpoints;            // By update.
+    std::map<int64_t, v1::Progress> curve;                // By steps.
+    std::vector<std::pair<int64_t, double>> evaluations;  // Their steps and returns.
+    std::vector<v1::JobEvent> news;                       // All other events.
 
     const Checkpoint& newest() const { return checkpoints.rbegin()->second; }
   };
@@ -41,8 +42,12 @@ class MemoryStore final : public JobStore {
     for (const v1::JobEvent& event : events) {
       if (event.has_recovery()) {
         run.curve.erase(run.curve.upper_bound(event.recovery().steps()), run.curve.end());
+        std::erase_if(run.evaluations,
+                      [&](const auto& each) { return each.first > event.recovery().steps(); });
       }
-      if (event.has_progress()) {
+      if (event.has_evaluation()) {
+        run.evaluations.emplace_back(event.evaluation().steps(), event.evaluation().mean_return());
+      } else if (event.has_progress()) {
         run.curve.erase(run.curve.lower_bound(event.progress().steps()), run.curve.end());
         run.curve[event.progress().steps()] = event.progress();
       } else {

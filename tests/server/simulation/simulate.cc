@@ -33,23 +33,15 @@ using Counts = std::map<std::string, int64_t>;
 
 constexpr absl::Duration kStorm = absl::Seconds(2);
 // Each must have happened in some seed of a thousand, or the simulation proves too little.
-constexpr const char* kMustHappen[] = {"cancel",
-                                       "damaged checkpoint",
-                                       "disk failure",
-                                       "duplicate",
-                                       "hang-up",
-                                       "late message",
-                                       "pause",
-                                       "recovery",
-                                       "server crash",
-                                       "server halt",
-                                       "silent death",
-                                       "stale gradient",
-                                       "worker crash",
-                                       "worker freeze",
-                                       "worker leave",
-                                       "epochs cut short",
-                                       "trouble within an epoch"};
+constexpr const char* kMustHappen[] = {"cancel",           "damaged checkpoint",
+                                       "disk failure",     "duplicate",
+                                       "evaluation",       "hang-up",
+                                       "late message",     "pause",
+                                       "recovery",         "server crash",
+                                       "server halt",      "silent death",
+                                       "stale gradient",   "worker crash",
+                                       "worker freeze",    "worker leave",
+                                       "epochs cut short", "trouble within an epoch"};
 
 bool AllOver(const Cluster& cluster) {
   return cluster.serving() && cluster.coordinator().unfinished_jobs() == 0;
@@ -62,10 +54,10 @@ int64_t Option(const v1::JobSpec& job, const char* name) {
 
 // The job's run on one thread in fair weather.
 const Run& FaultFree(const v1::JobSpec& job) {
-  static std::map<std::tuple<int, int64_t, uint64_t, int64_t, int64_t>, Run> known;
-  const auto [entry, added] =
-      known.try_emplace({job.rollout().shards(), job.stop().steps(), job.seed(),
-                         Option(job, "epochs"), Option(job, "minibatches")});
+  static std::map<std::tuple<int, int64_t, uint64_t, int64_t, int64_t, int64_t>, Run> known;
+  const auto [entry, added] = known.try_emplace(
+      {job.rollout().shards(), job.stop().steps(), job.seed(), Option(job, "epochs"),
+       Option(job, "minibatches"), job.evaluation().every_steps()});
   if (added) {
     Timeline timeline(0);
     Cluster cluster(timeline);
@@ -128,6 +120,8 @@ absl::Status CheckSameBits(const Run& run, const Run& expected) {
   REQUIRE(mine.weights.parameters.buffer() == theirs.weights.parameters.buffer());
   REQUIRE(mine.weights.normalizer.returns.buffer() == theirs.weights.normalizer.returns.buffer());
   REQUIRE(mine.shards == theirs.shards);
+  REQUIRE(run.evaluations == expected.evaluations);
+  REQUIRE(mine.best.parameters.buffer() == theirs.best.parameters.buffer());
   REQUIRE(run.job.episodes() == expected.job.episodes());
   REQUIRE(run.job.mean_return() == expected.job.mean_return());
   for (const auto& [steps, point] : run.curve) {
@@ -152,6 +146,8 @@ absl::Status Check(const Run& run) {
   REQUIRE(run.job.steps() == run.spec.stop().steps());
   REQUIRE(run.job.steps() == run.newest().header.tally().steps());
   REQUIRE(run.job.parameters_sha256() == MemoryStore::Hash(run.newest()));
+  REQUIRE(run.evaluations.empty() != run.spec.has_evaluation());
+  REQUIRE(run.evaluations.empty() || run.evaluations.back().first == run.job.steps());
   if (run.spec.execution().max_staleness() > 0) return absl::OkStatus();
   return CheckSameBits(run, FaultFree(run.spec));
 }
@@ -187,6 +183,7 @@ class Scenario {
     REQUIRE(timeline_.RunUntil([&] { return AllOver(cluster_); }));
     for (const auto& [job_id, run] : cluster_.store.runs) {
       ELIGO_RETURN_IF_ERROR(Annotate(Check(run), job_id));
+      cluster_.counts["evaluation"] += std::ssize(run.evaluations);
       cluster_.counts["recovery"] += run.job.recoveries();
       cluster_.counts["stale gradient"] += run.job.dropped_gradients();
       const int64_t most = Option(run.spec, "epochs") * Option(run.spec, "minibatches") *
@@ -223,6 +220,7 @@ class Scenario {
       job = EpochsJob(shards, updates / 4 + 1, epochs, 1 + Below(3));
     }
     job.set_seed(Below(4));
+    if (Chance(0.4)) job.mutable_evaluation()->set_every_steps(job.stop().steps() / 3);
     if (Chance(0.5)) job.mutable_checkpoint()->set_every_updates(1 + Below(6));
     if (Chance(0.5)) job.mutable_checkpoint()->set_every_seconds(0.05);
     Announce("job", cluster_.Submit(job));

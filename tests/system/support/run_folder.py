@@ -12,8 +12,8 @@ def checkpoints(run):
     return sorted(int(path.stem) for path in run.glob("checkpoints/*.ckpt"))
 
 
-def progress(run):
-    with (run / "progress.csv").open() as file:
+def progress(run, name="progress.csv"):
+    with (run / name).open() as file:
         return list(csv.DictReader(file))
 
 

@@ -1,13 +1,25 @@
-"""What the tests of Gymnasium environments share. The environments are in probes.py."""
+"""What the tests of Gymnasium environments share. The environments are in probes.py and habits.py."""
 
 import json
 
+import pytest
+
 SMALL = {"rollout": {"envs_per_shard": 2, "steps": 8}, "stop": {"steps": 160}}
+
+either_algorithm = pytest.mark.parametrize(
+    "algorithm",
+    [{"actor_critic": {}}, {"ppo": {"minibatches": 4, "epochs": 4}}],
+    ids=["actor_critic", "ppo"],
+)
 
 
 def probe(name, **options):
     """The `env` of a job."""
     return {"factory": f"probes:{name}", "options": options}
+
+
+def habit(name, **options):
+    return {"factory": f"habits:{name}", "options": options}
 
 
 def train(eligo, env, expect=0, **fields):

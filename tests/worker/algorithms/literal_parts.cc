@@ -10,6 +10,7 @@
 
 #include "core/base/random.h"
 #include "core/base/status_macros.h"
+#include "core/job/task.h"
 
 namespace eligo {
 namespace {
@@ -71,14 +72,6 @@ class Recorder final : public Environment {
   std::vector<Transition> pending_;
 };
 
-}  // namespace
-
-EnvironmentFactory Recording(EnvironmentFactory make_environment, std::vector<Transition>& log) {
-  return [make = std::move(make_environment), &log](const v1::EnvSpec& env, const EnvRange& range) {
-    return std::make_unique<Recorder>(make(env, range).value(), range, log);
-  };
-}
-
 PolicyTerms Categorical(const Tensor& logits, const v1::Task& task, const Transition& transition) {
   PolicyTerms terms;
   int64_t first = 0;
@@ -105,18 +98,43 @@ PolicyTerms Gaussian(const Tensor& mean, const Tensor& log_std, const std::vecto
           .entropy = log_std.add(log_root_two_pi + 0.5).sum()};
 }
 
-std::vector<double> Redraw(const Tensor& mean, const Tensor& log_std, const v1::JobSpec& spec,
-                           const v1::Task& task, const Transition& transition, double held_noise) {
+}  // namespace
+
+EnvironmentFactory Recording(EnvironmentFactory make_environment, std::vector<Transition>& log) {
+  return [make = std::move(make_environment), &log](const v1::EnvSpec& env, const EnvRange& range) {
+    return std::make_unique<Recorder>(make(env, range).value(), range, log);
+  };
+}
+
+Tensor Means(const Tensor& output, const v1::Task& task) {
+  return output.slice(0, output.size(0) - ContinuousOf(task).low_size());
+}
+
+PolicyTerms TermsOfAction(const Tensor& output, const NamedTensors& parameters,
+                          const v1::Task& task, const Transition& transition,
+                          const std::vector<double>& amounts, double temperature) {
+  PolicyTerms choices = Categorical(output.div(temperature), task, transition);
+  if (amounts.empty()) return choices;
+  const PolicyTerms reals = Gaussian(Means(output, task), parameters.at("actor.log_std"), amounts);
+  return {choices.log_probability.add(reals.log_probability), choices.entropy.add(reals.entropy)};
+}
+
+std::vector<double> Redraw(const Tensor& output, const NamedTensors& parameters,
+                           const v1::JobSpec& spec, const v1::Task& task,
+                           const Transition& transition, double held_noise) {
   RandomStream random(spec.seed(), Purpose::kAction, transition.env, transition.step);
   RandomStream held(spec.seed(), Purpose::kHeldNoise, transition.env, transition.step / 16);
+  for (int i = 0; i < task.discrete().sizes_size(); ++i) random.Uniform();
   std::vector<double> actions;
-  for (int i = 0; i < task.continuous().low_size(); ++i) {
+  for (int i = 0; i < ContinuousOf(task).low_size(); ++i) {
     const double noise =
         std::sqrt(1 - held_noise) * random.Normal() + std::sqrt(held_noise) * held.Normal();
+    const Tensor mean = Means(output, task);
+    const Tensor& log_std = parameters.at("actor.log_std");
     double action =
         actions.emplace_back(mean[i].item<double>() + log_std[i].exp().item<double>() * noise);
-    const double low = task.continuous().low(i);
-    const double high = task.continuous().high(i);
+    const double low = ContinuousOf(task).low(i);
+    const double high = ContinuousOf(task).high(i);
     if (spec.normalize().actions() && std::isfinite(high - low)) {
       action = std::lerp(low, high, (std::clamp(action, -1.0, 1.0) + 1) / 2);
     }

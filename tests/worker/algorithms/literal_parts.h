@@ -38,14 +38,17 @@ struct PolicyTerms {
   at::Tensor entropy = at::tensor(0.0, at::kDouble);
 };
 
-PolicyTerms Categorical(const at::Tensor& logits, const v1::Task& task,
-                        const Transition& transition);
-PolicyTerms Gaussian(const at::Tensor& mean, const at::Tensor& log_std,
-                     const std::vector<double>& action);
+// Of the actor's output, the part after any logits.
+at::Tensor Means(const at::Tensor& output, const v1::Task& task);
+
+// `amounts` is the continuous part of the action, as Redraw gives it.
+PolicyTerms TermsOfAction(const at::Tensor& output, const NamedTensors& parameters,
+                          const v1::Task& task, const Transition& transition,
+                          const std::vector<double>& amounts, double temperature = 1);
 
 // The environment saw the action only after mapping, clipping and rounding, so it is drawn again
 // here, and checked against what was seen.
-std::vector<double> Redraw(const at::Tensor& mean, const at::Tensor& log_std,
+std::vector<double> Redraw(const at::Tensor& output, const NamedTensors& parameters,
                            const v1::JobSpec& spec, const v1::Task& task,
                            const Transition& transition, double held_noise = 0);
 

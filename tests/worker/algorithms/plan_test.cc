@@ -30,14 +30,14 @@ constexpr char kResidual[] =
 
 TEST(Plan, TakesSimdWhereItCanAndSaysWhyNot) {
   EXPECT_EQ(PlanOf({})->program->blueprint().backend(), "simd");
-  EXPECT_EQ(PlanOf({kResidual})->program->blueprint().backend(), "torch");
-  EXPECT_THAT(PlanOf({kResidual})->backend_reason, HasSubstr(R"(node "skip")"));
+  EXPECT_EQ(PlanOf({kResidual})->program->blueprint().backend(), "simd");
   EXPECT_THAT(PlanOf({"execution.precision=float64"})->backend_reason, HasSubstr("float32"));
   EXPECT_THAT(PlanOf({}, "cuda:0")->backend_reason, HasSubstr("does not run on cuda:0"));
 }
 
 TEST(Plan, TellsAJobThatRunsNowhereFromOneThatCannotRunHere) {
-  EXPECT_TRUE(absl::IsInvalidArgument(PlanOf({kResidual, "execution.backend=simd"}).status()));
+  EXPECT_TRUE(absl::IsInvalidArgument(
+      PlanOf({"model.layers.shared=[{conv2d: {channels: 1, kernel: 1}}]"}).status()));
   EXPECT_TRUE(absl::IsFailedPrecondition(PlanOf({"execution.backend=simd"}, "cuda:0").status()));
 }
 

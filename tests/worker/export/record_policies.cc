@@ -55,7 +55,7 @@ void Append(std::string& bytes, std::span<T> values) {
 }
 
 absl::Status Record(int seed) {
-  const RandomGraph graph = MakeRandomGraph(seed, Operations::kAll);
+  const RandomGraph graph = MakeRandomGraph(seed);
   Policy policy{.spec = TestJob(
                     {seed % 2 == 0 ? "execution.precision=float32" : "execution.precision=float64",
                      seed % 7 == 0 ? "normalize.observations=false" : "seed=1"}),
@@ -85,7 +85,9 @@ absl::Status Record(int seed) {
   policy.onnx_outline = plan.program->blueprint().onnx_outline();
   policy.weights = plan.program->InitialWeights();
   Shake(seed, policy.weights);
-  ELIGO_RETURN_IF_ERROR(Evaluate(policy, {.episodes = kEpisodes}, Scripted(script)).status());
+  ELIGO_ASSIGN_OR_RETURN(const Evaluator evaluator,
+                         Evaluator::Create(policy.spec, policy.task, Scripted(script)));
+  ELIGO_RETURN_IF_ERROR(evaluator.Play(policy.weights, 0, {.episodes = kEpisodes}).status());
 
   constexpr int64_t kRows = int64_t{kEpisodes} * kSteps;
   Shape shape = graph.observation;

@@ -112,7 +112,7 @@ constexpr std::array<void (*)(v1::Node&), 10> kFaults = {
 
 TEST(RandomGraphs, WithOneBadNodeGiveAnErrorThatNamesIt) {
   for (int seed = 0; seed < 1000; ++seed) {
-    RandomGraph random = MakeRandomGraph(seed, Operations::kAll);
+    RandomGraph random = MakeRandomGraph(seed);
     ASSERT_OK(Build(random));
     auto& nodes = *random.model.mutable_graph()->mutable_nodes();
     if (nodes.empty()) continue;
@@ -144,7 +144,7 @@ void Inflate(google::protobuf::Message& message, RandomStream& random) {
 TEST(RandomGraphs, WithExtremeAttributesStayWithinTheLimitsOrNameANode) {
   int refused = 0;
   for (int seed = 0; seed < 1000; ++seed) {
-    RandomGraph random = MakeRandomGraph(seed, Operations::kAll);
+    RandomGraph random = MakeRandomGraph(seed);
     RandomStream stream(seed, Purpose::kAction, 0, 0);
     for (v1::Node& node : *random.model.mutable_graph()->mutable_nodes()) {
       if (stream.Bits32() % 3 == 0) Inflate(node, stream);

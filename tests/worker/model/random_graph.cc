@@ -23,8 +23,7 @@ struct Value {
 // Proposes nodes, and keeps those that fit their inputs.
 class Generator {
  public:
-  Generator(uint64_t seed, Operations operations)
-      : random_(seed, Purpose::kDynamics, 0, 0), operations_(operations) {}
+  explicit Generator(uint64_t seed) : random_(seed, Purpose::kDynamics, 0, 0) {}
 
   RandomGraph Generate() && {
     Shape observation(Between(1, 3));
@@ -58,7 +57,7 @@ class Generator {
     while (nodes > 0) {
       v1::Node node;
       std::vector<Value> inputs = {tip};
-      const int choice = Between(0, operations_ == Operations::kAll ? 17 : 11);
+      const int choice = Between(0, 17);
       if (tip.shape.empty()) {
         node.mutable_flatten();
       } else if (choice < 8) {
@@ -208,7 +207,6 @@ class Generator {
   }
 
   RandomStream random_;
-  Operations operations_;
   v1::GraphSpec graph_;
   std::vector<Value> values_;
   std::vector<std::pair<v1::Node, Shape>> layers_;  // That own tensors, with their inputs' shapes.
@@ -216,8 +214,6 @@ class Generator {
 
 }  // namespace
 
-RandomGraph MakeRandomGraph(uint64_t seed, Operations operations) {
-  return Generator(seed, operations).Generate();
-}
+RandomGraph MakeRandomGraph(uint64_t seed) { return Generator(seed).Generate(); }
 
 }  // namespace eligo

@@ -14,11 +14,6 @@ struct RandomGraph {
   v1::ModelSpec model;
 };
 
-enum class Operations {
-  kAll,
-  kStacks,  // Those of one input and one result, without reductions: what simd runs.
-};
-
-RandomGraph MakeRandomGraph(uint64_t seed, Operations operations);
+RandomGraph MakeRandomGraph(uint64_t seed);
 
 }  // namespace eligo

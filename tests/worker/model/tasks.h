@@ -29,4 +29,11 @@ inline v1::Task ContinuousTask(const Shape& observation) {
   return task;
 }
 
+// Those two dimensions, and two masked choices.
+inline v1::Task MixedTask(const Shape& observation) {
+  v1::Task task = DiscreteTask(observation, {3, 2}, /*masked=*/true);
+  *task.mutable_mixed_continuous() = ContinuousTask(observation).continuous();
+  return task;
+}
+
 }  // namespace eligo

@@ -5,6 +5,7 @@
 #include <set>
 #include <vector>
 
+#include "core/base/status_macros.h"
 #include "tests/support/status.h"
 #include "tests/worker/algorithms/scripted_environment.h"
 #include "worker/algorithms/plan.h"
@@ -21,11 +22,18 @@ Policy Untrained(const v1::JobSpec& spec, const EnvironmentFactory& factory) {
           .weights = plan.program->InitialWeights()};
 }
 
+absl::StatusOr<Episodes> Evaluate(const Policy& policy, const EvaluationOptions& options,
+                                  const EnvironmentFactory& factory = MakeEnvironment) {
+  ELIGO_ASSIGN_OR_RETURN(const Evaluator evaluator,
+                         Evaluator::Create(policy.spec, policy.task, factory));
+  return evaluator.Play(policy.weights, policy.steps, options);
+}
+
 std::vector<double> Returns(const Policy& policy, const EvaluationOptions& options) {
   std::vector<double> returns;
-  const std::vector<EpisodeResult> episodes = Evaluate(policy, options).value();
+  const Episodes episodes = Evaluate(policy, options).value();
   returns.reserve(episodes.size());
-  for (const EpisodeResult& episode : episodes) returns.push_back(episode.total_reward);
+  for (const v1::Episode& episode : episodes) returns.push_back(episode.total_reward());
   return returns;
 }
 
@@ -65,7 +73,7 @@ TEST(Evaluate, TakesTheLikeliestLegalOptionOfNormalizedObservations) {
                     policy.weights.parameters.MutableValues<float>().begin());
   ASSERT_OK_AND_ASSIGN(const auto episodes, Evaluate(policy, {.episodes = 1}, factory));
   EXPECT_THAT(taken, ElementsAre(1));
-  EXPECT_EQ(episodes.front().length, 5);
+  EXPECT_EQ(episodes[0].length(), 5);
 }
 
 // The same tensors in the opposite order.

@@ -9,6 +9,7 @@
 #include "core/base/random.h"
 #include "core/base/status_macros.h"
 #include "core/base/vectorize.h"
+#include "core/job/task.h"
 #include "worker/algorithms/ppo/rule.h"
 #include "worker/algorithms/ppo/surrogate.h"
 #include "worker/phase_clock.h"
@@ -43,9 +44,10 @@ class PpoShard final : public Shard {
         collector_(*setup_, index, spec_.gamma()),
         surrogate_(setup_->task, setup_->spec.normalize().actions(), policy_size_, most_),
         inputs_(samples_ * width_),
-        actions_{.discrete = std::vector<int32_t>(samples_ * setup_->task.discrete().sizes_size()),
-                 .continuous = std::vector<double>(samples_ * setup_->task.continuous().low_size()),
-                 .log_probabilities = std::vector<double>(samples_)},
+        actions_{
+            .discrete = std::vector<int32_t>(samples_ * setup_->task.discrete().sizes_size()),
+            .continuous = std::vector<double>(samples_ * ContinuousOf(setup_->task).low_size()),
+            .log_probabilities = std::vector<double>(samples_)},
         bootstrap_values_(samples_ + envs_),
         advantages_(samples_),
         targets_(samples_),
@@ -96,6 +98,7 @@ class PpoShard final : public Shard {
     ELIGO_RETURN_IF_ERROR(collector_.Collect(snapshot.weights, {.held_noise = held_noise}, result));
     const Actor<Real>& actor = collector_.actor();
     actor.Normalize(actor.raw_observations(), inputs_);
+    actions_.ClearSums();
     actor.distribution().Recall(actions_);
     collected_ = true;
 

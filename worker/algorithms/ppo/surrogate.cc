@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "worker/algorithms/ppo/rule.h"
+#include "worker/envs/widths.h"
 #include "worker/rollout/kernels.h"
 
 namespace eligo::ppo {
@@ -13,22 +14,51 @@ Surrogate<Real>::Surrogate(const v1::Task& task, bool normalize_actions, size_t 
                            size_t most_samples)
     : policy_size_(policy_size),
       sizes_(task.discrete().sizes().begin(), task.discrete().sizes().end()),
-      exponents_(sizes_.empty() ? 0 : most_samples * policy_size),
+      options_(Widths(task).options),
+      exponents_(most_samples * options_),
       exponentials_(exponents_.size()),
       totals_(sizes_.size()),
-      noises_(task.continuous().low_size()) {
+      noises_(Widths(task).amounts) {
+  const v1::ContinuousActions& box = ContinuousOf(task);
   for (size_t i = 0; i < noises_.size(); ++i)
-    units_.emplace_back(task.continuous().low(i), task.continuous().high(i), normalize_actions);
+    units_.emplace_back(box.low(i), box.high(i), normalize_actions);
 }
 
 template <typename Real>
 auto Surrogate<Real>::Differentiate(const Rollout& rollout, std::span<const int64_t> samples,
                                     std::span<const Real> policy, std::span<Real> gradient)
     -> Sums {
-  if (sizes_.empty()) {
-    Continuous(rollout, samples, policy.data(), gradient.data());
-  } else {
-    Discrete(rollout, samples, policy.data(), gradient.data());
+  Exponentiate(rollout, samples, policy.data());
+  const size_t choices = sizes_.size();
+  const size_t amounts = noises_.size();
+  for (size_t row = 0; row < samples.size(); ++row) {
+    const int64_t sample = samples[row];
+    const Real* const exponents = exponents_.data() + row * options_;
+    const Real* const exponentials = exponentials_.data() + row * options_;
+    const int32_t* const taken = rollout.actions.discrete.data() + sample * choices;
+    const Real* const means = policy.data() + row * policy_size_ + options_;
+    double log_probability = 0;
+    for (size_t i = 0, at = 0; i < choices; at += sizes_[i++]) {
+      totals_[i] = categorical::Total(exponentials + at, sizes_[i]);
+      log_probability += categorical::LogProbability(exponents + at, totals_[i], taken[i]);
+    }
+    for (size_t i = 0; i < amounts; ++i) {
+      noises_[i] = gaussian::Noise::Of(rollout.actions.continuous[sample * amounts + i], means[i],
+                                       means[amounts + i]);
+      log_probability += noises_[i].LogProbability();
+    }
+
+    const Objective<Real> objective = Judge(rollout, sample, log_probability);
+    Real* const at_logits = &gradient[row * policy_size_];
+    Real* const at_means = at_logits + options_;
+    for (size_t i = 0, at = 0; i < choices; at += sizes_[i++]) {
+      categorical::Gradient(exponents + at, exponentials + at, sizes_[i], totals_[i], taken[i],
+                            objective, at_logits + at);
+    }
+    for (size_t i = 0; i < amounts; ++i) {
+      noises_[i].Gradient(objective, at_means[i], at_means[amounts + i]);
+      at_means[i] += BoundSlope(units_[i].Overshoot(means[i]), rollout.bound_weight);
+    }
   }
   return std::exchange(sums_, {});
 }
@@ -46,55 +76,17 @@ Objective<Real> Surrogate<Real>::Judge(const Rollout& rollout, int64_t sample,
 }
 
 template <typename Real>
-void Surrogate<Real>::Discrete(const Rollout& rollout, std::span<const int64_t> samples,
-                               const Real* policy, Real* gradient) {
-  size_t first = 0;
-  for (const int64_t sample : samples) {
-    const uint8_t* mask = rollout.masks.empty() ? nullptr : &rollout.masks[sample * policy_size_];
-    for (const int size : sizes_) {
-      categorical::Exponents<Real>(policy + first, mask, size, /*sharpness=*/1, &exponents_[first]);
-      first += size;
-      if (mask != nullptr) mask += size;
+void Surrogate<Real>::Exponentiate(const Rollout& rollout, std::span<const int64_t> samples,
+                                   const Real* policy) {
+  for (size_t row = 0; row < samples.size(); ++row) {
+    for (size_t i = 0, at = 0; i < sizes_.size(); at += sizes_[i++]) {
+      const uint8_t* mask =
+          rollout.masks.empty() ? nullptr : &rollout.masks[samples[row] * options_ + at];
+      categorical::Exponents<Real>(policy + row * policy_size_ + at, mask, sizes_[i],
+                                   /*sharpness=*/1, &exponents_[row * options_ + at]);
     }
   }
-  Exp<Real>(std::span(exponents_).first(first), exponentials_);
-
-  first = 0;
-  for (const int64_t sample : samples) {
-    const int32_t* taken = &rollout.actions.discrete[sample * sizes_.size()];
-    double log_probability = 0;
-    for (size_t choice = 0, at = first; choice < sizes_.size(); at += sizes_[choice++]) {
-      totals_[choice] = categorical::Total(&exponentials_[at], sizes_[choice]);
-      log_probability +=
-          categorical::LogProbability(&exponents_[at], totals_[choice], taken[choice]);
-    }
-    const Objective<Real> objective = Judge(rollout, sample, log_probability);
-    for (size_t choice = 0; choice < sizes_.size(); first += sizes_[choice++]) {
-      categorical::Gradient(&exponents_[first], &exponentials_[first], sizes_[choice],
-                            totals_[choice], taken[choice], objective, gradient + first);
-    }
-  }
-}
-
-template <typename Real>
-void Surrogate<Real>::Continuous(const Rollout& rollout, std::span<const int64_t> samples,
-                                 const Real* policy, Real* gradient) {
-  const size_t size = noises_.size();
-  for (const int64_t sample : samples) {
-    double log_probability = 0;
-    for (size_t i = 0; i < size; ++i) {
-      noises_[i] = gaussian::Noise::Of(rollout.actions.continuous[sample * size + i], policy[i],
-                                       policy[size + i]);
-      log_probability += noises_[i].LogProbability();
-    }
-    const Objective<Real> objective = Judge(rollout, sample, log_probability);
-    for (size_t i = 0; i < size; ++i) {
-      noises_[i].Gradient(objective, gradient[i], gradient[size + i]);
-      gradient[i] += BoundSlope(units_[i].Overshoot(policy[i]), rollout.bound_weight);
-    }
-    policy += policy_size_;
-    gradient += policy_size_;
-  }
+  Exp<Real>(std::span(exponents_).first(samples.size() * options_), exponentials_);
 }
 
 template class Surrogate<float>;

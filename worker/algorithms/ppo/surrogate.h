@@ -39,14 +39,13 @@ class Surrogate {
  private:
   // Counts the sample, and returns what its gradient is taken of.
   Objective<Real> Judge(const Rollout& rollout, int64_t sample, double log_probability);
-  void Discrete(const Rollout& rollout, std::span<const int64_t> samples, const Real* policy,
-                Real* gradient);
-  void Continuous(const Rollout& rollout, std::span<const int64_t> samples, const Real* policy,
-                  Real* gradient);
+  // Fills the exponents and their exponentials.
+  void Exponentiate(const Rollout& rollout, std::span<const int64_t> samples, const Real* policy);
 
   const size_t policy_size_;
-  const std::vector<int> sizes_;  // Of the choices. Empty if actions are continuous.
-  std::vector<Real> exponents_;   // [samples, policy size]
+  const std::vector<int> sizes_;  // Of the choices.
+  const size_t options_;          // Of all of them.
+  std::vector<Real> exponents_;   // [samples, options]
   std::vector<Real> exponentials_;
   std::vector<double> totals_;  // Of one sample.
   std::vector<ActionUnits> units_;

@@ -22,7 +22,7 @@ DeviceEnvironments Describe(const JobSetup& setup, CheckedEnvironment& environme
                                   .masked = choices.masked(),
                                   .builtin = environment.unchecked().builtin(),
                                   .step = std::bind_front(&CheckedEnvironment::Step, &environment)};
-  const v1::ContinuousActions& box = setup.task.continuous();
+  const v1::ContinuousActions& box = ContinuousOf(setup.task);
   for (int i = 0; i < box.low_size(); ++i) {
     described.units.emplace_back(box.low(i), box.high(i), setup.spec.normalize().actions());
   }
@@ -94,6 +94,7 @@ class DeviceShard final : public Shard {
       ended.set_total_reward(episode.total_reward);
       ended.set_length(episode.length);
     }
+    environment_->logbook().Report(report);
     report.set_td_error_sum(result.td_error_sum);
     report.set_entropy_sum(result.entropy_sum);
     if (snapshot.measure_traces) report.set_trace_square_sum(result.trace_square_sum);

@@ -1,4 +1,4 @@
-// The steps that a graph is lowered to. A layer takes one input, and works on many samples at once.
+// The steps that a graph is lowered to. A layer works on many samples at once.
 #pragma once
 
 #include <array>
@@ -124,6 +124,14 @@ struct Patches {
   Order order;  // Where in a patch each column of the weight applies.
 };
 
+// A term of a sum, which adds weight·in[from[i]] to the value at to[i].
+struct Term {
+  Value* in;
+  float weight;
+  Order from;
+  Order to;
+};
+
 // Each keeps references to the workspace and the values.
 
 // The output is [patches, out].
@@ -140,5 +148,8 @@ std::unique_ptr<Layer> MakeActivation(Workspace& workspace, op::Activation kind,
 std::unique_ptr<Layer> MakeConstant(Workspace& workspace, const Node& node, Value& out);
 // Moves each value of `in` from from[i] to to[i]. The rest of `out` stays zero.
 std::unique_ptr<Layer> MakeMove(const Order& from, const Order& to, Value& in, Value& out);
+std::unique_ptr<Layer> MakeSum(std::span<const Term> terms, Value& out);
+// All three are of one size and order.
+std::unique_ptr<Layer> MakeProduct(Value& a, Value& b, Value& out);
 
 }  // namespace eligo::simd

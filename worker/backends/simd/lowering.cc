@@ -1,7 +1,6 @@
 #include "worker/backends/simd/lowering.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <span>
 #include <utility>
 #include <variant>
@@ -21,6 +20,25 @@ Order StridedOrder(const Shape& shape, const std::vector<Index>& strides, Index 
     order = std::move(longer);
   }
   return order;
+}
+
+// Those of an array in row-major order.
+std::vector<Index> StridesOf(const Shape& shape) {
+  std::vector<Index> strides(shape.size());
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    strides[axis] = ElementCount(std::span(shape).subspan(axis + 1));
+  }
+  return strides;
+}
+
+// For each element of `shape`, the one of a smaller array that is broadcast to it.
+Order BroadcastOrder(const Shape& smaller, const Shape& shape) {
+  std::vector<Index> strides = StridesOf(smaller);
+  for (size_t axis = 0; axis < smaller.size(); ++axis) {
+    if (smaller[axis] == 1) strides[axis] = 0;
+  }
+  strides.insert(strides.begin(), shape.size() - smaller.size(), 0);
+  return StridedOrder(shape, strides);
 }
 
 // A node's result.
@@ -120,9 +138,7 @@ class Lowering {
   View Lower(const op::Permute& permute) {
     std::vector<Index> strides;
     strides.reserve(permute.axes.size());
-    for (const int64_t axis : permute.axes) {
-      strides.push_back(ElementCount(std::span(input_shape()).subspan(axis + 1)));
-    }
+    for (const int64_t axis : permute.axes) strides.push_back(StridesOf(input_shape())[axis]);
     Order order = StridedOrder(node_->shape, strides);
     for (Index& element : order) element = input().order[element];
     return {input().value, std::move(order), input().disposable};
@@ -201,10 +217,70 @@ class Lowering {
     return {&out, any_order ? input().order : NaturalOrder(size()), true};
   }
 
-  // CheckSupported refuses the others.
-  template <typename Other>
-  View Lower(const Other& /*unused*/) {
-    std::abort();
+  // Takes these elements of that input, counted in row-major order.
+  Term TermOf(size_t position, double weight, Order elements, Order to) const {
+    const View& view = views_[node_->inputs[position]];
+    for (Index& element : elements) element = view.order[element];
+    return {view.value, static_cast<float>(weight), std::move(elements), std::move(to)};
+  }
+  Term Broadcast(size_t position, double weight) const {
+    const Shape& shape = graph_.nodes[node_->inputs[position]].shape;
+    return TermOf(position, weight, BroadcastOrder(shape, node_->shape), NaturalOrder(size()));
+  }
+
+  View AddSum(const std::vector<Term>& terms) {
+    const auto has_error = [](const Term& term) { return term.in->has_error(); };
+    Value& out = AddValue(size(), std::ranges::any_of(terms, has_error));
+    AddStep(MakeSum(terms, out), out);
+    return {&out, NaturalOrder(size()), true};
+  }
+
+  View Lower(const op::WeightedSum& sum) {
+    std::vector<Term> terms;
+    terms.reserve(sum.weights.size());
+    for (size_t i = 0; i < sum.weights.size(); ++i) terms.push_back(Broadcast(i, sum.weights[i]));
+    return AddSum(terms);
+  }
+
+  View Lower(op::Multiply /*unused*/) {
+    Value* product = nullptr;
+    for (size_t i = 0; i < node_->inputs.size(); ++i) {
+      const Term term = Broadcast(i, 1);
+      Value* factor = term.from == term.to ? term.in : AddSum({term}).value;
+      if (product != nullptr) {
+        Value& out = AddValue(size(), product->has_error() || factor->has_error());
+        AddStep(MakeProduct(*product, *factor, out), out);
+        factor = &out;
+      }
+      product = factor;
+    }
+    return {product, NaturalOrder(size()), node_->inputs.size() > 1};
+  }
+
+  View Lower(const op::Concat& concat) {
+    const std::vector<Index> strides = StridesOf(node_->shape);
+    std::vector<Term> terms;
+    for (Index start = 0; const int input : node_->inputs) {
+      const Shape& shape = graph_.nodes[input].shape;
+      terms.push_back(TermOf(terms.size(), 1, NaturalOrder(ElementCount(shape)),
+                             StridedOrder(shape, strides, start)));
+      start += shape[concat.axis] * strides[concat.axis];
+    }
+    return AddSum(terms);
+  }
+
+  View Lower(const op::Slice& slice) {
+    const std::vector<Index> strides = StridesOf(input_shape());
+    const Order part = StridedOrder(node_->shape, strides, slice.start * strides[slice.axis]);
+    return AddSum({TermOf(0, 1, part, NaturalOrder(size()))});
+  }
+
+  View Lower(const op::Reduce& reduce) {
+    Shape kept = input_shape();
+    for (const int64_t axis : reduce.axes) kept[axis] = 1;
+    const Index values = ElementCount(input_shape());
+    return AddSum({TermOf(0, reduce.mean ? 1.0 * size() / values : 1, NaturalOrder(values),
+                          BroadcastOrder(kept, input_shape()))});
   }
 
   const Graph& graph_;

@@ -15,7 +15,6 @@ namespace eligo::simd {
 // to be, and the next weight is packed to match. Values are moved only for a layer that needs an
 // order, or padding, that they do not have.
 struct LoweredGraph {
-  // The graph must be supported.
   LoweredGraph(const Graph& graph, const NetworkConfig& config, Index chunk_envs);
   LoweredGraph(const LoweredGraph&) = delete;
   LoweredGraph& operator=(const LoweredGraph&) = delete;

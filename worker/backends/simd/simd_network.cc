@@ -37,6 +37,8 @@ double SampleFloats(const Graph& graph, const Node& node, Index lanes) {
   const Node& input = graph.nodes[node.inputs.front()];
   if (const auto* kind = std::get_if<op::Activation>(&node.operation)) {
     if (*kind != op::Activation::kGelu && input.weight != kNone) return 0;  // In place.
+  } else if (IsAnyOf<op::Multiply>(node)) {
+    floats *= 2.0 * node.inputs.size() - 1;  // Each factor broadcast, and each partial product.
   } else if (const auto* image = std::get_if<op::Conv2d>(&node.operation)) {
     const double height = input.shape[1] + image->padding_before[0] + image->padding_after[0];
     const double width = input.shape[2] + image->padding_before[1] + image->padding_after[1];
@@ -276,27 +278,6 @@ absl::StatusOr<std::unique_ptr<Traces<float>>> SimdNetwork::MakeTraces(const Tra
 }
 
 }  // namespace
-
-absl::Status CheckSupported(const Graph& graph) {
-  std::vector<const Node*> owners(graph.parameters.entries());
-  for (const Node& node : graph.nodes) {
-    if (!IsAnyOf<op::Observation, op::Reshape, op::Permute, op::Parameter, op::Activation,
-                 op::Linear, op::Conv1d, op::Conv2d, op::RowConv, op::LayerNorm>(node)) {
-      return absl::UnimplementedError(absl::StrCat("node \"", node.name, "\" is a ", node.kind,
-                                                   ", which the simd backend does not run"));
-    }
-    for (const int entry : {node.weight, node.bias}) {
-      if (entry == kNone) continue;
-      if (owners[entry] == nullptr) owners[entry] = &node;
-      if (owners[entry]->operation.index() != node.operation.index()) {
-        return absl::UnimplementedError(absl::StrCat(
-            "node \"", node.name, "\" shares parameters with \"", owners[entry]->name,
-            "\", and the simd backend shares them only between operations of one kind"));
-      }
-    }
-  }
-  return absl::OkStatus();
-}
 
 double EstimateMemory(const Graph& graph, const NetworkConfig& config, const TraceLayout& traces) {
   const Index lanes = BestKernels().lanes;

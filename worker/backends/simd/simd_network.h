@@ -5,19 +5,15 @@
 #include <memory>
 #include <string>
 
-#include "absl/status/status.h"
 #include "worker/network/network.h"
 
 namespace eligo::simd {
-
-// Fails with Unimplemented, naming the first node that this backend cannot run.
-absl::Status CheckSupported(const Graph& graph);
 
 // About how many bytes a network takes, with any traces. It allocates nothing, and does not
 // overflow.
 double EstimateMemory(const Graph& graph, const NetworkConfig& config, const TraceLayout& traces);
 
-// The graph must be supported. The network keeps no reference to it.
+// The network keeps no reference to the graph.
 std::unique_ptr<Network<float>> MakeNetwork(const Graph& graph, const NetworkConfig& config);
 
 // The instruction set that the kernels use here, such as "AVX2". The last bits of a result depend

@@ -3,12 +3,15 @@
 #include <google/protobuf/util/json_util.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <utility>
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "core/base/random.h"
 #include "core/base/status_macros.h"
+#include "core/job/metrics.h"
 #include "worker/envs/gymnasium/interpreter.h"
 #include "worker/envs/widths.h"
 
@@ -20,16 +23,18 @@ constexpr absl::Duration kLeastPatienceForMaking = absl::Minutes(10);
 
 // Where the arrays of a batch are in the shared memory. Both sides go by `description`.
 struct Places {
-  Places(const Widths& widths, size_t envs)
+  Places(const Widths& widths, size_t metric_count, size_t envs)
       : current(Add<int32_t>("current", 1)),
         orders(Add<Order>("orders", envs)),
         seeds(Add<uint32_t>("seeds", envs)),
-        actions(Add<uint32_t>("actions", envs * widths.action)),
+        choices(Add<int32_t>("choices", envs * widths.choices)),
+        amounts(Add<float>("amounts", envs * widths.amounts)),
         rewards(Add<double>("rewards", envs)),
         endings(Add<Ending>("endings", envs)),
         observations(Add<float>("observations", envs * widths.observation)),
         last_observations(Add<float>("last_observations", envs * widths.observation)),
-        masks(Add<uint8_t>("masks", envs * widths.mask)) {}
+        masks(Add<uint8_t>("masks", envs * widths.mask)),
+        metrics(Add<double>("metrics", envs * metric_count)) {}
 
   template <typename T>
   size_t Add(std::string_view name, size_t count) {
@@ -42,16 +47,20 @@ struct Places {
 
   size_t bytes = 0;
   std::string description;
-  size_t current, orders, seeds, actions, rewards, endings, observations, last_observations, masks;
+  size_t current, orders, seeds, choices, amounts, rewards, endings, observations,
+      last_observations, masks, metrics;
 };
 
 class Bridge final : public Simulator {
  public:
-  Bridge(std::unique_ptr<Interpreter> python, v1::Task task, int count, absl::Duration patience)
+  Bridge(std::unique_ptr<Interpreter> python, v1::Task task, v1::Trial survey, size_t metric_count,
+         int count, absl::Duration patience)
       : python_(std::move(python)),
         task_(std::move(task)),
+        survey_(std::move(survey)),
         widths_(task_),
-        places_(widths_, count),
+        metric_count_(metric_count),
+        places_(widths_, metric_count, count),
         count_(count),
         patience_(patience) {}
 
@@ -61,13 +70,19 @@ class Bridge final : public Simulator {
   }
 
   const v1::Task& task() const override { return task_; }
+  v1::Trial Survey() const override { return survey_; }
+
+  std::span<const double> metrics(int env) const override {
+    const auto* all = reinterpret_cast<const double*>(shared_ + places_.metrics);
+    return {all + env * metric_count_, metric_count_};
+  }
 
   absl::Status Advance(std::span<const Order> orders, std::span<const uint32_t> seeds,
                        const Actions& actions, const Transitions& out) override {
     Put(orders, places_.orders);
     Put(seeds, places_.seeds);
-    Put(actions.discrete, places_.actions);
-    Put(actions.continuous, places_.actions);
+    Put(actions.discrete, places_.choices);
+    Put(actions.continuous, places_.amounts);
     ELIGO_RETURN_IF_ERROR(python_->Ask("advance", patience_, Current()).status());
     Get(places_.observations, out.next.values);
     Get(places_.masks, out.next.masks);
@@ -101,7 +116,9 @@ class Bridge final : public Simulator {
 
   const std::unique_ptr<Interpreter> python_;
   const v1::Task task_;
+  const v1::Trial survey_;
   const Widths widths_;
+  const size_t metric_count_;
   const Places places_;
   const int count_;
   const absl::Duration patience_;
@@ -110,8 +127,9 @@ class Bridge final : public Simulator {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Simulator>> MakeGymnasium(const v1::EnvSpec& spec, int count,
-                                                         const std::string& video) {
+absl::StatusOr<std::unique_ptr<Simulator>> MakeGymnasium(const v1::EnvSpec& spec,
+                                                         const EnvRange& range,
+                                                         const EnvAccess& access) {
   const absl::Duration patience =
       spec.has_timeout_seconds() ? absl::Seconds(spec.timeout_seconds()) : absl::InfiniteDuration();
   const absl::Duration for_making = std::max(patience, kLeastPatienceForMaking);
@@ -122,16 +140,28 @@ absl::StatusOr<std::unique_ptr<Simulator>> MakeGymnasium(const v1::EnvSpec& spec
   ELIGO_ASSIGN_OR_RETURN(
       std::unique_ptr<Interpreter> python,
       Interpreter::Start(spec.has_factory() ? spec.factory() : spec.gymnasium(), for_making));
-  ELIGO_RETURN_IF_ERROR(python->Ask(absl::StrCat("load ", json), for_making).status());
-  for (int env = 0; env < count; ++env) {
-    const std::string file = env == 0 ? absl::BytesToHexString(video) : "";
-    ELIGO_RETURN_IF_ERROR(python->Ask(absl::StrCat("make ", file), for_making).status());
+  constexpr std::array kMasks = {"unknown", "none", "present"};
+  const std::string load = absl::StrCat("load ", kMasks[static_cast<int>(range.masks)], " ",
+                                        absl::BytesToHexString(access.module_dir), " ", json);
+  ELIGO_RETURN_IF_ERROR(python->Ask(load, for_making).status());
+  for (int env = 0; env < range.count; ++env) {
+    const uint32_t seed =
+        RandomStream(range.seed, Purpose::kMaking, range.first + env, 0).Bits32() >> 1;
+    const std::string file = env == 0 ? absl::BytesToHexString(access.video) : "";
+    ELIGO_RETURN_IF_ERROR(python->Ask(absl::StrCat("make ", seed, " ", file), for_making).status());
   }
-  ELIGO_ASSIGN_OR_RETURN(json, python->Ask("describe", patience));
+  const auto ask_for = [&](std::string_view command, google::protobuf::Message& message) {
+    const absl::StatusOr<std::string> answer = python->Ask(command, patience);
+    return answer.ok() ? google::protobuf::util::JsonStringToMessage(*answer, &message)
+                       : answer.status();
+  };
   v1::Task task;
-  ELIGO_RETURN_IF_ERROR(google::protobuf::util::JsonStringToMessage(json, &task));
+  ELIGO_RETURN_IF_ERROR(ask_for("describe", task));
+  v1::Trial survey;
+  if (range.masks == Masks::kUnknown) ELIGO_RETURN_IF_ERROR(ask_for("survey", survey));
 
-  auto bridge = std::make_unique<Bridge>(std::move(python), std::move(task), count, patience);
+  auto bridge = std::make_unique<Bridge>(std::move(python), std::move(task), std::move(survey),
+                                         MetricKeys(spec).size(), range.count, patience);
   ELIGO_RETURN_IF_ERROR(bridge->Attach());
   return bridge;
 }

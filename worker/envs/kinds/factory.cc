@@ -38,12 +38,13 @@ absl::Status CheckAllowed(const std::string& name, const EnvAccess& access) {
                    Printable(glob, 512), "'"));
 }
 
-absl::StatusOr<std::unique_ptr<Simulator>> MakeSimulator(const v1::EnvSpec& spec, int count,
+absl::StatusOr<std::unique_ptr<Simulator>> MakeSimulator(const v1::EnvSpec& spec,
+                                                         const EnvRange& range,
                                                          const EnvAccess& access) {
   ELIGO_RETURN_IF_ERROR(
       CheckAllowed(absl::StrCat(KindField(spec)->name(), ":", NameOf(spec)), access));
-  return spec.has_plugin() ? MakePlugin(spec, count, access.plugin_dirs)
-                           : MakeGymnasium(spec, count, access.video);
+  return spec.has_plugin() ? MakePlugin(spec, range.count, access.plugin_dirs)
+                           : MakeGymnasium(spec, range, access);
 }
 
 absl::StatusOr<std::unique_ptr<Environment>> MakeBare(const v1::EnvSpec& spec,
@@ -53,7 +54,7 @@ absl::StatusOr<std::unique_ptr<Environment>> MakeBare(const v1::EnvSpec& spec,
     return absl::InvalidArgumentError("--video needs a Gymnasium environment; no others render");
   }
   if (spec.has_builtin() || KindField(spec) == nullptr) return MakeBuiltin(spec, range);
-  absl::StatusOr<std::unique_ptr<Simulator>> simulator = MakeSimulator(spec, range.count, access);
+  absl::StatusOr<std::unique_ptr<Simulator>> simulator = MakeSimulator(spec, range, access);
   if (!simulator.ok()) {
     return Annotate(simulator.status(),
                     absl::StrCat("env.", KindField(spec)->name(), " ", Quoted(NameOf(spec))));

@@ -9,11 +9,12 @@
 from eligo._channel import Error
 from eligo._client import Client
 from eligo._policy import Policy
-from eligo._records import Event, Job, Platform, Progress, Recovery, Worker
+from eligo._records import Evaluation, Event, Job, Platform, Progress, Recovery, Worker
 
 __all__ = [
     "Client",
     "Error",
+    "Evaluation",
     "Event",
     "Job",
     "Platform",

@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,9 @@ import onnxruntime
 import safetensors
 from numpy.typing import ArrayLike
 
-from eligo._spaces import Array, leaves, read_mask
+from eligo._spaces import Array, assemble, leaves, read_masks
 
-_FORMAT = 1
+_FORMAT = 2
 
 
 class Policy:
@@ -41,24 +42,25 @@ class Policy:
     def __call__(self, observation: Any, mask: Any = None) -> Any:
         """The greedy action for a raw observation, or the actions for a batch of them.
 
-        A task with masks needs `mask`, as its info["action_mask"] has it; others ignore it. With
-        `env.history`, pass only the newest observation, and call `reset` when an episode begins.
+        A task with masks needs `mask`, as its environment gives it, unless the observation has it
+        as "action_mask"; others ignore it. With `env.history`, pass only the newest observation,
+        and call `reset` when an episode begins.
         """
         first = np.shape(self._leaves[0].pick(observation))
         rows = first[0] if len(first) == len(self._leaves[0].shape) + 1 else None
         inputs = dict(self._tensors)
         if self._masked:
+            if mask is None and isinstance(observation, Mapping):
+                mask = observation.get("action_mask")
             if mask is None:
                 raise ValueError(
-                    'this policy needs a mask: policy(observation, info["action_mask"])'
+                    'this policy needs a mask: policy(observation, info["action_mask"]), or'
+                    " policy(observation, env.action_masks())"
                 )
-            inputs["mask"] = read_mask(mask, rows, self._sizes, self._binary)
+            inputs["mask"] = read_masks(mask, rows, self._actions, self._sizes)
         frames = self._encode(observation, rows)
         inputs["observation"] = self._remember(frames, self._history) if self._history else frames
-        (actions,) = self._session.run(["action"], inputs)
-        if rows is not None:
-            return actions
-        return actions.item() if self._sizes and actions.ndim == 1 else actions[0, ...]
+        return assemble(self._actions, iter(self._session.run(None, inputs)), rows is not None)
 
     def reset(self, where: ArrayLike | None = None) -> None:
         """Forgets the history of all episodes, or of the rows of a batch where this is true."""
@@ -77,7 +79,8 @@ class Policy:
         self._composite = "dict" in space or "tuple" in space
         self._sizes = task.get("discrete", {}).get("sizes", [])
         self._masked = task.get("discrete", {}).get("masked", False)
-        self._binary = "multi_binary" in task.get("action_space", {})
+        kind = "discrete" if len(self._sizes) == 1 else "multi_discrete" if self._sizes else "box"
+        self._actions = task.get("action_space", {kind: {}})
 
         outline = base64.b64decode(metadata["eligo.onnx"])
         options = onnxruntime.SessionOptions()

@@ -36,12 +36,15 @@ class Job:
     parameters_sha256: str = field(repr=False)
     nccl_workers: int = field(repr=False)
     algorithm: str = field(default="", repr=False)
+    evaluation_return: float | None = field(default=None, repr=False)
+    best_evaluation_return: float | None = field(default=None, repr=False)
+    metrics: dict[str, float] = field(default_factory=dict, repr=False, hash=False)
 
 
 class Progress(TypedDict):
     """One point of a learning curve, with the columns of progress.csv.
 
-    It also has a key for each of the algorithm's own.
+    It also has a key for each further column.
     """
 
     updates: int
@@ -57,8 +60,24 @@ class Progress(TypedDict):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Evaluation:
+    """How the policy played in one evaluation during training."""
+
+    updates: int
+    steps: int
+    episodes: int
+    mean_return: float
+    std_return: float
+    min_return: float
+    max_return: float
+    mean_episode_length: float
+    cut_episodes: int
+    metrics: dict[str, float] = field(hash=False)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Recovery:
-    """The job went back to a checkpoint. Progress past that update no longer counts."""
+    """The job went back to a checkpoint. What came past that update no longer counts."""
 
     updates: int
     steps: int
@@ -74,6 +93,7 @@ class Event:
     progress: Progress | None
     recovery: Recovery | None
     notice: str | None
+    evaluation: Evaluation | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -124,6 +144,7 @@ def _read_progress(message: Any) -> dict[str, Any]:
 
 
 _READERS: dict[str, Callable[[Any], Any]] = {
+    "Evaluation": lambda message: Evaluation(**_values(message)),
     "Job": read_job,
     "Platform": lambda message: Platform(**_values(message)),
     "Progress": _read_progress,

@@ -18,6 +18,8 @@ NAMES = {
     KINDS["FILE_PROGRESS"].number: "progress.csv",
     KINDS["FILE_CHECKPOINT"].number: "checkpoints/{update:012}.ckpt",
     KINDS["FILE_REPORT"].number: "report.html",
+    KINDS["FILE_EVALUATION"].number: "evaluation.csv",
+    KINDS["FILE_TENSORBOARD"].number: "tensorboard/events.out.tfevents.0000000000.eligo.000000",
 }
 
 
@@ -30,7 +32,9 @@ def write_run(pieces: Iterable[Any], folder: Path) -> None:
         for (kind, update), parts in groupby(pieces, lambda piece: (piece.file, piece.update)):
             if kind not in NAMES:
                 continue  # Only a later version knows it.
-            with (Path(temporary) / NAMES[kind].format(update=update)).open("wb") as file:
+            path = Path(temporary) / NAMES[kind].format(update=update)
+            path.parent.mkdir(exist_ok=True)
+            with path.open("wb") as file:
                 file.writelines(part.data for part in parts)
                 file.flush()
                 os.fsync(file.fileno())

@@ -1,9 +1,9 @@
-"""Turns Gymnasium's observations and masks into the inputs of a policy's ONNX model.
+"""Turns Gymnasium's observations and masks into an ONNX model's inputs, and its outputs into actions.
 
 Spaces are in the JSON form of eligo.v1.Space, which leaves out zeros and writes integers as text.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -55,14 +55,27 @@ def firsts(sizes: Array) -> Array:
     return np.asarray(np.cumsum(sizes) - sizes)
 
 
+def _parts(space: dict[str, Any]) -> list[tuple[Any, dict[str, Any]]]:
+    named = [(p.get("name", ""), p["space"]) for p in space.get("dict", {}).get("parts", [])]
+    return [*named, *enumerate(space.get("tuple", {}).get("parts", []))]
+
+
+def assemble(space: dict[str, Any], outputs: Iterator[Array], batched: bool) -> Any:
+    """An action, or a batch of them, from an output for each of the space's arrays."""
+    parts = {key: assemble(part, outputs, batched) for key, part in _parts(space)}
+    if "dict" in space or "tuple" in space:
+        return parts if "dict" in space else tuple(parts.values())
+    array = next(outputs)
+    return array if batched else array.item() if "discrete" in space else array[0, ...]
+
+
 def leaves(
     space: dict[str, Any],
     name: str = "the observation",
     pick: Callable[[Any], Any] = lambda whole: whole,
 ) -> Iterator[Leaf]:
     if "dict" in space or "tuple" in space:
-        named = [(p.get("name", ""), p["space"]) for p in space.get("dict", {}).get("parts", [])]
-        for key, part in [*named, *enumerate(space.get("tuple", {}).get("parts", []))]:
+        for key, part in _parts(space):
             yield from leaves(part, f"{name}[{key!r}]", _picking(pick, key, name))
     elif one := space.get("discrete"):
         yield Leaf(name, pick, (), np.array(int(one["size"])), np.array(int(one.get("start", 0))))
@@ -87,10 +100,21 @@ def _picking(pick: Callable[[Any], Any], key: str | int, name: str) -> Callable[
     return part
 
 
-def read_mask(mask: Any, rows: int | None, sizes: Sequence[int], binary: bool) -> Array:
+def read_masks(mask: Any, rows: int | None, space: dict[str, Any], sizes: Sequence[int]) -> Array:
     """As [rows, options], from whatever info["action_mask"] may hold."""
+    if mask is None or not sizes:
+        return np.ones((1 if rows is None else rows, sum(sizes)), bool)
+    parts = _parts(space)
+    if parts and _is_nested(mask, rows) and len(mask) == len(parts):
+        mask = {key: own for (key, _), own in zip(parts, mask, strict=True)}
+    if parts and isinstance(mask, Mapping):
+        given = {str(key): own for key, own in mask.items()}
+        if unknown := given.keys() - {str(key) for key, _ in parts}:
+            raise ValueError(f"the mask has the part {min(unknown)!r}, which the action lacks")
+        each = [read_masks(given.get(str(key)), rows, part, _sizes(part)) for key, part in parts]
+        return np.concatenate(each, axis=1)
     flat = _join(mask, rows)
-    if binary and flat.shape[1] == len(sizes) and flat.dtype != bool:
+    if "multi_binary" in space and flat.shape[1] == len(sizes) and flat.dtype != bool:
         # As MultiBinary.sample has it, 0 and 1 force that value and 2 leaves the choice.
         flat = np.stack([flat != 1, flat != 0], axis=2).reshape(len(flat), 2 * len(sizes))
     if flat.shape[1] != sum(sizes):
@@ -101,9 +125,23 @@ def read_mask(mask: Any, rows: int | None, sizes: Sequence[int], binary: bool) -
     return legal
 
 
-def _join(mask: Any, rows: int | None) -> Array:
+def _sizes(space: dict[str, Any]) -> list[int]:
+    """Of an action space's choices."""
+    if "dict" in space or "tuple" in space:
+        return [size for _, part in _parts(space) for size in _sizes(part)]
+    (leaf,) = leaves(space)
+    if leaf.sizes is not None:
+        return [int(size) for size in leaf.sizes.flat]
+    return [2] * int(np.prod(leaf.shape)) if "multi_binary" in space else []
+
+
+def _is_nested(mask: Any, rows: int | None) -> bool:
     nests = tuple if rows is not None else (list, tuple)
-    if isinstance(mask, nests) and mask and not np.isscalar(mask[0]):
+    return isinstance(mask, nests) and bool(mask) and not np.isscalar(mask[0])
+
+
+def _join(mask: Any, rows: int | None) -> Array:
+    if _is_nested(mask, rows):
         return np.concatenate([_join(part, rows) for part in mask], axis=1)
     array = np.asarray(mask)
     if rows is None:

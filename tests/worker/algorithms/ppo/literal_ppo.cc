@@ -7,6 +7,7 @@
 
 #include "core/base/random.h"
 #include "core/job/schedule.h"
+#include "core/job/task.h"
 #include "worker/model/forms.h"
 
 namespace eligo {
@@ -25,16 +26,14 @@ LiteralModel LiteralPpo::ModelAt(const NamedTensors& parameters,
 
 PolicyTerms LiteralPpo::TermsOf(const NamedTensors& parameters, LiteralModel& model,
                                 const Sample& sample) const {
-  return task_.has_discrete()
-             ? Categorical(model.Actor(), task_, sample.transition)
-             : Gaussian(model.Actor(), parameters.at("actor.log_std"), sample.action);
+  return TermsOfAction(model.Actor(), parameters, task_, sample.transition, sample.action);
 }
 
 at::Tensor LiteralPpo::SquaredOvershoot(const at::Tensor& mean) const {
   at::Tensor sum = mean.new_zeros({});
-  for (int i = 0; i < task_.continuous().low_size(); ++i) {
-    const double low = task_.continuous().low(i);
-    const double high = task_.continuous().high(i);
+  for (int i = 0; i < ContinuousOf(task_).low_size(); ++i) {
+    const double low = ContinuousOf(task_).low(i);
+    const double high = ContinuousOf(task_).high(i);
     const bool mapped = spec_.normalize().actions() && std::isfinite(high - low);
     sum = sum.add(mean[i].sub(mapped ? mean[i].clamp(-1, 1) : mean[i].clamp(low, high)).square());
   }
@@ -53,11 +52,9 @@ LiteralPpo::Summary LiteralPpo::Collect(const Snapshot& snapshot,
   for (Transition& transition : transitions) {
     Sample& sample = samples_.emplace_back(std::move(transition));
     LiteralModel model = ModelAt(parameters, sample.transition.observation);
-    if (task_.has_continuous()) {
-      sample.action =
-          Redraw(model.Actor(), parameters.at("actor.log_std"), spec_, task_, sample.transition,
-                 ScheduleValue(spec_.ppo().held_noise(), snapshot.steps, spec_.stop().steps()));
-    }
+    sample.action =
+        Redraw(model.Actor(), parameters, spec_, task_, sample.transition,
+               ScheduleValue(spec_.ppo().held_noise(), snapshot.steps, spec_.stop().steps()));
     const PolicyTerms terms = TermsOf(parameters, model, sample);
     sample.log_probability = terms.log_probability.item<double>();
     entropy_sum += terms.entropy.item<double>();
@@ -125,7 +122,7 @@ LiteralPpo::Update LiteralPpo::Round(const Snapshot& snapshot) {
     const at::Tensor ratio = log_probability.sub(sample.log_probability).exp();
     const at::Tensor plain = ratio.mul(sample.advantage);
     const at::Tensor clipped = ratio.clamp(1 - clip, 1 + clip).mul(sample.advantage);
-    const at::Tensor overshoot = SquaredOvershoot(model.Actor());
+    const at::Tensor overshoot = SquaredOvershoot(Means(model.Actor(), task_));
     plain.minimum(clipped)
         .add(entropy.mul(entropy_weight))
         .sub(overshoot.mul(ppo.bound_weight()))

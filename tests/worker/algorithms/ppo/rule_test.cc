@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "core/job/task.h"
 #include "tests/support/status.h"
 #include "tests/worker/algorithms/devices.h"
 #include "tests/worker/algorithms/ppo/literal_ppo.h"
@@ -75,7 +76,7 @@ class PpoRule : public testing::TestWithParam<Runner> {
     }
     EXPECT_GT(clipped_above_, 0);
     EXPECT_GT(clipped_below_, 0);
-    EXPECT_EQ(overshot_ > 0, task.has_continuous());
+    EXPECT_EQ(overshot_ > 0, ContinuousOf(task).low_size() > 0);
     EXPECT_EQ(endings_.size(), 4);  // Of both kinds, both inside a rollout and on its last step.
   }
 
@@ -136,6 +137,12 @@ TEST_P(PpoRule, HoldsForSeveralChoicesWithMasks) {
 }
 
 TEST_P(PpoRule, HoldsForContinuousActions) { ExpectLiteralPpo(BoundedAndNot(), {}); }
+
+TEST_P(PpoRule, HoldsForMaskedChoicesAndAmountsTogether) {
+  v1::Task task = MixedTask({3});
+  *task.mutable_mixed_continuous() = BoundedAndNot().continuous();
+  ExpectLiteralPpo(task, {});
+}
 
 TEST_P(PpoRule, HoldsForActionsInTheEnvironmentsUnits) {
   ExpectLiteralPpo(BoundedAndNot(), {"normalize.actions=false"});

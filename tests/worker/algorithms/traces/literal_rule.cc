@@ -66,10 +66,8 @@ LiteralRule::Update LiteralRule::Replay(const Snapshot& snapshot,
                          gamma * next.Value().item<double>() * (1 - terminated) -
                          now.Value().item<double>();
     const auto [log_probability, entropy] =
-        task_.has_discrete() ? Categorical(now.Actor().div(temperature), task_, transition)
-                             : Gaussian(now.Actor(), parameters.at("actor.log_std"),
-                                        Redraw(now.Actor(), parameters.at("actor.log_std"), spec_,
-                                               task_, transition));
+        TermsOfAction(now.Actor(), parameters, task_, transition,
+                      Redraw(now.Actor(), parameters, spec_, task_, transition), temperature);
     const double sign = delta > 0 ? 1 : delta < 0 ? -1 : 0;
 
     Traces& z = traces_[transition.env];

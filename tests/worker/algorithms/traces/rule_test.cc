@@ -87,6 +87,11 @@ TEST_P(Rule, HoldsAsSchedulesMoveEntropyWeightAndTemperature) {
         4);
 }
 
+TEST_P(Rule, HoldsForMaskedChoicesAndAmountsTogether) {
+  ExpectLiteralRule(Job({"actor_critic={temperature: 2, entropy_weight: 0.3}"}),
+                    Scripted({.task = MixedTask({3})}), {.updates = 4, .device = device()});
+}
+
 TEST_P(Rule, HoldsWithoutNormalizing) {
   Check({"normalize={observations: false, rewards: false}"}, 3);
 }
@@ -172,10 +177,9 @@ void Tally(const v1::JobSpec& spec, const Graph& graph, std::map<std::string, in
 }
 
 TEST_P(Rule, HoldsForRandomGraphs) {
-  const bool simd = GetParam().backend == "simd";
   std::map<std::string, int> tally;
   for (int seed = 0; seed < 100 && !HasFailure(); ++seed) {
-    const RandomGraph random = MakeRandomGraph(seed, simd ? Operations::kStacks : Operations::kAll);
+    const RandomGraph random = MakeRandomGraph(seed);
     v1::JobSpec spec = Job(
         {absl::StrCat("rollout={envs_per_shard: ", 1 + seed % 3, ", steps: ", 1 + seed % 4, "}"),
          absl::StrCat("actor_critic={critic_weight: 0.7, lambda_actor: ", seed % 5 < 3 ? 0.6 : 0.9,
@@ -192,27 +196,11 @@ TEST_P(Rule, HoldsForRandomGraphs) {
     Tally(spec, *PlanJob(spec, "cpu", factory).value().graph, tally);
   }
 
-  std::vector<std::string> expected = {"linear",
-                                       "conv1d",
-                                       "row_conv",
-                                       "conv2d",
-                                       "layer_norm",
-                                       "parameter",
-                                       "tanh",
-                                       "relu",
-                                       "gelu",
-                                       "leaky_relu",
-                                       "sigmoid",
-                                       "permute",
-                                       "reshape",
-                                       "flatten",
-                                       "frozen",
-                                       "used twice",
-                                       "trunk with two traces"};
-  if (!simd) {
-    expected.insert(expected.end(),
-                    {"add", "multiply", "weighted_sum", "concat", "split", "sum", "mean"});
-  }
+  const std::vector<std::string> expected = {
+      "add",       "multiply", "weighted_sum", "concat",   "split",      "sum",
+      "mean",      "linear",   "conv1d",       "row_conv", "conv2d",     "layer_norm",
+      "parameter", "tanh",     "relu",         "gelu",     "leaky_relu", "sigmoid",
+      "permute",   "reshape",  "flatten",      "frozen",   "used twice", "trunk with two traces"};
   for (const std::string& what : expected) EXPECT_GE(tally[what], 5) << what;
 }
 

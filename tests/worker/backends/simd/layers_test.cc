@@ -23,7 +23,6 @@ constexpr op::Activation kActivations[] = {kTanh, kRelu, kLeakyRelu, kGelu, kSig
 void ExpectMatchesReference(const Graph& graph, const BackendConfig& config) {
   SCOPED_TRACE(absl::StrCat(config.envs, " × ", config.steps, ", carried ", config.carry_traces,
                             ", equal decay ", config.equal_decay));
-  ASSERT_OK(CheckSupported(graph));
   const std::vector<Rollout> rollouts = RandomRollouts(graph, config, 3);
   OnEveryTarget([&] {
     const Backend backend(graph, config);

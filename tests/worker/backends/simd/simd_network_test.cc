@@ -102,15 +102,5 @@ TEST(SimdNetwork, RefusesTracesOfAnotherSize) {
               FailsWith("have 3 values, and this model's have 4"));
 }
 
-TEST(SimdNetwork, NamesTheFirstNodeThatItCannotRun) {
-  Graph graph = Mlp(4, {4, 4}, 2);
-  for (const int node : {2, 4}) {
-    graph.nodes[node].operation = op::Multiply{};
-    graph.nodes[node].kind = "multiply";
-  }
-  EXPECT_THAT(CheckSupported(graph), FailsWith("node \"n2\" is a multiply"));
-  EXPECT_EQ(CheckSupported(graph).code(), absl::StatusCode::kUnimplemented);
-}
-
 }  // namespace
 }  // namespace eligo::simd

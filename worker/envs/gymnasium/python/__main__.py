@@ -3,12 +3,16 @@
 The arguments are the descriptors of a socket and of the shared memory. eligo writes a command on
 each line, and closes the socket when it is done:
 
-    greet           does nothing, which shows that the interpreter works
-    load SPEC       imports Gymnasium; SPEC is an eligo.v1.EnvSpec in JSON
-    make [FILE]     makes one more environment, and records it if given a file's name, in hex
-    describe        answers with the eligo.v1.Task in JSON
-    attach PLACES   maps the shared memory, where each array is at NAME:BEGIN:END
-    advance         carries out the orders in the shared memory
+    greet                   does nothing, which shows that the interpreter works
+    load MASKS FOLDER SPEC  imports Gymnasium; MASKS is an eligo::Masks, FOLDER is searched for
+                            modules, and SPEC is an eligo.v1.EnvSpec in JSON
+    make SEED FILE          makes one more environment, and records it if given a file
+    describe                answers with the eligo.v1.Task in JSON
+    survey                  answers with an eligo.v1.Trial in JSON
+    attach PLACES           maps the shared memory, where each array is at NAME:BEGIN:END
+    advance                 carries out the orders in the shared memory
+
+Paths are in hex, and may be empty.
 
 The answer is a line that starts with ".". Otherwise it runs to the end of the stream: after "?",
 what this machine lacks; after "!", what went wrong; or else the stack at a crash or a time-out.
@@ -38,15 +42,23 @@ def set_up_signals(link: int) -> None:
     os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
 
 
-def load(spec: str, memory: int) -> Batch:
+def path_of(digits: str) -> str:
+    return os.fsdecode(bytes.fromhex(digits))
+
+
+def load(argument: str, memory: int) -> Batch:
     version = require("gymnasium", 'install "gymnasium>=1"').__version__
     if int(version.split(".")[0]) < 1:
         raise lacking(f"has Gymnasium {version}, which is too old", 'install "gymnasium>=1"')
     from eligo_bridge.batch import Batch
 
+    masks, folder, spec = argument.split(" ", 2)
     # Last, so that a stray file there never stands in for a package.
-    sys.path.append(os.getcwd())
-    return Batch(spec, memory)
+    folders = list(dict.fromkeys([os.getcwd(), path_of(folder) or os.getcwd()]))
+    sys.path += folders
+    if masks == "unknown":
+        os.environ["ELIGO_TRIAL"] = "1"
+    return Batch(spec, None if masks == "unknown" else masks == "present", folders, memory)
 
 
 def serve(link: socket.socket, memory: int) -> None:
@@ -62,9 +74,12 @@ def serve(link: socket.socket, memory: int) -> None:
             elif name == "advance":
                 batch.advance()
             elif name == "make":
-                batch.make(os.fsdecode(bytes.fromhex(argument)))
+                seed, video = argument.split(" ")
+                batch.make(int(seed), path_of(video))
             elif name == "describe":
                 answer = batch.describe()
+            elif name == "survey":
+                answer = batch.survey()
             else:
                 batch.attach(argument)
             link.sendall(f".{answer}\n".encode())

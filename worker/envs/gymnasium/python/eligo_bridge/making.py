@@ -3,11 +3,25 @@
 from __future__ import annotations
 
 import importlib
+import inspect
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import gymnasium
 
-from eligo_bridge.faults import Fault, Lack, lacking
+from eligo_bridge.faults import Fault, Lack
+
+# Well-known modules, by the ids that they register when imported.
+REGISTRARS = {
+    r"^ALE/|NoFrameskip-v": "ale_py",
+    r"^MiniGrid-|^BabyAI-": "minigrid",
+    r"^(highway|merge|roundabout|parking|intersection|racetrack)(-fast)?-v": "highway_env",
+    r"^Fetch|^(Ant|Point)Maze|^Adroit|^Hand": "gymnasium_robotics",
+}
 
 
 def plain(value: dict[str, Any]) -> Any:
@@ -26,10 +40,17 @@ def plain_mapping(entries: dict[str, Any]) -> dict[str, Any]:
     return {key: plain(entries[key]) for key in sorted(entries)}
 
 
+def load(spec: dict[str, Any]) -> None:
+    """Imports the module that the job names."""
+    if module := module_of(spec):
+        with explained(spec):
+            importlib.import_module(module)
+
+
 def make(spec: dict[str, Any], **overrides: Any) -> Any:
     options = {**plain_mapping(spec.get("options", {})), **overrides}
     limit = int(spec.get("max_episode_steps", 0))
-    try:
+    with explained(spec):
         if "factory" in spec:
             env = call_factory(spec["factory"], options)
             return gymnasium.wrappers.TimeLimit(env, limit) if limit else env
@@ -38,18 +59,35 @@ def make(spec: dict[str, Any], **overrides: Any) -> Any:
         if limit:
             options["max_episode_steps"] = limit
         return gymnasium.make(spec["gymnasium"], **options)
+
+
+@contextmanager
+def explained(spec: dict[str, Any]) -> Iterator[None]:
+    """Says what this machine lacks."""
+    try:
+        yield
     except ModuleNotFoundError as error:
-        # gymnasium.make wraps the first error in one that has no name.
-        name = error.name or getattr(error.__cause__, "name", None)
-        if not name:
+        if not error.name:
             raise Lack(str(error)) from None
-        raise lacking(
-            f"has no module {name}",
-            f"install {name.partition('.')[0]}",
-            "put the module's folder on PYTHONPATH",
+        # No `pip install`: the package of that name may be a stranger's.
+        raise Lack(
+            f"{sys.executable} has no module {error.name}; put its folder on PYTHONPATH, or install"
+            " the package that it belongs to"
         ) from None
-    except (gymnasium.error.UnregisteredEnv, gymnasium.error.DependencyNotInstalled) as error:
+    except gymnasium.error.UnregisteredEnv as error:
+        raise Lack(f"{error}{registration_advice(spec)}") from None
+    except gymnasium.error.DependencyNotInstalled as error:
         raise Lack(str(error)) from None
+
+
+def registration_advice(spec: dict[str, Any]) -> str:
+    name = spec.get("gymnasium", "")
+    if not name or ":" in name:
+        return ""
+    for pattern, module in REGISTRARS.items():
+        if re.search(pattern, name):
+            return f" It is registered by the module {module}, so write {module}:{name}"
+    return f" If a module registers it, write MODULE:{name}"
 
 
 def call_factory(name: str, options: dict[str, Any]) -> Any:
@@ -58,18 +96,47 @@ def call_factory(name: str, options: dict[str, Any]) -> Any:
         raise Fault("it must be module:function")
     factory = getattr(importlib.import_module(module), function, None)
     if not callable(factory):
-        raise Fault(f"the module {module} has no function {function}")
+        raise Fault(f"the module {module} has no function {function}; it is {file_of(module)}")
     env = factory(**options)
     if not isinstance(env, gymnasium.Env):
         raise Fault(f"it must return one gymnasium.Env, not {type(env).__name__}")
     return env
 
 
+def module_of(spec: dict[str, Any]) -> str:
+    """The one that the job names, or nothing."""
+    name: str = spec.get("factory") or spec["gymnasium"]
+    return name.partition(":")[0] if ":" in name else ""
+
+
+def file_of(module: str) -> str:
+    """Nothing unless it has been imported. It does not wake a lazy module."""
+    file = inspect.getattr_static(sys.modules.get(module), "__file__", None)
+    return file if isinstance(file, str) else ""
+
+
+def hiding(module: str, folders: list[str]) -> str:
+    """Says so if the module that was imported hides another in one of these folders."""
+    top = module.partition(".")[0]
+    if top not in sys.modules:
+        return ""
+    used = file_of(top)
+    for folder in folders:
+        for own in (Path(folder, f"{top}.py"), Path(folder, top, "__init__.py")):
+            if own.is_file() and not (Path(used).is_file() and own.samefile(used)):
+                return (
+                    f"the module {top} is {used or 'built into Python'}, which hides {own}; if you"
+                    " mean that one, rename it"
+                )
+    return ""
+
+
+def layers(env: Any) -> list[Any]:
+    """Its wrappers, from the outside."""
+    return [env, *layers(env.env)] if isinstance(env, gymnasium.Wrapper) else []
+
+
 def time_limit(env: Any) -> int:
     """The tightest limit among the environment's wrappers, or 0."""
-    limits = []
-    while isinstance(env, gymnasium.Wrapper):
-        if isinstance(env, gymnasium.wrappers.TimeLimit):
-            limits.append(env._max_episode_steps)
-        env = env.env
-    return min(limits, default=0)
+    limits = [layer for layer in layers(env) if isinstance(layer, gymnasium.wrappers.TimeLimit)]
+    return min((int(limit._max_episode_steps) for limit in limits), default=0)

@@ -10,47 +10,44 @@ from gymnasium import spaces
 from eligo_bridge.faults import Fault
 
 ARRAYS = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+COMPOSITES = (spaces.Dict, spaces.Tuple)
 MAX_VALUES = 2**28  # In an observation, and among the options of an action.
 
 
 def describe_task(observations: Any, actions: Any, masked: bool) -> dict[str, Any]:
-    if not isinstance(actions, ARRAYS):
-        raise Fault(
-            f"the action space is a {type(actions).__name__}, and eligo takes Discrete,"
-            " MultiDiscrete, MultiBinary and Box; convert it with a gymnasium.ActionWrapper"
-        )
     task: dict[str, Any] = {
-        "observation_space": describe(observations, "observation"),
-        "action_space": describe(actions, "action"),
+        "observation_space": describe(observations, "observation", "ObservationWrapper"),
+        "action_space": describe(actions, "action", "ActionWrapper"),
     }
     for name, size in (("observation", width(observations)), ("action", width(actions))):
         if not 0 < size <= MAX_VALUES:
             raise Fault(f"the {name} space has {size:,} values, and must have 1 to {MAX_VALUES:,}")
     keeps_shape = isinstance(observations, (spaces.Box, spaces.MultiBinary)) and observations.shape
     task["observation_shape"] = dimensions(observations) if keeps_shape else [width(observations)]
-    if isinstance(actions, spaces.Box):
-        task["continuous"] = describe_bounds(actions)
-    else:
-        task["discrete"] = {"sizes": option_counts(actions), "masked": masked}
+    if sizes := choice_sizes(actions):
+        task["discrete"] = {"sizes": sizes, "masked": masked}
+    if boxes := [describe_bounds(box) for box in arrays_of(actions) if isinstance(box, spaces.Box)]:
+        bounds = {side: [bound for box in boxes for bound in box[side]] for side in ("low", "high")}
+        task["mixed_continuous" if sizes else "continuous"] = bounds
     return task
 
 
-def describe(space: Any, where: str) -> dict[str, Any]:
+def describe(space: Any, where: str, wrapper: str) -> dict[str, Any]:
     """The eligo.v1.Space."""
     if isinstance(space, spaces.Dict):
         parts = [
-            {"name": str(key), "space": describe(part, f"{where}[{key!r}]")}
+            {"name": str(key), "space": describe(part, f"{where}[{key!r}]", wrapper)}
             for key, part in parts_of(space)
         ]
         return {"dict": {"parts": parts}}
     if isinstance(space, spaces.Tuple):
-        parts = [describe(part, f"{where}[{key}]") for key, part in parts_of(space)]
+        parts = [describe(part, f"{where}[{key}]", wrapper) for key, part in parts_of(space)]
         return {"tuple": {"parts": parts}}
     if not isinstance(space, ARRAYS):
         raise Fault(
             f"the space of {where} is a {type(space).__name__}, and eligo takes Box, Discrete,"
             " MultiDiscrete, MultiBinary, and Dict and Tuple of those; convert it with a"
-            " gymnasium.ObservationWrapper"
+            f" gymnasium.{wrapper}"
         )
     fields: dict[str, Any] = {"shape": dimensions(space)}
     if isinstance(space, spaces.Discrete):
@@ -95,6 +92,18 @@ def parts_of(space: Any) -> list[tuple[Any, Any]]:
     return list(space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces))
 
 
+def arrays_of(space: Any) -> list[Any]:
+    """Its parts that have none themselves, in order."""
+    if not isinstance(space, COMPOSITES):
+        return [space]
+    return [array for _, part in parts_of(space) for array in arrays_of(part)]
+
+
+def choice_sizes(actions: Any) -> list[int]:
+    discrete = (array for array in arrays_of(actions) if not isinstance(array, spaces.Box))
+    return [size for array in discrete for size in option_counts(array)]
+
+
 def option_counts(space: Any) -> list[int]:
     """Of each element of a Discrete, MultiDiscrete or MultiBinary."""
     if isinstance(space, spaces.MultiBinary):
@@ -104,7 +113,7 @@ def option_counts(space: Any) -> list[int]:
 
 def width(space: Any) -> int:
     """How many values a member of the space becomes."""
-    if isinstance(space, (spaces.Dict, spaces.Tuple)):
+    if isinstance(space, COMPOSITES):
         return sum(width(part) for _, part in parts_of(space))
     if isinstance(space, (spaces.Box, spaces.MultiBinary)):
         return int(np.prod(space.shape))

@@ -1,4 +1,4 @@
-"""Moves observations, masks and actions between an environment and its row of an array.
+"""Moves observations from an environment to its row of an array.
 
 Each space is looked at once, and becomes a function that does no more than it needs.
 """
@@ -11,13 +11,13 @@ import numpy as np
 from gymnasium import spaces
 
 from eligo_bridge.faults import Fault
-from eligo_bridge.spaces import option_counts, parts_of, width
+from eligo_bridge.spaces import COMPOSITES, option_counts, parts_of, width
 
 Writer = Callable[[int, Any], None]  # Takes the environment's index, and its value.
 
 
 def observation_writer(space: Any, rows: Any, where: str = "the observation") -> Writer:
-    if isinstance(space, (spaces.Dict, spaces.Tuple)):
+    if isinstance(space, COMPOSITES):
         return parts_writer(space, rows, where)
     if isinstance(space, spaces.Discrete):
         return discrete_writer(space, rows, where)
@@ -45,8 +45,10 @@ def observation_writer(space: Any, rows: Any, where: str = "the observation") ->
 
 
 def with_shape(array: Any, shape: tuple[int, ...], where: str) -> Any:
-    """Takes x and [x] for each other, and refuses all else that NumPy would broadcast."""
-    if array.shape != shape and not array.size == np.prod(shape) == 1:
+    """Overlooks dimensions of size 1, and refuses all else that NumPy would broadcast."""
+    if array.shape == () and array.item() is None:
+        raise Fault(f"{where} is None, which only a terminated episode's last may be")
+    if array.squeeze().shape != tuple(size for size in shape if size != 1):
         raise Fault(f"{where} has the shape {array.shape}, but its space has {shape}")
     return array.reshape(shape)
 
@@ -95,46 +97,3 @@ def multi_discrete_writer(space: Any, rows: Any, where: str) -> Writer:
         rows[env, firsts + options.astype(np.int64)] = 1
 
     return write
-
-
-def mask_writer(space: Any, rows: Any) -> Writer:
-    """Takes a flag for each option, nested or flat, and whatever `space.sample(mask)` takes."""
-    options = rows.shape[1]
-    is_binary = isinstance(space, spaces.MultiBinary)
-
-    def write(env: int, mask: Any) -> None:
-        flat = flatten(mask)
-        if is_binary and 2 * flat.size == options and flat.dtype != bool:
-            # 0 and 1 force that value, and 2 leaves the choice.
-            flat = np.stack([flat != 1, flat != 0], axis=1).ravel()
-        if flat.size != options:
-            raise Fault(
-                f'info["action_mask"] has {flat.size} values, but {space} has {options} options'
-            )
-        rows[env] = flat != 0
-
-    return write
-
-
-def flatten(mask: Any) -> Any:
-    if isinstance(mask, (list, tuple)) and mask and not np.isscalar(mask[0]):
-        return np.concatenate([flatten(part) for part in mask])
-    return np.asarray(mask).ravel()
-
-
-def action_reader(space: Any, memory: memoryview, envs: int) -> Callable[[], list[Any]]:
-    """The actions are as `space.sample()` makes them, and the environments may keep them."""
-    is_box = isinstance(space, spaces.Box)
-    rows = np.frombuffer(memory, np.float32 if is_box else np.int32).reshape(envs, *space.shape)
-
-    def read_box() -> list[Any]:
-        actions = (rows if space.dtype.kind == "f" else np.rint(rows)).astype(space.dtype)
-        if space.dtype.itemsize > 2 and space.dtype != np.float32:
-            actions = actions.clip(space.low, space.high)
-        return list(actions) if space.shape else [np.asarray(action) for action in actions]
-
-    def read_choices() -> list[Any]:
-        return list(rows.astype(space.dtype) + start)
-
-    start = np.asarray(getattr(space, "start", 0), space.dtype)
-    return read_box if is_box else read_choices

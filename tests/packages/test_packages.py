@@ -1,0 +1,66 @@
+"""Other people's packages, as the examples use them. tools/test-packages runs this."""
+
+import json
+import os
+import subprocess
+
+import harness
+import numpy as np
+import pytest
+from exported import Exported
+from harness import EXAMPLES, Eligo, settings
+
+PYTHON = os.environ["PACKAGES_PYTHON"]
+OPENCV = """
+import cv2, json, sys, numpy
+assert cv2.__version__.startswith("4.")
+net = cv2.dnn.readNetFromONNX(sys.argv[1])
+net.setInput(numpy.array(json.load(sys.stdin), numpy.float32))
+print(net.forward().tolist())
+"""
+
+
+@pytest.fixture
+def eligo(tmp_path, monkeypatch):
+    monkeypatch.setattr(harness, "PATIENCE", 1800)
+    program = Eligo(tmp_path)
+    program.env |= {"ELIGO_PYTHON": PYTHON, "PYTHONDONTWRITEBYTECODE": "1"}
+    return program
+
+
+def train(eligo, name, fields):
+    return eligo.json("train", EXAMPLES / f"gymnasium/{name}.yaml", "--out=run", *settings(fields))
+
+
+def test_door_key_is_solved(eligo):
+    train(eligo, "door_key", {"seed": 1})
+    eligo.env["PYTHONPATH"] = str(EXAMPLES / "gymnasium")
+    score = eligo.json("eval", "run/best.safetensors", "--allow-env=factory:wrapped:*")
+    print(score)
+    assert score["mean_return"] >= 0.9
+
+
+def test_parking_reports_its_successes_and_crashes(eligo):
+    status = train(eligo, "parking", {"stop.steps": 2000, "rollout.shards": 1, "rollout.steps": 128})
+    print(status)
+    assert status["episodes"] > 0 and status["mean_return"] < 0
+    assert set(status["metrics"]) == {"is_success", "crashed"}
+
+
+def test_atari_reports_the_games_own_score(eligo):
+    status = train(eligo, "space_invaders", {"stop.steps": 2000, "rollout.shards": 1})
+    print(status)
+    assert status["metrics"]["episode_return"] >= 5 * status["mean_return"] > 0  # An alien's least.
+
+
+@pytest.mark.parametrize("task", ["CartPole-v1", "Pendulum-v1"])
+@pytest.mark.parametrize("algorithm", ["actor_critic", "ppo"])
+@pytest.mark.parametrize("rows", [1, 20])
+def test_opencv_runs_an_export_as_onnx_runtime_does(eligo, task, algorithm, rows):
+    eligo.run("train", eligo.job(env={"builtin": task}, **{algorithm: {}}), "--out=run")
+    exported = Exported(eligo, eligo.folder / "run/policy.safetensors")
+    observations = np.random.default_rng(0).normal(size=(rows, exported.inputs[0][2][1]))
+    command = [PYTHON, "-c", OPENCV, eligo.folder / "run/policy.onnx"]
+    found = subprocess.check_output(command, input=json.dumps(observations.tolist()), text=True)
+    expected = exported(observations.astype(np.float32))
+    np.testing.assert_allclose(np.ravel(json.loads(found)), expected.ravel(), atol=1e-4)

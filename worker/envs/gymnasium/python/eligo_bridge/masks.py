@@ -1,0 +1,110 @@
+"""Finds an environment's masks, and makes one flag for each option of them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, Callable, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from eligo_bridge.faults import Fault
+from eligo_bridge.spaces import COMPOSITES, choice_sizes, parts_of
+
+KEY = "action_mask"
+METHOD = "action_masks"
+
+
+class Source(NamedTuple):
+    name: str
+    # From the environment, its observation and its info. Raises Absent if there is none.
+    read: Callable[[Any, Any, Any], Any]
+
+
+def from_method(env: Any, _observation: Any, _info: Any) -> Any:
+    try:
+        method = env.get_wrapper_attr(METHOD)
+    except AttributeError:
+        raise Absent from None
+    return method() if callable(method) else method
+
+
+def from_key(holder: Any) -> Any:
+    if isinstance(holder, Mapping) and KEY in holder:
+        return holder[KEY]
+    raise Absent
+
+
+class Absent(Exception):
+    """The source has no mask."""
+
+
+# By eligo.v1.MaskSource, in the order that `auto` tries them.
+SOURCES = {
+    "info": Source(f'info["{KEY}"]', lambda _env, _observation, info: from_key(info)),
+    "method": Source(f"{METHOD}()", from_method),
+    "observation": Source(f'observation["{KEY}"]', lambda _env, shown, _info: from_key(shown)),
+}
+
+
+def find_source(setting: str, env: Any, observation: Any, info: Any) -> Source | None:
+    """After a reset. `setting` is the job's env.action_mask."""
+    if not choice_sizes(env.action_space):
+        return None
+    for name, source in SOURCES.items():
+        if setting in ("auto", name):
+            try:
+                source.read(env, observation, info)
+            except Absent:
+                continue
+            return source
+    if setting in ("method", "observation"):
+        raise Fault(f"env.action_mask is {setting}, but there is no {SOURCES[setting].name}")
+    return None
+
+
+def uneven(source: Source) -> Fault:
+    return Fault(
+        f"{source.name} must come from every reset and from every step that does not end the"
+        " episode, or from none"
+    )
+
+
+def flattener(space: Any, where: str) -> Callable[[Any], Any]:
+    """Takes a flag for each option, nested or flat, and whatever `space.sample(mask)` takes."""
+    options = sum(choice_sizes(space))
+    is_binary = isinstance(space, spaces.MultiBinary)
+    parts = parts_of(space) if isinstance(space, COMPOSITES) else []
+    by_key = {key: flattener(part, f"{where}[{key!r}]") for key, part in parts}
+
+    def flags(mask: Any) -> Any:
+        if mask is None or not options:
+            return np.ones(options, bool)
+        if parts and is_nested(mask) and len(mask) == len(parts):
+            mask = dict(zip(by_key, mask))
+        if isinstance(mask, Mapping):
+            for key in mask.keys() - by_key.keys():
+                raise Fault(f"{where} has the part {key!r}, which {space} lacks")
+            return np.concatenate([part(mask.get(key)) for key, part in by_key.items()])
+        flat = flatten(mask)
+        if is_binary and 2 * flat.size == options and flat.dtype != bool:
+            # 0 and 1 force that value, and 2 leaves the choice.
+            flat = np.stack([flat != 1, flat != 0], axis=1).ravel()
+        if flat.size != options:
+            raise Fault(
+                f"{where} has {flat.size} values, but {space} has {options} options; if it is"
+                " no mask for that space, set env.action_mask: none"
+            )
+        return flat != 0
+
+    return flags
+
+
+def is_nested(mask: Any) -> bool:
+    return isinstance(mask, (list, tuple)) and bool(mask) and not np.isscalar(mask[0])
+
+
+def flatten(mask: Any) -> Any:
+    if is_nested(mask):
+        return np.concatenate([flatten(part) for part in mask])
+    return np.asarray(mask).ravel()

@@ -1,0 +1,62 @@
+"""Where an environment's code is from, and what looks wrong with it: an eligo.v1.Trial."""
+
+from __future__ import annotations
+
+import hashlib
+import sys
+import sysconfig
+from pathlib import Path
+from typing import Any
+
+from eligo_bridge import making
+
+# By name, so that those of other libraries count too.
+OWN_STATISTICS = {
+    "NormalizeObservation": (
+        "whose statistics are not saved, so the policy will play wrongly in a new copy; remove it,"
+        " since normalize.observations does the same"
+    ),
+    "NormalizeReward": (
+        "so the returns that are shown are not the true ones; remove it, since normalize.rewards"
+        " does the same"
+    ),
+}
+
+
+def survey(spec: dict[str, Any], env: Any, folders: list[str], before: set[str]) -> dict[str, Any]:
+    """`before` has the modules that were there before the environment was made."""
+    named = making.module_of(spec)
+    warnings = [
+        f"the environment is wrapped in {type(layer).__name__}, {OWN_STATISTICS[kind.__name__]}"
+        for layer in making.layers(env)
+        for kind in type(layer).__mro__
+        if kind.__name__ in OWN_STATISTICS
+    ]
+    if hiding := making.hiding(named, folders):
+        warnings.append(hiding)
+    packages = {name.partition(".")[0] for name in (named, type(env.unwrapped).__module__)}
+    return {
+        "file": text(making.file_of(named)),
+        "code_sha256": code_hash(packages - {"gymnasium"}, before),
+        "warnings": [text(warning) for warning in warnings],
+    }
+
+
+def text(words: str) -> str:
+    return words.encode(errors="backslashreplace").decode()
+
+
+def code_hash(packages: set[str], before: set[str]) -> str:
+    """Of the modules in use that are of these packages or not installed, whatever their line ends."""
+    digest = hashlib.sha256()
+    for name in sorted(sys.modules.keys() - before):
+        path = Path(making.file_of(name))
+        counts = name.partition(".")[0] in packages or not is_installed(path)
+        if counts and path.suffix == ".py" and path.is_file():
+            digest.update(repr((name, path.read_bytes().splitlines())).encode())
+    return digest.hexdigest()
+
+
+def is_installed(path: Path) -> bool:
+    standard = Path(sysconfig.get_path("stdlib"))
+    return standard in path.parents or not {"site-packages", "dist-packages"}.isdisjoint(path.parts)

@@ -1,0 +1,28 @@
+// Tries a job's environment before training, on copies that are closed again
+// (docs/environments.md).
+#pragma once
+
+#include "absl/status/statusor.h"
+#include "worker/envs/environment.h"
+
+namespace eligo {
+
+inline constexpr char kSharedStateWarning[] =
+    "a copy of the environment does something else beside another than alone; look for state that "
+    "they share, such as a class attribute, or set rollout.envs_per_shard: 1";
+
+struct TriedEnvironment {
+  v1::Task task;
+  v1::Trial trial;  // Empty for a built-in task.
+};
+
+// Makes one copy, to learn its task and where its code is from.
+absl::StatusOr<TriedEnvironment> SurveyEnvironment(const v1::EnvSpec& env, uint64_t seed,
+                                                   const EnvironmentFactory& make_environment);
+
+// Also plays that copy for about a second, and then another. A fault in those steps is left for
+// training to meet. Fails if the job must be reproducible and the two differ.
+absl::StatusOr<TriedEnvironment> TryEnvironment(const v1::JobSpec& spec,
+                                                const EnvironmentFactory& make_environment);
+
+}  // namespace eligo
