@@ -87,7 +87,7 @@ void Coordinator::On(event::CheckpointWritten& event, EventContext& context) {
 }
 
 void Coordinator::On(event::Recorded& event, EventContext& context) {
-  if (Entry* job = Touch(event.job_id)) job->journal.Recorded(event.status, context);
+  if (Entry* job = Touch(event.job_id)) job->journal.Recorded(event.status, job->training, context);
 }
 
 void Coordinator::On(event::Tick& /*event*/, EventContext& context) {

@@ -1,5 +1,7 @@
 #include "server/coordinator/journal.h"
 
+#include <algorithm>
+
 #include "absl/strings/str_cat.h"
 
 namespace eligo {
@@ -27,10 +29,11 @@ void Journal::Follow(Training& training, bool flush, EventContext& context) {
   context.effects.emplace_back(effect::Record{training.Status(), pending_});
 }
 
-void Journal::Recorded(const absl::Status& status, EventContext& context) {
+void Journal::Recorded(const absl::Status& status, Training& training, EventContext& context) {
   if (status.ok()) {
     pending_.erase(pending_.begin(), pending_.begin() + writing_);
     stored_ = being_stored_;
+    if (std::ranges::none_of(pending_, &v1::JobEvent::has_evaluation)) training.EvaluationsRecorded();
   } else {
     retry_at_ = context.now + context.settings.retry_interval;
     if (!failing_) {

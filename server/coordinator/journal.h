@@ -15,7 +15,7 @@ class Journal {
 
   // A change of state is written at once. Other news waits until `flush`, to be written together.
   void Follow(Training& training, bool flush, EventContext& context);
-  void Recorded(const absl::Status& status, EventContext& context);
+  void Recorded(const absl::Status& status, Training& training, EventContext& context);
 
   // The last state that it saw, and the one that is on disk.
   v1::JobState announced() const { return announced_; }

@@ -93,7 +93,7 @@ bool Training::Step(EventContext& context) {
     case Phase::kRolling:
       return Roll(context);
     case Phase::kGathering:
-      if (!generation_->quiet()) return false;
+      if (!generation_->quiet() || evaluation_unrecorded_) return false;
       held_ = generation_->TakeStates();
       phase_ = Phase::kHolding;
       Write(context);
@@ -236,6 +236,7 @@ void Training::TakeAssigned(const v1::Assigned& assigned, EventContext& context)
 absl::Status Training::TakeEvaluation(const v1::Evaluation& evaluation, EventContext& context) {
   ELIGO_ASSIGN_OR_RETURN(v1::Evaluation judged, learner_->Judge(evaluation));
   *events_.emplace_back().mutable_evaluation() = std::move(judged);
+  evaluation_unrecorded_ = true;
   counted_until_ = context.now;  // It is no time spent training.
   context.reschedule |= done();
   return absl::OkStatus();

@@ -32,6 +32,8 @@ class Training {
   void Lose(const v1::Worker& worker, std::string_view reason, EventContext& context);
   void Loaded(absl::StatusOr<StoredJob> stored, EventContext& context);
   void Written(const absl::StatusOr<std::string>& parameters_sha256, EventContext& context);
+  // Every evaluation so far is in the job's history.
+  void EvaluationsRecorded() { evaluation_unrecorded_ = false; }
   // The claim's placement may have changed.
   void Placed();
   void Advance(EventContext& context);
@@ -125,6 +127,8 @@ class Training {
 
   std::vector<Buffer> held_;  // While holding: the shards' states.
   bool held_is_stored_ = false;
+  // No checkpoint may be written meanwhile, since a recovery would not repeat the evaluation.
+  bool evaluation_unrecorded_ = false;
   CheckpointTimer timer_;
 };
 

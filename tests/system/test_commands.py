@@ -95,15 +95,17 @@ def test_check_foretells_the_checkpoints_size(eligo):
     assert eligo.json("check", job)["checkpoint_bytes"] == pytest.approx(size, rel=0.02)
 
 
-def test_check_names_the_node_that_decides_the_backend_and_draws_the_graph(eligo):
+def test_check_says_what_decides_the_backend_and_draws_the_graph(eligo):
     nodes = [
         {"name": "wide", "inputs": ["observation"], "linear": {"size": 4}},
         {"name": "skip", "inputs": ["wide", "observation"], "add": {}},
     ]
     job = eligo.job(model={"graph": {"nodes": nodes, "actor": "skip", "critic": "wide"}})
-    report = eligo.json("check", job)
-    assert report["backend"] == "torch" and '"skip"' in report["backend_reason"]
-    assert eligo.json("train", job)["backend"] == "torch"
+    assert eligo.json("train", job)["backend"] == "simd"
+    double = "--set=execution.precision=float64"
+    report = eligo.json("check", job, double)
+    assert report["backend"] == "torch" and "float32" in report["backend_reason"]
+    assert eligo.json("train", job, double)["backend"] == "torch"
 
     dot = eligo.run("check", job, "--dot").stdout
     assert dot.startswith("digraph") and "skip" in dot

@@ -172,7 +172,7 @@ def test_a_policy_answers_as_it_is_asked(eligo, package):
     [
         (lambda policy: policy.write_bytes(policy.read_bytes()[:-9]), "safetensors|tensor"),
         (lambda policy: save_file(load_file(policy), policy), "not an eligo policy"),
-        (lambda policy: rewrite(policy, format="2"), "upgrade"),
+        (lambda policy: rewrite(policy, format="3"), "upgrade"),
         (lambda policy: rewrite(policy, {"actor.1.bias": None}), "no tensor .actor.1.bias."),
         (lambda policy: rewrite(policy, {"actor.1.bias": np.zeros(3, "f")}), r"shape \[64\]"),
         (

@@ -12,7 +12,13 @@ from simulators import either_algorithm, evaluate, habit, notes, refusal, train
 pytestmark = pytest.mark.usefixtures("python")
 
 LEARN = {"rollout": {"shards": 1, "envs_per_shard": 8, "steps": 16}, "stop": {"steps": 20_000}}
-FAST = {"optimizer": {"learning_rate": {"start": 3e-3, "end": 0}}}
+
+
+def learn_in_own_units(eligo, env, algorithm):
+    """The trace rule makes one update of a rollout, so it gets short ones."""
+    rollout = LEARN["rollout"] | {"steps": 64 if "ppo" in algorithm else 2}
+    fields = {"optimizer": {"learning_rate": {"start": 5e-3, "end": 0}}, "rollout": rollout}
+    train(eligo, env, **algorithm, **LEARN | fields, normalize={"actions": True})
 
 
 def warnings(eligo, env, **fields):
@@ -22,7 +28,7 @@ def warnings(eligo, env, **fields):
 
 @either_algorithm
 def test_actions_in_their_own_units_are_learned_once_normalized(eligo, algorithm):
-    train(eligo, habit("Pump"), **algorithm, **LEARN, **FAST, normalize={"actions": True})
+    learn_in_own_units(eligo, habit("Pump"), algorithm)
     assert evaluate(eligo, "--episodes", 16)["mean_return"] > -1.5
 
 
@@ -66,7 +72,7 @@ def test_a_job_can_turn_masks_off_or_insist_on_them(eligo):
 @either_algorithm
 @pytest.mark.parametrize("form", ["dict", "tuple"])
 def test_choices_and_amounts_together_train_and_export(eligo, package, algorithm, form):
-    train(eligo, habit("Courier", form=form), **algorithm, **LEARN, **FAST, normalize={"actions": True})
+    learn_in_own_units(eligo, habit("Courier", form=form), algorithm)
     path = eligo.folder / "run/policy.safetensors"
     assert evaluate(eligo, "--episodes", 16)["mean_return"] > 4.5
     policy, env = package.Policy(path), Courier(form)

@@ -54,8 +54,8 @@ def test_metrics_agree_with_the_jobs_status_and_history(eligo, cluster):
 def test_promtool_passes_every_metric_and_the_docs_have_it(eligo, cluster):
     worker = cluster.worker(*METERED)
     name = 'a"b\\c} <ü>'
-    job_id = cluster.submit(eligo.job(name=name, ppo={}), ENDLESS)
-    until(lambda: Scrape(cluster.server).all("eligo_episode_return_mean"))
+    job_id = cluster.submit(eligo.job(name=name, ppo={}, evaluation={"every_steps": 1}), ENDLESS)
+    until(lambda: Scrape(cluster.server).all("eligo_evaluation_return"))
     pages = Scrape(cluster.server), Scrape(worker)
     assert pages[0].one("eligo_job_info", job_id=job_id, name='a\\"b\\\\c} <ü>') == 1
     served = set()

@@ -73,7 +73,7 @@ TEST_F(PolicyFile, AlignsEveryTensorForReadersThatMapIt) {
 
 TEST_F(PolicyFile, IsRefusedIfForeignNewerOrNotFinite) {
   EXPECT_THAT(ParsePolicy(OneTensor("F32", "[1]", "[0,4]", "abcd")), FailsWith("model.init_from"));
-  EXPECT_THAT(ParsePolicy(WrittenWith("eligo.format", "2")), FailsWith("upgrade eligo"));
+  EXPECT_THAT(ParsePolicy(WrittenWith("eligo.format", "3")), FailsWith("upgrade eligo"));
   EXPECT_THAT(ParsePolicy(WrittenWith("eligo.job", "{")), FailsWith("metadata is damaged"));
   policy.weights.parameters.MutableValues<float>()[2] = std::nanf("");
   EXPECT_THAT(ParsePolicy(Written()), FailsWith("w[1] is nan"));

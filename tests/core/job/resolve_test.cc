@@ -9,6 +9,7 @@
 #include <limits>
 
 #include "core/base/random.h"
+#include "core/job/metrics.h"
 #include "core/job/schema.h"
 #include "google/protobuf/text_format.h"
 #include "google/protobuf/unknown_field_set.h"
@@ -192,11 +193,29 @@ class RandomFiller {
   RandomStream random_;
 };
 
+// Those that few random jobs would be without.
+void DropConflicts(v1::JobSpec& spec) {
+  v1::EnvSpec& env = *spec.mutable_env();
+  google::protobuf::erase_if(*env.mutable_metrics(), [&](const auto& metric) {
+    return env.has_builtin() || env.has_plugin() || !IsMetricKey(metric.first);
+  });
+  if (env.has_builtin() || env.has_plugin()) {
+    env.clear_action_mask();
+    env.clear_seed_once();
+  }
+  if (spec.execution().reproducible()) env.clear_seed_once();
+  if (!spec.has_evaluation()) {
+    spec.mutable_stop()->clear_evaluation_return();
+    spec.mutable_stop()->clear_patience();
+  }
+}
+
 TEST(FormatJob, WritesAnyJobSoThatItParsesBackTheSame) {
   int valid = 0;
   for (int seed = 0; seed < 1500; ++seed) {
     v1::JobSpec spec;
     RandomFiller(seed).Fill(spec);
+    DropConflicts(spec);
     const absl::StatusOr<v1::JobSpec> resolved = ResolveJob(spec);
     if (!resolved.ok()) continue;
     ++valid;

@@ -76,8 +76,10 @@ class ScriptedEnvironment final : public Environment {
 }  // namespace
 
 EnvironmentFactory Scripted(Script script) {
-  return [script = std::move(script)](const v1::EnvSpec&, const EnvRange& range) {
-    return std::make_unique<ScriptedEnvironment>(script, range);
+  return [script = std::move(script)](const v1::EnvSpec& spec, const EnvRange& range) {
+    Script limited = script;
+    if (spec.has_max_episode_steps()) limited.task.set_max_episode_steps(spec.max_episode_steps());
+    return std::make_unique<ScriptedEnvironment>(std::move(limited), range);
   };
 }
 

@@ -156,7 +156,7 @@ TEST(Builder, TypesResultsAsTensorsListsAndTuples) {
   EXPECT_THAT(pick("inputs: [tuple], relu: {}"), FailsWith("gives a tuple of 2"));
   EXPECT_THAT(pick(R"(inputs: ["list:2"], relu: {})"), FailsWith("last result is 1"));
   EXPECT_THAT(pick(R"(inputs: ["list:x"], relu: {})"), FailsWith("needs an index from 0"));
-  EXPECT_THAT(pick(R"(inputs: ["observation:0"], relu: {})"), FailsWith("gives one tensor"));
+  EXPECT_THAT(pick(R"(inputs: ["observation:0"], relu: {})"), FailsWith("only a Dict or a Tuple"));
 }
 
 TEST(Builder, GivesEachNameAndLengthOfListsThatBelongTogether) {

@@ -123,7 +123,7 @@ v1::Task BoundedAndNot() {
   v1::Task task;
   task.add_observation_shape(3);
   constexpr float kNoBound = std::numeric_limits<float>::infinity();
-  for (const auto& [low, high] : {std::pair(5.0F, 9.0F), {-0.5F, kNoBound}, {-1.0F, 1.0F}}) {
+  for (const auto& [low, high] : {std::pair(5.0F, 9.0F), {0.25F, kNoBound}, {-1.0F, 1.0F}}) {
     task.mutable_continuous()->add_low(low);
     task.mutable_continuous()->add_high(high);
   }
