@@ -1,6 +1,6 @@
 eligo_program(eligo
-  check.cc credentials.cc daemons.cc envs.cc eval.cc job_input.cc main.cc output.cc progress_display.cc
-  remote.cc result_file.cc results.cc run_names.cc train.cc)
+  check.cc credentials.cc daemons.cc envs.cc eval.cc job_input.cc main.cc narrator.cc output.cc
+  progress_display.cc remote.cc result_file.cc results.cc run_names.cc train.cc)
 target_link_libraries(eligo PRIVATE eligo_client eligo_local_machine eligo_server eligo_worker_connection
                                     eligo_export eligo_report CLI11::CLI11 nlohmann_json::nlohmann_json
                                     OpenSSL::Crypto)

@@ -67,10 +67,9 @@ void PrintForScripts(const JobInput& job, const Plan& plan, const std::vector<Fi
   PrintJson(value);
 }
 
-void PrintForPeople(JobInput job, const Plan& plan, const std::vector<Finding>& findings) {
+void PrintForPeople(const JobInput& job, const Plan& plan, const std::vector<Finding>& findings) {
   const Graph& graph = *plan.graph;
-  if (job.spec.model().has_init_from()) job.spec.mutable_model()->set_init_from(job.init_path);
-  Print(FormatJob(job.spec) + "\n");
+  Print(FormatJob(job.typed) + "\n");
 
   std::vector<std::vector<std::string>> rows = {
       {"NODE", "OPERATION", "INPUTS", "SHAPE", "USED BY", "PARAMETERS"}};
@@ -113,19 +112,19 @@ int Check(const CheckArguments& arguments, bool json) {
   if (!job.ok()) return Refuse(job.status());
   KeepOutputForResults();
   const EnvAccess access = BesideJob(arguments.access, arguments.job);
-  const EnvironmentFactory make_environment = FactoryWith(access);
+  const EnvironmentFactory make_environment = FactoryWith(access, job->code);
   const std::string device = DeviceFor(job->spec, arguments.device);
   const absl::StatusOr<WorkerOptions> worker = OpenDevice(device, access);
   if (absl::IsInvalidArgument(worker.status())) return Refuse(worker.status());
   const absl::StatusOr<Plan> plan = PlanJob(job->spec, device, make_environment);
   const absl::Status status =
       plan.ok() ? CheckInitialWeights(*job, plan->program->blueprint()) : plan.status();
-  if (!status.ok()) return Refuse(Annotate(status, arguments.job.path));
+  if (!status.ok()) return Refuse(Annotate(status, job->label));
 
   absl::StatusOr<std::vector<Finding>> findings = std::vector<Finding>();
   if (!job->spec.env().has_builtin() && !arguments.dot) {
     findings = CheckConformance(job->spec, plan->program->blueprint().task(), make_environment);
-    if (!findings.ok()) return Refuse(Annotate(findings.status(), arguments.job.path));
+    if (!findings.ok()) return Refuse(Annotate(findings.status(), job->label));
   }
 
   // The job may be meant for other machines, so what only this one lacks is no error.

@@ -18,7 +18,7 @@ enum ExitStatus {
 };
 
 struct JobArguments {
-  std::string path;
+  std::string path;  // "-" is standard input.
   std::vector<std::string> overrides;
 };
 
@@ -27,8 +27,9 @@ struct TrainArguments {
   std::string out;
   int threads = 0;  // 0 is as many as may be used.
   bool resume = false;
+  bool events = false;
   std::string device;  // Empty is what the job needs.
-  EnvAccess access = {.allowed = {"*"}};
+  EnvAccess access = {.allowed = {"*", "code:*"}};
 };
 int Train(const TrainArguments& arguments, bool json);
 
@@ -36,7 +37,7 @@ struct CheckArguments {
   JobArguments job;
   bool dot = false;
   std::string device;
-  EnvAccess access = {.allowed = {"*"}};
+  EnvAccess access = {.allowed = {"*", "code:*"}};
 };
 int Check(const CheckArguments& arguments, bool json);
 
@@ -60,6 +61,8 @@ struct ExportArguments {
   std::string onnx;
 };
 int Export(const ExportArguments& arguments, bool json);
+
+int Inspect(const std::string& run, bool json);
 
 struct ReportArguments {
   std::vector<std::string> runs;

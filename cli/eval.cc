@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "cli/commands.h"
+#include "cli/job_input.h"
 #include "cli/output.h"
 #include "cli/progress_display.h"
 #include "cli/result_file.h"
@@ -100,9 +101,16 @@ void PrintScore(const v1::Evaluation& score, bool json) {
 }
 
 absl::Status Score(const Policy& policy, const EvalArguments& arguments, bool json) {
-  ELIGO_ASSIGN_OR_RETURN(const v1::JobSpec spec, WithOverrides(policy.spec, arguments.overrides));
+  ELIGO_ASSIGN_OR_RETURN(v1::JobSpec spec, WithOverrides(policy.spec, arguments.overrides));
+  const absl::StatusOr<Buffer> code =
+      TakeCode(*spec.mutable_env(), "", std::filesystem::path(arguments.policy).parent_path());
+  if (!code.ok()) {
+    return absl::Status(code.status().code(),
+                        absl::StrCat(code.status().message(),
+                                     "; name the environment's files with --set 'env.code=[…]'"));
+  }
   ELIGO_ASSIGN_OR_RETURN(const Evaluator evaluator,
-                         Evaluator::Create(spec, policy.task, FactoryWith(arguments.access)));
+                         Evaluator::Create(spec, policy.task, FactoryWith(arguments.access, *code)));
   for (const std::string& warning : evaluator.survey().warnings()) Say("note: " + warning);
   ELIGO_ASSIGN_OR_RETURN(const Episodes episodes, Play(evaluator, policy, arguments));
   const v1::Evaluation score = evaluator.Summarize(episodes);

@@ -3,28 +3,58 @@
 #include <filesystem>
 
 #include "absl/strings/str_cat.h"
+#include "cli/run_names.h"
 #include "core/base/files.h"
 #include "core/base/sha256.h"
 #include "core/base/status_macros.h"
+#include "core/formats/code_archive.h"
+#include "core/formats/run_files.h"
 #include "core/job/job_file.h"
 #include "core/protocol/job_status.h"
+#include "server/store/run_folder.h"
 
 namespace eligo::cli {
 
-absl::StatusOr<JobInput> ReadJob(const JobArguments& arguments, const v1::JobSpec* resumed) {
-  ELIGO_ASSIGN_OR_RETURN(const std::string text, ReadFile(arguments.path, kMaxJobBytes));
-  JobInput job;
-  ELIGO_ASSIGN_OR_RETURN(job.spec, ParseJob(text, arguments.path, arguments.overrides, resumed));
-  if (!job.spec.model().has_init_from()) return job;
+absl::StatusOr<JobInput> ReadJob(const JobArguments& arguments, std::string* resumed) {
+  const bool piped = arguments.path == "-";
+  ELIGO_ASSIGN_OR_RETURN(const std::string text,
+                         ReadFile(piped ? "/dev/stdin" : arguments.path, kMaxJobBytes));
+  JobInput job = {.label = piped ? "job" : arguments.path};
+  if (resumed != nullptr && resumed->empty()) {
+    ELIGO_ASSIGN_OR_RETURN(const v1::JobSpec named, ParseJob(text, job.label, arguments.overrides));
+    ELIGO_ASSIGN_OR_RETURN(*resumed, NewestRunFolder(named.name()));
+  }
+  const std::optional<Checkpoint> stored =
+      resumed != nullptr ? RunFolder(*resumed).Newest() : std::nullopt;
+  ELIGO_ASSIGN_OR_RETURN(job.typed, ParseJob(text, job.label, arguments.overrides,
+                                             stored ? &stored->header.spec() : nullptr));
+  job.spec = job.typed;
 
-  job.init_path = job.spec.model().init_from();
-  absl::StatusOr<std::string> file = ReadFile(
-      std::filesystem::path(arguments.path).parent_path() / job.init_path, kMaxPolicyBytes);
+  const std::filesystem::path base = std::filesystem::path(arguments.path).parent_path();
+  ELIGO_ASSIGN_OR_RETURN(job.code,
+                         TakeCode(*job.spec.mutable_env(), base, resumed != nullptr ? *resumed : base.string()));
+  if (!job.spec.model().has_init_from()) return job;
+  absl::StatusOr<std::string> file = ReadFile(base / job.spec.model().init_from(), kMaxPolicyBytes);
   if (!file.ok())
     return Annotate(file.status(), "model.init_from, which is relative to the job file");
   job.init_file = *std::move(file);
   job.spec.mutable_model()->set_init_from(Sha256().Add(job.init_file).Finish());
   return job;
+}
+
+absl::StatusOr<Buffer> TakeCode(v1::EnvSpec& env, const std::filesystem::path& base,
+                                const std::filesystem::path& run) {
+  if (env.code().empty()) return Buffer();
+  const bool packed = env.code_size() == 1 && IsSha256(env.code(0));
+  const absl::StatusOr<std::string> archive =
+      packed ? ReadFile(run / run_files::kCode, kMaxArchiveBytes)
+             : PackCode(base, {env.code().begin(), env.code().end()});
+  if (!archive.ok()) return Annotate(archive.status(), "env.code");
+  if (!packed) {
+    env.clear_code();
+    env.add_code(Sha256().Add(*archive).Finish());
+  }
+  return Buffer::CopyOf(*archive);
 }
 
 EnvAccess BesideJob(EnvAccess access, const JobArguments& arguments) {
@@ -40,7 +70,7 @@ std::string DeviceFor(const v1::JobSpec& spec, const std::string& named) {
 }
 
 absl::StatusOr<v1::Blueprint> CheckRunsHere(const JobInput& job, const WorkerOptions& worker) {
-  ELIGO_ASSIGN_OR_RETURN(const std::shared_ptr<const Program> program, worker.plan(job.spec));
+  ELIGO_ASSIGN_OR_RETURN(const std::shared_ptr<const Program> program, worker.plan(job.spec, job.code));
   const v1::Blueprint& blueprint = program->blueprint();
   ELIGO_RETURN_IF_ERROR(CheckMemory(blueprint, job.spec.rollout().shards(), worker.memory_bytes));
   ELIGO_RETURN_IF_ERROR(CheckInitialWeights(job, blueprint));
@@ -54,7 +84,7 @@ absl::Status CheckInitialWeights(const JobInput& job, const v1::Blueprint& bluep
   return Annotate(
       ParseInitialWeights(job.init_file, layout.parameters, blank, job.spec.normalize().actions())
           .status(),
-      absl::StrCat("model.init_from: ", job.init_path));
+      absl::StrCat("model.init_from: ", job.typed.model().init_from()));
 }
 
 std::vector<std::string> Warnings(const v1::JobSpec& spec, const v1::Blueprint& blueprint,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <string>
 #include <vector>
 
@@ -12,14 +13,21 @@
 namespace eligo::cli {
 
 struct JobInput {
-  v1::JobSpec spec;       // Resolved, with `model.init_from` as the SHA-256 of `init_file`.
-  std::string init_path;  // As it was typed.
+  std::string label;  // For errors.
+  v1::JobSpec typed;  // Resolved.
+  v1::JobSpec spec;   // The same, with the SHA-256 of the next two in place of their paths.
   std::string init_file;
+  Buffer code;
 };
 
-// Reads the job file, and the file that it starts from. `resumed` is as ParseJob takes it.
-absl::StatusOr<JobInput> ReadJob(const JobArguments& arguments,
-                                 const v1::JobSpec* resumed = nullptr);
+// Reads the job file, and the files that it names. If it is to resume a run, that fills in what it
+// leaves out, and the job's name may lead to the run's folder, which is then set.
+absl::StatusOr<JobInput> ReadJob(const JobArguments& arguments, std::string* resumed = nullptr);
+
+// Packs `env.code`, which is relative to `base`, and leaves the archive's SHA-256 in its place. If
+// that is there already, the archive is the one in the folder `run`.
+absl::StatusOr<Buffer> TakeCode(v1::EnvSpec& env, const std::filesystem::path& base,
+                                const std::filesystem::path& run);
 
 // Lets Python find the modules beside the job file.
 EnvAccess BesideJob(EnvAccess access, const JobArguments& arguments);

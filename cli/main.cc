@@ -24,8 +24,8 @@ std::string NotEmpty(const std::string& text) { return text.empty() ? "it is emp
 std::string CheckEnvPattern(const std::string& glob) {
   const bool sound = glob.starts_with('*') || glob.starts_with("gymnasium:") ||
                      glob.starts_with("factory:") || glob.starts_with("plugin:") ||
-                     glob.starts_with("builtin:");
-  return sound ? "" : "it must start with gymnasium:, factory:, plugin: or *";
+                     glob.starts_with("builtin:") || glob.starts_with("code:");
+  return sound ? "" : "it must start with gymnasium:, factory:, plugin:, code: or *";
 }
 
 // The parser's own reading of a variable would drop these wherever the flag is given too.
@@ -78,7 +78,7 @@ class CommandLine {
   }
 
   static void AddJob(CLI::App& command, JobArguments& job) {
-    command.add_option("JOB", job.path, "The job file, in YAML or JSON")->required();
+    command.add_option("JOB", job.path, "The job file, in YAML or JSON; - is standard input")->required();
     command.add_option("--set", job.overrides, "Override a field of the job; repeatable")
         ->type_name("FIELD=VALUE")
         ->allow_extra_args(false);
@@ -128,6 +128,8 @@ class CommandLine {
     AddThreads(train, train_.threads);
     AddDevice(train, train_.device);
     train.add_flag("--resume", train_.resume, "Go on in --out, or in the newest run of that name");
+    train.add_flag("--events", train_.events, "Print all that happens as lines of JSON");
+    train.add_flag("--fork", train_.access.fork, "Start sooner, by forking Python once it has imported");
     AddPluginDirs(train, train_.access);
 
     CLI::App& check =
@@ -170,6 +172,12 @@ class CommandLine {
   }
 
   void AddResultCommands() {
+    WithJson(Add("inspect", "Show how far a run has come", "runs/cartpole-1",
+                 [this] { return Inspect(inspected_, json_); }))
+        .add_option("RUN", inspected_, "A run folder")
+        ->required()
+        ->check(NotEmpty);
+
     CLI::App& exporting = WithJson(Add("export", "Write a policy as an ONNX model",
                                        "runs/cartpole-1/policy.safetensors --onnx cartpole.onnx",
                                        [this] { return Export(export_, json_); }));
@@ -322,6 +330,7 @@ class CommandLine {
   TrainArguments train_;
   CheckArguments check_;
   EvalArguments eval_;
+  std::string inspected_;
   ExportArguments export_;
   ReportArguments report_;
   ServerArguments server_;

@@ -40,6 +40,8 @@ void KeepOutputForResults() {
 
 void Print(std::string_view text) { Write(results, text); }
 
+bool NobodyReads() { return std::ferror(results) != 0; }
+
 void PrintJson(const Json& value) {
   Print(value.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n");
 }
@@ -91,13 +93,27 @@ Json JobToJson(const v1::Job& job) {
   return value;
 }
 
+Json EventToJson(const v1::JobEvent& event) {
+  Json value = {{"sequence", event.sequence()}};
+  const auto add = [&](const char* kind, const Json& fields) {
+    value["event"] = kind;
+    value.update(fields);
+  };
+  if (event.has_status()) add("status", JobToJson(event.status()));
+  if (event.has_progress()) add("progress", ToJson(event.progress()));
+  if (event.has_recovery()) add("recovery", ToJson(event.recovery()));
+  if (event.has_evaluation()) add("evaluation", ToJson(event.evaluation()));
+  if (event.has_notice()) add("notice", {{"text", event.notice()}});
+  return value;
+}
+
 void PrintJob(const v1::Job& job, bool json) {
   if (json) return PrintJson(JobToJson(job));
   std::vector<std::vector<std::string>> rows;
   const auto add = [&](std::string label, const std::string& value, bool shown = true) {
     if (shown && !value.empty()) rows.push_back({std::move(label), value});
   };
-  add("job", absl::StrCat(job.name(), " (", job.job_id(), ")"));
+  add("job", job.job_id().empty() ? job.name() : absl::StrCat(job.name(), " (", job.job_id(), ")"));
   add("state",
       absl::StrCat(StateName(job.state()), job.reached_target() ? ", reached its target" : ""));
   add("waiting", job.waiting_reason());

@@ -20,6 +20,8 @@ void KeepOutputForResults();
 
 void Print(std::string_view text);
 void PrintJson(const Json& value);
+// Whether printing a result has failed.
+bool NobodyReads();
 // Pads the columns.
 void PrintTable(const std::vector<std::vector<std::string>>& rows);
 
@@ -35,6 +37,8 @@ int Refuse(const absl::Status& status, int exit_status = 2);
 Json ToJson(const google::protobuf::Message& message, bool with_zeros = true);
 // The same, with the state as a short word and a missing return as null.
 Json JobToJson(const v1::Job& job);
+// The event's own fields beside "sequence" and "event", which names its kind.
+Json EventToJson(const v1::JobEvent& event);
 
 // The whole status, for people or for scripts.
 void PrintJob(const v1::Job& job, bool json);

@@ -27,21 +27,6 @@ void Follow(const v1::JobEvent& event, v1::Job& job) {
   if (point.has_mean_return()) job.set_mean_return(point.mean_return());
 }
 
-// The event's own fields beside "sequence" and "event", which names its kind.
-Json EventToJson(const v1::JobEvent& event) {
-  Json value = {{"sequence", event.sequence()}};
-  const auto add = [&](const char* kind, const Json& fields) {
-    value["event"] = kind;
-    value.update(fields);
-  };
-  if (event.has_status()) add("status", JobToJson(event.status()));
-  if (event.has_progress()) add("progress", ToJson(event.progress()));
-  if (event.has_recovery()) add("recovery", ToJson(event.recovery()));
-  if (event.has_evaluation()) add("evaluation", ToJson(event.evaluation()));
-  if (event.has_notice()) add("notice", {{"text", event.notice()}});
-  return value;
-}
-
 // Each returns the exit status, or what kept it from its work.
 class Commands {
  public:
@@ -100,8 +85,7 @@ class Commands {
       Say(absl::StrCat("note: ", warning));
     if (input.spec.model().has_init_from())
       ELIGO_RETURN_IF_ERROR(client_.Upload(input.init_file).status());
-    ELIGO_ASSIGN_OR_RETURN(const v1::Job job,
-                           client_.Submit(input.spec, Printable(arguments_.request_id)));
+    ELIGO_ASSIGN_OR_RETURN(const v1::Job job, SubmitWithCode(input));
     if (!json_) {
       Print(job.job_id() + "\n");
     } else if (arguments_.wait) {
@@ -110,6 +94,15 @@ class Commands {
       PrintJson(JobToJson(job));
     }
     return arguments_.wait ? Wait(job.job_id()) : kDone;
+  }
+
+  // The archive is uploaded only if the coordinator lacks it.
+  absl::StatusOr<v1::Job> SubmitWithCode(const JobInput& input) const {
+    const std::string request_id = Printable(arguments_.request_id);
+    absl::StatusOr<v1::Job> job = client_.Submit(input.spec, request_id);
+    if (input.code.empty() || !absl::IsFailedPrecondition(job.status())) return job;
+    ELIGO_RETURN_IF_ERROR(client_.Upload(input.code.bytes()).status());
+    return client_.Submit(input.spec, request_id);
   }
 
   // Says why, if the job waits for more than its start.

@@ -1,4 +1,4 @@
-// `eligo export` and `eligo report`: the commands that make a file of a run's results.
+// `eligo inspect`, `eligo export` and `eligo report`: the commands that read a run's results.
 #include <nlohmann/json.hpp>
 #include <set>
 
@@ -9,6 +9,10 @@
 #include "core/base/files.h"
 #include "core/base/status_macros.h"
 #include "core/report/report.h"
+#include "core/tensor/hash.h"
+#include "server/events/new_job.h"
+#include "server/store/run_folder.h"
+#include "server/training/tally.h"
 #include "worker/export/onnx_policy.h"
 
 namespace eligo::cli {
@@ -44,6 +48,24 @@ absl::Status WritePage(const ReportArguments& arguments) {
 }
 
 }  // namespace
+
+int Inspect(const std::string& run, bool json) {
+  const std::optional<Checkpoint> checkpoint = RunFolder(run).Newest();
+  if (!checkpoint) return Refuse(absl::NotFoundError(absl::StrCat(run, " has no whole checkpoint")));
+  const v1::CheckpointHeader& header = checkpoint->header;
+  v1::Job job = NewJob(header.spec()).job;
+  job.clear_job_id();  // A run folder keeps neither.
+  job.clear_create_time();
+  job.set_state(ShouldStop(header.spec().stop(), header.tally()) ? v1::JOB_STATE_SUCCEEDED
+                                                                 : v1::JOB_STATE_PAUSED);
+  DescribeTally(header.spec(), header.tally(), job);
+  job.set_backend(header.blueprint().backend());
+  job.set_recoveries(header.recoveries());
+  job.set_checkpoint_update(job.updates());
+  job.set_parameters_sha256(HashTensors(checkpoint->weights.parameters));
+  PrintJob(job, json);
+  return kDone;
+}
 
 int Export(const ExportArguments& arguments, bool json) {
   return Finish(WriteModel(arguments), "onnx", arguments.onnx, json);

@@ -8,8 +8,8 @@
 #include "cli/commands.h"
 #include "cli/interrupt.h"
 #include "cli/job_input.h"
+#include "cli/narrator.h"
 #include "cli/output.h"
-#include "cli/progress_display.h"
 #include "cli/run_names.h"
 #include "core/base/build_id.h"
 #include "core/base/files.h"
@@ -57,27 +57,10 @@ class LocalCluster {
 
 // The job is planned to check it, to prepare it and to start it, and each time could cost the start
 // of a Python.
-Planner PlannedAhead(const Planner& plan, const v1::JobSpec& spec) {
-  return [plan, spec, program = plan(spec)](const v1::JobSpec& asked) {
-    return google::protobuf::util::MessageDifferencer::Equals(asked, spec) ? program : plan(asked);
+Planner PlannedAhead(const Planner& plan, const JobInput& job) {
+  return [plan, spec = job.spec, program = plan(job.spec, job.code)](const v1::JobSpec& asked, const Buffer& code) {
+    return google::protobuf::util::MessageDifferencer::Equals(asked, spec) ? program : plan(asked, code);
   };
-}
-
-absl::StatusOr<fs::path> ChooseFolder(const TrainArguments& arguments, std::string_view job_name) {
-  if (!arguments.out.empty()) return arguments.out;
-  return arguments.resume ? NewestRunFolder(job_name) : MakeRunFolder(job_name);
-}
-
-// The job's name may lead to the run that it resumes, whose job then fills in what it leaves out.
-absl::StatusOr<JobInput> ReadJobToTrain(const TrainArguments& arguments) {
-  if (!arguments.resume) return ReadJob(arguments.job);
-  fs::path folder = arguments.out;
-  if (folder.empty()) {
-    ELIGO_ASSIGN_OR_RETURN(const JobInput named, ReadJob(arguments.job));
-    ELIGO_ASSIGN_OR_RETURN(folder, NewestRunFolder(named.spec.name()));
-  }
-  const std::optional<v1::JobSpec> stored = RunFolder(folder).StoredSpec();
-  return ReadJob(arguments.job, stored ? &*stored : nullptr);
 }
 
 absl::Status WriteReport(const fs::path& folder, const v1::Job& status) {
@@ -89,28 +72,27 @@ absl::Status WriteReport(const fs::path& folder, const v1::Job& status) {
 // Returns when the job is over, paused by an interrupt, or queued because the one worker refused
 // it. It does not repeat what has been `said`.
 v1::Job Run(LocalRun& run, const fs::path& folder, const WorkerOptions& worker, int threads,
-            const std::vector<std::string>& said) {
+            const std::vector<std::string>& said, Narrator& narrator) {
   LocalCluster cluster(run, worker, threads);
   Host& host = cluster.host();
   const std::string& job_id = run.job().job.job_id();
   host.Post(run.job());
 
-  ProgressDisplay display;
   bool pausing = false;
   absl::Time next_report = absl::Now() + kFirstReport;
   for (uint64_t version = 0;; host.AwaitRecord(version, absl::Milliseconds(50))) {
-    if (interrupted && !std::exchange(pausing, true)) {
-      display.Note("saving a checkpoint; interrupt again to stop at once");
+    if ((interrupted || narrator.unheard()) && !std::exchange(pausing, true)) {
+      narrator.Note("saving a checkpoint; interrupt again to stop at once");
       host.Post(event::DesiredStateChanged{job_id, DesiredState::kPause});
     }
     const std::optional<v1::Job> live = host.Status(job_id);
     v1::Job recorded = run.Status();
     for (const v1::JobEvent& event : run.TakeNews()) {
-      if (std::ranges::count(said, event.notice()) == 0) display.Note(DescribeNews(event));
+      if (std::ranges::count(said, event.notice()) == 0) narrator.Tell(event);
     }
     if (!live || recorded.state() == v1::JOB_STATE_PAUSED) return recorded;
     if (live->has_waiting_reason() && live->waiting_reason() != kStartingReason) return *live;
-    display.Show(*live);
+    narrator.Show(*live);
     if (absl::Now() > next_report) {
       WriteReport(folder, *live).IgnoreError();  // The last one speaks for all.
       next_report = absl::Now() + kReportInterval;
@@ -118,63 +100,75 @@ v1::Job Run(LocalRun& run, const fs::path& folder, const WorkerOptions& worker, 
   }
 }
 
-}  // namespace
-
-int Train(const TrainArguments& arguments, bool json) {
-  const absl::StatusOr<JobInput> job = ReadJobToTrain(arguments);
-  if (!job.ok()) return Refuse(job.status());
-  KeepOutputForResults();
-  const std::string device = DeviceFor(job->spec, arguments.device);
-  absl::StatusOr<WorkerOptions> opened =
-      OpenDevice(device, BesideJob(arguments.access, arguments.job));
-  if (!opened.ok()) return Refuse(opened.status());
-  WorkerOptions& worker = *opened;
-  worker.plan = PlannedAhead(worker.plan, job->spec);
-  const absl::StatusOr<v1::Blueprint> blueprint = CheckRunsHere(*job, worker);
-  if (!blueprint.ok()) return Refuse(Annotate(blueprint.status(), arguments.job.path));
-
-  CatchInterrupt();
-  const v1::JobSpec& spec = job->spec;
-  const absl::StatusOr<fs::path> folder = ChooseFolder(arguments, spec.name());
-  if (!folder.ok()) return Refuse(folder.status());
-  const auto run = arguments.resume ? LocalRun::Resume(*folder, spec, blueprint->trial())
-                                    : LocalRun::Create(*folder, spec, job->init_file);
-  if (!run.ok()) return Refuse(run.status());
-
-  const int offered = ThreadsFor(worker, arguments.threads);
-  const int threads = std::min(offered, spec.rollout().shards());
-  const int64_t first_update = (*run)->job().job.updates();
-  Say(absl::StrCat(arguments.resume ? "resuming " : "training ", spec.name(),
-                   arguments.resume ? absl::StrCat(" from update ", first_update) : "", " in ",
-                   folder->string(), ": ", blueprint->backend(), " backend",
-                   device == "cpu" ? "" : " on " + device, ", ", Plural(threads, "thread")));
-  if (const std::string& file = blueprint->trial().file(); !file.empty()) {
-    Say(absl::StrCat("the environment is from ", file));
-  }
-  const std::vector<std::string> warnings = Warnings(spec, *blueprint, offered);
-  for (const std::string& warning : warnings) Say(absl::StrCat("note: ", warning));
-
-  const v1::Job status = Run(**run, *folder, worker, threads, warnings);
-  const absl::Status reported = WriteReport(*folder, status);
-  if (!reported.ok()) Say(absl::StrCat("note: no report was written: ", reported.message()));
-  if (status.state() == v1::JOB_STATE_QUEUED) {
-    return Refuse(absl::FailedPreconditionError(status.waiting_reason()));
-  }
+void PrintOutcome(const v1::Job& status, const fs::path& folder, std::optional<int64_t> resumed_from, bool json) {
   if (json) {
     Json value = JobToJson(status);
-    value["run_dir"] = folder->string();
-    if (arguments.resume) value["resumed_from_update"] = first_update;
+    value["run_dir"] = folder.string();
+    if (resumed_from) value["resumed_from_update"] = *resumed_from;
     PrintJson(value);
   } else {
     PrintJob(status, json);
   }
   if (status.state() == v1::JOB_STATE_PAUSED) {
     Say("interrupted; to go on, repeat the command with --resume");
-    return kInterrupted;
+  } else if (status.has_error()) {
+    Say(absl::StrCat("eligo: the job failed: ", status.error()));
+  } else {
+    Say(absl::StrCat("the policy is ", (folder / run_files::kPolicy).string()));
   }
-  Say(status.has_error() ? absl::StrCat("eligo: the job failed: ", status.error())
-                         : absl::StrCat("the policy is ", (*folder / run_files::kPolicy).string()));
-  return ExitStatusOf(status);
+}
+
+}  // namespace
+
+int Train(const TrainArguments& arguments, bool json) {
+  Narrator narrator(arguments.events);
+  std::string out = arguments.out;
+  const absl::StatusOr<JobInput> job = ReadJob(arguments.job, arguments.resume ? &out : nullptr);
+  if (!job.ok()) return narrator.Refuse(job.status());
+  KeepOutputForResults();
+  const std::string device = DeviceFor(job->spec, arguments.device);
+  absl::StatusOr<WorkerOptions> opened =
+      OpenDevice(device, BesideJob(arguments.access, arguments.job));
+  if (!opened.ok()) return narrator.Refuse(opened.status());
+  WorkerOptions& worker = *opened;
+  worker.plan = PlannedAhead(worker.plan, *job);
+  const absl::StatusOr<v1::Blueprint> blueprint = CheckRunsHere(*job, worker);
+  if (!blueprint.ok()) return narrator.Refuse(Annotate(blueprint.status(), job->label));
+
+  CatchInterrupt();
+  const v1::JobSpec& spec = job->spec;
+  const absl::StatusOr<fs::path> folder = out.empty() ? MakeRunFolder(spec.name()) : fs::path(out);
+  if (!folder.ok()) return narrator.Refuse(folder.status());
+  const auto run = arguments.resume
+                       ? LocalRun::Resume(*folder, spec, blueprint->trial(), job->code.bytes())
+                       : LocalRun::Create(*folder, spec, job->init_file, job->code.bytes());
+  if (!run.ok()) return narrator.Refuse(run.status());
+
+  const int offered = ThreadsFor(worker, arguments.threads);
+  const int threads = std::min(offered, spec.rollout().shards());
+  const int64_t first_update = (*run)->job().job.updates();
+  narrator.Start(*folder, (*run)->job().job,
+      absl::StrCat(arguments.resume ? "resuming " : "training ", spec.name(),
+                   arguments.resume ? absl::StrCat(" from update ", first_update) : "", " in ",
+                   folder->string(), ": ", blueprint->backend(), " backend",
+                   device == "cpu" ? "" : " on " + device, ", ", Plural(threads, "thread")));
+  if (const std::string& file = blueprint->trial().file(); !file.empty()) {
+    narrator.Note(absl::StrCat("the environment is from ", file));
+  }
+  const std::vector<std::string> warnings = Warnings(spec, *blueprint, offered);
+  for (const std::string& warning : warnings) narrator.Note(absl::StrCat("note: ", warning));
+
+  const v1::Job status = Run(**run, *folder, worker, threads, warnings, narrator);
+  const absl::Status reported = WriteReport(*folder, status);
+  if (!reported.ok()) narrator.Note(absl::StrCat("note: no report was written: ", reported.message()));
+  narrator.End(status);
+  if (status.state() == v1::JOB_STATE_QUEUED) {
+    return narrator.Refuse(absl::FailedPreconditionError(status.waiting_reason()));
+  }
+  if (!arguments.events) {
+    PrintOutcome(status, *folder, arguments.resume ? std::optional(first_update) : std::nullopt, json);
+  }
+  return status.state() == v1::JOB_STATE_PAUSED ? kInterrupted : ExitStatusOf(status);
 }
 
 }  // namespace eligo::cli

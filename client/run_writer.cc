@@ -16,6 +16,8 @@ std::filesystem::path PathOf(const Piece& piece) {
       return run_files::kJob;
     case Piece::FILE_INIT:
       return run_files::kInit;
+    case Piece::FILE_CODE:
+      return run_files::kCode;
     case Piece::FILE_POLICY:
       return run_files::kPolicy;
     case Piece::FILE_BEST:

@@ -24,7 +24,7 @@ set_target_properties(eligo_installed_client PROPERTIES EXPORT_NAME client OUTPU
 target_compile_features(eligo_installed_client INTERFACE cxx_std_20)
 target_link_libraries(eligo_installed_client
   PUBLIC absl::statusor absl::time protobuf::libprotobuf
-  PRIVATE gRPC::grpc++ OpenSSL::Crypto yaml-cpp::yaml-cpp)
+  PRIVATE gRPC::grpc++ OpenSSL::Crypto yaml-cpp::yaml-cpp ZLIB::ZLIB)
 add_dependencies(eligo eligo_installed_client)
 
 add_library(eligo_installed_plugin INTERFACE)

@@ -35,12 +35,13 @@ absl::StatusOr<std::string> CompareTrials(const v1::Trial& mine, const v1::Assig
 
 class Start final : public ShardTask {
  public:
-  Start(v1::Assign assign, std::vector<Buffer> states, Assignment& assignment, Planner plan)
+  Start(v1::Assign assign, std::vector<Buffer> attachments, Assignment& assignment, Planner plan)
       : ShardTask(ShardsOf(assignment)),
         assign_(std::move(assign)),
         assignment_(assignment),
         plan_(std::move(plan)) {
-    for (int i = 0; i < assign_.start_size(); ++i) states_[assign_.start(i)] = std::move(states[i]);
+    for (int i = 0; i < assign_.start_size(); ++i) states_[assign_.start(i)] = std::move(attachments[i]);
+    if (BringsCode(assign_)) code_ = std::move(attachments.back());
   }
 
   absl::Status Run(size_t position, std::shared_ptr<Shard>& shard) override {
@@ -63,7 +64,7 @@ class Start final : public ShardTask {
   absl::StatusOr<std::shared_ptr<const Program>> PlanOnce() {
     const std::scoped_lock lock(mutex_);
     if (planned_) return assignment_.program;
-    ELIGO_ASSIGN_OR_RETURN(std::shared_ptr<const Program> program, plan_(assign_.spec()));
+    ELIGO_ASSIGN_OR_RETURN(std::shared_ptr<const Program> program, plan_(assign_.spec(), code_));
     ELIGO_ASSIGN_OR_RETURN(const Layout mine, Layout::Of(assign_.spec(), program->blueprint()));
     if (mine != assignment_.layout) {
       return absl::FailedPreconditionError("it builds other tensors than the job began with");
@@ -77,6 +78,7 @@ class Start final : public ShardTask {
   Assignment& assignment_;
   const Planner plan_;
   std::map<int, Buffer> states_;
+  Buffer code_;
   std::atomic<int> abandoned_ = 0;
   std::mutex mutex_;
   bool planned_ = false;
@@ -205,9 +207,9 @@ class Save final : public ShardTask {
 
 }  // namespace
 
-std::unique_ptr<ShardTask> StartTask(v1::Assign assign, std::vector<Buffer> states,
+std::unique_ptr<ShardTask> StartTask(v1::Assign assign, std::vector<Buffer> attachments,
                                      Assignment& assignment, Planner plan) {
-  return std::make_unique<Start>(std::move(assign), std::move(states), assignment, std::move(plan));
+  return std::make_unique<Start>(std::move(assign), std::move(attachments), assignment, std::move(plan));
 }
 
 std::unique_ptr<ShardTask> RoundTask(const v1::Round& round, std::vector<Buffer> weights,

@@ -13,8 +13,10 @@
 
 namespace eligo {
 
-// Fails with FailedPrecondition where only this machine cannot run the job.
-using Planner = std::function<absl::StatusOr<std::shared_ptr<const Program>>(const v1::JobSpec&)>;
+// `code` is the archive of `env.code`. Fails with FailedPrecondition where only this machine cannot
+// run the job.
+using Planner = std::function<absl::StatusOr<std::shared_ptr<const Program>>(const v1::JobSpec&,
+                                                                             const Buffer& code)>;
 
 // Lasts for one generation.
 struct Assignment {
@@ -62,7 +64,7 @@ class ShardTask {
 // The assignment must outlive each of these tasks.
 
 // Starts the shards of an Assign that are not kept, from its attachments.
-std::unique_ptr<ShardTask> StartTask(v1::Assign assign, std::vector<Buffer> states,
+std::unique_ptr<ShardTask> StartTask(v1::Assign assign, std::vector<Buffer> attachments,
                                      Assignment& assignment, Planner plan);
 
 std::unique_ptr<ShardTask> RoundTask(const v1::Round& round, std::vector<Buffer> weights,

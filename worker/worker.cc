@@ -165,9 +165,10 @@ void Worker::Receive(ToWorker envelope) {
 }
 
 void Worker::Prepare(const ToWorker& request) {
-  auto prepare = [options = options_,
+  const Buffer code = request.attachments.empty() ? Buffer() : request.attachments.front();
+  auto prepare = [options = options_, code,
                   spec = request.message.prepare().spec()]() -> absl::StatusOr<ToCoordinator> {
-    ELIGO_ASSIGN_OR_RETURN(const std::shared_ptr<const Program> program, options.plan(spec));
+    ELIGO_ASSIGN_OR_RETURN(const std::shared_ptr<const Program> program, options.plan(spec, code));
     const absl::Status fits = CheckMemory(program->blueprint(), 1, options.memory_bytes);
     if (!fits.ok()) return absl::FailedPreconditionError(fits.message());
     ToCoordinator answer;
@@ -195,7 +196,7 @@ absl::Status Worker::Assign(ToWorker& request) {
   }
   for (const int shard : assign.start()) assignment->shards[shard];
   const int count = static_cast<int>(assignment->shards.size());
-  if (count == 0 || assign.slots() < 1 || request.attachments.size() != assign.start_size()) {
+  if (count == 0 || assign.slots() < 1 || request.attachments.size() != assign.start_size() + (BringsCode(assign) ? 1 : 0)) {
     return Confused("an assignment is incomplete");
   }
 

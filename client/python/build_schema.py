@@ -11,15 +11,19 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 
+def write_schema() -> None:
+    package = Path(__file__).resolve().parent
+    flags = [
+        f"--proto_path={package.parents[1] / 'proto'}",
+        f"--descriptor_set_out={package / 'src/eligo/schema.binpb'}",
+        "--include_imports",
+    ]
+    protoc = [sys.executable, "-m", "grpc_tools.protoc"]
+    subprocess.run([*protoc, *flags, "eligo/v1/job_service.proto"], check=True)
+
+
 class BuildSchema(BuildHookInterface):  # type: ignore[type-arg]
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
-        package = Path(self.root)
-        if (package / "PKG-INFO").exists():
-            return  # A source distribution has the schema, and no .proto files.
-        flags = [
-            f"--proto_path={package.parents[1] / 'proto'}",
-            f"--descriptor_set_out={package / 'src/eligo/schema.binpb'}",
-            "--include_imports",
-        ]
-        protoc = [sys.executable, "-m", "grpc_tools.protoc"]
-        subprocess.run([*protoc, *flags, "eligo/v1/job_service.proto"], check=True)
+        # A source distribution has the schema, and no .proto files.
+        if not Path(self.root, "PKG-INFO").exists():
+            write_schema()

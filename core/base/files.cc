@@ -147,6 +147,12 @@ absl::Status WriteFileAtomically(const fs::path& path, std::string_view bytes) {
   return file.Commit(path);
 }
 
+absl::Status LinkFile(const fs::path& path, const fs::path& name) {
+  std::error_code error;
+  fs::create_hard_link(path, name, error);
+  return error ? FileError(error.value(), "make the hard link", name) : SyncFolderOf(name);
+}
+
 absl::Status MakeFolder(const fs::path& path) {
   std::error_code error;
   if (fs::is_directory(path, error)) return absl::OkStatus();

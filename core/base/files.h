@@ -71,6 +71,9 @@ absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path,
 
 absl::Status WriteFileAtomically(const std::filesystem::path& path, std::string_view bytes);
 
+// Gives a file a further name, on the same file system, which outlasts a power cut.
+absl::Status LinkFile(const std::filesystem::path& path, const std::filesystem::path& name);
+
 // Makes the folder and its parents, so that they outlast a power cut.
 absl::Status MakeFolder(const std::filesystem::path& path);
 

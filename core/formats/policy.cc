@@ -11,6 +11,7 @@
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
 #include "core/formats/safetensors.h"
+#include "core/job/schedule.h"
 #include "core/job/task.h"
 #include "core/job/upgrades.h"
 #include "core/tensor/action_units.h"
@@ -151,6 +152,12 @@ absl::Status WritePolicy(const std::filesystem::path& path, const Policy& policy
       absl::StrCat(HasParts(policy.task.action_space()) ? kFormatVersion : 1);
   file.metadata["eligo.steps"] = absl::StrCat(policy.steps);
   file.metadata["eligo.onnx"] = absl::Base64Escape(policy.onnx_outline);
+  file.metadata["eligo.onnx_sampling"] = absl::Base64Escape(policy.onnx_sampling_outline);
+  if (policy.spec.has_actor_critic()) {
+    file.metadata["eligo.temperature"] =
+        std::format("{}", ScheduleValue(policy.spec.actor_critic().temperature(), policy.steps,
+                                        policy.spec.stop().steps()));
+  }
   if (policy.mean_return) {
     file.metadata["eligo.mean_return"] = std::format("{}", *policy.mean_return);
   }

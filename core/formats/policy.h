@@ -34,7 +34,8 @@ struct Policy {
   std::optional<double> mean_return;
   // These two are only written, for other languages to read.
   std::optional<double> evaluation_return;
-  std::string onnx_outline;  // As its blueprint has it.
+  std::string onnx_outline;  // As its blueprint has it, and the next too.
+  std::string onnx_sampling_outline;
 };
 
 // Replaces the file atomically.

@@ -263,6 +263,7 @@ absl::Status DropGymnasiumFields(v1::EnvSpec& env) {
   const std::string_view path = !own_masks               ? "env.action_mask"
                                 : !env.metrics().empty() ? "env.metrics"
                                 : env.seed_once()        ? "env.seed_once"
+                                : !env.code().empty()    ? "env.code"
                                                          : "";
   env.clear_action_mask();
   return path.empty() ? absl::OkStatus() : Fault(path, "needs env.gymnasium or env.factory");

@@ -48,6 +48,11 @@ struct Layout {
 // Fails with InvalidArgument unless there are that many.
 absl::Status CheckCount(std::span<const Buffer> attachments, size_t count);
 
+// Whether its last attachment is the archive of `env.code`.
+inline bool BringsCode(const v1::Assign& assign) {
+  return !assign.start().empty() && !assign.spec().env().code().empty();
+}
+
 void Attach(const Normalizer& normalizer, std::vector<Buffer>& attachments);
 void Attach(const Weights& weights, std::vector<Buffer>& attachments);
 

@@ -31,7 +31,7 @@ class Client {
   // Tries a few times under one request id, so that a lost answer makes no second job. The id is
   // random unless one is given.
   absl::StatusOr<v1::Job> Submit(const v1::JobSpec& spec, std::string request_id = "") const;
-  // Returns the SHA-256 that `model.init_from` takes.
+  // Returns the SHA-256 that `model.init_from` or `env.code` takes.
   absl::StatusOr<std::string> Upload(std::string_view contents) const;
 
   absl::StatusOr<v1::Job> Get(const std::string& job_id) const;

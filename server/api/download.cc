@@ -103,9 +103,10 @@ absl::Status JobApi::Download(const std::string& job_id,
   };
   const RunFolder run = state_.Run(job);
   if (spec.model().has_init_from()) {
-    ELIGO_ASSIGN_OR_RETURN(const auto init, state_.FindUpload(spec.model().init_from()));
+    ELIGO_ASSIGN_OR_RETURN(const auto init, state_.FindUpload("model.init_from", spec.model().init_from()));
     ELIGO_RETURN_IF_ERROR(open(Piece::FILE_INIT, init));
   }
+  ELIGO_RETURN_IF_ERROR(open(Piece::FILE_CODE, run.path() / run_files::kCode));
   ELIGO_RETURN_IF_ERROR(open(Piece::FILE_POLICY, run.path() / run_files::kPolicy));
   ELIGO_RETURN_IF_ERROR(open(Piece::FILE_BEST, run.path() / run_files::kBest));
   // The newest two: one to resume from, and one to fall back to. If both vanish, newer ones have

@@ -47,11 +47,8 @@ absl::StatusOr<v1::Job> JobApi::Submit(const v1::SubmitJobRequest& request) {
     return absl::ResourceExhaustedError(absl::StrCat("the queue is at its limit of ",
                                                      Plural(kMaxUnfinishedJobs, "unfinished job")));
   }
-  if (spec.model().has_init_from()) {
-    ELIGO_RETURN_IF_ERROR(state_.FindUpload(spec.model().init_from()).status());
-  }
   const event::JobAdded added = NewJob(spec);
-  ELIGO_RETURN_IF_ERROR(state_.database().Insert(added.job, spec, request.request_id()));
+  ELIGO_RETURN_IF_ERROR(state_.Insert(added.job, spec, request.request_id()));
   host_.Post(added);
   return host_.Status(added.job.job_id()).value_or(added.job);
 }

@@ -42,6 +42,7 @@ struct StoredJob {
   std::optional<Checkpoint> checkpoint;  // The newest that is whole.
   std::string parameters_sha256;         // Of that checkpoint.
   std::string init_file;                 // `model.init_from`, if there is no checkpoint.
+  Buffer code;                           // The archive of `env.code`.
   std::vector<std::string> notices;
 };
 

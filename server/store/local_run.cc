@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "core/base/files.h"
+#include "core/base/sha256.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
 #include "core/formats/run_files.h"
@@ -50,6 +51,17 @@ void AcceptCode(const v1::Trial& trial, v1::CheckpointHeader& header,
   MarkInexact(notices.back(), *header.mutable_tally());
 }
 
+// An archive that it replaces stays, under its hash.
+absl::Status KeepCode(const fs::path& folder, std::string_view code) {
+  const std::string before = ReadFile(folder / run_files::kCode).value_or("");
+  if (code.empty() || code == before) return absl::OkStatus();
+  if (!before.empty()) {
+    const std::string name = absl::StrCat("code-", Sha256().Add(before).Finish(), ".zip");
+    ELIGO_RETURN_IF_ERROR(WriteFileAtomically(folder / name, before));
+  }
+  return WriteFileAtomically(folder / run_files::kCode, code);
+}
+
 }  // namespace
 
 LocalRun::LocalRun(const fs::path& path, FolderLock lock, const v1::JobSpec& spec)
@@ -62,7 +74,8 @@ LocalRun::LocalRun(const fs::path& path, FolderLock lock, const v1::JobSpec& spe
 
 absl::StatusOr<std::unique_ptr<LocalRun>> LocalRun::Create(const fs::path& path,
                                                            const v1::JobSpec& spec,
-                                                           std::string_view init_file) {
+                                                           std::string_view init_file,
+ std::string_view code) {
   ELIGO_RETURN_IF_ERROR(MakeFolder(path));
   ELIGO_ASSIGN_OR_RETURN(FolderLock lock, Lock(path));
   if (!HoldsOnlyItsLock(path)) {
@@ -73,6 +86,7 @@ absl::StatusOr<std::unique_ptr<LocalRun>> LocalRun::Create(const fs::path& path,
   if (spec.model().has_init_from()) {
     ELIGO_RETURN_IF_ERROR(WriteFileAtomically(path / run_files::kInit, init_file));
   }
+  ELIGO_RETURN_IF_ERROR(KeepCode(path, code));
   ELIGO_RETURN_IF_ERROR(WriteFileAtomically(path / run_files::kJob, FormatRunJob(spec)));
   ELIGO_RETURN_IF_ERROR(run->curves_.Open(0, 0));
   return run;
@@ -80,13 +94,19 @@ absl::StatusOr<std::unique_ptr<LocalRun>> LocalRun::Create(const fs::path& path,
 
 absl::StatusOr<std::unique_ptr<LocalRun>> LocalRun::Resume(const fs::path& path,
                                                            const v1::JobSpec& spec,
-                                                           const v1::Trial& trial) {
+                                                           const v1::Trial& trial,
+ std::string_view code) {
   if (std::error_code error; !fs::exists(path / run_files::kJob, error)) {
     return absl::NotFoundError(absl::StrCat(path.string(), " holds no run to resume"));
   }
   ELIGO_ASSIGN_OR_RETURN(FolderLock lock, Lock(path));
   std::unique_ptr<LocalRun> run(new LocalRun(path, std::move(lock), spec));
-  ELIGO_ASSIGN_OR_RETURN(StoredJob stored, run->Load(""));
+  v1::JobSpec without_code = spec;
+  without_code.mutable_env()->clear_code();
+  ELIGO_ASSIGN_OR_RETURN(StoredJob stored,
+                         run->folder_.Load(without_code, path / run_files::kInit));
+  stored.spec = spec;
+  stored.code = Buffer::CopyOf(code);
   int64_t updates = 0;
   double seconds = 0;
   if (stored.checkpoint) {
@@ -102,6 +122,7 @@ absl::StatusOr<std::unique_ptr<LocalRun>> LocalRun::Resume(const fs::path& path,
     if (!header.closing()) run->job_.job.set_state(v1::JOB_STATE_RUNNING);
   }
   run->loaded_ = std::move(stored);
+  ELIGO_RETURN_IF_ERROR(KeepCode(path, code));
   ELIGO_RETURN_IF_ERROR(WriteFileAtomically(path / run_files::kJob, FormatRunJob(spec)));
   ELIGO_RETURN_IF_ERROR(run->curves_.Open(updates, seconds));
   return run;
@@ -120,7 +141,7 @@ absl::StatusOr<std::string> LocalRun::WriteCheckpoint(const std::string& /*job_i
 absl::Status LocalRun::Record(const v1::Job& job, std::span<const v1::JobEvent> events) {
   std::vector<v1::JobEvent> news;
   for (const v1::JobEvent& event : events) {
-    if (!event.has_progress() && !event.has_status()) news.push_back(event);
+    if (!event.has_status()) news.push_back(event);
   }
   if (const absl::Status written = curves_failed_ ? absl::OkStatus() : curves_.Record(events);
       !written.ok()) {

@@ -18,22 +18,23 @@ namespace eligo {
 class LocalRun final : public JobStore {
  public:
   // Starts a run in a folder that is new or empty. `init_file` is the contents of
-  // `model.init_from`.
+  // `model.init_from`, and `code` the archive of `env.code`.
   static absl::StatusOr<std::unique_ptr<LocalRun>> Create(const std::filesystem::path& path,
                                                           const v1::JobSpec& spec,
-                                                          std::string_view init_file);
+                                                          std::string_view init_file,
+ std::string_view code = {});
 
   // Goes on with a run. Fails, changing nothing, if the job differs in more than it may. `trial`
   // is of the environment as it is now, whose code may have been edited.
   static absl::StatusOr<std::unique_ptr<LocalRun>> Resume(const std::filesystem::path& path,
                                                           const v1::JobSpec& spec,
-                                                          const v1::Trial& trial = {});
+                                                          const v1::Trial& trial = {},
+ std::string_view code = {});
 
   // How the job stood when the run was opened.
   const event::JobAdded& job() const { return job_; }
 
-  // The last status that was recorded, and the recoveries, notices and evaluations since the last
-  // call.
+  // The last status that was recorded, and all other events since the last call.
   v1::Job Status() const;
   std::vector<v1::JobEvent> TakeNews();
 

@@ -81,14 +81,18 @@ absl::StatusOr<StoredJob> RunFolder::Load(v1::JobSpec spec, const fs::path& init
   if (!stored.checkpoint && stored.spec.model().has_init_from()) {
     ELIGO_ASSIGN_OR_RETURN(stored.init_file, ReadFile(init));
   }
+  if (!stored.spec.env().code().empty()) {
+    ELIGO_ASSIGN_OR_RETURN(const std::string archive, ReadFile(path_ / run_files::kCode));
+    stored.code = Buffer::CopyOf(archive);
+  }
   return stored;
 }
 
-std::optional<v1::JobSpec> RunFolder::StoredSpec() const {
+std::optional<Checkpoint> RunFolder::Newest() const {
   const std::map<int64_t, fs::path> checkpoints = Checkpoints();
   for (const auto& [update, path] : checkpoints | std::views::reverse) {
-    const absl::StatusOr<Checkpoint> checkpoint = ParseCheckpoint(ReadFile(path).value_or(""));
-    if (checkpoint.ok()) return checkpoint->header.spec();
+    absl::StatusOr<Checkpoint> checkpoint = ParseCheckpoint(ReadFile(path).value_or(""));
+    if (checkpoint.ok()) return *std::move(checkpoint);
   }
   return std::nullopt;
 }
@@ -118,7 +122,8 @@ absl::Status RunFolder::Publish(const Checkpoint& checkpoint) const {
                 .weights = checkpoint.weights,
                 .steps = tally.steps(),
                 .mean_return = MeanReturn(tally),
-                .onnx_outline = header.blueprint().onnx_outline()};
+                .onnx_outline = header.blueprint().onnx_outline(),
+                .onnx_sampling_outline = header.blueprint().onnx_sampling_outline()};
   ELIGO_RETURN_IF_ERROR(WritePolicy(path_ / run_files::kPolicy, policy));
   if (tally.has_best()) {
     const v1::Best& best = tally.best();
@@ -132,6 +137,7 @@ absl::Status RunFolder::Publish(const Checkpoint& checkpoint) const {
 
 std::string FormatRunJob(v1::JobSpec spec) {
   if (spec.model().has_init_from()) spec.mutable_model()->set_init_from(run_files::kInit);
+  if (!spec.env().code().empty()) spec.mutable_env()->set_code(0, run_files::kCode);
   return FormatJob(spec);
 }
 

@@ -26,8 +26,8 @@ class RunFolder {
   // `model.init_from`.
   absl::StatusOr<StoredJob> Load(v1::JobSpec spec, const std::filesystem::path& init) const;
 
-  // The job of the checkpoint that Load would find. It changes nothing.
-  std::optional<v1::JobSpec> StoredSpec() const;
+  // The checkpoint that Load would find. It changes nothing.
+  std::optional<Checkpoint> Newest() const;
 
   // Writes the checkpoint and its policies, and only then removes those past `checkpoint.keep`.
   // Returns the parameters' hash.

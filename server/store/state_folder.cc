@@ -1,10 +1,13 @@
 #include "server/store/state_folder.h"
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "core/base/files.h"
 #include "core/base/sha256.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
+#include "core/formats/code_archive.h"
+#include "core/formats/run_files.h"
 #include "core/job/wording.h"
 
 namespace eligo {
@@ -29,6 +32,27 @@ absl::StatusOr<std::unique_ptr<StateFolder>> StateFolder::Open(const fs::path& p
   AtomicFile::RemoveLeftovers(folder->uploads());
   folder->SweepUploads().IgnoreError();
   return folder;
+}
+
+absl::Status StateFolder::Insert(const v1::Job& job, const v1::JobSpec& spec,
+                                 const std::string& request_id) {
+  if (spec.model().has_init_from()) {
+    ELIGO_RETURN_IF_ERROR(FindUpload("model.init_from", spec.model().init_from()).status());
+  }
+  if (const auto& code = spec.env().code(); !code.empty()) {
+    ELIGO_ASSIGN_OR_RETURN(const fs::path archive,
+                           FindUpload("env.code", absl::StrJoin(code, ", ")));
+    if (std::error_code error; fs::file_size(archive, error) > kMaxArchiveBytes) {
+      return absl::InvalidArgumentError("env.code: the archive is over the limit of 256 MiB");
+    }
+    ELIGO_RETURN_IF_ERROR(MakeFolder(Run(job).path()));
+    ELIGO_RETURN_IF_ERROR(LinkFile(archive, Run(job).path() / run_files::kCode));
+  }
+  absl::Status inserted = database_->Insert(job, spec, request_id);
+  if (std::error_code ignored; !inserted.ok() && !spec.env().code().empty()) {
+    fs::remove_all(Run(job).path(), ignored);
+  }
+  return inserted;
 }
 
 absl::Status StateFolder::Delete(const std::string& job_id) {
@@ -60,15 +84,16 @@ absl::StatusOr<std::string> StateFolder::Upload(
   return sha256;
 }
 
-absl::StatusOr<fs::path> StateFolder::FindUpload(const std::string& sha256) const {
+absl::StatusOr<fs::path> StateFolder::FindUpload(std::string_view field,
+ const std::string& sha256) const {
   if (!IsSha256(sha256)) {
     return absl::InvalidArgumentError(
-        absl::StrCat("model.init_from is ", Quoted(sha256),
+        absl::StrCat(field, " is ", Quoted(sha256),
                      "; here it must be the SHA-256 that UploadFile returned"));
   }
   if (std::error_code error; fs::exists(uploads() / sha256, error)) return uploads() / sha256;
   return absl::FailedPreconditionError(
-      absl::StrCat("model.init_from: no file with the SHA-256 ", sha256, " has been uploaded"));
+      absl::StrCat(field, ": no file with the SHA-256 ", sha256, " has been uploaded"));
 }
 
 absl::Status StateFolder::SweepUploads() {
@@ -79,7 +104,7 @@ absl::Status StateFolder::SweepUploads() {
     const std::string name = entry.path().filename();
     if (!IsSha256(name)) continue;
     ELIGO_ASSIGN_OR_RETURN(const bool claimed, database_->AnyJobStartsFrom(name));
-    if (claimed) continue;
+    if (claimed || entry.hard_link_count(ignored) > 1) continue;
     if (entry.last_write_time(ignored) < fs::file_time_type::clock::now() - kUploadLifetime) {
       fs::remove(entry, ignored);
     } else {

@@ -15,7 +15,7 @@ namespace eligo {
 // All that a server keeps (docs/service.md). It holds the folder's lock.
 //
 //   eligo.db         the queue and the history
-//   jobs/ID/         each job's checkpoints and policies
+//   jobs/ID/         each job's checkpoints and policies, and a hard link to its code
 //   uploads/SHA256   the files that jobs start from
 //
 // Paths are made only of ids that the database knows and of checked hashes, never of a caller's
@@ -27,12 +27,15 @@ class StateFolder final : public JobStore {
   Database& database() { return *database_; }
   RunFolder Run(const v1::Job& job) const { return Run(job.job_id()); }
 
+  // Fails unless the files that the job names have been uploaded.
+  absl::Status Insert(const v1::Job& job, const v1::JobSpec& spec, const std::string& request_id);
   absl::Status Delete(const std::string& job_id);
 
   // Stores the pieces that `next` gives until it returns an empty one, and returns their SHA-256.
   absl::StatusOr<std::string> Upload(const std::function<absl::StatusOr<std::string>()>& next);
-  // Fails unless that file has been uploaded.
-  absl::StatusOr<std::filesystem::path> FindUpload(const std::string& sha256) const;
+  // Fails, naming the job's field, unless that file has been uploaded.
+  absl::StatusOr<std::filesystem::path> FindUpload(std::string_view field,
+                                                   const std::string& sha256) const;
   // Removes the uploads of over a day ago that no job names. Fails if the newer ones that none
   // names take too much room. No job may be inserted meanwhile.
   absl::Status SweepUploads();

@@ -25,7 +25,7 @@ Buffer ReadableBy(const v1::Worker& worker, const Buffer& state) {
 
 }  // namespace
 
-Generation::Generation(std::string job_id, const Checkpoint& checkpoint, const Placement& placement,
+Generation::Generation(std::string job_id, const Checkpoint& checkpoint, const Buffer& code, const Placement& placement,
                        std::vector<WorkerId> group, const Generation* previous,
                        EventContext& context)
     : job_id_(std::move(job_id)),
@@ -57,6 +57,7 @@ Generation::Generation(std::string job_id, const Checkpoint& checkpoint, const P
             ReadableBy(context.workers.at(worker), checkpoint.shards[shard]));
       }
     }
+    if (BringsCode(assign)) envelope.attachments.push_back(code);
     Ask(std::move(envelope), {worker, v1::WorkerMessage::kAssigned}, context);
   }
   if (previous == nullptr) return;

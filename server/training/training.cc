@@ -145,6 +145,7 @@ bool Training::Hold(EventContext& context) {
 void Training::Prepare(EventContext& context) {
   ToWorker envelope;
   *envelope.message.mutable_prepare()->mutable_spec() = unprepared_->spec;
+  if (!unprepared_->spec.env().code().empty()) envelope.attachments.push_back(code_);
   preparer_ = claim_.placement.begin()->first;
   prepare_request_ = context.Send(preparer_, status_.job_id(), std::move(envelope));
   phase_ = Phase::kPreparing;
@@ -164,7 +165,7 @@ void Training::Assign(EventContext& context) {
   Checkpoint checkpoint = learner_->state();
   checkpoint.shards = held_;
   generation_ = Generation(
-      status_.job_id(), checkpoint, claim_.placement,
+      status_.job_id(), checkpoint, code_, claim_.placement,
       aggregation_.ChooseGroup(learner_->spec().execution(), claim_.placement, context.workers),
       generation_ ? &*generation_ : nullptr, context);
   moved_ = false;
@@ -351,6 +352,7 @@ void Training::Loaded(absl::StatusOr<StoredJob> stored, EventContext& context) {
 
   const int64_t updates_before = status_.updates();
   const std::string crash = std::exchange(crash_, {});
+  code_ = stored->code;
   unprepared_ = *std::move(stored);
   phase_ = Phase::kUnprepared;
   if (unprepared_->checkpoint) {
@@ -436,6 +438,7 @@ void Training::Unload(Phase next, EventContext& context) {
   if (learner_) learner_->Describe(status_);
   learner_.reset();
   unprepared_.reset();
+  code_ = {};
   held_.clear();
   phase_ = next;
   retry_at_ = {};

@@ -115,6 +115,7 @@ class Training {
   int strikes_ = 0;    // Crashes since the last new checkpoint.
   absl::Time retry_at_;
 
+  Buffer code_;  // The archive of `env.code`, while the job is loaded.
   std::optional<StoredJob> unprepared_;
   WorkerId preparer_ = 0;
   uint64_t prepare_request_ = 0;

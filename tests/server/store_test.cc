@@ -27,7 +27,7 @@ class Store : public ::testing::Test {
   ~Store() override { fs::remove_all(path); }
 
   Checkpoint At(int64_t update) const {
-    const auto program = ToyPlanner(4)(spec).value();
+    const auto program = ToyPlanner(4)(spec, {}).value();
     Checkpoint checkpoint =
         Learner::Begin(spec, program->blueprint(), {},
                        Layout::Of(spec, program->blueprint()).value(), program->InitialWeights());
@@ -148,7 +148,7 @@ TEST_F(Store, RemovesOnlyTheOldUploadsThatNoJobNames) {
   ASSERT_OK_AND_ASSIGN(const auto folder, StateFolder::Open(path));
   const auto upload = [&](std::string text, int hours_ago) {
     std::string sha256 = folder->Upload([&] { return std::exchange(text, ""); }).value();
-    fs::last_write_time(folder->FindUpload(sha256).value(),
+    fs::last_write_time(folder->FindUpload("model.init_from", sha256).value(),
                         fs::file_time_type::clock::now() - std::chrono::hours(hours_ago));
     return sha256;
   };
@@ -159,9 +159,9 @@ TEST_F(Store, RemovesOnlyTheOldUploadsThatNoJobNames) {
   ASSERT_OK(folder->database().Insert(NewJob(starting).job, starting, ""));
 
   ASSERT_OK(folder->SweepUploads());
-  EXPECT_OK(folder->FindUpload(fresh));
-  EXPECT_OK(folder->FindUpload(starting.model().init_from()));
-  EXPECT_THAT(folder->FindUpload(stale), FailsWith("has been uploaded"));
+  EXPECT_OK(folder->FindUpload("model.init_from", fresh));
+  EXPECT_OK(folder->FindUpload("model.init_from", starting.model().init_from()));
+  EXPECT_THAT(folder->FindUpload("model.init_from", stale), FailsWith("has been uploaded"));
 }
 
 }  // namespace

@@ -6,6 +6,7 @@ import pytest
 import python_package
 from cluster import Cluster
 from harness import SUPPORT, Eligo
+from scripts import Scripts
 
 
 @pytest.fixture
@@ -31,6 +32,11 @@ def python(eligo):
     eligo.env["ELIGO_PYTHON"] = sys.executable
     eligo.env["PYTHONPATH"] = str(SUPPORT)
     eligo.env["PYTHONDONTWRITEBYTECODE"] = "1"
+
+
+@pytest.fixture
+def scripts(eligo, package):
+    return Scripts(eligo, package)
 
 
 @pytest.fixture(scope="session")

@@ -11,6 +11,7 @@ import pandas
 import pytest
 from cluster import Cluster
 from harness import EXAMPLES, PATIENCE, ROOT, until
+from manual import block
 from python_package import copy_sources, pip_install
 
 SHORT = {"env": {"builtin": "CartPole-v1"}, "stop": {"steps": 4096}}
@@ -29,7 +30,7 @@ def files(folder):
 
 def test_the_manuals_first_example_runs(eligo, cluster, package):
     cluster.worker()
-    script = re.search(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.S)[1]
+    script = block("docs/python.md", "python", "eligo.Client()")
     (eligo.folder / "examples").symlink_to(EXAMPLES)
     result = subprocess.run(
         [sys.executable, "-c", script],

@@ -17,6 +17,11 @@ dependencies:
   - hatchling=1
   - pandas
   - tensorboard=2
+  - tqdm
+  - ipykernel
+  - nbclient
+  - matplotlib-base
+  - optuna=4
   - pip
   - mypy=1.20
   - types-protobuf

@@ -48,6 +48,7 @@ class PlannedProgram final : public Program {
     if (algorithm.updates != nullptr)
       *blueprint_.mutable_updates() = algorithm.updates(setup_->spec);
     blueprint_.set_onnx_outline(OnnxOutline(setup_->spec, setup_->task, setup_->graph));
+    blueprint_.set_onnx_sampling_outline(OnnxSamplingOutline(setup_->spec, setup_->task, setup_->graph));
     *blueprint_.mutable_trial() = trial;
     *blueprint_.mutable_warnings() = trial.warnings();
     for (const std::string& warning : TaskWarnings(*setup_)) blueprint_.add_warnings(warning);
@@ -94,6 +95,7 @@ absl::StatusOr<Plan> PlanJob(const v1::JobSpec& spec, const std::string& device,
                              EnvironmentFactory make_environment) {
   ELIGO_ASSIGN_OR_RETURN(const Algorithm algorithm, AlgorithmOf(spec));
   ELIGO_ASSIGN_OR_RETURN(const TriedEnvironment tried, TryEnvironment(spec, make_environment));
+  if (!tried.trial.inexact_reason().empty()) make_environment = KeptApart(make_environment);
   ELIGO_ASSIGN_OR_RETURN(JobSetup created,
                          JobSetup::Create(spec, tried.task, device, std::move(make_environment)));
   const auto setup = std::make_shared<const JobSetup>(std::move(created));

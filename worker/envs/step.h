@@ -55,6 +55,8 @@ struct EnvRange {
   // Unless 0, a user's environments take it in turns to play the episodes of so many, as those
   // would: the first of each, then the second of each.
   int plays_for = 0;
+  // Its process imports the environment anew, even where others are forks of one that has.
+  bool apart = false;
 };
 
 // The memory of a batch of one built-in task, which a device may copy, step and copy back.

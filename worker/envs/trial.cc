@@ -43,6 +43,13 @@ absl::Status Repeat(const v1::JobSpec& spec, const EnvironmentFactory& make_envi
 
 }  // namespace
 
+EnvironmentFactory KeptApart(const EnvironmentFactory& make_environment) {
+  return [make_environment](const v1::EnvSpec& env, EnvRange range) {
+    range.apart = true;
+    return make_environment(env, range);
+  };
+}
+
 absl::StatusOr<TriedEnvironment> SurveyEnvironment(const v1::EnvSpec& env, uint64_t seed,
                                                    const EnvironmentFactory& make_environment) {
   ELIGO_ASSIGN_OR_RETURN(const auto copy, make_environment(env, {.seed = seed}));
@@ -59,7 +66,7 @@ absl::StatusOr<TriedEnvironment> TryEnvironment(const v1::JobSpec& spec,
   absl::Status played = first.Start(kTrialSteps, kTrialTime);
   first.environment.reset();
   trial.mutable_step_hashes()->Assign(first.record.front().begin(), first.record.front().end());
-  if (played.ok()) played = Repeat(spec, make_environment, trial);
+  if (played.ok()) played = Repeat(spec, KeptApart(make_environment), trial);
   if (!played.ok()) {
     const std::string_view gist = played.message().substr(0, played.message().find('\n'));
     trial.set_inexact_reason(absl::StrCat("the environment failed its trial: ", gist));

@@ -25,4 +25,7 @@ absl::StatusOr<TriedEnvironment> SurveyEnvironment(const v1::EnvSpec& env, uint6
 absl::StatusOr<TriedEnvironment> TryEnvironment(const v1::JobSpec& spec,
                                                 const EnvironmentFactory& make_environment);
 
+// For copies that must not share what the environment drew at random when it was imported.
+EnvironmentFactory KeptApart(const EnvironmentFactory& make_environment);
+
 }  // namespace eligo

@@ -1,5 +1,6 @@
 #include "worker/export/onnx_actor.h"
 
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 #include <numeric>
@@ -28,19 +29,22 @@ class Translator {
     results_.front() = observation;
   }
 
-  Value Run() {
-    const int head = model_.policy.front();
-    std::vector<bool> needed(head + 1);
-    needed[head] = true;
-    for (int i = head; i > 0; --i) {
+  std::vector<Value> Run(const std::vector<int>& heads) {
+    const int last = std::ranges::max(heads);
+    std::vector<bool> needed(last + 1);
+    for (const int head : heads) needed[head] = true;
+    for (int i = last; i > 0; --i) {
       for (const int input : model_.nodes[i].inputs) needed[input] = needed[input] || needed[i];
     }
-    for (int i = 1; i <= head; ++i) {
+    for (int i = 1; i <= last; ++i) {
       if (!needed[i]) continue;
       node_ = &model_.nodes[i];
       results_[i] = std::visit([this](const auto& op) { return Add(op); }, node_->operation);
     }
-    return results_[head];
+    std::vector<Value> values;
+    values.reserve(heads.size());
+    for (const int head : heads) values.push_back(results_[head]);
+    return values;
   }
 
  private:
@@ -254,9 +258,9 @@ Type RealType(const eligo::Graph& model) {
   return model.parameters.type() == DataType::kFloat32 ? Type::kFloat32 : Type::kFloat64;
 }
 
-Value AddActor(const eligo::Graph& model, const Value& observation,
+std::vector<Value> AddHeads(const eligo::Graph& model, const std::vector<int>& heads, const Value& observation,
                const std::function<Value(int entry)>& tensor, Graph& out) {
-  return Translator(model, observation, tensor, out).Run();
+  return Translator(model, observation, tensor, out).Run(heads);
 }
 
 }  // namespace eligo::onnx

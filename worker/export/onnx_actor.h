@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <vector>
 
 #include "worker/export/onnx_graph.h"
 #include "worker/model/graph.h"
@@ -10,10 +11,9 @@ namespace eligo::onnx {
 
 Type RealType(const eligo::Graph& model);
 
-// Adds what the actor needs of the model, and returns any logits and any Gaussian's mean, as
-// [batch, size]. `observation` is normalised and of the model's type. `tensor` is called once for
-// each entry of the parameters that is used.
-Value AddActor(const eligo::Graph& model, const Value& observation,
+// Adds what those nodes need of the model, and returns their results. `observation` is normalised
+// and of the model's type. `tensor` is called once for each entry of the parameters that is used.
+std::vector<Value> AddHeads(const eligo::Graph& model, const std::vector<int>& heads, const Value& observation,
                const std::function<Value(int entry)>& tensor, Graph& out);
 
 }  // namespace eligo::onnx

@@ -108,7 +108,7 @@ class Exporter {
            const Weights* weights)
       : spec_(spec), task_(task), graph_(graph), weights_(weights), real_(onnx::RealType(graph)) {}
 
-  absl::StatusOr<std::string> Run(const std::map<std::string, std::string>& metadata) {
+  absl::StatusOr<std::string> Run(const std::map<std::string, std::string>& metadata, bool sampling = false) {
     ELIGO_ASSIGN_OR_RETURN(Value x, Observe());
     if (spec_.normalize().observations()) x = Normalize(x);
     const auto tensor = [this](int entry) {
@@ -118,7 +118,11 @@ class Exporter {
       return out_.Tensor(info.name, real_, info.shape,
                          stored.Bytes(*stored.manifest().Find(info.name)));
     };
-    ELIGO_RETURN_IF_ERROR(Act(onnx::AddActor(graph_, x, tensor, out_)));
+    std::vector<int> nodes = {graph_.policy.front()};
+    if (sampling) nodes.insert(nodes.end(), {graph_.policy.back(), graph_.value});
+    const std::vector<Value> heads = onnx::AddHeads(graph_, nodes, x, tensor, out_);
+    ELIGO_RETURN_IF_ERROR(Act(sampling ? Perturb(heads[0], heads[1]) : heads[0]));
+    if (sampling) out_.Output("value", out_.Reshape(heads[2], {}), real_, {});
     return out_.Serialize(metadata);
   }
 
@@ -213,6 +217,18 @@ class Exporter {
     if (count == columns.size) return columns.values;
     return out_.Apply("Slice", {columns.values, out_.Integers({first}),
                                 out_.Integers({first + count}), out_.Integers({1})});
+  }
+
+  // The likeliest action of the result is a draw from the policy.
+  Value Perturb(const Value& head, const Value& log_deviation) {
+    const int64_t options = Widths(task_).options;
+    const int64_t amounts = Widths(task_).amounts;
+    Value noise = out_.Cast(out_.Input("noise", Type::kFloat32, {options + amounts}), real_);
+    if (amounts > 0) {
+      const Value padded = out_.Apply("Pad", {log_deviation, out_.Integers({0, options, 0, 0})});
+      noise = out_.Apply("Mul", {noise, out_.Apply("Exp", {padded})});
+    }
+    return out_.Apply("Add", {head, noise});
   }
 
   absl::Status Act(const Value& head) {
@@ -328,6 +344,14 @@ absl::Status CheckTensors(const Policy& policy, const Graph& graph) {
                                                                  : Misfit("normaliser");
 }
 
+std::string Outline(const v1::JobSpec& spec, const v1::Task& task, const Graph& graph, bool sampling) {
+  size_t edges = 0;
+  for (const Node& node : graph.nodes) edges += node.inputs.size();
+  if (edges > kMaxOutlineBytes / 4) return "";  // Each takes at least four bytes.
+  std::string outline = Exporter(spec, task, graph, nullptr).Run({}, sampling).value_or("");
+  return outline.size() <= kMaxOutlineBytes ? outline : "";
+}
+
 }  // namespace
 
 absl::StatusOr<std::string> ExportOnnx(const Policy& policy) {
@@ -344,11 +368,11 @@ absl::StatusOr<std::string> ExportOnnx(const Policy& policy) {
 }
 
 std::string OnnxOutline(const v1::JobSpec& spec, const v1::Task& task, const Graph& graph) {
-  size_t edges = 0;
-  for (const Node& node : graph.nodes) edges += node.inputs.size();
-  if (edges > kMaxOutlineBytes / 4) return "";  // Each takes at least four bytes.
-  std::string outline = Exporter(spec, task, graph, nullptr).Run({}).value_or("");
-  return outline.size() <= kMaxOutlineBytes ? outline : "";
+  return Outline(spec, task, graph, /*sampling=*/false);
+}
+
+std::string OnnxSamplingOutline(const v1::JobSpec& spec, const v1::Task& task, const Graph& graph) {
+  return Outline(spec, task, graph, /*sampling=*/true);
 }
 
 }  // namespace eligo

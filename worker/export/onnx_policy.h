@@ -19,4 +19,8 @@ absl::StatusOr<std::string> ExportOnnx(const Policy& policy);
 // operations. Empty if it would pass 1 MiB.
 std::string OnnxOutline(const v1::JobSpec& spec, const v1::Task& task, const Graph& graph);
 
+// The same for drawn actions. One more input, "noise", has a Gumbel draw for each option and then a
+// normal one for each continuous action. One more output, "value", is the critic's.
+std::string OnnxSamplingOutline(const v1::JobSpec& spec, const v1::Task& task, const Graph& graph);
+
 }  // namespace eligo

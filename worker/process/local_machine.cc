@@ -20,8 +20,7 @@ namespace eligo {
 namespace {
 
 absl::StatusOr<std::shared_ptr<const Program>> PlanOn(const std::string& device,
-                                                      const EnvironmentFactory& make_environment,
-                                                      const v1::JobSpec& spec) {
+                                                      const EnvAccess& access, const v1::JobSpec& spec, const Buffer& code) {
   const v1::ExecutionSpec& execution = spec.execution();
   const bool gpu = device != "cpu";
   if (execution.device() == (gpu ? v1::DEVICE_CPU : v1::DEVICE_CUDA)) {
@@ -32,7 +31,7 @@ absl::StatusOr<std::shared_ptr<const Program>> PlanOn(const std::string& device,
     return absl::FailedPreconditionError(
         "execution.aggregation is nccl, which needs --device cuda");
   }
-  ELIGO_ASSIGN_OR_RETURN(Plan plan, PlanJob(spec, device, make_environment));
+  ELIGO_ASSIGN_OR_RETURN(Plan plan, PlanJob(spec, device, FactoryWith(access, code)));
   return std::move(plan.program);
 }
 
@@ -43,7 +42,7 @@ WorkerOptions LocalWorkerOptions(const EnvAccess& access) {
   uname(&system);
   WorkerOptions options{.name = Printable(absl::StrCat(system.nodename, ":", getpid())),
                         .memory_bytes = UsableMemory() / 10 * 8,
-                        .plan = std::bind_front(PlanOn, "cpu", FactoryWith(access))};
+                        .plan = std::bind_front(PlanOn, "cpu", access)};
   options.platform.set_build(BuildId());
   options.platform.set_device("cpu");
   options.platform.set_libraries(absl::StrCat("glibc ", gnu_get_libc_version()));
@@ -67,7 +66,7 @@ absl::StatusOr<WorkerOptions> OpenDevice(std::string_view device, const EnvAcces
   if (!gpu.ok()) return Annotate(gpu.status(), absl::StrCat("cannot use ", name));
   const GpuMemory memory = gpu->memory();
   options.memory_bytes = (memory.total_bytes - memory.used_bytes) / 10 * 8;
-  options.plan = std::bind_front(PlanOn, name, FactoryWith(access));
+  options.plan = std::bind_front(PlanOn, name, access);
   options.collective = gpu->collective;
   options.gpu_memory = gpu->memory;
   options.platform.set_device("cuda");

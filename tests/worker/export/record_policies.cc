@@ -83,6 +83,7 @@ absl::Status Record(int seed) {
           }};
   ELIGO_ASSIGN_OR_RETURN(const Plan plan, PlanJob(policy.spec, "cpu", Scripted(script)));
   policy.onnx_outline = plan.program->blueprint().onnx_outline();
+  policy.onnx_sampling_outline = plan.program->blueprint().onnx_sampling_outline();
   policy.weights = plan.program->InitialWeights();
   Shake(seed, policy.weights);
   ELIGO_ASSIGN_OR_RETURN(const Evaluator evaluator,

@@ -53,9 +53,9 @@ struct Places {
 
 class Bridge final : public Simulator {
  public:
-  Bridge(std::unique_ptr<Interpreter> python, v1::Task task, v1::Trial survey, size_t metric_count,
+  Bridge(std::shared_ptr<Launcher> launcher, std::unique_ptr<Interpreter> python, v1::Task task, v1::Trial survey, size_t metric_count,
          int count, absl::Duration patience)
-      : python_(std::move(python)),
+      : launcher_(std::move(launcher)), python_(std::move(python)),
         task_(std::move(task)),
         survey_(std::move(survey)),
         widths_(task_),
@@ -114,6 +114,7 @@ class Bridge final : public Simulator {
     std::copy_n(shared_ + place, values.size_bytes(), std::as_writable_bytes(values).begin());
   }
 
+  const std::shared_ptr<Launcher> launcher_;  // Keeps the unpacked code.
   const std::unique_ptr<Interpreter> python_;
   const v1::Task task_;
   const v1::Trial survey_;
@@ -129,7 +130,7 @@ class Bridge final : public Simulator {
 
 absl::StatusOr<std::unique_ptr<Simulator>> MakeGymnasium(const v1::EnvSpec& spec,
                                                          const EnvRange& range,
-                                                         const EnvAccess& access) {
+                                                         std::shared_ptr<Launcher> launcher) {
   const absl::Duration patience =
       spec.has_timeout_seconds() ? absl::Seconds(spec.timeout_seconds()) : absl::InfiniteDuration();
   const absl::Duration for_making = std::max(patience, kLeastPatienceForMaking);
@@ -137,17 +138,15 @@ absl::StatusOr<std::unique_ptr<Simulator>> MakeGymnasium(const v1::EnvSpec& spec
   ELIGO_RETURN_IF_ERROR(google::protobuf::util::MessageToJsonString(
       spec, &json, {.preserve_proto_field_names = true}));
 
-  ELIGO_ASSIGN_OR_RETURN(
-      std::unique_ptr<Interpreter> python,
-      Interpreter::Start(spec.has_factory() ? spec.factory() : spec.gymnasium(), for_making));
+  ELIGO_ASSIGN_OR_RETURN(std::unique_ptr<Interpreter> python,
+                         launcher->Launch(spec, range, for_making));
   constexpr std::array kMasks = {"unknown", "none", "present"};
-  const std::string load = absl::StrCat("load ", kMasks[static_cast<int>(range.masks)], " ",
-                                        absl::BytesToHexString(access.module_dir), " ", json);
-  ELIGO_RETURN_IF_ERROR(python->Ask(load, for_making).status());
+  const std::string begin = absl::StrCat("begin ", kMasks[static_cast<int>(range.masks)], " ", json);
+  ELIGO_RETURN_IF_ERROR(python->Ask(begin, for_making).status());
   for (int env = 0; env < range.count; ++env) {
     const uint32_t seed =
         RandomStream(range.seed, Purpose::kMaking, range.first + env, 0).Bits32() >> 1;
-    const std::string file = env == 0 ? absl::BytesToHexString(access.video) : "";
+    const std::string file = env == 0 ? absl::BytesToHexString(launcher->access().video) : "";
     ELIGO_RETURN_IF_ERROR(python->Ask(absl::StrCat("make ", seed, " ", file), for_making).status());
   }
   const auto ask_for = [&](std::string_view command, google::protobuf::Message& message) {
@@ -160,7 +159,7 @@ absl::StatusOr<std::unique_ptr<Simulator>> MakeGymnasium(const v1::EnvSpec& spec
   v1::Trial survey;
   if (range.masks == Masks::kUnknown) ELIGO_RETURN_IF_ERROR(ask_for("survey", survey));
 
-  auto bridge = std::make_unique<Bridge>(std::move(python), std::move(task), std::move(survey),
+  auto bridge = std::make_unique<Bridge>(std::move(launcher), std::move(python), std::move(task), std::move(survey),
                                          MetricKeys(spec).size(), range.count, patience);
   ELIGO_RETURN_IF_ERROR(bridge->Attach());
   return bridge;

@@ -4,7 +4,7 @@
 
 #include "absl/status/statusor.h"
 #include "eligo/v1/job.pb.h"
-#include "worker/envs/access.h"
+#include "worker/envs/gymnasium/launcher.h"
 #include "worker/envs/simulator.h"
 
 namespace eligo {
@@ -13,6 +13,6 @@ namespace eligo {
 // FailedPrecondition if this machine lacks the interpreter, a package or the environment.
 absl::StatusOr<std::unique_ptr<Simulator>> MakeGymnasium(const v1::EnvSpec& spec,
                                                          const EnvRange& range,
-                                                         const EnvAccess& access);
+                                                         std::shared_ptr<Launcher> launcher);
 
 }  // namespace eligo

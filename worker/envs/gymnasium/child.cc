@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <spawn.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include <cerrno>
@@ -59,12 +60,28 @@ absl::StatusOr<pid_t> Spawn(Child::Command& command) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Child>> Child::Start(Command command) {
+  return Tie([&](int watched) {
+    command.inherited.push_back(watched);
+    return Spawn(command);
+  });
+}
+
+absl::StatusOr<std::unique_ptr<Child>> Child::Adopt(
+    absl::FunctionRef<absl::StatusOr<pid_t>(int watched)> fork) {
+  // Only for this moment, since nothing here would reap other orphans.
+  if (prctl(PR_SET_CHILD_SUBREAPER, 1) != 0) return absl::ErrnoToStatus(errno, "cannot adopt");
+  absl::StatusOr<std::unique_ptr<Child>> child = Tie(fork);
+  prctl(PR_SET_CHILD_SUBREAPER, 0);
+  return child;
+}
+
+absl::StatusOr<std::unique_ptr<Child>> Child::Tie(
+    absl::FunctionRef<absl::StatusOr<pid_t>(int watched)> start) {
   int ends[2];
   if (pipe2(ends, O_CLOEXEC) != 0) return absl::ErrnoToStatus(errno, "cannot be given a pipe");
   const Descriptor watched(ends[0]);
   Descriptor lifeline(ends[1]);
-  command.inherited.push_back(watched.number());
-  ELIGO_ASSIGN_OR_RETURN(const pid_t pid, Spawn(command));
+  ELIGO_ASSIGN_OR_RETURN(const pid_t pid, start(watched.number()));
   std::unique_ptr<Child> child(new Child(pid, std::move(lifeline)));
   // These settings belong to the open pipe, which the child shares.
   if (fcntl(watched.number(), F_SETOWN, -pid) != 0 ||

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "worker/envs/gymnasium/descriptor.h"
@@ -31,6 +32,11 @@ class Child {
   // there is no such program.
   static absl::StatusOr<std::unique_ptr<Child>> Start(Command command);
 
+  // For a process that another child makes. `fork` hands on the pipe's reading end, and returns the
+  // id of a process that has been orphaned meanwhile. One thread at a time may call this.
+  static absl::StatusOr<std::unique_ptr<Child>> Adopt(
+      absl::FunctionRef<absl::StatusOr<pid_t>(int watched)> fork);
+
   // Kills the process group.
   ~Child();
 
@@ -41,6 +47,9 @@ class Child {
   std::optional<std::string> AwaitEnd(absl::Duration patience) const;
 
  private:
+  static absl::StatusOr<std::unique_ptr<Child>> Tie(
+      absl::FunctionRef<absl::StatusOr<pid_t>(int watched)> start);
+
   Child(pid_t pid, Descriptor lifeline) : pid_(pid), lifeline_(std::move(lifeline)) {}
 
   const pid_t pid_;  // Not reaped before the destructor, so it never names another process.

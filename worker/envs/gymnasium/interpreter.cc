@@ -5,14 +5,18 @@
 #include <sys/socket.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <chrono>
 #include <csignal>
 #include <cstdlib>
+#include <cstring>
 #include <optional>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "core/base/status_macros.h"
 #include "core/base/text.h"
 #include "core/job/wording.h"
 #include "worker/envs/gymnasium/package.h"
@@ -39,19 +43,30 @@ std::string WithLastWords(std::string_view what, std::string_view words) {
   return Printable(absl::StripTrailingAsciiWhitespace(absl::StrCat(what, "\n", words)));
 }
 
+// If it fails the child is gone, and reading tells why.
+void SendDescriptors(int socket, const std::array<int, 3>& descriptors) {
+  char byte = 0;
+  iovec data = {&byte, 1};
+  alignas(cmsghdr) char control[CMSG_SPACE(sizeof descriptors)] = {};
+  const msghdr message = {
+      .msg_iov = &data, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control};
+  cmsghdr* header = CMSG_FIRSTHDR(&message);
+  header->cmsg_len = CMSG_LEN(sizeof descriptors);
+  header->cmsg_level = SOL_SOCKET;
+  header->cmsg_type = SCM_RIGHTS;
+  std::memcpy(CMSG_DATA(header), descriptors.data(), sizeof descriptors);
+  TEMP_FAILURE_RETRY(sendmsg(socket, &message, MSG_NOSIGNAL));
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Interpreter>> Interpreter::Start(std::string_view label,
                                                                 absl::Duration patience) {
   std::unique_ptr<Interpreter> interpreter(new Interpreter);
-  int ends[2] = {-1, -1};
-  socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends);
-  interpreter->socket_ = Descriptor(ends[0]);
-  const Descriptor far_end(ends[1]);
-  interpreter->memory_ = Descriptor(memfd_create("eligo-batch", MFD_CLOEXEC));
+  ELIGO_ASSIGN_OR_RETURN(const Descriptor far_end, interpreter->Connect());
   const Descriptor package(memfd_create("eligo-bridge", MFD_CLOEXEC));
   const std::string_view source = BridgePackage();
-  if (!far_end.ok() || !interpreter->memory_.ok() || !package.ok() ||
+  if (!package.ok() ||
       write(package.number(), source.data(), source.size()) != std::ssize(source)) {
     return Unfit(absl::ErrnoToStatus(errno, "cannot set up a Python process"));
   }
@@ -78,6 +93,31 @@ absl::StatusOr<std::unique_ptr<Interpreter>> Interpreter::Start(std::string_view
   return interpreter;
 }
 
+absl::StatusOr<std::unique_ptr<Interpreter>> Interpreter::Fork(absl::Duration patience) {
+  std::unique_ptr<Interpreter> copy(new Interpreter);
+  ELIGO_ASSIGN_OR_RETURN(const Descriptor far_end, copy->Connect());
+  const auto fork = [&](int watched) -> absl::StatusOr<pid_t> {
+    failed_ = true;
+    SendDescriptors(socket_.number(), {far_end.number(), copy->memory_.number(), watched});
+    ELIGO_ASSIGN_OR_RETURN(const std::string answer, AwaitAnswer(patience));
+    if (pid_t pid = 0; absl::SimpleAtoi(answer, &pid) && pid > 1) return pid;
+    return absl::InternalError("Python did not fork");
+  };
+  ELIGO_ASSIGN_OR_RETURN(copy->child_, Child::Adopt(fork));
+  ELIGO_RETURN_IF_ERROR(copy->Ask("greet", patience).status());
+  return copy;
+}
+
+absl::StatusOr<Descriptor> Interpreter::Connect() {
+  int ends[2] = {-1, -1};
+  socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends);
+  socket_ = Descriptor(ends[0]);
+  Descriptor far_end(ends[1]);
+  memory_ = Descriptor(memfd_create("eligo-batch", MFD_CLOEXEC));
+  if (far_end.ok() && memory_.ok()) return far_end;
+  return Unfit(absl::ErrnoToStatus(errno, "cannot set up a Python process"));
+}
+
 Interpreter::~Interpreter() {
   if (child_ != nullptr && !failed_) {
     shutdown(socket_.number(), SHUT_WR);
@@ -95,7 +135,11 @@ absl::StatusOr<std::string> Interpreter::Ask(std::string_view command, absl::Dur
     if (sent < 0 && errno != EINTR) break;  // The child is gone, and reading tells why.
     rest.remove_prefix(std::max<ssize_t>(sent, 0));
   }
+  return AwaitAnswer(patience, progress);
+}
 
+absl::StatusOr<std::string> Interpreter::AwaitAnswer(absl::Duration patience,
+                                                     const volatile int32_t* progress) {
   std::string answer;
   int32_t seen = -1;
   absl::Duration waited;

@@ -24,6 +24,9 @@ class Interpreter {
   static absl::StatusOr<std::unique_ptr<Interpreter>> Start(std::string_view label,
                                                             absl::Duration patience);
 
+  // A copy of this process, which has agreed to the command "fork".
+  absl::StatusOr<std::unique_ptr<Interpreter>> Fork(absl::Duration patience);
+
   // Gives the environments a moment to close, unless a command has failed.
   ~Interpreter();
 
@@ -38,6 +41,11 @@ class Interpreter {
 
  private:
   Interpreter() = default;
+
+  // Makes the socket and the memory, and returns the socket's other end.
+  absl::StatusOr<Descriptor> Connect();
+  absl::StatusOr<std::string> AwaitAnswer(absl::Duration patience,
+                                          const volatile int32_t* progress = nullptr);
 
   // Adds to `text` what comes within that time. False once the other side has closed.
   bool Receive(std::string& text, absl::Duration patience) const;

@@ -22,13 +22,20 @@ const google::protobuf::FieldDescriptor* KindField(const v1::EnvSpec& spec) {
   return v1::EnvSpec::descriptor()->FindFieldByNumber(spec.kind_case());
 }
 
-absl::Status CheckAllowed(const std::string& name, const EnvAccess& access) {
+absl::Status CheckAllowed(const v1::EnvSpec& spec, const EnvAccess& access) {
+  const std::string code = spec.code().empty() ? "" : absl::StrCat("code:", spec.code(0), ":");
+  const std::string name = absl::StrCat(code, KindField(spec)->name(), ":", NameOf(spec));
   // A glob would see only what comes before it.
   if (name.find('\0') != name.npos) return absl::InvalidArgumentError("it holds a null character");
   const auto matches = [&](const std::string& glob) {
-    return fnmatch(glob.c_str(), name.c_str(), 0) == 0;
+    return (code.empty() || glob.starts_with("code:")) && fnmatch(glob.c_str(), name.c_str(), 0) == 0;
   };
   if (std::ranges::any_of(access.allowed, matches)) return absl::OkStatus();
+  if (!code.empty()) {
+    return absl::FailedPreconditionError(
+        "the job brings its own code, which is not allowed here; if you trust it, add --allow-env "
+        "'code:*'");
+  }
   // The name comes from a stranger, and the flag may be pasted into a shell.
   const std::string glob = absl::StrReplaceAll(
       name,
@@ -40,21 +47,21 @@ absl::Status CheckAllowed(const std::string& name, const EnvAccess& access) {
 
 absl::StatusOr<std::unique_ptr<Simulator>> MakeSimulator(const v1::EnvSpec& spec,
                                                          const EnvRange& range,
-                                                         const EnvAccess& access) {
-  ELIGO_RETURN_IF_ERROR(
-      CheckAllowed(absl::StrCat(KindField(spec)->name(), ":", NameOf(spec)), access));
+                                                         const std::shared_ptr<Launcher>& launcher) {
+  const EnvAccess& access = launcher->access();
+  ELIGO_RETURN_IF_ERROR(CheckAllowed(spec, access));
   return spec.has_plugin() ? MakePlugin(spec, range.count, access.plugin_dirs)
-                           : MakeGymnasium(spec, range, access);
+                           : MakeGymnasium(spec, range, launcher);
 }
 
 absl::StatusOr<std::unique_ptr<Environment>> MakeBare(const v1::EnvSpec& spec,
                                                       const EnvRange& range,
-                                                      const EnvAccess& access) {
-  if (!access.video.empty() && !spec.has_gymnasium() && !spec.has_factory()) {
+                                                      const std::shared_ptr<Launcher>& launcher) {
+  if (!launcher->access().video.empty() && !spec.has_gymnasium() && !spec.has_factory()) {
     return absl::InvalidArgumentError("--video needs a Gymnasium environment; no others render");
   }
   if (spec.has_builtin() || KindField(spec) == nullptr) return MakeBuiltin(spec, range);
-  absl::StatusOr<std::unique_ptr<Simulator>> simulator = MakeSimulator(spec, range, access);
+  absl::StatusOr<std::unique_ptr<Simulator>> simulator = MakeSimulator(spec, range, launcher);
   if (!simulator.ok()) {
     return Annotate(simulator.status(),
                     absl::StrCat("env.", KindField(spec)->name(), " ", Quoted(NameOf(spec))));
@@ -64,11 +71,11 @@ absl::StatusOr<std::unique_ptr<Environment>> MakeBare(const v1::EnvSpec& spec,
 
 }  // namespace
 
-EnvironmentFactory FactoryWith(EnvAccess access) {
-  return [access = std::move(access)](
+EnvironmentFactory FactoryWith(EnvAccess access, Buffer code) {
+  return [launcher = std::make_shared<Launcher>(std::move(access), std::move(code))](
              const v1::EnvSpec& spec,
              const EnvRange& range) -> absl::StatusOr<std::unique_ptr<Environment>> {
-    ELIGO_ASSIGN_OR_RETURN(std::unique_ptr<Environment> environment, MakeBare(spec, range, access));
+    ELIGO_ASSIGN_OR_RETURN(std::unique_ptr<Environment> environment, MakeBare(spec, range, launcher));
     if (!spec.has_history()) return environment;
     return WithHistory(std::move(environment), range.count, spec.history());
   };

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "absl/status/statusor.h"
+#include "core/base/buffer.h"
 #include "eligo/v1/job.pb.h"
 #include "worker/envs/access.h"
 #include "worker/envs/environment.h"
@@ -12,8 +13,9 @@ namespace eligo {
 
 // Makes environments of every kind. It fails with InvalidArgument if the spec or the environment is
 // at fault, and with FailedPrecondition if the environment is not allowed or not installed here.
-// Nothing of one that is not allowed is loaded.
-EnvironmentFactory FactoryWith(EnvAccess access);
+// Nothing of one that is not allowed is loaded or unpacked. It serves one job, whose archive of
+// `env.code` is `code`.
+EnvironmentFactory FactoryWith(EnvAccess access, Buffer code = {});
 
 // The same, with only the built-in tasks allowed.
 absl::StatusOr<std::unique_ptr<Environment>> MakeEnvironment(const v1::EnvSpec& spec,

@@ -1,15 +1,19 @@
-"""Submit and watch eligo's training jobs, and run the policies that they make.
+"""Train agents on your own environment, here or on a service, and run the policies.
 
->>> client = eligo.Client()
->>> job = client.wait(client.submit("cartpole.yaml"))
->>> policy = eligo.Policy(client.download(job, "run") / "policy.safetensors")
->>> action = policy(observation)
+>>> run = eligo.train(MyEnvironment, steps=200_000)
+>>> action = run.policy(observation)
 """
 
-from eligo._channel import Error
-from eligo._client import Client
-from eligo._policy import Policy
-from eligo._records import Evaluation, Event, Job, Platform, Progress, Recovery, Worker
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from eligo._client import Client
+    from eligo._errors import Error
+    from eligo._policy import Policy
+    from eligo._records import Evaluation, Event, Job, Platform, Progress, Recovery, Score, Worker
+    from eligo._run import Run
+    from eligo._train import train
 
 __all__ = [
     "Client",
@@ -21,5 +25,27 @@ __all__ = [
     "Policy",
     "Progress",
     "Recovery",
+    "Run",
+    "Score",
     "Worker",
+    "train",
 ]
+
+# Each is imported at its first use, since gRPC and ONNX Runtime are slow to load.
+_MODULES = dict.fromkeys(__all__, "_records") | {
+    "Client": "_client",
+    "Error": "_errors",
+    "Policy": "_policy",
+    "Run": "_run",
+    "train": "_train",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module 'eligo' has no attribute {name!r}")
+        return getattr(import_module(f"eligo.{_MODULES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return [*globals(), *__all__]

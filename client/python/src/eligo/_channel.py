@@ -1,47 +1,25 @@
-"""Calls to eligo.v1.JobService, by the schema that was compiled into the package."""
+"""Calls to eligo.v1.JobService."""
 
-import os
 import re
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import grpc
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from google.protobuf import message_factory
 
-StrPath = str | os.PathLike[str]
+from eligo._errors import Error
+from eligo._job import StrPath
+from eligo._schema import SERVICE
 
 CALL_SECONDS = 30.0
 RECONNECT_SECONDS = 0.5
 
 
-class Error(Exception):
-    """A call to the coordinator failed. `code` is gRPC's name for why, such as "NOT_FOUND"."""
-
-    def __init__(self, message: str, code: str) -> None:
-        super().__init__(message, code)
-        self.code = code
-
-    def __str__(self) -> str:
-        return str(self.args[0])
-
-
 def may_pass(error: Error) -> bool:
     """A coordinator that shuts down cancels its calls."""
     return error.code in ("UNAVAILABLE", "DEADLINE_EXCEEDED", "CANCELLED")
-
-
-def _load_service() -> Any:
-    schema = files("eligo").joinpath("schema.binpb").read_bytes()
-    pool = descriptor_pool.DescriptorPool()  # Its own, so that it clashes with no user's stubs.
-    for file in descriptor_pb2.FileDescriptorSet.FromString(schema).file:
-        pool.AddSerializedFile(file.SerializeToString())
-    return pool.FindServiceByName("eligo.v1.JobService")
-
-
-SERVICE = _load_service()
 
 
 class Channel:

@@ -1,17 +1,20 @@
 """The job API of a coordinator."""
 
-import json
 import os
 import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
+from hashlib import sha256
 from pathlib import Path
 from typing import Any, TypeVar
 
 from google.protobuf import json_format
 
-from eligo._channel import CALL_SECONDS, RECONNECT_SECONDS, Channel, Error, StrPath, may_pass
+from eligo._archive import pack
+from eligo._channel import CALL_SECONDS, RECONNECT_SECONDS, Channel, may_pass
+from eligo._errors import Error
+from eligo._job import StrPath, to_flag, to_json
 from eligo._records import Event, Job, Progress, Worker, read_event, read_job, read_worker
 from eligo._run_folder import write_run
 
@@ -63,26 +66,37 @@ class Client:
         *,
         request_id: str | None = None,
     ) -> Job:
-        """Queues a job file, or a dict of the same shape, and uploads its `model.init_from`.
+        """Queues a job file, or a dict of the same shape, with the files that it names.
 
         `overrides` are as `--set`'s, such as {"stop.steps": 10_000}. Submitting again with the same
         `request_id` makes no second job, and neither do this method's own retries.
         """
-        if isinstance(job, Mapping):
-            text, label, folder = _to_json(job).encode(), "job", Path()
-        else:
-            with open(job, "rb") as file:
-                text = file.read(_MAX_JOB_BYTES + 1)
-            label, folder = os.fsencode(job).decode(errors="replace"), Path(job).parent
-        if len(text) > _MAX_JOB_BYTES:
-            raise Error(f"{label} is larger than the limit of 1 MiB", "INVALID_ARGUMENT")
-        flags = [_to_flag(path, value) for path, value in (overrides or {}).items()]
-        call = self._channel.call
-        spec = _retry(lambda: call("ParseJob", text=text, label=label, overrides=flags)).spec
+        spec, folder = self._parse(job, overrides)
         if spec.model.HasField("init_from"):
-            spec.model.init_from = self._upload(folder / spec.model.init_from)
-        request_id = request_id or uuid.uuid4().hex
-        return read_job(_retry(lambda: call("SubmitJob", spec=spec, request_id=request_id)).job)
+            spec.model.init_from = self._upload((folder / spec.model.init_from).read_bytes())
+        archive = _take_code(spec, folder)
+        fields = {"spec": spec, "request_id": request_id or uuid.uuid4().hex}
+        try:
+            return read_job(_retry(lambda: self._channel.call("SubmitJob", **fields)).job)
+        except Error as error:
+            if not archive or error.code != "FAILED_PRECONDITION":
+                raise
+        self._upload(archive)  # Only if the coordinator lacks it.
+        return read_job(_retry(lambda: self._channel.call("SubmitJob", **fields)).job)
+
+    def find(
+        self, job: StrPath | Mapping[str, Any], overrides: Mapping[str, Any] | None = None
+    ) -> Job | None:
+        """The newest job that has the same settings and code, unless it was cancelled or failed."""
+        spec, folder = self._parse(job, overrides)
+        if spec.model.HasField("init_from"):
+            spec.model.init_from = sha256((folder / spec.model.init_from).read_bytes()).hexdigest()
+        _take_code(spec, folder)
+        for other in self.jobs():
+            may_be = other.name == spec.name and other.state not in ("cancelled", "failed")
+            if may_be and self._channel.call("GetJob", job_id=other.job_id).spec == spec:
+                return other
+        return None
 
     def status(self, job: Job | str) -> Job:
         return self._ask("GetJob", job)
@@ -165,11 +179,27 @@ class Client:
     def _ask(self, method: str, job: Job | str) -> Job:
         return read_job(self._channel.call(method, job_id=_id(job)).job)
 
-    def _upload(self, path: Path) -> str:
+    def _parse(
+        self, job: StrPath | Mapping[str, Any], overrides: Mapping[str, Any] | None
+    ) -> tuple[Any, Path]:
+        """The JobSpec, and the folder that its paths are relative to."""
+        if isinstance(job, Mapping):
+            text, label, folder = to_json(job).encode(), "job", Path()
+        else:
+            with open(job, "rb") as file:
+                text = file.read(_MAX_JOB_BYTES + 1)
+            label, folder = os.fsencode(job).decode(errors="replace"), Path(job).parent
+        if len(text) > _MAX_JOB_BYTES:
+            raise Error(f"{label} is larger than the limit of 1 MiB", "INVALID_ARGUMENT")
+        flags = [to_flag(path, value) for path, value in (overrides or {}).items()]
+        call = self._channel.call
+        return _retry(lambda: call("ParseJob", text=text, label=label, overrides=flags)).spec, folder
+
+    def _upload(self, content: bytes) -> str:
         def attempt() -> str:
-            with path.open("rb") as file:
-                chunks = iter(lambda: file.read(_CHUNK_BYTES), b"")
-                return str(self._channel.send("UploadFile", ({"data": c} for c in chunks)).sha256)
+            starts = range(0, len(content), _CHUNK_BYTES)
+            chunks = ({"data": content[start : start + _CHUNK_BYTES]} for start in starts)
+            return str(self._channel.send("UploadFile", chunks).sha256)
 
         return _retry(attempt)
 
@@ -209,6 +239,15 @@ def _id(job: Job | str) -> str:
     return job.job_id if isinstance(job, Job) else job
 
 
+def _take_code(spec: Any, folder: Path) -> bytes:
+    """Packs `env.code`, and leaves the archive's SHA-256 in its place."""
+    if not spec.env.code:
+        return b""
+    archive = pack(folder, spec.env.code)
+    spec.env.code[:] = [sha256(archive).hexdigest()]
+    return archive
+
+
 def _retry(call: Callable[[], _T]) -> _T:
     for _ in range(_ATTEMPTS - 1):
         try:
@@ -218,25 +257,3 @@ def _retry(call: Callable[[], _T]) -> _T:
                 raise
         time.sleep(RECONNECT_SECONDS)
     return call()
-
-
-def _to_json(value: Any) -> str:
-    """Also takes paths, any mapping, and NumPy's numbers and arrays."""
-
-    def plain(item: Any) -> Any:
-        if isinstance(item, Mapping):
-            return dict(item)
-        if isinstance(item, os.PathLike):
-            return os.fspath(item)
-        if hasattr(item, "tolist"):
-            return item.tolist()
-        raise TypeError(f"a job cannot hold {item!r}, which is a {type(item).__name__}")
-
-    return json.dumps(value, default=plain, ensure_ascii=False, allow_nan=False)
-
-
-def _to_flag(path: str, value: Any) -> str:
-    # A text field takes its value as typed. Only in env.options do quotes mark text.
-    if isinstance(value, str | os.PathLike) and not path.startswith("env.options."):
-        return f"{path}={os.fspath(value)}"
-    return f"{path}={_to_json(value)}"

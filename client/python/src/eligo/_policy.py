@@ -4,6 +4,7 @@ import base64
 import json
 import os
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,36 +20,35 @@ _FORMAT = 2
 class Policy:
     """A run's policy.safetensors or best.safetensors, as a function from observation to action.
 
-    It needs no coordinator and no eligo program. Raises ValueError for any other file.
+    It needs no coordinator and no eligo program. Raises ValueError for any other file. `seed` is
+    for the actions that it draws.
     """
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: str | os.PathLike[str], *, seed: int | None = None) -> None:
         metadata, tensors = _read(path)
         try:
             self._load(metadata)
-        except Exception as error:  # ONNX Runtime's errors have no other base in common.
+        except (LookupError, TypeError, ValueError, AttributeError, StopIteration) as error:
             raise ValueError(f"{path} has damaged metadata: {error!r}") from error
         self._stack: Array | None = None
-        self._tensors = {}
-        for port in self._session.get_inputs():
-            if port.name in ("observation", "mask"):
-                continue
-            if port.name not in tensors or list(tensors[port.name].shape) != port.shape:
-                raise ValueError(f"{path} has no tensor {port.name!r} of shape {port.shape}")
-            if not np.isfinite(tensors[port.name]).all():
-                raise ValueError(f"{path} has NaN or infinity in the tensor {port.name!r}")
-            self._tensors[port.name] = tensors[port.name]
+        self._random = np.random.default_rng(seed)
+        self._path, self._metadata, self._tensors = path, metadata, tensors
+        self._greedy = _Model(path, metadata["eligo.onnx"], tensors)
 
-    def __call__(self, observation: Any, mask: Any = None) -> Any:
+    def __call__(
+        self, observation: Any, mask: Any = None, *, sample: bool = False, seed: int | None = None
+    ) -> Any:
         """The greedy action for a raw observation, or the actions for a batch of them.
+
+        With `sample` they are drawn as in training, and a `seed` starts those draws afresh.
 
         A task with masks needs `mask`, as its environment gives it, unless the observation has it
         as "action_mask"; others ignore it. With `env.history`, pass only the newest observation,
         and call `reset` when an episode begins.
         """
-        first = np.shape(self._leaves[0].pick(observation))
-        rows = first[0] if len(first) == len(self._leaves[0].shape) + 1 else None
-        inputs = dict(self._tensors)
+        model = self._sampling if sample else self._greedy
+        rows = self._rows(observation)
+        inputs = {}
         if self._masked:
             if mask is None and isinstance(observation, Mapping):
                 mask = observation.get("action_mask")
@@ -59,8 +59,32 @@ class Policy:
                 )
             inputs["mask"] = read_masks(mask, rows, self._actions, self._sizes)
         frames = self._encode(observation, rows)
-        inputs["observation"] = self._remember(frames, self._history) if self._history else frames
-        return assemble(self._actions, iter(self._session.run(None, inputs)), rows is not None)
+        if self._history:
+            frames = self._stack = self._after_history(frames, self._history)
+        inputs["observation"] = frames
+        if seed is not None:
+            self._random = np.random.default_rng(seed)
+        if sample:
+            inputs["noise"] = self._noise(len(frames))
+        return assemble(self._actions, iter(model.run(inputs)), rows is not None)
+
+    def value(self, observation: Any) -> Any:
+        """The discounted return that the critic expects, in the units of the rewards.
+
+        For a batch, an array. With `env.history`, call it after the policy has had the observation.
+        """
+        rows = self._rows(observation)
+        frames = self._encode(observation, rows)
+        if self._history:
+            known = self._stack is not None and np.array_equal(self._stack[:, -1], frames)
+            frames = self._stack if known else self._after_history(frames, self._history)
+        inputs = {"observation": frames, "noise": np.zeros((len(frames), self._width), np.float32)}
+        if self._masked:
+            inputs["mask"] = np.ones((len(frames), sum(self._sizes)), bool)
+        values = self._sampling.run(inputs)[-1]
+        if (variance := self._tensors.get("normalizer.returns.variance")) is not None:
+            values = values * np.sqrt(variance + 1e-8)
+        return float(values[0]) if rows is None else values
 
     def reset(self, where: ArrayLike | None = None) -> None:
         """Forgets the history of all episodes, or of the rows of a batch where this is true."""
@@ -81,11 +105,29 @@ class Policy:
         self._masked = task.get("discrete", {}).get("masked", False)
         kind = "discrete" if len(self._sizes) == 1 else "multi_discrete" if self._sizes else "box"
         self._actions = task.get("action_space", {kind: {}})
+        box = task.get("continuous") or task.get("mixed_continuous", {})
+        self._width = sum(self._sizes) + len(box.get("low", []))
+        self._temperature = float(metadata.get("eligo.temperature", 1))
 
-        outline = base64.b64decode(metadata["eligo.onnx"])
-        options = onnxruntime.SessionOptions()
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        self._session = onnxruntime.InferenceSession(outline, options, ["CPUExecutionProvider"])
+    @cached_property
+    def _sampling(self) -> "_Model":
+        if not (outline := self._metadata.get("eligo.onnx_sampling")):
+            raise ValueError(
+                f"{self._path} can only act greedily: its run began under the first release, or its"
+                " graph is over 1 MiB. A job that starts from it, by model.init_from, can do more"
+            )
+        return _Model(self._path, outline, self._tensors)
+
+    def _rows(self, observation: Any) -> int | None:
+        first = np.shape(self._leaves[0].pick(observation))
+        return first[0] if len(first) == len(self._leaves[0].shape) + 1 else None
+
+    def _noise(self, rows: int) -> Array:
+        """The largest of logits plus Gumbel noise is a draw from their softmax."""
+        options = sum(self._sizes)
+        gumbel = self._random.gumbel(scale=self._temperature, size=(rows, options))
+        normal = self._random.normal(size=(rows, self._width - options))
+        return np.concatenate([gumbel, normal], axis=1, dtype=np.float32)
 
     def _encode(self, observation: Any, rows: int | None) -> Array:
         values = [leaf.read(observation, rows) for leaf in self._leaves]
@@ -100,7 +142,7 @@ class Policy:
         starts = self._leaves[0].starts
         return 0 if self._composite or starts is None else starts - 1
 
-    def _remember(self, frames: Array, length: int) -> Array:
+    def _after_history(self, frames: Array, length: int) -> Array:
         if self._stack is None:
             shape = (len(frames), length, *frames.shape[1:])
             self._stack = np.full(shape, self._blank(), frames.dtype)
@@ -108,8 +150,33 @@ class Policy:
             raise ValueError(
                 f"the history is of {len(self._stack)} episodes, not {len(frames)}; call reset()"
             )
-        self._stack = np.concatenate([self._stack[:, 1:], frames[:, None]], axis=1)
-        return self._stack
+        return np.concatenate([self._stack[:, 1:], frames[:, None]], axis=1)
+
+
+class _Model:
+    """An ONNX model from a policy's metadata, whose further inputs are the file's tensors."""
+
+    def __init__(self, path: object, outline: str, tensors: dict[str, Array]) -> None:
+        options = onnxruntime.SessionOptions()
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        try:
+            self._session = onnxruntime.InferenceSession(
+                base64.b64decode(outline), options, ["CPUExecutionProvider"]
+            )
+        except Exception as error:  # ONNX Runtime's errors have no other base in common.
+            raise ValueError(f"{path} has damaged metadata: {error!r}") from error
+        self._tensors = {}
+        for port in self._session.get_inputs():
+            if port.name in ("observation", "mask", "noise"):
+                continue
+            if port.name not in tensors or list(tensors[port.name].shape) != port.shape:
+                raise ValueError(f"{path} has no tensor {port.name!r} of shape {port.shape}")
+            if not np.isfinite(tensors[port.name]).all():
+                raise ValueError(f"{path} has NaN or infinity in the tensor {port.name!r}")
+            self._tensors[port.name] = tensors[port.name]
+
+    def run(self, inputs: dict[str, Array]) -> list[Array]:
+        return list(self._session.run(None, self._tensors | inputs))
 
 
 def _read(path: str | os.PathLike[str]) -> tuple[dict[str, str], dict[str, Array]]:

@@ -1,4 +1,4 @@
-"""What the coordinator says, as plain values. Their fields are those of eligo/v1/status.proto."""
+"""What eligo says, as plain values. Their fields are those of eligo/v1/status.proto."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -60,11 +60,9 @@ class Progress(TypedDict):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Evaluation:
-    """How the policy played in one evaluation during training."""
+class Score:
+    """How a policy played."""
 
-    updates: int
-    steps: int
     episodes: int
     mean_return: float
     std_return: float
@@ -73,6 +71,14 @@ class Evaluation:
     mean_episode_length: float
     cut_episodes: int
     metrics: dict[str, float] = field(hash=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evaluation(Score):
+    """The score of one evaluation during training."""
+
+    updates: int
+    steps: int
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,12 +7,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from eligo._channel import SERVICE
+from eligo._schema import SERVICE
 
 KINDS = SERVICE.file.pool.FindEnumTypeByName("eligo.v1.DownloadRunResponse.File").values_by_name
 NAMES = {
     KINDS["FILE_JOB"].number: "job.yaml",
     KINDS["FILE_INIT"].number: "init.safetensors",
+    KINDS["FILE_CODE"].number: "code.zip",
     KINDS["FILE_POLICY"].number: "policy.safetensors",
     KINDS["FILE_BEST"].number: "best.safetensors",
     KINDS["FILE_PROGRESS"].number: "progress.csv",

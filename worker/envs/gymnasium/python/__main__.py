@@ -4,15 +4,18 @@ The arguments are the descriptors of a socket and of the shared memory. eligo wr
 each line, and closes the socket when it is done:
 
     greet                   does nothing, which shows that the interpreter works
-    load MASKS FOLDER SPEC  imports Gymnasium; MASKS is an eligo::Masks, FOLDER is searched for
-                            modules, and SPEC is an eligo.v1.EnvSpec in JSON
+    load TRIAL NAME FOLDER ARCHIVE
+                            imports Gymnasium, and the module in the environment's NAME from FOLDER
+                            or from the job's ARCHIVE; TRIAL is 1 for a trial's copies, or 0
+    fork                    answers "yes" if that is safe, and then only forks: see forking.py
+    begin MASKS SPEC        MASKS is an eligo::Masks, and SPEC an eligo.v1.EnvSpec in JSON
     make SEED FILE          makes one more environment, and records it if given a file
     describe                answers with the eligo.v1.Task in JSON
     survey                  answers with an eligo.v1.Trial in JSON
     attach PLACES           maps the shared memory, where each array is at NAME:BEGIN:END
     advance                 carries out the orders in the shared memory
 
-Paths are in hex, and may be empty.
+Names and paths are in hex, and may be empty.
 
 The answer is a line that starts with ".". Otherwise it runs to the end of the stream: after "?",
 what this machine lacks; after "!", what went wrong; or else the stack at a crash or a time-out.
@@ -27,10 +30,12 @@ import socket
 import sys
 from typing import TYPE_CHECKING
 
+from eligo_bridge import forking
 from eligo_bridge.faults import explain, lacking, require
 
 if TYPE_CHECKING:
     from eligo_bridge.batch import Batch
+    from eligo_bridge.source import Source
 
 
 def set_up_signals(link: int) -> None:
@@ -46,31 +51,52 @@ def path_of(digits: str) -> str:
     return os.fsdecode(bytes.fromhex(digits))
 
 
-def load(argument: str, memory: int) -> Batch:
+def mark_trial(trial: bool) -> None:
+    os.environ.pop("ELIGO_TRIAL", None)
+    if trial:
+        os.environ["ELIGO_TRIAL"] = "1"
+
+
+def load(argument: str) -> Source:
     version = require("gymnasium", 'install "gymnasium>=1"').__version__
     if int(version.split(".")[0]) < 1:
         raise lacking(f"has Gymnasium {version}, which is too old", 'install "gymnasium>=1"')
+    from eligo_bridge.batch import seed_globals
+    from eligo_bridge.source import Source
+
+    trial, *paths = argument.split(" ")
+    mark_trial(trial == "1")
+    seed_globals(0)  # So that a module's own draws are the same in every process.
+    return Source(*map(path_of, paths))
+
+
+def begin(argument: str, source: Source, memory: int) -> Batch:
     from eligo_bridge.batch import Batch
 
-    masks, folder, spec = argument.split(" ", 2)
-    # Last, so that a stray file there never stands in for a package.
-    folders = list(dict.fromkeys([os.getcwd(), path_of(folder) or os.getcwd()]))
-    sys.path += folders
-    if masks == "unknown":
-        os.environ["ELIGO_TRIAL"] = "1"
-    return Batch(spec, None if masks == "unknown" else masks == "present", folders, memory)
+    masks, spec = argument.split(" ", 1)
+    mark_trial(masks == "unknown")
+    return Batch(spec, None if masks == "unknown" else masks == "present", source, memory)
 
 
-def serve(link: socket.socket, memory: int) -> None:
+def serve(descriptor: int, memory: int) -> None:
+    link = socket.socket(fileno=os.dup(descriptor))
+    opened = forking.descriptors()
     commands = (line.rstrip("\n").partition(" ") for line in link.makefile(encoding="utf-8"))
-    batch = None
+    source = batch = None
     try:
         for name, _, argument in commands:
             answer = ""
             if name == "greet":
                 pass
+            elif source is None:
+                source = load(argument)
+            elif name == "fork":
+                if forking.is_safe(opened):
+                    link.sendall(b".yes\n")
+                    forking.multiply(link, descriptor, memory)
+                    continue
             elif batch is None:
-                batch = load(argument, memory)
+                batch = begin(argument, source, memory)
             elif name == "advance":
                 batch.advance()
             elif name == "make":
@@ -96,4 +122,7 @@ if __name__ == "__main__":
     os.set_inheritable(link, False)
     os.set_inheritable(memory, False)
     set_up_signals(link)
-    serve(socket.socket(fileno=os.dup(link)), memory)
+    first = os.getpid()
+    serve(link, memory)
+    if os.getpid() != first:
+        forking.leave()

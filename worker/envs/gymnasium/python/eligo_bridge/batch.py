@@ -7,6 +7,7 @@ import mmap
 import random
 import sys
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from eligo_bridge.actions import action_reader
 from eligo_bridge.faults import Fault
 from eligo_bridge.metrics import Episode
 from eligo_bridge.observations import observation_writer
+from eligo_bridge.source import Source
 from eligo_bridge.spaces import choice_sizes, describe_task
 from eligo_bridge.video import make_recorded
 
@@ -32,27 +34,21 @@ def word(name: str) -> str:
 class Batch:
     """Its methods are the commands in __main__.py."""
 
-    def __init__(self, spec: str, masked: bool | None, folders: list[str], memory: int) -> None:
+    def __init__(self, spec: str, masked: bool | None, source: Source, memory: int) -> None:
         self.spec = json.loads(spec)
         self.mask_setting = word(self.spec.get("action_mask", "info"))
         self.reductions = {key: word(how) for key, how in self.spec.get("metrics", {}).items()}
         self.masked = masked
         self.mask_source: masks.Source | None = None
-        self.folders = folders
+        self.source = source
         self.memory = memory
         self.envs: list[Any] = []
-        self.modules_before = set(sys.modules)
 
     def make(self, seed: int, video: str) -> None:
-        try:
-            if not self.envs:
-                seed_globals(0)  # So that a module's own draws are the same in every process.
-                making.load(self.spec)
-            seed_globals(seed)
-            env = make_recorded(self.spec, video) if video else making.make(self.spec)
-        except Fault as fault:
-            hiding = making.hiding(making.module_of(self.spec), self.folders)
-            raise type(fault)(f"{fault}. Note that {hiding}" if hiding else fault) from None
+        seed_globals(seed)
+        make = partial(making.make, self.spec, self.source.pickled)
+        with self.source.explained():
+            env = make_recorded(make, video) if video else make()
         self.envs.append(env)
         first = self.envs[0]
         for name in ("observation_space", "action_space"):
@@ -72,7 +68,7 @@ class Batch:
         return json.dumps({**task, "max_episode_steps": making.time_limit(env)})
 
     def survey(self) -> str:
-        return json.dumps(origin.survey(self.spec, self.envs[0], self.folders, self.modules_before))
+        return json.dumps(origin.survey(self.spec, self.envs[0], self.source))
 
     def attach(self, places: str) -> None:
         whole = memoryview(mmap.mmap(self.memory, 0))

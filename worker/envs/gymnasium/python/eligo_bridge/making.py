@@ -40,30 +40,22 @@ def plain_mapping(entries: dict[str, Any]) -> dict[str, Any]:
     return {key: plain(entries[key]) for key in sorted(entries)}
 
 
-def load(spec: dict[str, Any]) -> None:
-    """Imports the module that the job names."""
-    if module := module_of(spec):
-        with explained(spec):
-            importlib.import_module(module)
-
-
-def make(spec: dict[str, Any], **overrides: Any) -> Any:
+def make(spec: dict[str, Any], pickled: Any, **overrides: Any) -> Any:
+    """`pickled` is the factory, if the job has brought it."""
     options = {**plain_mapping(spec.get("options", {})), **overrides}
     limit = int(spec.get("max_episode_steps", 0))
-    with explained(spec):
-        if "factory" in spec:
-            env = call_factory(spec["factory"], options)
-            return gymnasium.wrappers.TimeLimit(env, limit) if limit else env
-        if spec["gymnasium"].count(":") > 1:
-            raise Fault("it must be ID or module:ID")
-        if limit:
-            options["max_episode_steps"] = limit
-        return gymnasium.make(spec["gymnasium"], **options)
+    if "factory" in spec:
+        env = call_factory(find_factory(spec["factory"]) if pickled is None else pickled, options)
+        return gymnasium.wrappers.TimeLimit(env, limit) if limit else env
+    if spec["gymnasium"].count(":") > 1:
+        raise Fault("it must be ID or module:ID")
+    if limit:
+        options["max_episode_steps"] = limit
+    return gymnasium.make(spec["gymnasium"], **options)
 
 
 @contextmanager
-def explained(spec: dict[str, Any]) -> Iterator[None]:
-    """Says what this machine lacks."""
+def naming_missing_modules() -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
@@ -74,15 +66,21 @@ def explained(spec: dict[str, Any]) -> Iterator[None]:
             f"{sys.executable} has no module {error.name}; put its folder on PYTHONPATH, or install"
             " the package that it belongs to"
         ) from None
+
+
+@contextmanager
+def explained(name: str) -> Iterator[None]:
+    """Says what Gymnasium lacks."""
+    try:
+        yield
     except gymnasium.error.UnregisteredEnv as error:
-        raise Lack(f"{error}{registration_advice(spec)}") from None
+        raise Lack(f"{error}{registration_advice(name)}") from None
     except gymnasium.error.DependencyNotInstalled as error:
         raise Lack(str(error)) from None
 
 
-def registration_advice(spec: dict[str, Any]) -> str:
-    name = spec.get("gymnasium", "")
-    if not name or ":" in name:
+def registration_advice(name: str) -> str:
+    if ":" in name:
         return ""
     for pattern, module in REGISTRARS.items():
         if re.search(pattern, name):
@@ -90,23 +88,21 @@ def registration_advice(spec: dict[str, Any]) -> str:
     return f" If a module registers it, write MODULE:{name}"
 
 
-def call_factory(name: str, options: dict[str, Any]) -> Any:
+def find_factory(name: str) -> Any:
     module, _, function = name.partition(":")
     if not module or not function:
         raise Fault("it must be module:function")
     factory = getattr(importlib.import_module(module), function, None)
     if not callable(factory):
         raise Fault(f"the module {module} has no function {function}; it is {file_of(module)}")
+    return factory
+
+
+def call_factory(factory: Any, options: dict[str, Any]) -> Any:
     env = factory(**options)
     if not isinstance(env, gymnasium.Env):
         raise Fault(f"it must return one gymnasium.Env, not {type(env).__name__}")
     return env
-
-
-def module_of(spec: dict[str, Any]) -> str:
-    """The one that the job names, or nothing."""
-    name: str = spec.get("factory") or spec["gymnasium"]
-    return name.partition(":")[0] if ":" in name else ""
 
 
 def file_of(module: str) -> str:

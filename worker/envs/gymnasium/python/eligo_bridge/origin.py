@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from eligo_bridge import making
+from eligo_bridge.source import Source
 
 # By name, so that those of other libraries count too.
 OWN_STATISTICS = {
@@ -23,21 +24,21 @@ OWN_STATISTICS = {
 }
 
 
-def survey(spec: dict[str, Any], env: Any, folders: list[str], before: set[str]) -> dict[str, Any]:
-    """`before` has the modules that were there before the environment was made."""
-    named = making.module_of(spec)
+def survey(spec: dict[str, Any], env: Any, source: Source) -> dict[str, Any]:
+    named = source.module
     warnings = [
         f"the environment is wrapped in {type(layer).__name__}, {OWN_STATISTICS[kind.__name__]}"
         for layer in making.layers(env)
         for kind in type(layer).__mro__
         if kind.__name__ in OWN_STATISTICS
     ]
-    if hiding := making.hiding(named, folders):
+    if hiding := source.hiding():
         warnings.append(hiding)
     packages = {name.partition(".")[0] for name in (named, type(env.unwrapped).__module__)}
+    file, archive = making.file_of(named), "".join(spec.get("code", []))
     return {
-        "file": text(making.file_of(named)),
-        "code_sha256": code_hash(packages - {"gymnasium"}, before),
+        "file": text(file.replace(source.folders[0], "code.zip") if archive else file),
+        "code_sha256": code_hash(archive, packages - {"gymnasium"}, source.modules_before),
         "warnings": [text(warning) for warning in warnings],
     }
 
@@ -46,13 +47,14 @@ def text(words: str) -> str:
     return words.encode(errors="backslashreplace").decode()
 
 
-def code_hash(packages: set[str], before: set[str]) -> str:
-    """Of the modules in use that are of these packages or not installed, whatever their line ends."""
-    digest = hashlib.sha256()
+def code_hash(archive: str, packages: set[str], before: set[str]) -> str:
+    """Of an archive's hash, and the new modules that are of these packages or not installed."""
+    digest = hashlib.sha256(archive.encode())
     for name in sorted(sys.modules.keys() - before):
         path = Path(making.file_of(name))
         counts = name.partition(".")[0] in packages or not is_installed(path)
         if counts and path.suffix == ".py" and path.is_file():
+            # Whatever its line ends.
             digest.update(repr((name, path.read_bytes().splitlines())).encode())
     return digest.hexdigest()
 

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium
 import numpy as np
 
-from eligo_bridge import making
 from eligo_bridge.faults import Fault, lacking, require
 
 DEFAULT_FPS = 30
 
 
-def make_recorded(spec: dict[str, Any], path: str) -> VideoRecorder:
+def make_recorded(make: Callable[..., Any], path: str) -> VideoRecorder:
     if not path.lower().endswith((".mp4", ".gif")):
         raise Fault(f"the name in --video must end in .mp4 or .gif, unlike {path}")
     # Absolute, since imageio takes some relative names for addresses.
@@ -23,7 +23,7 @@ def make_recorded(spec: dict[str, Any], path: str) -> VideoRecorder:
     if os.path.isdir(path) or not (os.path.isdir(folder) and os.access(folder, os.W_OK)):
         raise Fault(f"--video cannot write a file at {path}")
     try:
-        env = making.make(spec, render_mode="rgb_array")
+        env = make(render_mode="rgb_array")
     except (TypeError, gymnasium.error.Error) as error:
         if "render_mode" not in str(error):
             raise

@@ -1,0 +1,30 @@
+"""A job as text, and its overrides as the command line's."""
+
+import json
+import os
+from collections.abc import Mapping
+from typing import Any
+
+StrPath = str | os.PathLike[str]
+
+
+def to_json(value: Any) -> str:
+    """Also takes paths, any mapping, and NumPy's numbers and arrays."""
+
+    def plain(item: Any) -> Any:
+        if isinstance(item, Mapping):
+            return dict(item)
+        if isinstance(item, os.PathLike):
+            return os.fspath(item)
+        if hasattr(item, "tolist"):
+            return item.tolist()
+        raise TypeError(f"a job cannot hold {item!r}, which is a {type(item).__name__}")
+
+    return json.dumps(value, default=plain, ensure_ascii=False, allow_nan=False)
+
+
+def to_flag(path: str, value: Any) -> str:
+    # A text field takes its value as typed. Only in env.options do quotes mark text.
+    if isinstance(value, str | os.PathLike) and not path.startswith("env.options."):
+        return f"{path}={os.fspath(value)}"
+    return f"{path}={to_json(value)}"

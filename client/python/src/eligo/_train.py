@@ -1,0 +1,142 @@
+"""`eligo.train`. The training itself is the program's, or a service's."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any, Protocol
+
+from eligo._archive import pack
+from eligo._environment import describe
+from eligo._errors import Error, failure
+from eligo._job import StrPath
+from eligo._local import LocalTraining
+from eligo._records import Event, Job
+from eligo._run import Run
+from eligo._watcher import Callback, Watcher
+
+if TYPE_CHECKING:
+    from eligo._client import Client
+
+_JOB_FILES = (".yaml", ".yml", ".json")
+_ALGORITHMS = ("ppo", "actor_critic")
+
+
+class _Training(Protocol):
+    def events(self) -> Iterator[Event]: ...
+    def stop(self, *, for_good: bool) -> None: ...
+    def outcome(self) -> tuple[Path, Job]: ...
+    def close(self) -> None: ...
+
+
+def train(
+    environment: StrPath | Callable[..., Any] | Mapping[str, Any],
+    /,
+    *,
+    steps: float | None = None,
+    out: StrPath | None = None,
+    threads: int | None = None,
+    resume: bool = False,
+    server: "str | Client | None" = None,
+    callback: Callback | None = None,
+    quiet: bool = False,
+    fork: bool = True,
+    **settings: Any,
+) -> Run:
+    """Trains an agent, and returns the run (docs/python.md).
+
+    `environment` is a Gymnasium id, a class, or a function that returns an environment; the
+    algorithm is then PPO unless another is named. It may instead be a job file's path, or a dict of
+    that shape. `settings` are a job file's top-level keys, and `steps` is `stop.steps`.
+
+    `callback(progress)` gets each point of the curve, and each evaluation as the last point with
+    "evaluation_return" added. If it returns False, the run saves and ends. So it does at Ctrl-C,
+    before KeyboardInterrupt is raised, and `resume=True` goes on with it.
+
+    Raises Error for a wrong setting or a job that fails, with any traceback of the environment.
+    """
+    if steps is not None:
+        settings = _merge(settings, {"stop": {"steps": steps}})
+    if server is not None and threads is not None:
+        raise TypeError("`threads` is for training here; a service shares out its own")
+    with ExitStack() as stack:
+        scratch = Path(stack.enter_context(TemporaryDirectory()))
+        job, overrides = _compose(environment, settings, scratch, remote=server is not None)
+        watcher = stack.enter_context(closing(Watcher(callback, quiet)))
+        training: _Training
+        if server is None:
+            flags = ["--resume"] * resume + ["--fork"] * fork
+            flags += [] if out is None else [f"--out={os.fspath(out)}"]
+            flags += [] if threads is None else [f"--threads={threads}"]
+            training = LocalTraining(job, overrides, flags, watcher)
+        else:
+            from eligo._remote import RemoteTraining
+
+            training = RemoteTraining(job, overrides, server, out, resume, watcher)
+        stack.callback(training.close)
+        path, status = _follow(training, watcher)
+    if status.state == "failed":
+        raise failure(f"the job failed: {status.error}", "ABORTED")
+    return Run(path, job=status)
+
+
+def _follow(training: _Training, watcher: Watcher) -> tuple[Path, Job]:
+    try:
+        going = all(map(watcher.take, training.events()))
+    except BaseException as error:
+        interrupted = isinstance(error, KeyboardInterrupt)
+        try:
+            training.stop(for_good=not interrupted)
+            path, _ = training.outcome()
+            if interrupted:
+                watcher.say(f"saved in {path}; to go on, repeat the call with resume=True")
+        except Error:
+            pass  # It had not begun, and what ended it matters more.
+        raise
+    if not going:
+        training.stop(for_good=True)
+    return training.outcome()
+
+
+def _compose(
+    environment: Any, settings: dict[str, Any], scratch: Path, remote: bool
+) -> tuple[StrPath | Mapping[str, Any], dict[str, Any]]:
+    """Returns the job, and the overrides of a job file."""
+    if isinstance(environment, Mapping):
+        return _merge(environment, settings), {}
+    if isinstance(environment, os.PathLike) or (
+        isinstance(environment, str)
+        and (environment.endswith(_JOB_FILES) or os.path.isfile(environment))
+    ):
+        return environment, dict(_flatten(settings))
+
+    env = settings.get("env", {})
+    if not isinstance(env, Mapping):
+        raise TypeError("`env` is for the rest of that section of a job, such as {'options': {…}}")
+    code = env.get("code", [])
+    code = [code] if isinstance(code, str | os.PathLike) else code
+    named, pickled = describe(environment, alone=remote and not code)
+    env = {**env, **named}
+    if code or pickled:
+        (scratch / "code.zip").write_bytes(pack(Path(), code, pickled))
+        env["code"] = [scratch / "code.zip"]
+    algorithm: dict[str, Any] = {} if settings.keys() & _ALGORITHMS else {"ppo": {}}
+    return algorithm | settings | {"env": env}, {}
+
+
+def _merge(job: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Each key of a section replaces the job's."""
+    merged = dict(job)
+    for key, value in settings.items():
+        both = isinstance(value, Mapping) and isinstance(job.get(key), Mapping)
+        merged[key] = {**job[key], **value} if both else value
+    return merged
+
+
+def _flatten(settings: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    for key, value in settings.items():
+        if isinstance(value, Mapping) and value:
+            yield from ((f"{key}.{inner}", each) for inner, each in value.items())
+        else:
+            yield key, value

@@ -1,0 +1,46 @@
+#include "worker/envs/gymnasium/launcher.h"
+
+#include <utility>
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_cat.h"
+#include "core/base/status_macros.h"
+
+namespace eligo {
+
+Launcher::Launched Launcher::Launch(const v1::EnvSpec& spec, const EnvRange& range,
+                                    absl::Duration patience) {
+  std::unique_lock lock(mutex_);
+  if (!spec.code().empty() && folder_ == nullptr) {
+    ELIGO_ASSIGN_OR_RETURN(folder_, CodeFolder::Create(code_.bytes(), spec.code(0)));
+  }
+  if (access_.fork && !std::exchange(begun_, true)) {
+    spare_ = std::async(std::launch::async, &Launcher::Import, this, spec, true, patience);
+    ELIGO_ASSIGN_OR_RETURN(std::unique_ptr<Interpreter> first, Import(spec, false, patience));
+    ELIGO_ASSIGN_OR_RETURN(const std::string forks, first->Ask("fork", patience));
+    if (forks != "yes") return first;
+    origin_ = std::move(first);
+  }
+  if (origin_ != nullptr && !range.apart) {
+    Launched fork = origin_->Fork(patience);
+    if (fork.ok()) return fork;
+    origin_.reset();  // It may have been killed, which need not end the job.
+  }
+  if (spare_.valid()) return spare_.get();
+  lock.unlock();
+  return Import(spec, range.masks == Masks::kUnknown, patience);
+}
+
+Launcher::Launched Launcher::Import(const v1::EnvSpec& spec, bool trial,
+                                    absl::Duration patience) const {
+  const std::string& name = spec.has_factory() ? spec.factory() : spec.gymnasium();
+  ELIGO_ASSIGN_OR_RETURN(std::unique_ptr<Interpreter> python, Interpreter::Start(name, patience));
+  const std::string load =
+      absl::StrCat("load ", trial ? 1 : 0, " ", absl::BytesToHexString(name), " ",
+                   absl::BytesToHexString(access_.module_dir), " ",
+                   folder_ == nullptr ? "" : absl::BytesToHexString(folder_->archive().string()));
+  ELIGO_RETURN_IF_ERROR(python->Ask(load, patience).status());
+  return python;
+}
+
+}  // namespace eligo

@@ -1,0 +1,81 @@
+"""Finds and imports an environment's code: installed, beside the job file, or brought by the job."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import pickle
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from eligo_bridge import making
+from eligo_bridge.faults import Fault, Lack
+
+# What `eligo.train` calls the class or function that it pickles, and that file in the archive.
+PICKLED = "__main__"
+PICKLES = "__main__.*.pickle"
+
+
+class Source:
+    """`name` is the job's `env.gymnasium` or `env.factory`. The paths may be empty."""
+
+    def __init__(self, name: str, job_folder: str, archive: str) -> None:
+        self.module = name.partition(":")[0] if ":" in name else ""
+        self.name = name
+        self.folders: list[str] = []
+        self.pickled: Any = None
+        unpacked = self.enter(Path(archive)) if archive else None
+        if not archive:
+            self.folders = list(dict.fromkeys([os.getcwd(), job_folder or os.getcwd()]))
+            sys.path += self.folders  # Last, so that a stray file never stands in for a package.
+        self.modules_before = set(sys.modules)
+        if self.module == PICKLED:
+            self.module = ""
+            self.pickled = unpickle(unpacked)
+        elif self.module:
+            with self.explained():
+                importlib.import_module(self.module)
+
+    def enter(self, archive: Path) -> Path:
+        from eligo_bridge.archive import unpack
+
+        folder = unpack(archive)
+        self.folders = [str(folder)]
+        sys.path.insert(1, str(folder))
+        if not all(path.match(PICKLES) for path in folder.iterdir()):
+            os.chdir(folder)  # So that the job's data has the same path on every machine.
+        return folder
+
+    def hiding(self) -> str:
+        return making.hiding(self.module, self.folders)
+
+    @contextmanager
+    def explained(self) -> Iterator[None]:
+        try:
+            with making.naming_missing_modules(), making.explained(self.name):
+                yield
+        except Fault as fault:
+            hiding = self.hiding()
+            raise type(fault)(f"{fault}. Note that {hiding}" if hiding else fault) from None
+
+
+def unpickle(folder: Path | None) -> Any:
+    path = next(folder.glob(PICKLES), None) if folder else None
+    if path is None:
+        raise Fault("what a script defines travels only through eligo.train; name a module")
+    theirs, mine = path.name.split(".")[1], sys.implementation.cache_tag
+    if theirs != mine:  # Its bytecode could crash this one.
+        raise Lack(
+            f"it was pickled by {theirs}, which {sys.executable} ({mine}) cannot load; use one"
+            " version of Python, or put the environment in a module and list that in env.code"
+        )
+    try:
+        with making.naming_missing_modules():
+            return pickle.loads(path.read_bytes())
+    except Lack:
+        raise
+    except Exception as error:
+        raise Lack(f"{sys.executable} cannot load its pickle: {error!r}") from None
