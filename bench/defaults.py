@@ -58,7 +58,11 @@ TARGETS = {
     Task("builtin", "Pendulum-v1"): -200,
     Task("gymnasium", "MountainCarContinuous-v0"): 90,
 }
-RACED = [Task("gymnasium", id) for id in ("HalfCheetah-v5", "Hopper-v5", "LunarLander-v3")]
+RACED = [
+    Task("gymnasium", "HalfCheetah-v5"),
+    Task("gymnasium", "LunarLander-v3", 300_000),
+    Task("factory", "own_environments:Pump", 100_000),
+]
 COMPARED = [
     Task("builtin", "CartPole-v1", 30_000),
     Task("builtin", "Pendulum-v1", 100_000),
@@ -86,7 +90,6 @@ def scores(trials: Trials, _: argparse.Namespace) -> Rows:
             "Steps": f"{task.steps:,}",
             "Greedy return": spread([each.greedy_return for each in ended(runs)]),
             "Training return": spread([each.mean_return for each in ended(runs)]),
-            "Seconds": number(median(each.seconds for each in ended(runs))),
         }
         for task, runs in started.items()
     ]
@@ -131,7 +134,7 @@ def peer(trials: Trials, options: argparse.Namespace) -> Rows:
             points = [first_at(each, score) for each in ended(runs)]
             rows.append(
                 {
-                    "Task": task.name,
+                    "Task": f"{task.name}, {task.steps:,} steps",
                     "Entrant": entrant,
                     "Final training return": spread([each.mean_return for each in ended(runs)]),
                     "Greedy return": spread([each.greedy_return for each in ended(runs)]),

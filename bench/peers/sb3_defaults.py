@@ -4,9 +4,12 @@ Prints one JSON object: the learning curve without start-up, and the greedy retu
 """
 
 import argparse
+import importlib
 import json
 import time
+from typing import Any
 
+import gymnasium
 import numpy as np
 import torch
 from stable_baselines3 import PPO
@@ -34,6 +37,15 @@ class Curve(BaseCallback):  # type: ignore[misc]  # mypy does not see the base c
             self.points.append([self.num_timesteps, seconds, float(np.mean(returns))])
 
 
+def make(task: str) -> Any:
+    """A Gymnasium id, or module:Class with its actions rescaled, as the peer's docs advise."""
+    if ":" not in task:
+        return gymnasium.make(task)
+    module, name = task.split(":")
+    env = getattr(importlib.import_module(module), name)()
+    return gymnasium.wrappers.RescaleAction(env, np.float32(-1), np.float32(1))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--task", required=True)
@@ -41,7 +53,7 @@ def main() -> None:
         parser.add_argument(name, type=int, required=True)
     arguments = parser.parse_args()
     torch.set_num_threads(1)
-    env = VecNormalize(make_vec_env(arguments.task, seed=arguments.seed))
+    env = VecNormalize(make_vec_env(lambda: make(arguments.task), seed=arguments.seed))
     model = PPO("MlpPolicy", env, seed=arguments.seed)
     curve = Curve()
     model.learn(arguments.steps, callback=curve)
