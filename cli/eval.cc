@@ -109,8 +109,9 @@ absl::Status Score(const Policy& policy, const EvalArguments& arguments, bool js
                         absl::StrCat(code.status().message(),
                                      "; name the environment's files with --set 'env.code=[…]'"));
   }
-  ELIGO_ASSIGN_OR_RETURN(const Evaluator evaluator,
-                         Evaluator::Create(spec, policy.task, FactoryWith(arguments.access, *code)));
+  ELIGO_ASSIGN_OR_RETURN(
+      const Evaluator evaluator,
+      Evaluator::Create(spec, policy.task, FactoryWith(arguments.access, *code)));
   for (const std::string& warning : evaluator.survey().warnings()) Say("note: " + warning);
   ELIGO_ASSIGN_OR_RETURN(const Episodes episodes, Play(evaluator, policy, arguments));
   const v1::Evaluation score = evaluator.Summarize(episodes);

@@ -31,8 +31,8 @@ absl::StatusOr<JobInput> ReadJob(const JobArguments& arguments, std::string* res
   job.spec = job.typed;
 
   const std::filesystem::path base = std::filesystem::path(arguments.path).parent_path();
-  ELIGO_ASSIGN_OR_RETURN(job.code,
-                         TakeCode(*job.spec.mutable_env(), base, resumed != nullptr ? *resumed : base.string()));
+  ELIGO_ASSIGN_OR_RETURN(job.code, TakeCode(*job.spec.mutable_env(), base,
+                                            resumed != nullptr ? *resumed : base.string()));
   if (!job.spec.model().has_init_from()) return job;
   absl::StatusOr<std::string> file = ReadFile(base / job.spec.model().init_from(), kMaxPolicyBytes);
   if (!file.ok())
@@ -70,7 +70,8 @@ std::string DeviceFor(const v1::JobSpec& spec, const std::string& named) {
 }
 
 absl::StatusOr<v1::Blueprint> CheckRunsHere(const JobInput& job, const WorkerOptions& worker) {
-  ELIGO_ASSIGN_OR_RETURN(const std::shared_ptr<const Program> program, worker.plan(job.spec, job.code));
+  ELIGO_ASSIGN_OR_RETURN(const std::shared_ptr<const Program> program,
+                         worker.plan(job.spec, job.code));
   const v1::Blueprint& blueprint = program->blueprint();
   ELIGO_RETURN_IF_ERROR(CheckMemory(blueprint, job.spec.rollout().shards(), worker.memory_bytes));
   ELIGO_RETURN_IF_ERROR(CheckInitialWeights(job, blueprint));

@@ -78,7 +78,8 @@ class CommandLine {
   }
 
   static void AddJob(CLI::App& command, JobArguments& job) {
-    command.add_option("JOB", job.path, "The job file, in YAML or JSON; - is standard input")->required();
+    command.add_option("JOB", job.path, "The job file, in YAML or JSON; - is standard input")
+        ->required();
     command.add_option("--set", job.overrides, "Override a field of the job; repeatable")
         ->type_name("FIELD=VALUE")
         ->allow_extra_args(false);
@@ -129,7 +130,8 @@ class CommandLine {
     AddDevice(train, train_.device);
     train.add_flag("--resume", train_.resume, "Go on in --out, or in the newest run of that name");
     train.add_flag("--events", train_.events, "Print all that happens as lines of JSON");
-    train.add_flag("--fork", train_.access.fork, "Start sooner, by forking Python once it has imported");
+    train.add_flag("--fork", train_.access.fork,
+                   "Start sooner, by forking Python once it has imported");
     AddPluginDirs(train, train_.access);
 
     CLI::App& check =

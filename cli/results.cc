@@ -51,7 +51,8 @@ absl::Status WritePage(const ReportArguments& arguments) {
 
 int Inspect(const std::string& run, bool json) {
   const std::optional<Checkpoint> checkpoint = RunFolder(run).Newest();
-  if (!checkpoint) return Refuse(absl::NotFoundError(absl::StrCat(run, " has no whole checkpoint")));
+  if (!checkpoint)
+    return Refuse(absl::NotFoundError(absl::StrCat(run, " has no whole checkpoint")));
   const v1::CheckpointHeader& header = checkpoint->header;
   v1::Job job = NewJob(header.spec()).job;
   job.clear_job_id();  // A run folder keeps neither.

@@ -58,8 +58,10 @@ class LocalCluster {
 // The job is planned to check it, to prepare it and to start it, and each time could cost the start
 // of a Python.
 Planner PlannedAhead(const Planner& plan, const JobInput& job) {
-  return [plan, spec = job.spec, program = plan(job.spec, job.code)](const v1::JobSpec& asked, const Buffer& code) {
-    return google::protobuf::util::MessageDifferencer::Equals(asked, spec) ? program : plan(asked, code);
+  return [plan, spec = job.spec, program = plan(job.spec, job.code)](const v1::JobSpec& asked,
+                                                                     const Buffer& code) {
+    return google::protobuf::util::MessageDifferencer::Equals(asked, spec) ? program
+                                                                           : plan(asked, code);
   };
 }
 
@@ -100,7 +102,8 @@ v1::Job Run(LocalRun& run, const fs::path& folder, const WorkerOptions& worker, 
   }
 }
 
-void PrintOutcome(const v1::Job& status, const fs::path& folder, std::optional<int64_t> resumed_from, bool json) {
+void PrintOutcome(const v1::Job& status, const fs::path& folder,
+                  std::optional<int64_t> resumed_from, bool json) {
   if (json) {
     Json value = JobToJson(status);
     value["run_dir"] = folder.string();
@@ -147,7 +150,8 @@ int Train(const TrainArguments& arguments, bool json) {
   const int offered = ThreadsFor(worker, arguments.threads);
   const int threads = std::min(offered, spec.rollout().shards());
   const int64_t first_update = (*run)->job().job.updates();
-  narrator.Start(*folder, (*run)->job().job,
+  narrator.Start(
+      *folder, (*run)->job().job,
       absl::StrCat(arguments.resume ? "resuming " : "training ", spec.name(),
                    arguments.resume ? absl::StrCat(" from update ", first_update) : "", " in ",
                    folder->string(), ": ", blueprint->backend(), " backend",
@@ -160,13 +164,15 @@ int Train(const TrainArguments& arguments, bool json) {
 
   const v1::Job status = Run(**run, *folder, worker, threads, warnings, narrator);
   const absl::Status reported = WriteReport(*folder, status);
-  if (!reported.ok()) narrator.Note(absl::StrCat("note: no report was written: ", reported.message()));
+  if (!reported.ok())
+    narrator.Note(absl::StrCat("note: no report was written: ", reported.message()));
   narrator.End(status);
   if (status.state() == v1::JOB_STATE_QUEUED) {
     return narrator.Refuse(absl::FailedPreconditionError(status.waiting_reason()));
   }
   if (!arguments.events) {
-    PrintOutcome(status, *folder, arguments.resume ? std::optional(first_update) : std::nullopt, json);
+    PrintOutcome(status, *folder, arguments.resume ? std::optional(first_update) : std::nullopt,
+                 json);
   }
   return status.state() == v1::JOB_STATE_PAUSED ? kInterrupted : ExitStatusOf(status);
 }

@@ -40,7 +40,8 @@ class Start final : public ShardTask {
         assign_(std::move(assign)),
         assignment_(assignment),
         plan_(std::move(plan)) {
-    for (int i = 0; i < assign_.start_size(); ++i) states_[assign_.start(i)] = std::move(attachments[i]);
+    for (int i = 0; i < assign_.start_size(); ++i)
+      states_[assign_.start(i)] = std::move(attachments[i]);
     if (BringsCode(assign_)) code_ = std::move(attachments.back());
   }
 
@@ -209,7 +210,8 @@ class Save final : public ShardTask {
 
 std::unique_ptr<ShardTask> StartTask(v1::Assign assign, std::vector<Buffer> attachments,
                                      Assignment& assignment, Planner plan) {
-  return std::make_unique<Start>(std::move(assign), std::move(attachments), assignment, std::move(plan));
+  return std::make_unique<Start>(std::move(assign), std::move(attachments), assignment,
+                                 std::move(plan));
 }
 
 std::unique_ptr<ShardTask> RoundTask(const v1::Round& round, std::vector<Buffer> weights,

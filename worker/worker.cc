@@ -196,7 +196,8 @@ absl::Status Worker::Assign(ToWorker& request) {
   }
   for (const int shard : assign.start()) assignment->shards[shard];
   const int count = static_cast<int>(assignment->shards.size());
-  if (count == 0 || assign.slots() < 1 || request.attachments.size() != assign.start_size() + (BringsCode(assign) ? 1 : 0)) {
+  if (count == 0 || assign.slots() < 1 ||
+      request.attachments.size() != assign.start_size() + (BringsCode(assign) ? 1 : 0)) {
     return Confused("an assignment is incomplete");
   }
 

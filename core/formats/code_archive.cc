@@ -113,10 +113,10 @@ class ZipWriter {
   }
 
   std::string Finish() && {
-    absl::StrAppend(&archive_, directory_, "PK\5\6",
-                    Bytes(/*disks=*/uint32_t{0}, count_, count_,
-                          static_cast<uint32_t>(directory_.size()),
-                          static_cast<uint32_t>(archive_.size()), /*comment=*/uint16_t{0}));
+    absl::StrAppend(
+        &archive_, directory_, "PK\5\6",
+        Bytes(/*disks=*/uint32_t{0}, count_, count_, static_cast<uint32_t>(directory_.size()),
+              static_cast<uint32_t>(archive_.size()), /*comment=*/uint16_t{0}));
     return std::move(archive_);
   }
 

@@ -103,7 +103,8 @@ absl::Status JobApi::Download(const std::string& job_id,
   };
   const RunFolder run = state_.Run(job);
   if (spec.model().has_init_from()) {
-    ELIGO_ASSIGN_OR_RETURN(const auto init, state_.FindUpload("model.init_from", spec.model().init_from()));
+    ELIGO_ASSIGN_OR_RETURN(const auto init,
+                           state_.FindUpload("model.init_from", spec.model().init_from()));
     ELIGO_RETURN_IF_ERROR(open(Piece::FILE_INIT, init));
   }
   ELIGO_RETURN_IF_ERROR(open(Piece::FILE_CODE, run.path() / run_files::kCode));

@@ -33,7 +33,8 @@ void Journal::Recorded(const absl::Status& status, Training& training, EventCont
   if (status.ok()) {
     pending_.erase(pending_.begin(), pending_.begin() + writing_);
     stored_ = being_stored_;
-    if (std::ranges::none_of(pending_, &v1::JobEvent::has_evaluation)) training.EvaluationsRecorded();
+    if (std::ranges::none_of(pending_, &v1::JobEvent::has_evaluation))
+      training.EvaluationsRecorded();
   } else {
     retry_at_ = context.now + context.settings.retry_interval;
     if (!failing_) {

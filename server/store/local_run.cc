@@ -75,7 +75,7 @@ LocalRun::LocalRun(const fs::path& path, FolderLock lock, const v1::JobSpec& spe
 absl::StatusOr<std::unique_ptr<LocalRun>> LocalRun::Create(const fs::path& path,
                                                            const v1::JobSpec& spec,
                                                            std::string_view init_file,
- std::string_view code) {
+                                                           std::string_view code) {
   ELIGO_RETURN_IF_ERROR(MakeFolder(path));
   ELIGO_ASSIGN_OR_RETURN(FolderLock lock, Lock(path));
   if (!HoldsOnlyItsLock(path)) {
@@ -95,7 +95,7 @@ absl::StatusOr<std::unique_ptr<LocalRun>> LocalRun::Create(const fs::path& path,
 absl::StatusOr<std::unique_ptr<LocalRun>> LocalRun::Resume(const fs::path& path,
                                                            const v1::JobSpec& spec,
                                                            const v1::Trial& trial,
- std::string_view code) {
+                                                           std::string_view code) {
   if (std::error_code error; !fs::exists(path / run_files::kJob, error)) {
     return absl::NotFoundError(absl::StrCat(path.string(), " holds no run to resume"));
   }

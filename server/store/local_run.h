@@ -22,14 +22,14 @@ class LocalRun final : public JobStore {
   static absl::StatusOr<std::unique_ptr<LocalRun>> Create(const std::filesystem::path& path,
                                                           const v1::JobSpec& spec,
                                                           std::string_view init_file,
- std::string_view code = {});
+                                                          std::string_view code = {});
 
   // Goes on with a run. Fails, changing nothing, if the job differs in more than it may. `trial`
   // is of the environment as it is now, whose code may have been edited.
   static absl::StatusOr<std::unique_ptr<LocalRun>> Resume(const std::filesystem::path& path,
                                                           const v1::JobSpec& spec,
                                                           const v1::Trial& trial = {},
- std::string_view code = {});
+                                                          std::string_view code = {});
 
   // How the job stood when the run was opened.
   const event::JobAdded& job() const { return job_; }

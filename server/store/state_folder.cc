@@ -85,11 +85,10 @@ absl::StatusOr<std::string> StateFolder::Upload(
 }
 
 absl::StatusOr<fs::path> StateFolder::FindUpload(std::string_view field,
- const std::string& sha256) const {
+                                                 const std::string& sha256) const {
   if (!IsSha256(sha256)) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(field, " is ", Quoted(sha256),
-                     "; here it must be the SHA-256 that UploadFile returned"));
+    return absl::InvalidArgumentError(absl::StrCat(
+        field, " is ", Quoted(sha256), "; here it must be the SHA-256 that UploadFile returned"));
   }
   if (std::error_code error; fs::exists(uploads() / sha256, error)) return uploads() / sha256;
   return absl::FailedPreconditionError(

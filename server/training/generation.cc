@@ -25,9 +25,9 @@ Buffer ReadableBy(const v1::Worker& worker, const Buffer& state) {
 
 }  // namespace
 
-Generation::Generation(std::string job_id, const Checkpoint& checkpoint, const Buffer& code, const Placement& placement,
-                       std::vector<WorkerId> group, const Generation* previous,
-                       EventContext& context)
+Generation::Generation(std::string job_id, const Checkpoint& checkpoint, const Buffer& code,
+                       const Placement& placement, std::vector<WorkerId> group,
+                       const Generation* previous, EventContext& context)
     : job_id_(std::move(job_id)),
       asynchronous_(checkpoint.header.spec().execution().max_staleness() > 0),
       placement_(placement),

@@ -34,8 +34,9 @@ class Generation {
   // Sends each worker its shards. Those that stay where `previous` had them go on from their live
   // state, which must be the checkpoint's, and its workers that get none are released. `group` has
   // those that are to use NCCL, leader first.
-  Generation(std::string job_id, const Checkpoint& checkpoint, const Buffer& code, const Placement& placement,
-             std::vector<WorkerId> group, const Generation* previous, EventContext& context);
+  Generation(std::string job_id, const Checkpoint& checkpoint, const Buffer& code,
+             const Placement& placement, std::vector<WorkerId> group, const Generation* previous,
+             EventContext& context);
 
   const Placement& placement() const { return placement_; }
   bool quiet() const { return requests_.empty(); }

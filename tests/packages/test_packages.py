@@ -41,7 +41,9 @@ def test_door_key_is_solved(eligo):
 
 
 def test_parking_reports_its_successes_and_crashes(eligo):
-    status = train(eligo, "parking", {"stop.steps": 2000, "rollout.shards": 1, "rollout.steps": 128})
+    status = train(
+        eligo, "parking", {"stop.steps": 2000, "rollout.shards": 1, "rollout.steps": 128}
+    )
     print(status)
     assert status["episodes"] > 0 and status["mean_return"] < 0
     assert set(status["metrics"]) == {"is_success", "crashed"}

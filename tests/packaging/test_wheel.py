@@ -55,10 +55,21 @@ def test_it_trains_in_a_debian_that_has_only_python(wheel, tmp_path):
     subprocess.run(["chroot", root, "python3", "-m", "venv", "--without-pip", "/venv"], check=True)
     target = ["--python-version=3.11", "--only-binary=:all:", "--quiet", "--no-compile"]
     site = root / "venv/lib/python3.11/site-packages"
-    subprocess.run([sys.executable, "-m", "pip", "install", *target, f"--target={site}", wheel], check=True)
+    subprocess.run(
+        [sys.executable, "-m", "pip", "install", *target, f"--target={site}", wheel], check=True
+    )
     (root / "script.py").write_text(SCRIPT)
     inside = 'mount -t proc proc "$0/proc" && mount --rbind /dev "$0/dev" && exec chroot "$0" "$@"'
-    check_script(*CONFINED, "sh", "-c", inside, root, "/venv/bin/python", "/script.py", env={"PATH": "/usr/sbin:/usr/bin"})
+    check_script(
+        *CONFINED,
+        "sh",
+        "-c",
+        inside,
+        root,
+        "/venv/bin/python",
+        "/script.py",
+        env={"PATH": "/usr/sbin:/usr/bin"},
+    )
     shutil.rmtree(root)
 
 

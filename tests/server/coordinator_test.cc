@@ -205,7 +205,8 @@ TEST_F(CoordinatorTest, WaitsForAWorkerWithEnoughMemory) {
 }
 
 TEST_F(CoordinatorTest, FailsAJobThatCannotBePrepared) {
-  cluster.AddWorker(1, {.plan = [](auto&, auto&) { return absl::InvalidArgumentError("no such task"); }});
+  cluster.AddWorker(
+      1, {.plan = [](auto&, auto&) { return absl::InvalidArgumentError("no such task"); }});
   EXPECT_EQ(Finish(cluster.Submit(ToyJob(1, 10))).error(), "no such task");
 }
 

@@ -55,7 +55,9 @@ def test_files_and_data_travel_with_the_run(eligo, tmp_path):
     (eligo.folder / "project").rename(tmp_path / "gone")
     again = eligo.json("train", "run/job.yaml", "--out=again")
     assert first["mean_return"] == 42 and again["parameters_sha256"] == first["parameters_sha256"]
-    assert (eligo.folder / "again/code.zip").read_bytes() == (eligo.folder / "run/code.zip").read_bytes()
+    assert (eligo.folder / "again/code.zip").read_bytes() == (
+        eligo.folder / "run/code.zip"
+    ).read_bytes()
     without = eligo.job(env={"factory": "shop:Shop"}, stop={"steps": 4096})
     assert eligo.json("train", without, "--out=run", "--resume")["mean_return"] == 42
     assert eligo.json("eval", "run/best.safetensors", "--allow-env=code:*")["mean_return"] == 42
@@ -229,7 +231,9 @@ def test_a_scripts_class_trains_on_strange_workers_with_the_local_bits(
     cluster.worker("--allow-env=code:*")
     assert script.wait(PATIENCE) == 0
     assert json.loads(script.out()) == [here[0], True, 1, 2]
-    until(lambda: not [*(tmp_path / "tmp").glob("eligo-code-*")], "the killed worker's folder to go")
+    until(
+        lambda: not [*(tmp_path / "tmp").glob("eligo-code-*")], "the killed worker's folder to go"
+    )
 
 
 def test_ctrl_c_pauses_a_job_on_the_service_and_the_same_call_resumes_it(
@@ -241,7 +245,9 @@ def test_ctrl_c_pauses_a_job_on_the_service_and_the_same_call_resumes_it(
     cluster.reach(job, lambda status: status["steps"] > 256)
     assert script.end(signal.SIGINT) == -signal.SIGINT
     paused = cluster.status(job)
-    assert paused["state"] == "paused" and eligo.json("inspect", "there")["steps"] == paused["steps"]
+    assert (
+        paused["state"] == "paused" and eligo.json("inspect", "there")["steps"] == paused["steps"]
+    )
 
     scripts.write("", "other/notes.txt", "")
     assert "something other than" in scripts.run(remote, "other", "resume", expect=1).stderr

@@ -59,7 +59,9 @@ def test_evaluations_change_no_bit_and_choose_the_best(eligo, algorithm):
 def test_they_are_the_same_on_several_workers_and_through_crashes(eligo, cluster, algorithm):
     job_file = eligo.job(**JOB, **algorithm, evaluation=EVALUATION)
     eligo.run("train", job_file, "--out=alone", "--threads=1")
-    first, _ = (cluster.trick_worker("--delay=" + ("2ms" if "ppo" in algorithm else "30ms")) for _ in "12")
+    first, _ = (
+        cluster.trick_worker("--delay=" + ("2ms" if "ppo" in algorithm else "30ms")) for _ in "12"
+    )
     job = cluster.submit(job_file)
     cluster.reach(job, lambda status: status["steps"] > 2200)
     first.end(signal.SIGKILL)
@@ -93,12 +95,16 @@ def test_a_killed_run_resumes_to_the_same_evaluations_and_events(eligo):
 
 def test_an_evaluation_can_stop_the_job(eligo):
     stop = {"steps": 10**6, "evaluation_return": 60}
-    status = eligo.json("train", eligo.job(**JOB | {"stop": stop}, evaluation=EVALUATION), "--out=a")
+    status = eligo.json(
+        "train", eligo.job(**JOB | {"stop": stop}, evaluation=EVALUATION), "--out=a"
+    )
     returns = [float(row["mean_return"]) for row in evaluations(eligo.folder / "a")]
     assert status["reached_target"] and returns[-1] >= 60 > max(returns[:-1], default=0)
 
     still = {"optimizer": {"learning_rate": 0}, "normalize": {"observations": False}}
-    job = eligo.job(**JOB | still | {"stop": {"steps": 10**6, "patience": 3}}, evaluation=EVALUATION)
+    job = eligo.job(
+        **JOB | still | {"stop": {"steps": 10**6, "patience": 3}}, evaluation=EVALUATION
+    )
     status = eligo.json("train", job, "--out=b")
     assert status["bit_exact"] and not status["reached_target"]
     assert len(evaluations(eligo.folder / "b")) == 4

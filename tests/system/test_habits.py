@@ -65,7 +65,9 @@ def test_such_masks_reach_the_policy_and_its_export(eligo, package, make):
 
 
 def test_a_job_can_turn_masks_off_or_insist_on_them(eligo):
-    assert "there is no observation" in refusal(eligo, habit("Seats") | {"action_mask": "observation"})
+    assert "there is no observation" in refusal(
+        eligo, habit("Seats") | {"action_mask": "observation"}
+    )
     assert train(eligo, habit("Seats") | {"action_mask": "none"})["mean_return"] < 2
 
 
@@ -110,11 +112,16 @@ PERMUTE = {"permute": {"axes": [2, 0, 1]}}
 
 @either_algorithm
 def test_a_model_names_the_parts_of_an_observation_and_runs_on_simd(eligo, package, algorithm):
-    fields = LEARN | {"model": camera_model(PERMUTE), "stop": {"steps": 30_000, "mean_return": 0.97}}
+    fields = LEARN | {
+        "model": camera_model(PERMUTE),
+        "stop": {"steps": 30_000, "mean_return": 0.97},
+    }
     status = train(eligo, habit("Camera"), **algorithm, **fields, optimizer={"learning_rate": 0.01})
     assert status["backend"] == "simd" and status["reached_target"]
     policy = package.Policy(eligo.folder / "run/policy.safetensors")
-    images = np.array([50, 50, 200, 200], np.uint8)[:, None, None, None] * np.ones((6, 6, 3), np.uint8)
+    images = np.array([50, 50, 200, 200], np.uint8)[:, None, None, None] * np.ones(
+        (6, 6, 3), np.uint8
+    )
     assert policy({"image": images, "switch": np.array([0, 1, 0, 1])}).tolist() == [0, 1, 1, 0]
 
 

@@ -1,6 +1,5 @@
 """The Python package, installed with pip, against a real server."""
 
-import re
 import signal
 import subprocess
 import sys
@@ -10,7 +9,7 @@ import numpy as np
 import pandas
 import pytest
 from cluster import Cluster
-from harness import EXAMPLES, PATIENCE, ROOT, until
+from harness import EXAMPLES, PATIENCE, until
 from manual import block
 from python_package import copy_sources, pip_install
 

@@ -18,7 +18,9 @@ def test_the_readmes_lines_train(scripts):
 
 def test_the_tutorial_ends_with_a_good_policy_that_onnx_plays_too(scripts):
     text = "\n".join(blocks("docs/tutorial.md", "python"))
-    last = "import json; print(json.dumps([score.mean_return, *watts.tolist(), *actions[0].tolist()]))"
+    last = (
+        "import json; print(json.dumps([score.mean_return, *watts.tolist(), *actions[0].tolist()]))"
+    )
     printed = scripts.run(scripts.write(text + last, before="")).stdout
     score, watts, exported = json.loads(printed.splitlines()[-1])
     assert score > -20  # Heating at half power scores about -500.

@@ -33,10 +33,14 @@ def test_choices_are_drawn_from_the_softmax_at_the_jobs_temperature(eligo, packa
 @pytest.mark.parametrize("precision", ["float32", "float64"])
 def test_amounts_are_drawn_in_the_environments_units_and_clipped(eligo, package, precision):
     model = {"mlp": {"hidden": []}, "log_std": -2}
-    path, tensors = linear(eligo, "Pendulum-v1", ppo={}, model=model, execution={"precision": precision})
+    path, tensors = linear(
+        eligo, "Pendulum-v1", ppo={}, model=model, execution={"precision": precision}
+    )
     policy = package.Policy(path, seed=1)
     drawn = policy(np.tile([1.0, 0, 0], (DRAWS, 1)), sample=True)
-    assert drawn.shape == (DRAWS, 1) and drawn.mean() == pytest.approx(policy([1, 0, 0])[0], abs=0.01)
+    assert drawn.shape == (DRAWS, 1) and drawn.mean() == pytest.approx(
+        policy([1, 0, 0])[0], abs=0.01
+    )
     assert drawn.std() == pytest.approx(2 * np.exp(tensors["actor.log_std"][0]), rel=0.03)
     assert abs(policy(np.tile([1e4, 0, 0], (9, 1)), sample=True)).max() == 2
 
@@ -54,7 +58,9 @@ def test_a_seed_repeats_the_draws(eligo, package):
 
 @pytest.mark.usefixtures("python")
 def test_a_drawn_action_with_parts_obeys_its_mask(eligo, package):
-    job = eligo.job(env={"factory": "habits:Courier", "options": {"form": "dict"}}, ppo={}, stop={"steps": 1})
+    job = eligo.job(
+        env={"factory": "habits:Courier", "options": {"form": "dict"}}, ppo={}, stop={"steps": 1}
+    )
     eligo.run("train", job, "--out=run")
     policy = package.Policy(eligo.folder / "run/policy.safetensors", seed=1)
     observation = {"door": 1, "speed": [15]}

@@ -45,7 +45,8 @@ def test_every_way_to_name_an_environment_gives_the_same_bits(scripts, eligo):
         gymnasium.register("CartPole-v9", "coins:Coin", kwargs={{"length": 5}})
         options = {{"env": {{"options": {{"length": 5}}}}}}
         ways = [
-            (Coin, options), (Coin, options | {{"fork": False}}), (Coin, options | {{"threads": 1}}),
+            (Coin, options), (Coin, options | {{"fork": False}}),
+            (Coin, options | {{"threads": 1}}),
             (coins.Coin, options), (closure(5), {{}}), (functools.partial(Coin, length=5), {{}}),
             ("Mine-v0", {{}}), ("ByName-v0", {{}}), ("CartPole-v9", {{}}),
             ("job.yaml", {{}}), (pathlib.Path("job.yaml"), {{}}), ({job!r}, {{}}),
@@ -126,7 +127,8 @@ def test_a_run_whose_script_is_killed_is_saved_and_ends(scripts, eligo):
             def die(progress):
                 os.kill(os.getpid(), 9)
 
-            eligo.train(Coin, steps=1e6, out="run", callback=die, env={"options": {"pause": 1e-3}}, **SMALL)
+            slow = {"options": {"pause": 1e-3}}
+            eligo.train(Coin, steps=1e6, out="run", callback=die, env=slow, **SMALL)
         """)
     )
     assert process.wait(PATIENCE) == -signal.SIGKILL
@@ -232,7 +234,12 @@ class Counted(Coin):
     [
         ("drawn = None", 2, True),
         ("drawn = None; kept = open('imports')", 4, True),
-        ("import threading; drawn = threading.Thread(target=time.sleep, args=[99], daemon=True).start()", 4, True),
+        (
+            "from threading import Thread; "
+            "drawn = Thread(target=time.sleep, args=[99], daemon=True).start()",
+            4,
+            True,
+        ),
         ("import numpy; drawn = numpy.random.default_rng()", 5, False),
     ],
 )
@@ -241,7 +248,8 @@ def test_processes_are_forked_only_where_they_would_share_nothing(
 ):
     scripts.write(COUNTING.format(at_import), "counted.py")
     (bit_exact,) = scripts.answer("""
-        answer(eligo.train({"env": {"factory": "counted:Counted"}}, steps=128, **SMALL).job.bit_exact)
+        run = eligo.train({"env": {"factory": "counted:Counted"}}, steps=128, **SMALL)
+        answer(run.job.bit_exact)
     """)
     assert ((eligo.folder / "imports").stat().st_size, bit_exact) == (imports, exact)
     assert all(path.read_text() for path in eligo.folder.glob("*.log"))  # Each was flushed.

@@ -70,7 +70,9 @@ def test_an_environment_that_does_not_repeat_is_never_called_bit_exact(eligo):
     job = eligo.job(env=habit("Entropy"), execution={"reproducible": True})
     assert "execution.reproducible cannot hold" in eligo.run("train", job, expect=2).stderr
     status = train(eligo, habit("Entropy"))
-    assert not status["bit_exact"] and "other episodes for the same seeds" in status["inexact_reason"]
+    assert (
+        not status["bit_exact"] and "other episodes for the same seeds" in status["inexact_reason"]
+    )
 
 
 def write_module(eligo, folder, pay, line_end="\n"):

@@ -48,7 +48,8 @@ class PlannedProgram final : public Program {
     if (algorithm.updates != nullptr)
       *blueprint_.mutable_updates() = algorithm.updates(setup_->spec);
     blueprint_.set_onnx_outline(OnnxOutline(setup_->spec, setup_->task, setup_->graph));
-    blueprint_.set_onnx_sampling_outline(OnnxSamplingOutline(setup_->spec, setup_->task, setup_->graph));
+    blueprint_.set_onnx_sampling_outline(
+        OnnxSamplingOutline(setup_->spec, setup_->task, setup_->graph));
     *blueprint_.mutable_trial() = trial;
     *blueprint_.mutable_warnings() = trial.warnings();
     for (const std::string& warning : TaskWarnings(*setup_)) blueprint_.add_warnings(warning);

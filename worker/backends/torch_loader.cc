@@ -75,10 +75,10 @@ double KeptValues(const Graph& graph, const Node& node) {
 
 absl::Status CheckTorchAvailable() {
   if (ModuleExists() || Builder() != nullptr) return absl::OkStatus();
-  return absl::FailedPreconditionError(
-      absl::StrCat("the job needs the torch backend, but ", ModulePath().string(),
-                   " is missing. The Python wheel leaves it out; the conda package and the image have it "
- "(docs/install.md), and in a checkout, build it with `tools/build eligo_torch`"));
+  return absl::FailedPreconditionError(absl::StrCat(
+      "the job needs the torch backend, but ", ModulePath().string(),
+      " is missing. The Python wheel leaves it out; the conda package and the image have it "
+      "(docs/install.md), and in a checkout, build it with `tools/build eligo_torch`"));
 }
 
 absl::StatusOr<const void*> FindInTorchModule(const char* symbol) {

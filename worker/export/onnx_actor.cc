@@ -258,8 +258,9 @@ Type RealType(const eligo::Graph& model) {
   return model.parameters.type() == DataType::kFloat32 ? Type::kFloat32 : Type::kFloat64;
 }
 
-std::vector<Value> AddHeads(const eligo::Graph& model, const std::vector<int>& heads, const Value& observation,
-               const std::function<Value(int entry)>& tensor, Graph& out) {
+std::vector<Value> AddHeads(const eligo::Graph& model, const std::vector<int>& heads,
+                            const Value& observation, const std::function<Value(int entry)>& tensor,
+                            Graph& out) {
   return Translator(model, observation, tensor, out).Run(heads);
 }
 

@@ -108,7 +108,8 @@ class Exporter {
            const Weights* weights)
       : spec_(spec), task_(task), graph_(graph), weights_(weights), real_(onnx::RealType(graph)) {}
 
-  absl::StatusOr<std::string> Run(const std::map<std::string, std::string>& metadata, bool sampling = false) {
+  absl::StatusOr<std::string> Run(const std::map<std::string, std::string>& metadata,
+                                  bool sampling = false) {
     ELIGO_ASSIGN_OR_RETURN(Value x, Observe());
     if (spec_.normalize().observations()) x = Normalize(x);
     const auto tensor = [this](int entry) {
@@ -344,7 +345,8 @@ absl::Status CheckTensors(const Policy& policy, const Graph& graph) {
                                                                  : Misfit("normaliser");
 }
 
-std::string Outline(const v1::JobSpec& spec, const v1::Task& task, const Graph& graph, bool sampling) {
+std::string Outline(const v1::JobSpec& spec, const v1::Task& task, const Graph& graph,
+                    bool sampling) {
   size_t edges = 0;
   for (const Node& node : graph.nodes) edges += node.inputs.size();
   if (edges > kMaxOutlineBytes / 4) return "";  // Each takes at least four bytes.

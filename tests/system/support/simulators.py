@@ -1,4 +1,4 @@
-"""What the tests of Gymnasium environments share. The environments are in probes.py and habits.py."""
+"""What the tests share of the Gymnasium environments in probes.py and habits.py."""
 
 import json
 

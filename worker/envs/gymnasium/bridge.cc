@@ -53,9 +53,10 @@ struct Places {
 
 class Bridge final : public Simulator {
  public:
-  Bridge(std::shared_ptr<Launcher> launcher, std::unique_ptr<Interpreter> python, v1::Task task, v1::Trial survey, size_t metric_count,
-         int count, absl::Duration patience)
-      : launcher_(std::move(launcher)), python_(std::move(python)),
+  Bridge(std::shared_ptr<Launcher> launcher, std::unique_ptr<Interpreter> python, v1::Task task,
+         v1::Trial survey, size_t metric_count, int count, absl::Duration patience)
+      : launcher_(std::move(launcher)),
+        python_(std::move(python)),
         task_(std::move(task)),
         survey_(std::move(survey)),
         widths_(task_),
@@ -141,7 +142,8 @@ absl::StatusOr<std::unique_ptr<Simulator>> MakeGymnasium(const v1::EnvSpec& spec
   ELIGO_ASSIGN_OR_RETURN(std::unique_ptr<Interpreter> python,
                          launcher->Launch(spec, range, for_making));
   constexpr std::array kMasks = {"unknown", "none", "present"};
-  const std::string begin = absl::StrCat("begin ", kMasks[static_cast<int>(range.masks)], " ", json);
+  const std::string begin =
+      absl::StrCat("begin ", kMasks[static_cast<int>(range.masks)], " ", json);
   ELIGO_RETURN_IF_ERROR(python->Ask(begin, for_making).status());
   for (int env = 0; env < range.count; ++env) {
     const uint32_t seed =
@@ -159,8 +161,9 @@ absl::StatusOr<std::unique_ptr<Simulator>> MakeGymnasium(const v1::EnvSpec& spec
   v1::Trial survey;
   if (range.masks == Masks::kUnknown) ELIGO_RETURN_IF_ERROR(ask_for("survey", survey));
 
-  auto bridge = std::make_unique<Bridge>(std::move(launcher), std::move(python), std::move(task), std::move(survey),
-                                         MetricKeys(spec).size(), range.count, patience);
+  auto bridge =
+      std::make_unique<Bridge>(std::move(launcher), std::move(python), std::move(task),
+                               std::move(survey), MetricKeys(spec).size(), range.count, patience);
   ELIGO_RETURN_IF_ERROR(bridge->Attach());
   return bridge;
 }

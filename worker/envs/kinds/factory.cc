@@ -28,7 +28,8 @@ absl::Status CheckAllowed(const v1::EnvSpec& spec, const EnvAccess& access) {
   // A glob would see only what comes before it.
   if (name.find('\0') != name.npos) return absl::InvalidArgumentError("it holds a null character");
   const auto matches = [&](const std::string& glob) {
-    return (code.empty() || glob.starts_with("code:")) && fnmatch(glob.c_str(), name.c_str(), 0) == 0;
+    return (code.empty() || glob.starts_with("code:")) &&
+           fnmatch(glob.c_str(), name.c_str(), 0) == 0;
   };
   if (std::ranges::any_of(access.allowed, matches)) return absl::OkStatus();
   if (!code.empty()) {
@@ -45,9 +46,8 @@ absl::Status CheckAllowed(const v1::EnvSpec& spec, const EnvAccess& access) {
                    Printable(glob, 512), "'"));
 }
 
-absl::StatusOr<std::unique_ptr<Simulator>> MakeSimulator(const v1::EnvSpec& spec,
-                                                         const EnvRange& range,
-                                                         const std::shared_ptr<Launcher>& launcher) {
+absl::StatusOr<std::unique_ptr<Simulator>> MakeSimulator(
+    const v1::EnvSpec& spec, const EnvRange& range, const std::shared_ptr<Launcher>& launcher) {
   const EnvAccess& access = launcher->access();
   ELIGO_RETURN_IF_ERROR(CheckAllowed(spec, access));
   return spec.has_plugin() ? MakePlugin(spec, range.count, access.plugin_dirs)
@@ -75,7 +75,8 @@ EnvironmentFactory FactoryWith(EnvAccess access, Buffer code) {
   return [launcher = std::make_shared<Launcher>(std::move(access), std::move(code))](
              const v1::EnvSpec& spec,
              const EnvRange& range) -> absl::StatusOr<std::unique_ptr<Environment>> {
-    ELIGO_ASSIGN_OR_RETURN(std::unique_ptr<Environment> environment, MakeBare(spec, range, launcher));
+    ELIGO_ASSIGN_OR_RETURN(std::unique_ptr<Environment> environment,
+                           MakeBare(spec, range, launcher));
     if (!spec.has_history()) return environment;
     return WithHistory(std::move(environment), range.count, spec.history());
   };

@@ -16,7 +16,7 @@ _MAX_ARCHIVE_BYTES = _MAX_BYTES + (32 << 20)
 
 
 def pack(base: Path, entries: Iterable[StrPath], more: Mapping[str, bytes] | None = None) -> bytes:
-    """`entries` are files and folders within `base`, or one .zip file, which is then the archive."""
+    """`entries` are files and folders within `base`, or one .zip file: the archive itself."""
     paths = [Path(entry) for entry in entries]
     if len(paths) == 1 and paths[0].suffix == ".zip" and not more:
         if (base / paths[0]).stat().st_size > _MAX_ARCHIVE_BYTES:

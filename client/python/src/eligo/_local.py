@@ -45,7 +45,9 @@ class LocalTraining:
             )
         self._watcher = watcher
         self._unread = b""
-        self._decode: Callable[[bytes], str] = codecs.getincrementaldecoder("utf-8")("replace").decode
+        self._decode: Callable[[bytes], str] = codecs.getincrementaldecoder("utf-8")(
+            "replace"
+        ).decode
         self._last_words = ""
         self._path: Path | None = None
         self._job: Job | None = None

@@ -50,7 +50,11 @@ class RemoteTraining:
                 reason = self._client.status(self._job).waiting_reason
                 if reason and reason != said:
                     self._watcher.say(f"waiting: {(said := reason)}")
-            news = event.progress["steps"] if event.progress else getattr(event.evaluation, "steps", None)
+            news = (
+                event.progress["steps"]
+                if event.progress
+                else getattr(event.evaluation, "steps", None)
+            )
             if news is None or news > self._first_steps:
                 yield event
 
@@ -80,7 +84,9 @@ class RemoteTraining:
             if earlier and not (
                 spec.exists() and spec.read_bytes() == (fetched / "job.yaml").read_bytes()
             ):
-                raise Error(f"{self._path} holds something other than job {job.job_id}", "ALREADY_EXISTS")
+                raise Error(
+                    f"{self._path} holds something other than job {job.job_id}", "ALREADY_EXISTS"
+                )
             for path in fetched.iterdir():
                 shutil.rmtree(self._path / path.name, ignore_errors=True)
                 path.replace(self._path / path.name)

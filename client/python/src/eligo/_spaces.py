@@ -1,4 +1,4 @@
-"""Turns Gymnasium's observations and masks into an ONNX model's inputs, and its outputs into actions.
+"""Turns observations and masks into an ONNX model's inputs, and its outputs into actions.
 
 Spaces are in the JSON form of eligo.v1.Space, which leaves out zeros and writes integers as text.
 """

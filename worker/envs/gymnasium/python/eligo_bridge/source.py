@@ -1,4 +1,4 @@
-"""Finds and imports an environment's code: installed, beside the job file, or brought by the job."""
+"""Imports an environment's code: installed, beside the job file, or brought by the job."""
 
 from __future__ import annotations
 
