@@ -3,12 +3,14 @@
 import base64
 import hashlib
 import json
+import re
 import sqlite3
 from contextlib import closing
 from signal import SIGKILL, SIGTERM
 
 import pytest
 from harness import EXAMPLES
+from run_folder import contents
 
 ENDLESS = {"stop.steps": 1e15}
 
@@ -26,7 +28,8 @@ def test_a_submitted_job_leaves_the_run_folder_of_train(eligo, cluster):
     eligo.run("download", job_id, "--out", "remote")
 
     def files(run):
-        return {path.relative_to(eligo.folder / run) for path in (eligo.folder / run).rglob("*")}
+        """An event file is named after the time."""
+        return {re.sub(r"(?<=tfevents).*", "", name) for name in contents(eligo.folder / run)}
 
     def curve(run):
         lines = (eligo.folder / run / "progress.csv").read_text().splitlines()

@@ -202,6 +202,7 @@ void DropConflicts(v1::JobSpec& spec) {
   if (env.has_builtin() || env.has_plugin()) {
     env.clear_action_mask();
     env.clear_seed_once();
+    env.clear_code();
   }
   if (spec.execution().reproducible()) env.clear_seed_once();
   if (!spec.has_evaluation()) {
