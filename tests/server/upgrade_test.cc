@@ -58,7 +58,7 @@ TEST(Generation, GivesEachWorkerShardStatesInAFormatThatItReads) {
   uint64_t last_request = 0;
   EventContext context = {.settings = settings, .workers = workers, .last_request = last_request};
 
-  const Generation generation("job", checkpoint, {{1, 1}, {2, 1}}, {}, nullptr, context);
+  const Generation generation("job", checkpoint, {}, {{1, 1}, {2, 1}}, {}, nullptr, context);
   ASSERT_EQ(context.effects.size(), 2);
   for (const Effect& effect : context.effects) {
     const auto& [worker, envelope] = std::get<effect::Send>(effect);

@@ -19,7 +19,7 @@ PLAY = ("eval", "run/policy.safetensors", "--allow-env=*")
 
 @either_algorithm
 def test_a_few_lucky_episodes_do_not_make_the_best(eligo, algorithm):
-    fields = {"rollout": {"shards": 1, "envs_per_shard": 64, "steps": 8}, "stop": {"steps": 80_000}}
+    fields = {"rollout": {"shards": 1, "envs_per_shard": 64, "steps": 8}, "stop": {"steps": 25e4}}
     env = habit("Errand") | {"max_episode_steps": 200}
     train(eligo, env, **algorithm, **fields, checkpoint={"every_updates": 2, "keep": 1})
     best = eligo.json("eval", "run/best.safetensors", "--allow-env=*", "--sample")
