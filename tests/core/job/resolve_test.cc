@@ -196,9 +196,12 @@ class RandomFiller {
 // Those that few random jobs would be without.
 void DropConflicts(v1::JobSpec& spec) {
   v1::EnvSpec& env = *spec.mutable_env();
-  google::protobuf::erase_if(*env.mutable_metrics(), [&](const auto& metric) {
-    return env.has_builtin() || env.has_plugin() || !IsMetricKey(metric.first);
-  });
+  const auto metrics = env.metrics();
+  for (const auto& [key, unused] : metrics) {
+    if (env.has_builtin() || env.has_plugin() || !IsMetricKey(key)) {
+      env.mutable_metrics()->erase(key);
+    }
+  }
   if (env.has_builtin() || env.has_plugin()) {
     env.clear_action_mask();
     env.clear_seed_once();
