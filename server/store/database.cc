@@ -100,6 +100,16 @@ void AddEvent(const SQLite::Database& database, int64_t job, const v1::JobEvent&
         event.has_progress() ? event.progress().steps() : event.recovery().steps() + 1;
     Query(database, "DELETE FROM events WHERE job = ? AND steps >= ?", job, first).exec();
   }
+  if (event.has_evaluation()) {
+    // A write that was reported as failed may have reached the disk.
+    Query same(database, "SELECT sequence, event FROM events WHERE job = ? AND steps = ?", job,
+               event.evaluation().steps());
+    for (v1::JobEvent stored; same.executeStep();) {
+      if (!stored.ParseFromString(same.getColumn(1).getString()) || !stored.has_evaluation())
+        continue;
+      Query(database, "DELETE FROM events WHERE sequence = ?", same.getColumn(0).getInt64()).exec();
+    }
+  }
   Query(database, "INSERT INTO events (job, steps, event) VALUES (?, NULLIF(?, 0), ?)", job,
         std::max(event.progress().steps(), event.evaluation().steps()), event)
       .exec();

@@ -144,6 +144,20 @@ TEST_F(Store, DeletesTheHistoryAfterARecoveryAndNeverReusesASequenceNumber) {
   EXPECT_GT(events[2].sequence(), last);
 }
 
+TEST_F(Store, KeepsAnEvaluationOnceThoughItIsWrittenAgain) {
+  ASSERT_OK_AND_ASSIGN(const auto folder, StateFolder::Open(path));
+  Database& database = folder->database();
+  ASSERT_OK_AND_ASSIGN(const v1::Job job, database.Job(Submit(database)));
+  std::vector<v1::JobEvent> news(2);
+  news[0].mutable_progress()->set_steps(5);
+  news[1].mutable_evaluation()->set_steps(5);
+  ASSERT_OK(database.Record(job, news));
+  ASSERT_OK(database.Record(job, {&news[1], 1}));
+  ASSERT_OK_AND_ASSIGN(const auto events, database.Events(job.job_id(), 0));
+  ASSERT_EQ(events.size(), 3);
+  EXPECT_TRUE(events[1].has_progress() && events[2].has_evaluation());
+}
+
 TEST_F(Store, RemovesOnlyTheOldUploadsThatNoJobNames) {
   ASSERT_OK_AND_ASSIGN(const auto folder, StateFolder::Open(path));
   const auto upload = [&](std::string text, int hours_ago) {

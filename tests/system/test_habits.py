@@ -15,10 +15,11 @@ LEARN = {"rollout": {"shards": 1, "envs_per_shard": 8, "steps": 16}, "stop": {"s
 
 
 def learn_in_own_units(eligo, env, algorithm):
-    """The trace rule makes one update of a rollout, so it gets short ones."""
-    rollout = LEARN["rollout"] | {"steps": 64 if "ppo" in algorithm else 2}
-    fields = {"optimizer": {"learning_rate": {"start": 5e-3, "end": 0}}, "rollout": rollout}
-    train(eligo, env, **algorithm, **LEARN | fields, normalize={"actions": True})
+    """The trace rule makes one update of a rollout, so it gets short ones, and more steps."""
+    length, steps = (64, 20_000) if "ppo" in algorithm else (2, 40_000)
+    fields = {"rollout": LEARN["rollout"] | {"steps": length}, "stop": {"steps": steps}}
+    optimizer = {"learning_rate": {"start": 5e-3, "end": 0}}
+    train(eligo, env, **algorithm, **fields, optimizer=optimizer, normalize={"actions": True})
 
 
 def warnings(eligo, env, **fields):

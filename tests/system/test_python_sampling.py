@@ -17,14 +17,10 @@ def linear(eligo, task, **fields):
     return path, load_file(path)
 
 
-def head(tensors, name, observation):
-    return tensors[f"{name}.output.weight"] @ observation + tensors[f"{name}.output.bias"]
-
-
 def test_choices_are_drawn_from_the_softmax_at_the_jobs_temperature(eligo, package):
     path, tensors = linear(eligo, "Acrobot-v1", actor_critic={"temperature": 0.25})
     observation = np.array([1, -2, 3, 1, 5, -4], np.float32)
-    odds = np.exp(head(tensors, "actor", observation) / 0.25)
+    odds = np.exp((tensors["actor.0.weight"] @ observation + tensors["actor.0.bias"]) / 0.25)
     drawn = package.Policy(path, seed=1)(np.tile(observation, (DRAWS, 1)), sample=True)
     assert np.ptp(odds / odds.sum()) > 0.1
     assert np.bincount(drawn) / DRAWS == pytest.approx(odds / odds.sum(), abs=0.015)

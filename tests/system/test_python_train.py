@@ -225,7 +225,8 @@ class Counted(Coin):
         self.log.write(".")
 
     def toss(self):
-        return super().toss() if drawn is None else int(drawn.integers(2))
+        self.shown = super().toss() if drawn is None else int(drawn.integers(2))
+        return self.shown
 """
 
 

@@ -219,6 +219,7 @@ TEST(FormatJob, WritesAnyJobSoThatItParsesBackTheSame) {
   for (int seed = 0; seed < 1500; ++seed) {
     v1::JobSpec spec;
     RandomFiller(seed).Fill(spec);
+    ASSERT_TRUE(spec.ParseFromString(spec.SerializeAsString()));  // A map's keys may have repeated.
     DropConflicts(spec);
     const absl::StatusOr<v1::JobSpec> resolved = ResolveJob(spec);
     if (!resolved.ok()) continue;

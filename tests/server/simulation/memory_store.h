@@ -46,6 +46,8 @@ class MemoryStore final : public JobStore {
                       [&](const auto& each) { return each.first > event.recovery().steps(); });
       }
       if (event.has_evaluation()) {
+        std::erase_if(run.evaluations,
+                      [&](const auto& each) { return each.first >= event.evaluation().steps(); });
         run.evaluations.emplace_back(event.evaluation().steps(), event.evaluation().mean_return());
       } else if (event.has_progress()) {
         run.curve.erase(run.curve.lower_bound(event.progress().steps()), run.curve.end());

@@ -82,6 +82,11 @@ class Generator {
     }
     const absl::StatusOr<Signature> signature = InferSignature(node, shapes);
     if (!signature.ok() || ElementCount(signature->results[0].shape) > kMaxValues) return false;
+    // Values that were just centred add up to 0, and the gradient would be all rounding.
+    if ((node.has_sum() || node.has_mean()) && !graph_.nodes().empty()) {
+      const v1::Node& last = *graph_.nodes().rbegin();
+      if (last.has_layer_norm() && !last.layer_norm().affine()) return false;
+    }
     node.set_name(absl::StrCat("n", graph_.nodes_size()));
     if (signature->weight && node.parameters().empty()) {
       node.set_frozen(OneIn(8));
