@@ -3,7 +3,6 @@
 import argparse
 import json
 import os
-import re
 import subprocess
 import tempfile
 import time
@@ -38,11 +37,6 @@ def heading(title: str, *columns: str) -> None:
 
 def row(*cells: object) -> None:
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
-
-
-def megabytes(process: Any, field: str) -> float:
-    status = Path(f"/proc/{process.pid}/status").read_text()
-    return int(re.findall(rf"{field}:\s*(\d+) kB", status)[0]) * 1024 / 1e6
 
 
 def processor_seconds(process: Any) -> float:
@@ -98,7 +92,7 @@ def workers() -> None:
     )
     for count in (8, 64, 256):
         with serving() as cluster:
-            idle = megabytes(cluster.server, "VmHWM")
+            idle = cluster.server.memory("VmHWM") / 1e6
             cluster.trick_worker(f"--count={count}", "--toy=4600")
             until(lambda cluster=cluster, count=count: len(cluster.workers()) == count)
             rollout = {"shards": count, "envs_per_shard": 1, "steps": 1}
@@ -110,7 +104,7 @@ def workers() -> None:
             busy += processor_seconds(cluster.server)
             assert (last["workers"], last["recoveries"]) == (count, 0), last
             updates = last["updates"] - first["updates"]
-            peak = megabytes(cluster.server, "VmHWM")
+            peak = cluster.server.memory("VmHWM") / 1e6
             row(
                 count,
                 f"{1e3 * (last['train_seconds'] - first['train_seconds']) / updates:.2f} ms",
@@ -136,7 +130,7 @@ def jobs() -> None:
         heading("Stored jobs", "Jobs", "Submit", "Status", "List 10", "Server's memory")
         for name, cluster, line in zip(stores, clusters, lines.splitlines(), strict=True):
             times = (f"{json.loads(line)[call]:.0f} µs" for call in ("submit", "status", "list"))
-            row(name, *times, f"{megabytes(cluster.server, 'VmRSS'):.0f} MB")
+            row(name, *times, f"{cluster.server.memory() / 1e6:.0f} MB")
 
 
 def seconds_to_resume(signal: int) -> float:
@@ -160,8 +154,54 @@ def recovery() -> None:
         row(fault, f"{median(seconds):.2f}", f"{max(seconds):.2f}")
 
 
+def steps_per_second(cluster: Any, job_id: str) -> float:
+    first, start = cluster.status(job_id), time.monotonic()
+    time.sleep(4)
+    return float(cluster.status(job_id)["steps"] - first["steps"]) / (time.monotonic() - start)
+
+
+def neighbours() -> None:
+    """The small job has a core to itself, and all else is on the others."""
+    own, *others = sorted(os.sched_getaffinity(0))
+    heading(
+        "A small job beside one of 18 million parameters",
+        *(
+            "Steps a second alone",
+            "Beside it",
+            "Share",
+            "Range",
+            "The large job's updates a second",
+        ),
+    )
+    with serving() as cluster:
+        job = cluster.eligo.job()
+        near = cluster.worker(under=("taskset", "-c", str(own)))
+        small = cluster.submit(job, ENDLESS)
+        cluster.reach(small, lambda job: job["updates"] > 0)
+        cluster.worker(under=("taskset", "-c", ",".join(map(str, others))))
+        fields = {"model.mlp.hidden": [3000, 3000], "rollout.envs_per_shard": 1, "rollout.steps": 1}
+        large = cluster.submit(job, ENDLESS | fields | {"actor_critic.traces": "truncated"})
+        pairs, updates = [], []
+        for _ in range(7):
+            before = cluster.status(large)["updates"]
+            cluster.reach(large, lambda job, before=before: job["updates"] > before + 1)
+            beside = steps_per_second(cluster, small)
+            updates.append(steps_per_second(cluster, large))
+            cluster.eligo.run("pause", large)
+            pairs.append((steps_per_second(cluster, small), beside))
+            cluster.eligo.run("resume", large)
+        assert cluster.workers()[near.name]["job_ids"] == [small]
+    shares = [beside / alone for alone, beside in pairs]
+    row(
+        *(f"{median(speeds):,.0f}" for speeds in zip(*pairs, strict=True)),
+        f"{median(shares):.0%}",
+        f"{min(shares):.0%} to {max(shares):.0%}",
+        f"{median(updates):.1f}",
+    )
+
+
 def main() -> None:
-    suites = {suite.__name__: suite for suite in (uneven, workers, jobs, recovery)}
+    suites = {suite.__name__: suite for suite in (uneven, workers, jobs, recovery, neighbours)}
     parser = argparse.ArgumentParser(prog="bench/service", description=__doc__)
     parser.add_argument("suites", nargs="*", choices=suites, help="default: all")
     for name in parser.parse_args().suites or suites:

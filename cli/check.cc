@@ -9,6 +9,7 @@
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
 #include "core/job/job_file.h"
+#include "core/protocol/footprint.h"
 #include "worker/algorithms/plan.h"
 #include "worker/envs/conformance.h"
 #include "worker/model/describe.h"
@@ -24,11 +25,17 @@ struct Sizes {
     const int moments =
         (kind == v1::OPTIMIZER_KIND_ADAM ? 1 : 0) + (kind == v1::OPTIMIZER_KIND_SGD ? 0 : 1);
     const int64_t learner = plan.graph->parameters.bytes() + moments * plan.graph->gradient.bytes();
-    memory = learner + blueprint.shard_memory_bytes() * spec.rollout().shards();
+    const Footprint footprint =
+        Footprint::Of(spec, blueprint, {plan.graph->parameters, plan.graph->gradient});
+    memory = footprint.InOneProcess(spec.rollout().shards());
+    worker = footprint.OnWorker(spec.rollout().shards());
+    server = footprint.coordinator();
     checkpoint = learner + blueprint.shard_state_bytes() * spec.rollout().shards();
   }
 
-  int64_t memory;
+  int64_t memory;  // Of `train`.
+  int64_t worker;  // With every shard.
+  int64_t server;
   int64_t checkpoint;
 };
 
@@ -41,6 +48,8 @@ void PrintForScripts(const JobInput& job, const Plan& plan, const std::vector<Fi
                 {"backend_reason", plan.backend_reason},
                 {"parameters", graph.parameters.total_size()},
                 {"memory_bytes", sizes.memory},
+                {"worker_memory_bytes", sizes.worker},
+                {"server_memory_bytes", sizes.server},
                 {"checkpoint_bytes", sizes.checkpoint},
                 {"warnings", warnings}};
   for (const TensorInfo& tensor : graph.gradient.tensors()) {
@@ -92,7 +101,9 @@ void PrintForPeople(const JobInput& job, const Plan& plan, const std::vector<Fin
   PrintTable(
       {{"parameters", absl::StrCat(FormatCount(graph.parameters.total_size()), " in ",
                                    NameOf(graph.parameters.type()))},
-       {"memory", absl::StrCat("about ", FormatBytes(sizes.memory))},
+       {"memory", absl::StrCat("about ", FormatBytes(sizes.memory), "; as a service, ",
+                               FormatBytes(sizes.worker), " on workers and ",
+                               FormatBytes(sizes.server), " on the server")},
        {"checkpoint", absl::StrCat("about ", FormatBytes(sizes.checkpoint))},
        {"backend", absl::StrCat(plan.program->blueprint().backend(), ": ", plan.backend_reason)}});
 

@@ -9,6 +9,7 @@
 #include "cli/service_commands.h"
 #include "core/base/machine.h"
 #include "core/base/status_macros.h"
+#include "core/base/steady_time.h"
 #include "core/base/text.h"
 #include "core/metrics/listener.h"
 #include "server/server.h"
@@ -17,6 +18,10 @@
 
 namespace eligo::cli {
 namespace {
+
+constexpr size_t kServerStackBytes = 1 << 20;  // It has a thread for each stream.
+// How long a worker that leaves gives its environments to close.
+constexpr absl::Duration kClosingPatience = absl::Seconds(5);
 
 void BecomeDaemon() {
   CatchInterrupt();
@@ -27,6 +32,7 @@ absl::StatusOr<std::unique_ptr<Server>> StartServer(const ServerArguments& argum
   ServerOptions options{.state_dir = arguments.state_dir,
                         .listen = arguments.listen,
                         .insecure = arguments.insecure,
+                        .memory_bytes = arguments.memory_bytes,
                         .worker_timeout = absl::Seconds(arguments.worker_timeout_seconds),
                         .nccl_timeout = absl::Seconds(arguments.nccl_timeout_seconds),
                         .log = Log};
@@ -49,12 +55,14 @@ absl::StatusOr<std::unique_ptr<Server>> StartServer(const ServerArguments& argum
 
 int RunServer(const ServerArguments& arguments) {
   BecomeDaemon();
+  SetThreadStacks(kServerStackBytes);
   const absl::StatusOr<std::unique_ptr<Server>> server = StartServer(arguments);
   if (!server.ok()) return Refuse(server.status());
   Log(absl::StrCat("listening on ", (*server)->address()));
   while (!interrupted) absl::SleepFor(absl::Milliseconds(50));
   Log("checkpointing the running jobs, and shutting down");
-  return kDone;
+  const absl::Status saved = (*server)->Halt();
+  return saved.ok() ? kDone : Refuse(saved, kJobFailed);
 }
 
 int RunWorker(const ConnectArguments& connect, const WorkerArguments& arguments) {
@@ -66,11 +74,20 @@ int RunWorker(const ConnectArguments& connect, const WorkerArguments& arguments)
   WorkerOptions& options = *opened;
   if (!arguments.name.empty()) options.name = Printable(arguments.name);
   if (arguments.memory_bytes > 0) options.memory_bytes = arguments.memory_bytes;
-  ThreadPool pool(ThreadsFor(options, arguments.threads), /*spin=*/false);
+  options.slots = ThreadsFor(options, arguments.threads);
+  ThreadPool pool;
   const auto serve = [&](Executor& executor, WorkerMetrics* metrics) {
     const absl::Status status =
         ServeCoordinator(*endpoint, options, executor, interrupted, Log, metrics);
-    return status.ok() ? kDone : Refuse(status, kUnreachable);
+    const int exit_status = status.ok() ? kDone : Refuse(status, kUnreachable);
+    for (const absl::Time end = SteadyNow() + kClosingPatience; !pool.idle();) {
+      if (SteadyNow() > end) {
+        Log("leaving without a job that does not return");
+        _exit(exit_status);
+      }
+      absl::SleepFor(absl::Milliseconds(1));
+    }
+    return exit_status;
   };
   if (arguments.metrics_listen == kOff) return serve(pool, nullptr);
 

@@ -10,6 +10,7 @@
 #include "core/formats/code_archive.h"
 #include "core/formats/run_files.h"
 #include "core/job/job_file.h"
+#include "core/protocol/footprint.h"
 #include "core/protocol/job_status.h"
 #include "server/store/run_folder.h"
 
@@ -73,7 +74,14 @@ absl::StatusOr<v1::Blueprint> CheckRunsHere(const JobInput& job, const WorkerOpt
   ELIGO_ASSIGN_OR_RETURN(const std::shared_ptr<const Program> program,
                          worker.plan(job.spec, job.code));
   const v1::Blueprint& blueprint = program->blueprint();
-  ELIGO_RETURN_IF_ERROR(CheckMemory(blueprint, job.spec.rollout().shards(), worker.memory_bytes));
+  ELIGO_ASSIGN_OR_RETURN(const Layout layout, Layout::Of(job.spec, blueprint));
+  const Footprint footprint = Footprint::Of(job.spec, blueprint, layout);
+  const int shards = job.spec.rollout().shards();
+  const int64_t needed =
+      worker.gpu_memory ? footprint.OnWorker(shards) : footprint.InOneProcess(shards);
+  if (needed > worker.memory_bytes) {
+    return absl::ResourceExhaustedError(footprint.Shortfall(shards, needed, worker.memory_bytes));
+  }
   ELIGO_RETURN_IF_ERROR(CheckInitialWeights(job, blueprint));
   return blueprint;
 }

@@ -10,8 +10,10 @@
 #include <sstream>
 
 #include "cli/commands.h"
+#include "cli/output.h"
 #include "cli/service_commands.h"
 #include "core/base/build_id.h"
+#include "core/base/machine.h"
 
 namespace eligo::cli {
 namespace {
@@ -58,7 +60,7 @@ class CommandLine {
     } catch (const CLI::ParseError& error) {
       return app_.exit(error) == 0 ? kDone : kBadInput;
     }
-    if (chosen_) return chosen_();
+    if (chosen_) return CheckOutput(chosen_());
     std::cerr << app_.help();
     return kBadInput;
   }
@@ -75,6 +77,13 @@ class CommandLine {
   CLI::App& WithJson(CLI::App& command) {
     command.add_flag("--json", json_, "Print JSON");
     return command;
+  }
+
+  static void AddMemory(CLI::App& command, int64_t& bytes) {
+    command
+        .add_option("--memory", bytes, "For jobs, such as 8GiB. Default: 80% of what it may use")
+        ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
+        ->type_name("SIZE");
   }
 
   static void AddJob(CLI::App& command, JobArguments& job) {
@@ -247,6 +256,7 @@ class CommandLine {
         ->required()
         ->check(NotEmpty);
     server.add_option("--listen", server_.listen)->type_name("HOST:PORT")->capture_default_str();
+    AddMemory(server, server_.memory_bytes);
     AddMetrics(server, server_.metrics_listen);
     server.add_option("--token-file", server_.token_file, "Holds the token that clients must show")
         ->type_name("FILE")
@@ -266,11 +276,7 @@ class CommandLine {
                            [this] { return RunWorker(client_.connect, worker_); });
     AddThreads(worker, worker_.threads);
     AddDevice(worker, worker_.device);
-    worker
-        .add_option("--memory", worker_.memory_bytes,
-                    "For jobs, such as 8GiB. Default: 80% of what it may use")
-        ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
-        ->type_name("SIZE");
+    AddMemory(worker, worker_.memory_bytes);
     worker.add_option("--name", worker_.name, "Default: HOST:PID");
     AddEnvAccess(worker, worker_.access);
     AddMetrics(worker, worker_.metrics_listen);
@@ -344,6 +350,8 @@ class CommandLine {
 }  // namespace eligo::cli
 
 int main(int count, char** words) {  // NOLINT(bugprone-exception-escape): only a bug would throw.
+  eligo::TuneAllocator();
+  eligo::cli::ExplainLastShortage();
   // A file that passes the process's size limit is then an error like a full disk.
   std::signal(SIGXFSZ, SIG_IGN);
   std::signal(SIGINT, [](int) { _exit(eligo::cli::kInterrupted); });

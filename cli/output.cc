@@ -19,10 +19,11 @@ namespace eligo::cli {
 namespace {
 
 std::FILE* results = stdout;
+int results_error = 0;  // Of the first write that failed.
 
-void Write(std::FILE* stream, std::string_view text) {
-  std::fwrite(text.data(), 1, text.size(), stream);
-  std::fflush(stream);
+bool Write(std::FILE* stream, std::string_view text) {
+  return std::fwrite(text.data(), 1, text.size(), stream) == text.size() &&
+         std::fflush(stream) == 0;
 }
 
 size_t Columns(std::string_view text) {
@@ -38,12 +39,39 @@ void KeepOutputForResults() {
   dup2(STDERR_FILENO, STDOUT_FILENO);
 }
 
-void Print(std::string_view text) { Write(results, text); }
+void Print(std::string_view text) {
+  if (!Write(results, text) && results_error == 0) results_error = errno;
+}
 
-bool NobodyReads() { return std::ferror(results) != 0; }
+bool NobodyReads() { return results_error != 0; }
+
+int CheckOutput(int exit_status) {
+  if (results_error == 0) return exit_status;
+  return Refuse(absl::ErrnoToStatus(results_error, "cannot write the output"),
+                exit_status == kDone ? kBadInput : exit_status);
+}
+
+void ExplainLastShortage() {
+  static const std::terminate_handler kOther = std::set_terminate([] {
+    try {
+      if (std::current_exception()) throw;
+    } catch (const std::bad_alloc&) {
+      Write(stderr, "eligo: out of memory\n");
+      _exit(kJobFailed);
+    } catch (const std::system_error& error) {
+      if (error.code() == std::errc::resource_unavailable_try_again) {
+        Write(stderr, "eligo: cannot start a thread, for lack of memory or a limit on processes\n");
+        _exit(kJobFailed);
+      }
+    } catch (...) {  // NOLINT(bugprone-empty-catch): a bug, which the other handler shows.
+    }
+    kOther();
+  });
+}
 
 void PrintJson(const Json& value) {
-  Print(value.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n");
+  // In ASCII, since JSON's own escapes leave out some control characters.
+  Print(value.dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + "\n");
 }
 
 void PrintTable(const std::vector<std::vector<std::string>>& rows) {

@@ -22,6 +22,10 @@ void Print(std::string_view text);
 void PrintJson(const Json& value);
 // Whether printing a result has failed.
 bool NobodyReads();
+// Returns a command's exit status, or says that its output was lost and returns one that is not 0.
+int CheckOutput(int exit_status);
+// From now on, a lack of memory or threads that nothing catches ends the process with a message.
+void ExplainLastShortage();
 // Pads the columns.
 void PrintTable(const std::vector<std::vector<std::string>>& rows);
 

@@ -35,6 +35,7 @@ struct ServerArguments {
   std::string worker_token_file;
   bool insecure = false;
   TlsArguments tls;
+  int64_t memory_bytes = 0;  // 0 is most of what may be used.
   double worker_timeout_seconds = 10;
   double nccl_timeout_seconds = 60;
 };

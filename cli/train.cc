@@ -33,11 +33,12 @@ constexpr absl::Duration kReportInterval = absl::Seconds(15);
 // A coordinator with one worker, connected for as long as this lives.
 class LocalCluster {
  public:
-  LocalCluster(LocalRun& run, const WorkerOptions& worker, int threads)
+  LocalCluster(LocalRun& run, const WorkerOptions& worker)
       : host_(run, {.settings = {.build = BuildId(),
                                  .worker_timeout = absl::InfiniteDuration(),
-                                 .wait_for_disk = false}}),
-        pool_(threads, /*spin=*/threads > 1),
+                                 .wait_for_disk = false,
+                                 .most_inline_parameters = INT64_MAX}}),
+        pool_(/*spin=*/worker.slots > 1),
         worker_(worker, pool_, [this](ToCoordinator envelope) { Deliver(std::move(envelope)); }),
         id_(host_.Connect([this](ToWorker envelope) { worker_.Receive(std::move(envelope)); })) {
     Deliver(worker_.Hello());
@@ -65,7 +66,8 @@ Planner PlannedAhead(const Planner& plan, const JobInput& job) {
   };
 }
 
-absl::Status WriteReport(const fs::path& folder, const v1::Job& status) {
+absl::Status WriteReport(const LocalRun& local, const fs::path& folder, const v1::Job& status) {
+  ELIGO_RETURN_IF_ERROR(local.CheckInPlace());
   ELIGO_ASSIGN_OR_RETURN(ReportedRun run, ReadRun(folder));
   run.status = status;
   return WriteFileAtomically(folder / run_files::kReport, RenderReport({&run, 1}));
@@ -73,9 +75,9 @@ absl::Status WriteReport(const fs::path& folder, const v1::Job& status) {
 
 // Returns when the job is over, paused by an interrupt, or queued because the one worker refused
 // it. It does not repeat what has been `said`.
-v1::Job Run(LocalRun& run, const fs::path& folder, const WorkerOptions& worker, int threads,
+v1::Job Run(LocalRun& run, const fs::path& folder, const WorkerOptions& worker,
             const std::vector<std::string>& said, Narrator& narrator) {
-  LocalCluster cluster(run, worker, threads);
+  LocalCluster cluster(run, worker);
   Host& host = cluster.host();
   const std::string& job_id = run.job().job.job_id();
   host.Post(run.job());
@@ -89,6 +91,11 @@ v1::Job Run(LocalRun& run, const fs::path& folder, const WorkerOptions& worker, 
     }
     const std::optional<v1::Job> live = host.Status(job_id);
     v1::Job recorded = run.Status();
+    if (const absl::Status in_place = run.CheckInPlace(); !in_place.ok()) {
+      recorded.set_state(v1::JOB_STATE_FAILED);
+      recorded.set_error(Printable(in_place.message()));
+      return recorded;
+    }
     for (const v1::JobEvent& event : run.TakeNews()) {
       if (std::ranges::count(said, event.notice()) == 0) narrator.Tell(event);
     }
@@ -96,7 +103,7 @@ v1::Job Run(LocalRun& run, const fs::path& folder, const WorkerOptions& worker, 
     if (live->has_waiting_reason() && live->waiting_reason() != kStartingReason) return *live;
     narrator.Show(*live);
     if (absl::Now() > next_report) {
-      WriteReport(folder, *live).IgnoreError();  // The last one speaks for all.
+      WriteReport(run, folder, *live).IgnoreError();  // The last one speaks for all.
       next_report = absl::Now() + kReportInterval;
     }
   }
@@ -148,22 +155,22 @@ int Train(const TrainArguments& arguments, bool json) {
   if (!run.ok()) return narrator.Refuse(run.status());
 
   const int offered = ThreadsFor(worker, arguments.threads);
-  const int threads = std::min(offered, spec.rollout().shards());
+  worker.slots = std::min(offered, spec.rollout().shards());
   const int64_t first_update = (*run)->job().job.updates();
   narrator.Start(
       *folder, (*run)->job().job,
       absl::StrCat(arguments.resume ? "resuming " : "training ", spec.name(),
                    arguments.resume ? absl::StrCat(" from update ", first_update) : "", " in ",
                    folder->string(), ": ", blueprint->backend(), " backend",
-                   device == "cpu" ? "" : " on " + device, ", ", Plural(threads, "thread")));
+                   device == "cpu" ? "" : " on " + device, ", ", Plural(worker.slots, "thread")));
   if (const std::string& file = blueprint->trial().file(); !file.empty()) {
     narrator.Note(absl::StrCat("the environment is from ", file));
   }
   const std::vector<std::string> warnings = Warnings(spec, *blueprint, offered);
   for (const std::string& warning : warnings) narrator.Note(absl::StrCat("note: ", warning));
 
-  const v1::Job status = Run(**run, *folder, worker, threads, warnings, narrator);
-  const absl::Status reported = WriteReport(*folder, status);
+  const v1::Job status = Run(**run, *folder, worker, warnings, narrator);
+  const absl::Status reported = WriteReport(**run, *folder, status);
   if (!reported.ok())
     narrator.Note(absl::StrCat("note: no report was written: ", reported.message()));
   narrator.End(status);

@@ -1,10 +1,10 @@
 # The state machines and their files, with neither gRPC nor SQLite.
 eligo_library(eligo_coordinator
   coordinator/coordinator.cc coordinator/host.cc coordinator/journal.cc
-  queue/membership.cc queue/scheduler.cc
+  queue/claim.cc queue/membership.cc queue/room.cc queue/scheduler.cc
   store/checkpoint_file.cc store/curve_files.cc store/local_run.cc store/run_folder.cc
   training/batch.cc training/best.cc training/curve_recorder.cc training/generation.cc training/learner.cc
-  training/tally.cc training/training.cc)
+  training/lease.cc training/tally.cc training/training.cc training/training_answers.cc)
 target_link_libraries(eligo_coordinator PUBLIC eligo_core absl::time PRIVATE eligo_report absl::crc32c)
 
 eligo_proto_library(eligo_health_proto rpc FILES health)
@@ -15,7 +15,7 @@ eligo_library(eligo_server
   api/download.cc api/job_api.cc api/watch.cc
   metrics/job_metrics.cc metrics/rpc_metrics.cc
   rpc/gate.cc rpc/job_service.cc rpc/worker_service.cc
-  store/database.cc store/state_folder.cc)
+  store/database.cc store/disk_reserve.cc store/state_folder.cc)
 target_link_libraries(eligo_server PUBLIC eligo_channel eligo_coordinator eligo_metrics PRIVATE OpenSSL::Crypto SQLiteCpp
                                                                                   gRPC::grpc++_reflection)
 target_link_libraries(eligo_server PRIVATE eligo_build_id eligo_health_proto eligo_report)

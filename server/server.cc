@@ -93,13 +93,13 @@ struct Server::Parts {
         host(*state, {.settings = {.build = BuildId(),
                                    .worker_timeout = options.worker_timeout,
                                    .nccl_timeout = options.nccl_timeout,
-                                   .max_job_bytes = memory / 3},
+                                   .memory_bytes = memory},
                       .disk_threads = kDiskThreads,
                       .log = options.log,
                       .observer = options.metrics_listen.empty() ? nullptr : &job_metrics}),
         api(*state, host),
         jobs(MakeJobService(api, options.client_token)),
-        workers(MakeWorkerService(host, options.worker_token, memory / 2,
+        workers(MakeWorkerService(host, options.worker_token, memory,
                                   std::bind_front(&RpcMetrics::WorkEnded, &rpc_metrics))) {}
 
   void WriteMetrics(MetricsPage& page) {
@@ -124,7 +124,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& optio
   ELIGO_RETURN_IF_ERROR(CheckAccess(options));
   ELIGO_ASSIGN_OR_RETURN(std::unique_ptr<StateFolder> state, StateFolder::Open(options.state_dir));
   RaiseFileLimit(options);
-  const int64_t memory = UsableMemory();
+  const int64_t memory = options.memory_bytes > 0 ? options.memory_bytes : MemoryForJobs();
   auto parts = std::make_unique<Parts>(std::move(state), options, memory);
   if (!options.metrics_listen.empty()) {
     const auto write = std::bind_front(&Parts::WriteMetrics, parts.get());
@@ -137,7 +137,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& optio
   google::protobuf::LinkMessageReflection<grpc::health::v1::HealthCheckRequest>();
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
-  Configure(builder, memory);
+  Configure(builder, UsableMemory());
   if (parts->metrics != nullptr) parts->rpc_metrics.Watch(builder);
   int port = 0;
   builder.AddListeningPort(options.listen, Credentials(options.tls), &port);
@@ -157,10 +157,11 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& optio
 
 Server::Server(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
 
-Server::~Server() {
+Server::~Server() { parts_->server->Shutdown(std::chrono::system_clock::now()); }
+
+absl::Status Server::Halt() {
   parts_->server->GetHealthCheckService()->Shutdown();
-  parts_->host.Halt(kHaltPatience);
-  parts_->server->Shutdown(std::chrono::system_clock::now());
+  return parts_->host.Halt(kHaltPatience);
 }
 
 const std::string& Server::address() const { return parts_->address; }

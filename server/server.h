@@ -20,6 +20,7 @@ struct ServerOptions {
   std::string worker_token;
   bool insecure = false;
   Tls tls;
+  int64_t memory_bytes = 0;  // For its jobs. 0 is most of what it may use.
   absl::Duration worker_timeout = absl::Seconds(10);
   absl::Duration nccl_timeout = absl::Seconds(60);
   std::function<void(std::string_view)> log = [](std::string_view) {};
@@ -31,8 +32,12 @@ class Server {
   // Goes on with the folder's unfinished jobs.
   static absl::StatusOr<std::unique_ptr<Server>> Start(const ServerOptions& options);
 
-  // Checkpoints the running jobs, for up to 20 seconds, and closes every connection.
+  // Closes every connection.
   ~Server();
+
+  // Checkpoints the running jobs, for up to 20 seconds, and starts no more. Fails, naming them, if
+  // some were not saved.
+  absl::Status Halt();
 
   // With the port that it got.
   const std::string& address() const;

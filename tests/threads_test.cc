@@ -26,11 +26,12 @@ TEST_P(Pool, RunsEveryTaskOfALaneInEachPostersOrderBeforeItEnds) {
   constexpr int kTasks = 2000;
   std::vector<int> done[kLanes][2];
   {
-    ThreadPool pool(kLanes, GetParam());
+    ThreadPool pool(GetParam());
+    const std::shared_ptr<Lane> lanes[kLanes] = {pool.OpenLane(), pool.OpenLane(), pool.OpenLane()};
     const auto post = [&](int poster) {
       for (int task = 0; task < kTasks; ++task) {
         for (int lane = 0; lane < kLanes; ++lane) {
-          pool.Post(lane, [&list = done[lane][poster], task] { list.push_back(task); });
+          lanes[lane]->Post([&list = done[lane][poster], task] { list.push_back(task); });
         }
       }
     };
@@ -46,11 +47,13 @@ TEST_P(Pool, RunsLanesSideBySideAndWhatATaskPostsAfterIt) {
   std::latch both(2);
   std::string order;
   {
-    ThreadPool pool(2, GetParam());
-    pool.Post(0, [&] { both.arrive_and_wait(); });
-    pool.Post(1, [&] {
+    ThreadPool pool(GetParam());
+    // This lane is let go, and must not be given out again while its task waits.
+    pool.OpenLane()->Post([&] { both.arrive_and_wait(); });
+    const std::shared_ptr<Lane> lane = pool.OpenLane();
+    lane->Post([&, lane] {
       both.arrive_and_wait();
-      pool.Post(1, [&] { order += "inner"; });
+      lane->Post([&] { order += "inner"; });
       order += "outer, ";
     });
   }
@@ -61,9 +64,9 @@ TEST(Buffer, LetsEachThreadWriteItsOwnCopy) {
   const Buffer original = Buffer::CopyOf("abc");
   std::vector<Buffer> copies(4, original);
   {
-    ThreadPool pool(4, /*spin=*/false);
+    std::vector<ThreadLane> lanes(4);
     for (int i = 0; i < 4; ++i)
-      pool.Post(i, [&copy = copies[i], i] { copy.Mutable<char>()[0] += i; });
+      lanes[i].Post([&copy = copies[i], i] { copy.Mutable<char>()[0] += i; });
   }
   EXPECT_EQ(original.bytes(), "abc");
   for (int i = 0; i < 4; ++i) EXPECT_EQ(copies[i].bytes()[0], 'a' + i);
@@ -74,8 +77,7 @@ class Member {
  public:
   Member(Host& host, int threads)
       : host_(host),
-        pool_(threads, /*spin=*/false),
-        worker_(LocalWorkerOptions(), pool_,
+        worker_(WithSlots(threads), pool_,
                 [this](ToCoordinator envelope) { Deliver(std::move(envelope)); }),
         id_(host.Connect([this](ToWorker envelope) { worker_.Receive(std::move(envelope)); })) {
     Deliver(worker_.Hello());
@@ -83,6 +85,12 @@ class Member {
   ~Member() { host_.Disconnect(id_, "it was unplugged"); }
 
  private:
+  static WorkerOptions WithSlots(int slots) {
+    WorkerOptions options = LocalWorkerOptions();
+    options.slots = slots;
+    return options;
+  }
+
   void Deliver(ToCoordinator envelope) { host_.Post(event::WorkerSaid{id_, std::move(envelope)}); }
 
   Host& host_;
@@ -93,9 +101,10 @@ class Member {
 
 class Cluster {
  public:
-  explicit Cluster(const std::vector<std::string>& overrides = {})
+  explicit Cluster(const std::vector<std::string>& overrides, int64_t most_inline_parameters)
       : run_(LocalRun::Create(folder_.path(), JobWith(kJob, overrides), "").value()),
-        host_(*run_, {.settings = {.worker_timeout = absl::InfiniteDuration()}}) {
+        host_(*run_, {.settings = {.worker_timeout = absl::InfiniteDuration(),
+                                   .most_inline_parameters = most_inline_parameters}}) {
     host_.Post(run_->job());
   }
 
@@ -130,9 +139,13 @@ class Cluster {
   std::list<Member> members_;
 };
 
-TEST(Cluster, EndsWithTheSameBitsWhileWorkersJoinAndAreLost) {
+// With updates on threads of their own, and without.
+class Updates : public testing::TestWithParam<int64_t> {};
+INSTANTIATE_TEST_SUITE_P(MostInline, Updates, testing::Values(0, INT64_MAX));
+
+TEST_P(Updates, EndWithTheSameBitsWhileWorkersJoinAndAreLost) {
   // It has no end of its own, so it cannot outrun this thread.
-  Cluster crowd({"stop.steps=1e12"});
+  Cluster crowd({"stop.steps=1e12"}, GetParam());
   crowd.Join(3);
   crowd.Await([](const v1::Job& job) { return job.updates() > 50; });
   crowd.Join(2);
@@ -147,15 +160,15 @@ TEST(Cluster, EndsWithTheSameBitsWhileWorkersJoinAndAreLost) {
   ASSERT_EQ(job.state(), v1::JOB_STATE_PAUSED) << job.error();
   EXPECT_EQ(job.recoveries(), 1);
 
-  Cluster alone({absl::StrCat("stop.steps=", job.steps())});
+  Cluster alone({absl::StrCat("stop.steps=", job.steps())}, INT64_MAX);
   alone.Join(1);
   const v1::Job expected = alone.Await();
   EXPECT_EQ(job.updates(), expected.updates()) << expected.error();
   EXPECT_EQ(job.parameters_sha256(), expected.parameters_sha256());
 }
 
-TEST(Cluster, CountsEveryStepOfAnAsynchronousJob) {
-  Cluster cluster({"stop.steps=8000", "execution.max_staleness=2"});
+TEST_P(Updates, CountEveryStepOfAnAsynchronousJob) {
+  Cluster cluster({"stop.steps=8000", "execution.max_staleness=2"}, GetParam());
   cluster.Join(3);
   cluster.Join(2);
   const v1::Job job = cluster.Await();

@@ -192,7 +192,7 @@ class Save final : public ShardTask {
       : ShardTask(std::move(shards)), states_(this->shards().size()) {}
 
   absl::Status Run(size_t position, std::shared_ptr<Shard>& shard) override {
-    ELIGO_ASSIGN_OR_RETURN(states_[position], shard->Save());
+    ELIGO_ASSIGN_OR_RETURN(states_[position], shard->Save(&spool_));
     return absl::OkStatus();
   }
 
@@ -203,6 +203,7 @@ class Save final : public ShardTask {
   }
 
  private:
+  Spool spool_;
   std::vector<Buffer> states_;
 };
 

@@ -7,6 +7,7 @@
 #include <memory>
 #include <vector>
 
+#include "core/base/thread_pool.h"
 #include "core/protocol/protocol.h"
 #include "worker/collective/group.h"
 #include "worker/program.h"
@@ -22,10 +23,10 @@ using Planner = std::function<absl::StatusOr<std::shared_ptr<const Program>>(con
 struct Assignment {
   struct Held {
     std::shared_ptr<Shard> shard;  // Null until it has been started.
-    int lane = 0;  // Among `lanes`: where it ran before, and may still be in the cache.
+    int slot = 0;                  // Where it ran before, and may still be in the cache.
   };
-  struct Lane {
-    int index = 0;  // The executor's.
+  struct Slot {
+    std::shared_ptr<Lane> lane;
     std::atomic<int> tasks = 0;
   };
 
@@ -34,7 +35,7 @@ struct Assignment {
   int job_shards = 0;
   int64_t memory_bytes = 0;
   std::map<int, Held> shards;
-  std::vector<Lane> lanes;
+  std::vector<Slot> slots;
   std::atomic<bool> dropped = false;
   std::unique_ptr<Group> group;  // Null unless it has joined one.
 };

@@ -7,6 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "core/base/buffer.h"
+#include "core/base/spool.h"
 #include "core/formats/policy.h"
 #include "core/protocol/round_plan.h"
 #include "eligo/v1/round.pb.h"
@@ -44,8 +45,8 @@ class Shard {
   virtual absl::StatusOr<RoundResult> Run(const Snapshot& snapshot) = 0;
 
   // All that Program::StartShard needs to go on with the same bits. Any backend can take it up.
-  // It comes only after a rollout's last round.
-  virtual absl::StatusOr<Buffer> Save() const = 0;
+  // It comes only after a rollout's last round. Without a spool, it is in memory.
+  virtual absl::StatusOr<Buffer> Save(Spool* spool) const = 0;
 
   // How many episodes could not be brought back when this shard was restored.
   virtual int abandoned_episodes() const = 0;

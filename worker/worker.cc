@@ -2,13 +2,15 @@
 
 #include <algorithm>
 #include <mutex>
-#include <new>
-#include <numeric>
+#include <system_error>
 
 #include "absl/strings/str_cat.h"
+#include "core/base/lack_of_memory.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
 #include "core/job/upgrades.h"
+#include "core/protocol/footprint.h"
+#include "worker/abandonment.h"
 
 namespace eligo {
 namespace {
@@ -54,13 +56,13 @@ absl::Status Confused(std::string_view what) {
   return absl::AbortedError(absl::StrCat("the worker cannot follow the coordinator: ", what));
 }
 
-template <typename Work>
-auto CatchingLackOfMemory(const Work& work) -> decltype(work()) {
-  try {
-    return work();
-  } catch (const std::bad_alloc&) {
-    return absl::ResourceExhaustedError("the worker ran out of memory");
-  }
+constexpr std::string_view kWorker = "the worker";
+
+// Fails with ResourceExhausted unless that many shards fit.
+absl::Status CheckMemory(const Footprint& footprint, int shards, int64_t available) {
+  if (footprint.OnWorker(shards) <= available) return absl::OkStatus();
+  return absl::ResourceExhaustedError(
+      footprint.Shortfall(shards, footprint.OnWorker(shards), available));
 }
 
 // A task whose shards are being worked on, by one lane or several.
@@ -75,17 +77,19 @@ class Spreading {
   const std::vector<int>& shards() const { return task_->shards(); }
 
   // Whichever lane ends last sends the answer.
-  void Run(Assignment::Lane& lane, size_t begin, size_t end) {
+  void Run(Assignment::Slot& slot, size_t begin, size_t end) {
+    const Abandonment abandonment(assignment_->dropped);
     absl::Status status;
     for (const bool begun : {false, true}) {
       for (size_t position = begin; position < end && status.ok(); ++position) {
         if (assignment_->dropped) return;
         std::shared_ptr<Shard>& shard = assignment_->shards.at(shards()[position]).shard;
-        status = CatchingLackOfMemory(
-            [&] { return begun ? task_->Run(position, shard) : task_->Begin(position, shard); });
+        status = CatchingLackOfMemory(kWorker, [&] {
+          return begun ? task_->Run(position, shard) : task_->Begin(position, shard);
+        });
       }
     }
-    --lane.tasks;
+    --slot.tasks;
     std::unique_lock lock(mutex_);
     // The lowest shard's error, so that it does not depend on the threads.
     if (!status.ok() && (error_.ok() || begin < error_begin_)) {
@@ -95,7 +99,8 @@ class Spreading {
     unfinished_ -= end - begin;
     if (unfinished_ > 0) return;
     lock.unlock();
-    error_.ok() ? reply_.Send(task_->Answer()) : reply_.Send(error_);
+    if (!error_.ok()) return reply_.Send(error_);
+    reply_.Send(CatchingLackOfMemory(kWorker, [&] { return task_->Answer(); }));
   }
 
  private:
@@ -110,24 +115,14 @@ class Spreading {
 
 }  // namespace
 
-absl::Status CheckMemory(const v1::Blueprint& blueprint, int shards, int64_t available) {
-  const double needed = static_cast<double>(blueprint.shard_memory_bytes()) * shards;
-  if (needed <= available) return absl::OkStatus();
-  return absl::ResourceExhaustedError(
-      absl::StrCat("the job needs about ", FormatBytes(needed), " of memory for ",
-                   Plural(shards, "shard"), ", and ", FormatBytes(available),
-                   " may be used; lower ", shards > 1 ? "rollout.shards, " : "",
-                   "rollout.envs_per_shard, rollout.steps or the model's size",
-                   blueprint.has_updates() ? "" : ", or set actor_critic.traces: truncated"));
-}
-
 Worker::Worker(WorkerOptions options, Executor& executor, Sender send)
     : options_(std::move(options)),
       executor_(executor),
       send_(std::make_shared<const Sender>(std::move(send))) {}
 
 Worker::~Worker() {
-  for (const auto& [job_id, assignment] : jobs_) assignment->dropped = true;
+  while (!jobs_.empty()) Release(std::string(jobs_.begin()->first));
+  while (!preparations_.empty()) Release(std::string(preparations_.begin()->first));
 }
 
 ToCoordinator Worker::Hello() const {
@@ -136,7 +131,7 @@ ToCoordinator Worker::Hello() const {
   hello.set_protocol_version(kProtocolVersion);
   hello.set_name(options_.name);
   *hello.mutable_platform() = options_.platform;
-  hello.set_slots(executor_.lanes());
+  hello.set_slots(options_.slots);
   hello.set_memory_bytes(options_.memory_bytes);
   hello.set_nccl(options_.collective != nullptr);
   for (const std::string& feature : KnownFeatures()) hello.add_features(feature);
@@ -159,41 +154,48 @@ void Worker::Receive(ToWorker envelope) {
     status = Confused("it is too old to know the request; upgrade it");
   }
   if (!status.ok()) {
-    executor_.Post(QuietestLanes(1).front(),
-                   [reply = Reply(message, send_), status] { reply.Send(status); });
+    executor_.OpenLane()->Post([reply = Reply(message, send_), status] { reply.Send(status); });
   }
 }
 
 void Worker::Prepare(const ToWorker& request) {
+  const auto dropped = std::make_shared<std::atomic<bool>>(false);
+  std::erase_if(preparations_, [](const auto& entry) { return entry.second.expired(); });
+  preparations_[request.message.job_id()] = dropped;
   const Buffer code = request.attachments.empty() ? Buffer() : request.attachments.front();
-  auto prepare = [options = options_, code,
+  auto prepare = [options = options_, code, dropped,
                   spec = request.message.prepare().spec()]() -> absl::StatusOr<ToCoordinator> {
+    const Abandonment abandonment(*dropped);
     ELIGO_ASSIGN_OR_RETURN(const std::shared_ptr<const Program> program, options.plan(spec, code));
-    const absl::Status fits = CheckMemory(program->blueprint(), 1, options.memory_bytes);
-    if (!fits.ok()) return absl::FailedPreconditionError(fits.message());
+    const v1::Blueprint& blueprint = program->blueprint();
+    ELIGO_ASSIGN_OR_RETURN(const Layout layout, Layout::Of(spec, blueprint));
+    ELIGO_RETURN_IF_ERROR(
+        CheckMemory(Footprint::Of(spec, blueprint, layout), 1, options.memory_bytes));
     ToCoordinator answer;
-    *answer.message.mutable_prepared()->mutable_blueprint() = program->blueprint();
+    *answer.message.mutable_prepared()->mutable_blueprint() = blueprint;
     Attach(program->InitialWeights(), answer.attachments);
     return answer;
   };
-  executor_.Post(QuietestLanes(1).front(),
-                 [reply = Reply(request.message, send_), prepare = std::move(prepare)] {
-                   reply.Send(CatchingLackOfMemory(prepare));
-                 });
+  executor_.OpenLane()->Post([reply = Reply(request.message, send_), prepare = std::move(prepare)] {
+    reply.Send(CatchingLackOfMemory(kWorker, prepare));
+  });
 }
 
 absl::Status Worker::Assign(ToWorker& request) {
   const v1::Assign& assign = request.message.assign();
-  const std::shared_ptr<Assignment> before = Release(request.message.job_id());
   const auto assignment = std::make_shared<Assignment>();
+  if (const auto before = jobs_.find(request.message.job_id()); before != jobs_.end()) {
+    for (const int shard : assign.keep()) {
+      if (!before->second->shards.contains(shard)) continue;
+      assignment->shards[shard].shard = before->second->shards[shard].shard;
+      assignment->program = before->second->program;
+    }
+  }
+  Release(request.message.job_id());
+  if (std::ssize(assignment->shards) != assign.keep_size())
+    return Confused("no such shard to keep");
   ELIGO_ASSIGN_OR_RETURN(assignment->layout, Layout::Of(assign.spec(), assign.blueprint()));
   assignment->job_shards = assign.spec().rollout().shards();
-  for (const int shard : assign.keep()) {
-    if (before == nullptr || !before->shards.contains(shard))
-      return Confused("no such shard to keep");
-    assignment->shards[shard].shard = before->shards[shard].shard;
-    assignment->program = before->program;
-  }
   for (const int shard : assign.start()) assignment->shards[shard];
   const int count = static_cast<int>(assignment->shards.size());
   if (count == 0 || assign.slots() < 1 ||
@@ -203,15 +205,19 @@ absl::Status Worker::Assign(ToWorker& request) {
 
   int64_t available = options_.memory_bytes;
   for (const auto& [job_id, other] : jobs_) available -= other->memory_bytes;
-  ELIGO_RETURN_IF_ERROR(CheckMemory(assign.blueprint(), count, available));
-  assignment->memory_bytes = assign.blueprint().shard_memory_bytes() * count;
+  const Footprint footprint = Footprint::Of(assign.spec(), assign.blueprint(), assignment->layout);
+  ELIGO_RETURN_IF_ERROR(CheckMemory(footprint, count, available));
+  assignment->memory_bytes = footprint.OnWorker(count);
 
-  const std::vector<int> lanes =
-      QuietestLanes(std::min({assign.slots(), count, executor_.lanes()}));
-  assignment->lanes = std::vector<Assignment::Lane>(lanes.size());
-  for (size_t i = 0; i < lanes.size(); ++i) assignment->lanes[i].index = lanes[i];
+  const int slots = std::min({assign.slots(), count, options_.slots});
+  assignment->slots = std::vector<Assignment::Slot>(slots);
+  try {
+    for (Assignment::Slot& slot : assignment->slots) slot.lane = executor_.OpenLane();
+  } catch (const std::system_error& error) {
+    return absl::ResourceExhaustedError(absl::StrCat("it cannot start a thread: ", error.what()));
+  }
   for (int position = 0; auto& [shard, held] : assignment->shards) {
-    held.lane = position++ * std::ssize(lanes) / count;
+    held.slot = position++ * slots / count;
   }
   jobs_[request.message.job_id()] = assignment;
   Spread(assignment, request.message,
@@ -222,13 +228,13 @@ absl::Status Worker::Assign(ToWorker& request) {
 absl::Status Worker::FormGroup(const ToWorker& request) {
   ELIGO_ASSIGN_OR_RETURN(const auto assignment, Find(request.message.job_id()));
   if (options_.collective == nullptr) return Confused("it cannot be in a group");
-  executor_.Post(assignment->lanes.front().index,
-                 [reply = Reply(request.message, send_), message = request.message, assignment,
-                  collective = options_.collective] {
-                   reply.Send(message.has_open_group()
-                                  ? OpenGroup(*collective)
-                                  : JoinGroup(*collective, message.join_group(), *assignment));
-                 });
+  assignment->slots.front().lane->Post([reply = Reply(request.message, send_),
+                                        message = request.message, assignment,
+                                        collective = options_.collective] {
+    reply.Send(message.has_open_group()
+                   ? OpenGroup(*collective)
+                   : JoinGroup(*collective, message.join_group(), *assignment));
+  });
   return absl::OkStatus();
 }
 
@@ -258,11 +264,16 @@ absl::Status Worker::Save(const ToWorker& request) {
   return absl::OkStatus();
 }
 
-std::shared_ptr<Assignment> Worker::Release(const std::string& job_id) {
+void Worker::Release(const std::string& job_id) {
+  if (const auto preparation = preparations_.extract(job_id)) {
+    if (const auto dropped = preparation.mapped().lock()) *dropped = true;
+  }
   auto held = jobs_.extract(job_id);
-  if (held.empty()) return nullptr;
+  if (held.empty()) return;
   held.mapped()->dropped = true;
-  return std::move(held.mapped());
+  // Environments may take their time to close, which must not hold up other jobs' messages.
+  const std::shared_ptr<Lane> lane = held.mapped()->slots.front().lane;
+  lane->Post([assignment = std::move(held.mapped())] {});
 }
 
 absl::StatusOr<std::shared_ptr<Assignment>> Worker::Find(const std::string& job_id) const {
@@ -271,35 +282,22 @@ absl::StatusOr<std::shared_ptr<Assignment>> Worker::Find(const std::string& job_
   return found->second;
 }
 
-std::vector<int> Worker::QuietestLanes(int count) const {
-  std::vector<int> jobs(executor_.lanes());
-  for (const auto& [job_id, assignment] : jobs_) {
-    for (const Assignment::Lane& lane : assignment->lanes) ++jobs[lane.index];
-  }
-  std::vector<int> lanes(jobs.size());
-  std::iota(lanes.begin(), lanes.end(), 0);
-  std::ranges::stable_sort(lanes, {}, [&](int lane) { return jobs[lane]; });
-  lanes.resize(count);
-  return lanes;
-}
-
 void Worker::Spread(const std::shared_ptr<Assignment>& assignment,
                     const v1::CoordinatorMessage& request, std::unique_ptr<ShardTask> task) {
   const auto spreading =
       std::make_shared<Spreading>(assignment, std::move(task), Reply(request, send_));
   const std::vector<int>& shards = spreading->shards();
-  const auto home = [&](size_t position) { return assignment->shards.at(shards[position]).lane; };
+  const auto home = [&](size_t position) { return assignment->shards.at(shards[position]).slot; };
   for (size_t begin = 0, end = 0; begin < shards.size(); begin = end) {
     while (end < shards.size() && home(end) == home(begin)) ++end;
-    Assignment::Lane* lane = &assignment->lanes[home(begin)];
+    Assignment::Slot* slot = &assignment->slots[home(begin)];
     // An asynchronous round does not wait behind another while one of the job's slots is idle.
-    if (lane->tasks > 0) {
-      lane = &*std::ranges::min_element(
-          assignment->lanes, {}, [](const Assignment::Lane& each) { return each.tasks.load(); });
+    if (slot->tasks > 0) {
+      slot = &*std::ranges::min_element(
+          assignment->slots, {}, [](const Assignment::Slot& each) { return each.tasks.load(); });
     }
-    ++lane->tasks;
-    executor_.Post(lane->index,
-                   [spreading, lane, begin, end] { spreading->Run(*lane, begin, end); });
+    ++slot->tasks;
+    slot->lane->Post([spreading, slot, begin, end] { spreading->Run(*slot, begin, end); });
   }
 }
 

@@ -16,18 +16,16 @@ namespace eligo {
 struct WorkerOptions {
   std::string name;
   v1::Platform platform;
+  int slots = 1;
   int64_t memory_bytes = 0;  // For the shards of all its jobs.
   Planner plan;
   std::shared_ptr<Collective> collective;  // Null if it cannot be in a group.
   std::function<GpuMemory()> gpu_memory;   // Empty without a GPU.
 };
 
-// Fails with ResourceExhausted, giving the figure and what to lower, unless that many of the job's
-// shards fit in `available` bytes.
-absl::Status CheckMemory(const v1::Blueprint& blueprint, int shards, int64_t available);
-
 // The worker's side of one connection (proto/eligo/v1/worker.proto). It knows no transport, and all
-// of its work runs on the executor, one slot to a lane. One thread at a time may call it.
+// of its work runs on the executor. Each job has a lane of its own for each of its slots, so none
+// waits behind another. One thread at a time may call it.
 class Worker {
  public:
   // `send` is called from the executor's lanes, at any time until their tasks have run, even after
@@ -35,7 +33,7 @@ class Worker {
   using Sender = std::function<void(ToCoordinator)>;
 
   Worker(WorkerOptions options, Executor& executor, Sender send);
-  // Work that has not begun is dropped.
+  // Releases every job.
   ~Worker();
 
   ToCoordinator Hello() const;
@@ -50,11 +48,9 @@ class Worker {
   absl::Status Round(ToWorker& request);
   absl::Status Evaluate(const ToWorker& request);
   absl::Status Save(const ToWorker& request);
-  // Returns what was held of the job, if anything.
-  std::shared_ptr<Assignment> Release(const std::string& job_id);
+  void Release(const std::string& job_id);
 
   absl::StatusOr<std::shared_ptr<Assignment>> Find(const std::string& job_id) const;
-  std::vector<int> QuietestLanes(int count) const;
   // Runs the task for each of its shards, on the assignment's lanes, and sends its answer.
   void Spread(const std::shared_ptr<Assignment>& assignment, const v1::CoordinatorMessage& request,
               std::unique_ptr<ShardTask> task);
@@ -64,6 +60,7 @@ class Worker {
   std::shared_ptr<const Sender> send_;
   uint64_t last_request_ = 0;
   std::map<std::string, std::shared_ptr<Assignment>> jobs_;
+  std::map<std::string, std::weak_ptr<std::atomic<bool>>> preparations_;  // Their `dropped`.
 };
 
 }  // namespace eligo

@@ -10,20 +10,31 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little, "files and messages hold raw buffers");
 
-constexpr size_t kAlignment = 64;
+constexpr std::align_val_t kAlignment{Buffer::kHeaderBytes};
 
-std::atomic<int>& Owners(char* data) {
-  return *std::launder(reinterpret_cast<std::atomic<int>*>(data - kAlignment));
+struct Header {
+  std::atomic<int> owners;
+  void (*release)(void* block);
+};
+
+Header& HeaderOf(char* data) {
+  return *std::launder(reinterpret_cast<Header*>(data - Buffer::kHeaderBytes));
 }
+
+std::atomic<int>& Owners(char* data) { return HeaderOf(data).owners; }
 
 }  // namespace
 
 Buffer Buffer::Uninitialized(size_t bytes) {
+  if (bytes == 0) return {};
+  return Adopt(::operator new(kHeaderBytes + bytes, kAlignment), bytes,
+               [](void* block) { ::operator delete(block, kAlignment); });
+}
+
+Buffer Buffer::Adopt(void* block, size_t bytes, void (*release)(void* block)) {
+  new (block) Header{1, release};
   Buffer buffer;
-  if (bytes == 0) return buffer;
-  void* block = ::operator new(kAlignment + bytes, std::align_val_t{kAlignment});
-  new (block) std::atomic<int>(1);
-  buffer.data_ = static_cast<char*>(block) + kAlignment;
+  buffer.data_ = static_cast<char*>(block) + kHeaderBytes;
   buffer.size_ = bytes;
   return buffer;
 }
@@ -46,7 +57,7 @@ Buffer::Buffer(const Buffer& other) : data_(other.data_), size_(other.size_) {
 
 Buffer::~Buffer() {
   if (data_ != nullptr && Owners(data_).fetch_sub(1, std::memory_order_acq_rel) == 1) {
-    ::operator delete(data_ - kAlignment, std::align_val_t{kAlignment});
+    HeaderOf(data_).release(data_ - kHeaderBytes);
   }
 }
 

@@ -19,6 +19,10 @@ class Buffer {
   static Buffer Zeros(size_t bytes);
   static Buffer CopyOf(std::string_view bytes);
 
+  // Takes over an aligned block of `kHeaderBytes + bytes`, which `release` gets back in the end.
+  static constexpr size_t kHeaderBytes = 64;
+  static Buffer Adopt(void* block, size_t bytes, void (*release)(void* block));
+
   Buffer(const Buffer& other);
   Buffer(Buffer&& other) noexcept
       : data_(std::exchange(other.data_, nullptr)), size_(std::exchange(other.size_, 0)) {}

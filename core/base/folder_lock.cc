@@ -30,6 +30,7 @@ bool IsInFolder(int file, int folder) {
 absl::StatusOr<FolderLock> FolderLock::Take(const std::filesystem::path& folder,
                                             std::string_view busy) {
   FolderLock lock;
+  lock.path_ = folder;
   lock.folder_ = open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   if (lock.folder_ < 0) return FileError(errno, "open", folder);
   // Where a directory cannot be locked at all, the file decides.
@@ -52,9 +53,23 @@ absl::StatusOr<FolderLock> FolderLock::Take(const std::filesystem::path& folder,
 }
 
 FolderLock::FolderLock(FolderLock&& other) noexcept
-    : folder_(std::exchange(other.folder_, -1)),
+    : path_(std::move(other.path_)),
+      folder_(std::exchange(other.folder_, -1)),
       file_(std::exchange(other.file_, -1)),
       held_(std::exchange(other.held_, false)) {}
+
+absl::Status FolderLock::CheckInPlace() const {
+  struct stat locked{};
+  struct stat named{};
+  // Other faults, such as a network's, may pass.
+  const bool gone = stat(path_.c_str(), &named) != 0
+                        ? errno == ENOENT || errno == ENOTDIR
+                        : fstat(folder_, &locked) != 0 || locked.st_ino != named.st_ino ||
+                              locked.st_dev != named.st_dev;
+  if (!gone) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      absl::StrCat("the folder ", path_.string(), " was removed or moved while it was in use"));
+}
 
 FolderLock::~FolderLock() {
   if (held_) unlinkat(folder_, kFile, 0);

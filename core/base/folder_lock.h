@@ -23,9 +23,13 @@ class FolderLock {
   FolderLock(FolderLock&& other) noexcept;
   ~FolderLock();
 
+  // Fails with FailedPrecondition once the path no longer leads to the folder that was locked.
+  absl::Status CheckInPlace() const;
+
  private:
   FolderLock() = default;
 
+  std::filesystem::path path_;
   int folder_ = -1;
   int file_ = -1;
   bool held_ = false;

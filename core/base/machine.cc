@@ -1,9 +1,13 @@
 #include "core/base/machine.h"
 
+#include <malloc.h>
+#include <pthread.h>
 #include <sched.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <fstream>
 #include <string>
 #include <vector>
@@ -29,6 +33,12 @@ std::vector<fs::path> ControlGroups(const fs::path& root) {
     }
   }
   return folders;
+}
+
+std::optional<int64_t> Limit(int resource) {
+  rlimit limit{};
+  if (getrlimit(resource, &limit) != 0 || limit.rlim_cur > INT64_MAX) return std::nullopt;
+  return limit.rlim_cur;
 }
 
 }  // namespace
@@ -63,7 +73,33 @@ int64_t UsableMemory(const fs::path& root) {
       if (int64_t limit = 0; std::ifstream(group / name) >> limit) bytes = std::min(bytes, limit);
     }
   }
+  std::array<int64_t, 6> pages{};
+  std::ifstream sizes(root / "proc/self/statm");
+  for (int64_t& count : pages) sizes >> count;
+  for (const auto& [resource, taken] : {std::pair(RLIMIT_AS, pages[0]), {RLIMIT_DATA, pages[5]}}) {
+    if (const std::optional<int64_t> limit = Limit(resource)) {
+      bytes = std::clamp<int64_t>(*limit - taken * sysconf(_SC_PAGESIZE), 0, bytes);
+    }
+  }
   return bytes;
+}
+
+void TuneAllocator() {
+  // NOLINTBEGIN(concurrency-mt-unsafe): there is one thread.
+  // Large blocks go back to the system when they are freed, so that each thread keeps none.
+  mallopt(M_MMAP_THRESHOLD, 4 << 20);
+  mallopt(M_TRIM_THRESHOLD, 8 << 20);
+  // Each thread's arena would take 64 MiB of it.
+  if (Limit(RLIMIT_AS)) mallopt(M_ARENA_MAX, 1);
+  // NOLINTEND(concurrency-mt-unsafe)
+}
+
+void SetThreadStacks(size_t bytes) {
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, bytes);
+  pthread_setattr_default_np(&attributes);
+  pthread_attr_destroy(&attributes);
 }
 
 }  // namespace eligo

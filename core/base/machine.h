@@ -13,8 +13,18 @@ std::optional<int64_t> QuotaThreads(const std::filesystem::path& root);
 // The processors that it may run on, or that quota if it is less.
 int UsableThreads(const std::filesystem::path& root = "/");
 
-// The physical memory in bytes, or its control group's limit if that is less.
+// In bytes, the least of the physical memory, its control group's limit, and what is left of its
+// own limits on data and address space.
 int64_t UsableMemory(const std::filesystem::path& root = "/");
+
+// The share of that which jobs may take.
+inline int64_t MemoryForJobs() { return UsableMemory() / 10 * 8; }
+
+// Keeps what the process takes close to what it has allocated. It comes before any other thread.
+void TuneAllocator();
+
+// For the threads that start from now on. A limit on data counts all of each stack.
+void SetThreadStacks(size_t bytes);
 
 struct GpuMemory {
   int64_t used_bytes = 0;  // By every process.

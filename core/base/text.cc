@@ -45,6 +45,10 @@ std::string Printable(std::string_view text, size_t limit) {
     result[at] = '?';
   }
   std::ranges::replace_if(result, [](char c) { return absl::ascii_iscntrl(c) && c != '\n'; }, '?');
+  // U+0080 to U+009F, some of which begin a terminal's commands.
+  for (size_t at = 0; (at = result.find('\xC2', at)) != std::string::npos; ++at) {
+    if (static_cast<unsigned char>(result[at + 1]) < 0xA0) result.replace(at, 2, "?");
+  }
   return result;
 }
 

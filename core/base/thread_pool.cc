@@ -1,67 +1,72 @@
 #include "core/base/thread_pool.h"
 
-#include <atomic>
+#include <algorithm>
 #include <chrono>
-#include <condition_variable>
-#include <mutex>
-#include <thread>
+#include <utility>
 
 namespace eligo {
+namespace {
 
-struct ThreadPool::Lane {
-  void Run(bool spin) {
-    constexpr auto kSpin = std::chrono::microseconds(200);
-    std::vector<Task> batch;
-    while (true) {
-      if (spin && !has_tasks) {
-        const auto until = std::chrono::steady_clock::now() + kSpin;
-        while (!has_tasks && std::chrono::steady_clock::now() < until) std::this_thread::yield();
-      }
-      {
-        std::unique_lock lock(mutex);
-        wake.wait(lock, [this] { return stopping || !tasks.empty(); });
-        if (tasks.empty()) return;
-        batch.swap(tasks);
-        has_tasks = false;
-      }
-      for (Task& task : batch) std::exchange(task, nullptr)();
-      batch.clear();
-    }
+bool IsFree(const std::shared_ptr<ThreadLane>& lane) {
+  return lane.use_count() == 1 && lane->idle();
+}
+
+}  // namespace
+
+ThreadLane::~ThreadLane() {
+  {
+    const std::scoped_lock lock(mutex_);
+    stopping_ = true;
   }
+  wake_.notify_one();
+  thread_.join();
+}
 
-  std::mutex mutex;
-  std::condition_variable wake;
-  std::vector<Task> tasks;
-  std::atomic<bool> has_tasks = false;
-  bool stopping = false;
-  std::thread thread;
-};
+void ThreadLane::Post(Task task) {
+  {
+    const std::scoped_lock lock(mutex_);
+    tasks_.push_back(std::move(task));
+    ++unfinished_;
+  }
+  // After the unlocking, so that a spinning thread does not run into the lock and sleep on it.
+  has_tasks_ = true;
+  wake_.notify_one();
+}
 
-ThreadPool::ThreadPool(int threads, bool spin) {
-  for (int i = 0; i < threads; ++i) {
-    Lane& lane = *lanes_.emplace_back(std::make_unique<Lane>());
-    lane.thread = std::thread([&lane, spin] { lane.Run(spin); });
+void ThreadLane::Run(bool spin) {
+  constexpr auto kSpin = std::chrono::microseconds(200);
+  std::vector<Task> batch;
+  while (true) {
+    if (spin && !has_tasks_) {
+      const auto until = std::chrono::steady_clock::now() + kSpin;
+      while (!has_tasks_ && std::chrono::steady_clock::now() < until) std::this_thread::yield();
+    }
+    {
+      std::unique_lock lock(mutex_);
+      wake_.wait(lock, [this] { return stopping_ || !tasks_.empty(); });
+      if (tasks_.empty()) return;
+      batch.swap(tasks_);
+      has_tasks_ = false;
+    }
+    for (Task& task : batch) std::exchange(task, nullptr)();
+    unfinished_ -= static_cast<int>(batch.size());
+    batch.clear();
   }
 }
 
 ThreadPool::~ThreadPool() {
-  for (const auto& lane : lanes_) {
-    const std::scoped_lock lock(lane->mutex);
-    lane->stopping = true;
-    lane->wake.notify_one();
-  }
-  for (const auto& lane : lanes_) lane->thread.join();
+  while (!idle()) std::this_thread::sleep_for(std::chrono::microseconds(100));
 }
 
-void ThreadPool::Post(int lane, Task task) {
-  Lane& target = *lanes_[lane];
-  {
-    const std::scoped_lock lock(target.mutex);
-    target.tasks.push_back(std::move(task));
-  }
-  // After the unlocking, so that a spinning thread does not run into the lock and sleep on it.
-  target.has_tasks = true;
-  target.wake.notify_one();
+std::shared_ptr<Lane> ThreadPool::OpenLane() {
+  const std::scoped_lock lock(mutex_);
+  const auto free = std::ranges::find_if(lanes_, IsFree);
+  return free != lanes_.end() ? *free : lanes_.emplace_back(std::make_shared<ThreadLane>(spin_));
+}
+
+bool ThreadPool::idle() const {
+  const std::scoped_lock lock(mutex_);
+  return std::ranges::all_of(lanes_, IsFree);
 }
 
 }  // namespace eligo

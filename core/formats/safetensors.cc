@@ -1,5 +1,7 @@
 #include "core/formats/safetensors.h"
 
+#include <fcntl.h>
+
 #include <algorithm>
 #include <bit>
 #include <cstring>
@@ -7,6 +9,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "core/base/buffer.h"
 #include "core/base/files.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
@@ -105,6 +108,22 @@ absl::StatusOr<Safetensors> ParseSafetensors(std::string_view file) {
   } catch (const nlohmann::json::exception& error) {
     return Malformed(error.what());
   }
+}
+
+absl::Status CheckSafetensorsFile(const std::filesystem::path& path) {
+  ELIGO_ASSIGN_OR_RETURN(File file, File::Open(path, O_RDONLY));
+  ELIGO_ASSIGN_OR_RETURN(const uint64_t size, file.Size());
+  // Only the header's pages are ever touched.
+  Buffer bytes = Buffer::Uninitialized(size);
+  const std::span<char> room = bytes.Mutable<char>();
+  if (size >= sizeof(uint64_t)) {
+    ELIGO_RETURN_IF_ERROR(file.Read(room.first(sizeof(uint64_t))).status());
+    const std::span<char> rest = room.subspan(sizeof(uint64_t));
+    const uint64_t header =
+        std::min({Load<uint64_t>(bytes.bytes(), 0), kMaxHeaderBytes, rest.size()});
+    ELIGO_RETURN_IF_ERROR(file.Read(rest.first(header)).status());
+  }
+  return ParseSafetensors(bytes.bytes()).status();
 }
 
 absl::Status WriteSafetensors(const std::filesystem::path& path, const Safetensors& contents) {

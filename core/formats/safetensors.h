@@ -32,6 +32,9 @@ struct Safetensors {
 // shape needs. Fails with InvalidArgument.
 absl::StatusOr<Safetensors> ParseSafetensors(std::string_view file);
 
+// Fails as ParseSafetensors would on its contents, and reads only the header.
+absl::Status CheckSafetensorsFile(const std::filesystem::path& path);
+
 // Replaces the file atomically.
 absl::Status WriteSafetensors(const std::filesystem::path& path, const Safetensors& contents);
 

@@ -4,7 +4,6 @@
 #include <cstring>
 #include <string>
 
-#include "absl/crc/crc32c.h"
 #include "absl/strings/str_cat.h"
 #include "core/base/status_macros.h"
 
@@ -31,7 +30,7 @@ struct Version1Header {
 };
 
 uint32_t ChecksumOf(const Buffer& buffer) {
-  return static_cast<uint32_t>(absl::ComputeCrc32c(buffer.bytes().substr(sizeof(uint32_t))));
+  return Crc32c(buffer.bytes().substr(sizeof(uint32_t)));
 }
 
 Buffer Sealed(Buffer buffer) {
@@ -86,7 +85,7 @@ SectionWriter SectionWriter::Copying(std::string_view name, std::span<const std:
 }
 
 absl::StatusOr<Buffer> EncodeShardState(const ShardIdentity& identity, uint64_t clock,
-                                        std::span<const SectionWriter> sections) {
+                                        std::span<const SectionWriter> sections, Spool* spool) {
   v1::ShardStateHeader header;
   header.set_seed(identity.seed);
   header.set_first_env(identity.first_env);
@@ -101,7 +100,7 @@ absl::StatusOr<Buffer> EncodeShardState(const ShardIdentity& identity, uint64_t 
   const Preamble preamble = {.header_size = static_cast<uint32_t>(header.ByteSizeLong())};
   const size_t body = PaddedTo(kSectionAlignment, sizeof(preamble) + preamble.header_size);
 
-  Buffer buffer = Buffer::Zeros(body + size);
+  Buffer buffer = spool != nullptr ? spool->Zeros(body + size) : Buffer::Zeros(body + size);
   std::span<std::byte> bytes = buffer.Mutable<std::byte>();
   std::memcpy(bytes.data(), &preamble, sizeof(preamble));
   header.SerializeWithCachedSizesToArray(buffer.Mutable<uint8_t>().data() + sizeof(preamble));

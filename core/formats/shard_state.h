@@ -15,6 +15,7 @@
 
 #include "absl/status/statusor.h"
 #include "core/base/buffer.h"
+#include "core/base/spool.h"
 #include "core/formats/sections.h"
 
 namespace eligo {
@@ -44,7 +45,8 @@ struct SectionWriter {
 };
 
 absl::StatusOr<Buffer> EncodeShardState(const ShardIdentity& identity, uint64_t clock,
-                                        std::span<const SectionWriter> sections);
+                                        std::span<const SectionWriter> sections,
+                                        Spool* spool = nullptr);
 
 struct ShardState {
   ShardIdentity identity;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "core/base/lack_of_memory.h"
 #include "core/protocol/protocol.h"
 
 namespace eligo {
@@ -50,11 +51,13 @@ class ChunkJoiner {
   ~ChunkJoiner() { budget_.Return(taken_); }
 
   // `first` is whether the chunk came with a message. Returns the attachments once they are whole.
-  // Fails with ResourceExhausted, before it allocates, if they would pass the budget.
-  absl::StatusOr<std::optional<std::vector<Buffer>>> Add(bool first, const v1::TensorChunk& chunk);
+  // Fails with ResourceExhausted, before it allocates, if they would pass the budget. Those that
+  // are `spooled` take none of it, but may not be larger.
+  absl::StatusOr<std::optional<std::vector<Buffer>>> Add(bool first, const v1::TensorChunk& chunk,
+                                                         bool spooled = false);
 
  private:
-  absl::Status Begin(const v1::TensorChunk& chunk);
+  absl::Status Begin(const v1::TensorChunk& chunk, bool spooled);
 
   ByteBudget& budget_;
   std::vector<Buffer> attachments_;
@@ -84,7 +87,9 @@ absl::StatusOr<std::optional<Envelope<Message>>> ReadFrames(ByteBudget& budget, 
   Envelope<Message> envelope;
   ChunkJoiner joiner(budget);
   for (Frame frame; read(frame);) {
-    auto attachments = joiner.Add(frame.has_message(), frame.chunk());
+    auto attachments = CatchingLackOfMemory("the receiver", [&] {
+      return joiner.Add(frame.has_message(), frame.chunk(), CarriesStates(frame.message()));
+    });
     if (!attachments.ok()) return attachments.status();
     if (frame.has_message()) envelope.message = std::move(*frame.mutable_message());
     if (attachments->has_value()) {

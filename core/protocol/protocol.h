@@ -53,6 +53,10 @@ inline bool BringsCode(const v1::Assign& assign) {
   return !assign.start().empty() && !assign.spec().env().code().empty();
 }
 
+// Whether its attachments are shards' states.
+inline bool CarriesStates(const v1::CoordinatorMessage& message) { return message.has_assign(); }
+inline bool CarriesStates(const v1::WorkerMessage& message) { return message.has_saved(); }
+
 void Attach(const Normalizer& normalizer, std::vector<Buffer>& attachments);
 void Attach(const Weights& weights, std::vector<Buffer>& attachments);
 

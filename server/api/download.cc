@@ -4,11 +4,12 @@
 #include <limits>
 #include <ranges>
 
+#include "absl/strings/str_cat.h"
 #include "core/base/files.h"
 #include "core/base/status_macros.h"
 #include "core/formats/progress_csv.h"
 #include "core/formats/run_files.h"
-#include "core/protocol/chunks.h"
+#include "core/formats/safetensors.h"
 #include "core/report/report.h"
 #include "core/report/tensorboard.h"
 #include "server/api/job_api.h"
@@ -17,6 +18,9 @@ namespace eligo {
 namespace {
 
 using Piece = v1::DownloadRunResponse;
+
+// A download that nobody reads holds one piece, and one open file.
+constexpr size_t kPieceBytes = 64 << 10;
 
 // Cuts files into a download's messages.
 class Sending {
@@ -27,14 +31,21 @@ class Sending {
     for (; !text.empty(); text.remove_prefix(piece_.data().size())) {
       piece_.set_file(file);
       piece_.set_update(update);
-      piece_.set_data(text.substr(0, kChunkBytes));
+      piece_.set_data(text.substr(0, kPieceBytes));
       if (!write_(piece_)) return CallerGone();
     }
     return absl::OkStatus();
   }
 
-  absl::Status Copy(Piece::File file, File& source, int64_t update) {
-    std::string bytes(kChunkBytes, '\0');
+  // Fails with NotFound, having sent nothing, if there is no such file.
+  absl::Status Copy(Piece::File file, const std::filesystem::path& path, int64_t update = 0) {
+    ELIGO_ASSIGN_OR_RETURN(File source, File::Open(path, O_RDONLY));
+    if (file == Piece::FILE_POLICY || file == Piece::FILE_BEST) {
+      const absl::Status whole = CheckSafetensorsFile(path);
+      if (!whole.ok())
+        return absl::DataLossError(absl::StrCat(path.string(), ": ", whole.message()));
+    }
+    std::string bytes(kPieceBytes, '\0');
     for (size_t count = bytes.size(); count == bytes.size();) {
       ELIGO_ASSIGN_OR_RETURN(count, source.Read(bytes));
       ELIGO_RETURN_IF_ERROR(Text(file, std::string_view(bytes).substr(0, count), update));
@@ -85,45 +96,24 @@ absl::StatusOr<CsvFiles> ReadCurves(const Database& database, const std::string&
   }
 }
 
-}  // namespace
-
-absl::Status JobApi::Download(const std::string& job_id,
-                              const std::function<bool(const Piece&)>& write) const {
-  const Database& database = state_.database();
-  ELIGO_ASSIGN_OR_RETURN(const v1::Job job, database.Job(job_id));
-  ELIGO_ASSIGN_OR_RETURN(const v1::JobSpec spec, database.Spec(job_id));
-
-  // Opened together, since a running job goes on replacing and removing them.
-  std::vector<std::tuple<Piece::File, File, int64_t>> files;
-  const auto open = [&](Piece::File kind, const std::filesystem::path& path, int64_t update = 0) {
-    absl::StatusOr<File> file = File::Open(path, O_RDONLY);
-    if (!file.ok()) return absl::IsNotFound(file.status()) ? absl::OkStatus() : file.status();
-    files.emplace_back(kind, *std::move(file), update);
-    return absl::OkStatus();
-  };
-  const RunFolder run = state_.Run(job);
-  if (spec.model().has_init_from()) {
-    ELIGO_ASSIGN_OR_RETURN(const auto init,
-                           state_.FindUpload("model.init_from", spec.model().init_from()));
-    ELIGO_RETURN_IF_ERROR(open(Piece::FILE_INIT, init));
-  }
-  ELIGO_RETURN_IF_ERROR(open(Piece::FILE_CODE, run.path() / run_files::kCode));
-  ELIGO_RETURN_IF_ERROR(open(Piece::FILE_POLICY, run.path() / run_files::kPolicy));
-  ELIGO_RETURN_IF_ERROR(open(Piece::FILE_BEST, run.path() / run_files::kBest));
-  // The newest two: one to resume from, and one to fall back to. If both vanish, newer ones have
-  // come.
-  for (const size_t before = files.size(); files.size() == before;) {
+// The newest two: one to resume from, and one to fall back to. A running job goes on removing them,
+// so if both vanish, newer ones have come.
+absl::Status SendCheckpoints(const RunFolder& run, Sending& sending) {
+  for (bool sent = false; !sent;) {
     const auto checkpoints = run.Checkpoints();
     for (const auto& [update, path] : checkpoints | std::views::reverse | std::views::take(2)) {
-      ELIGO_RETURN_IF_ERROR(open(Piece::FILE_CHECKPOINT, path, update));
+      absl::Status status = sending.Copy(Piece::FILE_CHECKPOINT, path, update);
+      if (!status.ok() && !absl::IsNotFound(status)) return status;
+      sent |= status.ok();
     }
-    if (checkpoints == run.Checkpoints()) break;
+    sent |= checkpoints == run.Checkpoints();
   }
+  return absl::OkStatus();
+}
 
-  Sending sending(write);
-  ELIGO_RETURN_IF_ERROR(sending.Text(Piece::FILE_JOB, FormatRunJob(spec)));
-  for (auto& [kind, file, update] : files) ELIGO_RETURN_IF_ERROR(sending.Copy(kind, file, update));
-  ELIGO_ASSIGN_OR_RETURN(const CsvFiles curves, ReadCurves(database, job_id));
+absl::Status SendCurves(const Database& database, const v1::Job& job, const v1::JobSpec& spec,
+                        Sending& sending) {
+  ELIGO_ASSIGN_OR_RETURN(const CsvFiles curves, ReadCurves(database, job.job_id()));
   ELIGO_RETURN_IF_ERROR(sending.Text(Piece::FILE_PROGRESS, curves.progress));
   if (spec.has_evaluation()) {
     ELIGO_RETURN_IF_ERROR(sending.Text(Piece::FILE_EVALUATION, curves.evaluation));
@@ -139,6 +129,42 @@ absl::Status JobApi::Download(const std::string& job_id,
                          ParseCurve(curves.evaluation, run_files::kEvaluation));
   AddEvaluations(evaluations, reported.curve);
   return sending.Text(Piece::FILE_REPORT, RenderReport({&reported, 1}));
+}
+
+}  // namespace
+
+absl::Status JobApi::Download(const std::string& job_id,
+                              const std::function<bool(const Piece&)>& write) const {
+  const Database& database = state_.database();
+  ELIGO_ASSIGN_OR_RETURN(const v1::Job job, database.Job(job_id));
+  ELIGO_ASSIGN_OR_RETURN(const v1::JobSpec spec, database.Spec(job_id));
+  const RunFolder run = state_.Run(job);
+  Sending sending(write);
+  const auto send = [&]() -> absl::Status {
+    ELIGO_RETURN_IF_ERROR(sending.Text(Piece::FILE_JOB, FormatRunJob(spec)));
+    if (spec.model().has_init_from()) {
+      ELIGO_ASSIGN_OR_RETURN(const auto init,
+                             state_.FindUpload("model.init_from", spec.model().init_from()));
+      ELIGO_RETURN_IF_ERROR(sending.Copy(Piece::FILE_INIT, init));
+    }
+    if (!spec.env().code().empty()) {
+      ELIGO_RETURN_IF_ERROR(sending.Copy(Piece::FILE_CODE, run.path() / run_files::kCode));
+    }
+    const bool published = !job.parameters_sha256().empty();
+    for (const auto& [file, name] :
+         {std::pair<Piece::File, const char*>(Piece::FILE_POLICY, run_files::kPolicy),
+          {Piece::FILE_BEST, run_files::kBest}}) {
+      const absl::Status status = sending.Copy(file, run.path() / name);
+      if (published || !absl::IsNotFound(status)) ELIGO_RETURN_IF_ERROR(status);
+    }
+    ELIGO_RETURN_IF_ERROR(SendCheckpoints(run, sending));
+    return SendCurves(database, job, spec, sending);
+  };
+  const absl::Status sent = send();
+  if (absl::IsNotFound(database.Job(job_id).status())) {
+    return absl::NotFoundError(absl::StrCat("job ", job_id, " was deleted during the download"));
+  }
+  return absl::IsNotFound(sent) ? absl::DataLossError(sent.message()) : sent;
 }
 
 }  // namespace eligo

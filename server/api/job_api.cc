@@ -90,7 +90,7 @@ absl::StatusOr<v1::Job> JobApi::SetDesiredState(const std::string& job_id, Desir
                                                 const Wanted& wanted) {
   {
     const std::scoped_lock lock(changes_);
-    ELIGO_RETURN_IF_ERROR(state_.database().SetDesiredState(job_id, desired));
+    ELIGO_RETURN_IF_ERROR(state_.SetDesiredState(job_id, desired));
     host_.Post(event::DesiredStateChanged{job_id, desired});
   }
   const auto deadline = std::chrono::steady_clock::now() + kChangePatience;

@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/time.h"
 #include "core/protocol/job_status.h"
+#include "server/queue/scheduler.h"
 
 namespace eligo {
 
@@ -12,6 +13,7 @@ std::vector<Effect> Coordinator::Handle(Event event, absl::Time now) {
   EventContext context{.settings = settings_,
                        .now = now,
                        .workers = members_.roster(),
+                       .memory = memory_,
                        .last_request = last_request_};
   const bool flush = std::holds_alternative<event::Tick>(event);
   std::visit([&](auto& news) { On(news, context); }, event);
@@ -34,14 +36,14 @@ void Coordinator::On(event::JobAdded& event, EventContext& context) {
   if (!added) return;
   const Age age = next_age_++;
   Training& training =
-      jobs_.emplace(age, Entry{entry->first, Training(event), Journal(event.job.state())})
+      jobs_.emplace(age, Entry{entry->first, Training(event, age), Journal(event.job.state())})
           .first->second.training;
   if (halted_) training.Halt();
   touched_.push_back(age);
   if (!training.wants_slots()) return;
-  // Nothing has changed for the jobs that wait already.
+  // Nothing has changed for the jobs that wait already, but the room that they hold must stay so.
   waiting_.insert(age);
-  Reschedule(age, context);
+  Reschedule(room_is_held_ ? 0 : age, context);
 }
 
 void Coordinator::On(event::DesiredStateChanged& event, EventContext& context) {
@@ -61,7 +63,6 @@ void Coordinator::On(event::WorkerSaid& event, EventContext& context) {
   const auto worker = context.workers.find(event.worker);
   if (worker == context.workers.end()) {
     members_.Greet(event.worker, message.hello(), context);
-    ForgetLackOfRoom();
   } else if (message.has_leave()) {
     worker->second.set_draining(true);
     context.reschedule |= draining_.insert(event.worker).second;
@@ -90,6 +91,10 @@ void Coordinator::On(event::Recorded& event, EventContext& context) {
   if (Entry* job = Touch(event.job_id)) job->journal.Recorded(event.status, job->training, context);
 }
 
+void Coordinator::On(event::Computed& event, EventContext& context) {
+  if (Entry* job = Touch(event.job_id)) job->training.Computed(event.request, context);
+}
+
 void Coordinator::On(event::Tick& /*event*/, EventContext& context) {
   for (const WorkerId worker : members_.Silent(context)) {
     const std::string reason =
@@ -97,6 +102,7 @@ void Coordinator::On(event::Tick& /*event*/, EventContext& context) {
     Membership::Dismiss(worker, reason, /*permanent=*/false, context);
     Lose(worker, reason, context);
   }
+  if (context.now >= next_retry_) RetryRefused(context);
   touched_.assign(active_.begin(), active_.end());
 }
 
@@ -127,10 +133,15 @@ void Coordinator::Lose(WorkerId id, std::string_view reason, EventContext& conte
   context.reschedule = true;
 }
 
-void Coordinator::ForgetLackOfRoom() {
-  for (const Age age : refused_) {
-    std::erase_if(jobs_.at(age).training.claim().refusals,
-                  [](const auto& entry) { return !entry.second.lasting; });
+void Coordinator::RetryRefused(EventContext& context) {
+  next_retry_ = context.now + settings_.refusal_interval;
+  for (const Age age : std::set(refused_)) {
+    // One that runs is not stopped for the sake of a try.
+    if (!waiting_.contains(age)) continue;
+    jobs_.at(age).training.claim().refusals.clear();
+    refused_.erase(age);
+    retried_.insert(age);
+    context.reschedule = true;
   }
 }
 
@@ -150,13 +161,16 @@ void Coordinator::Reschedule(Age first, EventContext& context) {
   }
   std::vector<Age> offered;
   auto next = waiting_.lower_bound(first);
-  ShareSlots(context.workers, holders, [&]() -> Claim* {
+  ShareSlots(context.workers, settings_.memory_bytes, holders, [&]() -> Claim* {
     if (next == waiting_.end()) return nullptr;
     offered.push_back(*next++);
     return &jobs_.at(offered.back()).training.claim();
   });
+  room_is_held_ = false;
   for (const Age age : offered) {
-    if (!jobs_.at(age).training.claim().placement.empty()) active_.insert(age);
+    const Claim& claim = jobs_.at(age).training.claim();
+    if (!claim.placement.empty()) active_.insert(age);
+    room_is_held_ |= claim.holds_room;
   }
   for (const Age age : active_) jobs_.at(age).training.Placed();
   touched_.insert(touched_.end(), active_.rbegin(), active_.rend());
@@ -175,13 +189,14 @@ void Coordinator::Advance(Age age, bool flush, EventContext& context) {
     context.effects.emplace_back(
         effect::Log{absl::StrCat("job ", job_id, ": ", StateName(status.state()),
                                  status.has_error() ? ": " : "", status.error())});
-    if (before == v1::JOB_STATE_RUNNING && !training.wants_slots()) {
-      ForgetLackOfRoom();
-      context.reschedule = true;
-    }
+    context.reschedule |= before == v1::JOB_STATE_RUNNING && !training.wants_slots();
   }
   const Claim& claim = training.claim();
-  if (!claim.refusals.empty()) refused_.insert(age);
+  if (!claim.refusals.empty()) {
+    refused_.insert(age);
+    // The pause follows the last try, so that tries cannot keep younger jobs from their slots.
+    if (retried_.erase(age) > 0) next_retry_ = context.now + settings_.refusal_interval;
+  }
   if (training.wants_slots() && claim.placement.empty()) {
     waiting_.insert(age);
   } else {
@@ -194,6 +209,7 @@ void Coordinator::Advance(Age age, bool flush, EventContext& context) {
   active_.erase(age);
   if (IsFinal(journal.stored())) {
     refused_.erase(age);
+    retried_.erase(age);
     ages_.erase(job_id);
     jobs_.erase(found);
   }
@@ -219,9 +235,10 @@ std::optional<v1::Job> Coordinator::Status(const std::string& job_id) const {
   // Nobody hears of a job's end before the disk has.
   if (IsFinal(job.state())) job.set_state(journal.stored());
   if (job.state() == v1::JOB_STATE_QUEUED) {
-    job.set_waiting_reason(halted_                          ? "the coordinator is shutting down"
-                           : waiting_.contains(age->second) ? claim.WaitingReason(members_.roster())
-                                                            : kStartingReason);
+    job.set_waiting_reason(halted_ ? "the coordinator is shutting down"
+                           : waiting_.contains(age->second)
+                               ? claim.WaitingReason(members_.roster(), room_is_held_)
+                               : kStartingReason);
   }
   if (job.state() == v1::JOB_STATE_RUNNING && !job.has_warning() &&
       job.slots() == claim.needs.shards) {
@@ -234,13 +251,20 @@ std::optional<v1::Job> Coordinator::Status(const std::string& job_id) const {
   return job;
 }
 
+std::vector<std::string> Coordinator::ActiveJobs() const {
+  std::vector<std::string> ids;
+  ids.reserve(active_.size());
+  for (const Age age : active_) ids.push_back(jobs_.at(age).job_id);
+  return ids;
+}
+
 std::vector<v1::Worker> Coordinator::Workers() const {
   Roster roster = members_.roster();
   for (const Age age : active_) {
     const Entry& job = jobs_.at(age);
-    for (const auto& [id, slots] : job.training.claim().placement) {
+    for (const auto& [id, share] : job.training.claim().placement) {
       v1::Worker& worker = roster.at(id);
-      worker.set_busy_slots(worker.busy_slots() + slots);
+      worker.set_busy_slots(worker.busy_slots() + share.slots);
       worker.add_job_ids(job.job_id);
     }
   }

@@ -33,6 +33,8 @@ class Coordinator {
   size_t unfinished_jobs() const { return jobs_.size(); }
   // Whether no job has a slot, or anything left to write.
   bool at_rest() const { return active_.empty(); }
+  // The ids of those that have.
+  std::vector<std::string> ActiveJobs() const;
 
  private:
   // Counts the jobs in the order in which they were added.
@@ -52,13 +54,15 @@ class Coordinator {
   void On(event::JobLoaded& event, EventContext& context);
   void On(event::CheckpointWritten& event, EventContext& context);
   void On(event::Recorded& event, EventContext& context);
+  void On(event::Computed& event, EventContext& context);
   void On(event::Tick& event, EventContext& context);
   void On(event::Halt& event, EventContext& context);
 
   // The job, which is then advanced before Handle returns; null if it is unknown.
   Entry* Touch(const std::string& job_id);
   void Lose(WorkerId id, std::string_view reason, EventContext& context);
-  void ForgetLackOfRoom();
+  // Forgets the refusals of the jobs that wait.
+  void RetryRefused(EventContext& context);
   // Shares out the slots among the active jobs and the waiting ones from `first` on.
   void Reschedule(Age first, EventContext& context);
   void Advance(Age age, bool flush, EventContext& context);
@@ -66,6 +70,7 @@ class Coordinator {
 
   CoordinatorSettings settings_;
   Membership members_;
+  MemoryInUse memory_;
   uint64_t last_request_ = 0;
   bool halted_ = false;
 
@@ -75,8 +80,11 @@ class Coordinator {
   std::set<Age> active_;      // Have slots, or something under way.
   std::set<Age> waiting_;     // Want slots and have none.
   std::set<Age> refused_;     // Some worker has refused them.
+  std::set<Age> retried_;     // Their refusals were forgotten, and none has come since.
   std::vector<Age> touched_;  // By this event.
   std::set<WorkerId> draining_;
+  absl::Time next_retry_;
+  bool room_is_held_ = false;  // For a job that waits.
 };
 
 }  // namespace eligo

@@ -1,11 +1,16 @@
 #include "server/coordinator/host.h"
 
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "core/base/lack_of_memory.h"
 #include "core/base/steady_time.h"
 
 namespace eligo {
 namespace {
 
 constexpr absl::Duration kTickInterval = absl::Milliseconds(200);
+constexpr std::string_view kHost = "the coordinator";
 
 }  // namespace
 
@@ -13,7 +18,8 @@ Host::Host(JobStore& store, Options options)
     : store_(store),
       options_(std::move(options)),
       coordinator_(options_.settings),
-      disk_(options_.disk_threads, /*spin=*/false),
+      disk_loads_(options_.disk_threads),
+      disk_(options_.disk_threads),
       ticker_([this](const std::stop_token& stop) { Tick(stop); }) {}
 
 Host::~Host() {
@@ -50,30 +56,58 @@ void Host::CarryOut(effect::Send& send) {
 }
 
 void Host::CarryOut(effect::LoadJob& load) {
-  disk_.Post(DiskLane(load.job_id),
-             [this, job_id = load.job_id] { Post(event::JobLoaded{job_id, store_.Load(job_id)}); });
+  UseDisk(load.job_id, [this, job_id = load.job_id] {
+    return event::JobLoaded{job_id,
+                            CatchingLackOfMemory(kHost, [&] { return store_.Load(job_id); })};
+  });
 }
 
 void Host::CarryOut(effect::WriteCheckpoint& write) {
-  const int lane = DiskLane(write.job_id);
-  disk_.Post(lane, [this, write = std::move(write)] {
-    Post(event::CheckpointWritten{write.job_id,
-                                  store_.WriteCheckpoint(write.job_id, write.checkpoint)});
+  UseDisk(write.job_id, [this, job_id = write.job_id, checkpoint = std::move(write.checkpoint)] {
+    const auto store = [&] { return store_.WriteCheckpoint(job_id, checkpoint); };
+    return event::CheckpointWritten{job_id, CatchingLackOfMemory(kHost, store)};
   });
 }
 
 void Host::CarryOut(effect::Record& record) {
-  const int lane = DiskLane(record.job.job_id());
-  disk_.Post(lane, [this, record = std::move(record)] {
-    Post(event::Recorded{record.job.job_id(), store_.Record(record.job, record.events)});
+  const std::string job_id = record.job.job_id();
+  UseDisk(job_id, [this, record = std::move(record)] {
+    const auto store = [&] { return store_.Record(record.job, record.events); };
+    return event::Recorded{record.job.job_id(), CatchingLackOfMemory(kHost, store)};
+  });
+}
+
+void Host::CarryOut(effect::Compute& compute) {
+  const auto task = [this, compute = std::move(compute)] {
+    compute.work();
+    Post(event::Computed{compute.job_id, compute.request});
+  };
+  try {
+    computing_.OpenLane()->Post(task);
+  } catch (const std::system_error&) {  // No further thread can start.
+    disk_.front().Post(task);
+  }
+}
+
+void Host::UseDisk(const std::string& job_id, absl::AnyInvocable<Event()> work) {
+  DiskUse& use = disk_uses_[job_id];
+  if (use.tasks++ == 0) use.lane = std::ranges::min_element(disk_loads_) - disk_loads_.begin();
+  ++disk_loads_[use.lane];
+  disk_[use.lane].Post([this, job_id, work = std::move(work)]() mutable {
+    Event answer = std::exchange(work, nullptr)();  // A checkpoint's memory is free from here on.
+    const bool recorded = std::holds_alternative<event::Recorded>(answer);
+    Post(std::move(answer));
+    {
+      const std::scoped_lock lock(mutex_);
+      DiskUse& ended = disk_uses_.at(job_id);
+      --disk_loads_[ended.lane];
+      if (--ended.tasks == 0) disk_uses_.erase(job_id);
+    }
+    if (!recorded) return;
     const std::scoped_lock lock(records_mutex_);
     ++records_;
     recorded_.notify_all();
   });
-}
-
-int Host::DiskLane(const std::string& job_id) const {
-  return static_cast<int>(std::hash<std::string>()(job_id) % disk_.lanes());
 }
 
 WorkerId Host::Connect(Link link) {
@@ -106,14 +140,22 @@ size_t Host::UnfinishedJobs() const {
   return coordinator_.unfinished_jobs();
 }
 
-bool Host::Halt(absl::Duration patience) {
+absl::Status Host::Halt(absl::Duration patience) {
   Post(event::Halt{});
   const absl::Time deadline = SteadyNow() + patience;
   for (uint64_t version = 0; SteadyNow() < deadline; AwaitRecord(version, kTickInterval)) {
     const std::scoped_lock lock(mutex_);
-    if (coordinator_.at_rest()) return true;
+    if (coordinator_.at_rest()) return absl::OkStatus();
   }
-  return false;
+  const std::scoped_lock lock(mutex_);
+  std::string text =
+      absl::StrCat("not everything was saved within ", absl::FormatDuration(patience),
+                   "; these jobs will go on from their last checkpoints:");
+  for (const std::string& job_id : coordinator_.ActiveJobs()) {
+    const v1::Job job = coordinator_.Status(job_id).value_or(v1::Job());
+    absl::StrAppend(&text, "\n  ", job_id, job.has_warning() ? ": " : "", job.warning());
+  }
+  return coordinator_.at_rest() ? absl::OkStatus() : absl::DataLossError(text);
 }
 
 void Host::AwaitRecord(uint64_t& version, absl::Duration timeout) const {

@@ -19,8 +19,8 @@ namespace eligo {
 // Runs a Coordinator: gives it the time, and carries out its effects. Thread-safe.
 //
 // An event is handled on the thread that brings it, so in `train` a worker's thread goes from a
-// rollout through the update to the next rollout without waking another. The disk has threads of
-// its own.
+// rollout through the update to the next rollout without waking another. The disk and large
+// updates have threads of their own.
 class Host {
  public:
   // Takes a message for a worker. It must not block, nor call the host.
@@ -47,8 +47,9 @@ class Host {
   std::vector<v1::Worker> Workers() const;
   size_t UnfinishedJobs() const;
 
-  // Checkpoints every job and starts none. Returns whether that was done within the time.
-  bool Halt(absl::Duration patience);
+  // Checkpoints every job and starts none. Fails, naming the jobs, unless that was done within the
+  // time.
+  absl::Status Halt(absl::Duration patience);
 
   // Waits until any job's status or history has been stored since `version` was last set, or the
   // time is up, and sets it.
@@ -59,9 +60,11 @@ class Host {
   void CarryOut(effect::LoadJob& load);
   void CarryOut(effect::WriteCheckpoint& write);
   void CarryOut(effect::Record& record);
+  void CarryOut(effect::Compute& compute);
   void CarryOut(effect::Log& log) const { options_.log(log.text); }
   void CarryOut(effect::Learned& /*learned*/) const {}
-  int DiskLane(const std::string& job_id) const;
+  // Runs the work after the job's earlier work, and then posts the event that it returns.
+  void UseDisk(const std::string& job_id, absl::AnyInvocable<Event()> work);
   void Tick(const std::stop_token& stop);
 
   JobStore& store_;
@@ -72,13 +75,20 @@ class Host {
   std::unordered_map<WorkerId, Link> links_;
   WorkerId last_worker_ = 0;
   bool closed_ = false;
+  struct DiskUse {
+    size_t lane = 0;
+    int tasks = 0;
+  };
+  std::unordered_map<std::string, DiskUse> disk_uses_;  // Of the jobs that have any.
+  std::vector<int> disk_loads_;                         // How many tasks each lane has.
 
   // Apart from `mutex_`, so that watchers never contend with training.
   mutable std::mutex records_mutex_;
   mutable std::condition_variable recorded_;
   uint64_t records_ = 0;
 
-  ThreadPool disk_;
+  std::vector<ThreadLane> disk_;
+  ThreadPool computing_;
   std::jthread ticker_;
 };
 

@@ -24,12 +24,23 @@ struct CoordinatorSettings {
   absl::Duration retry_interval = absl::Seconds(1);
   // Whether a job that cannot write its last checkpoint waits for the disk, or fails.
   bool wait_for_disk = true;
-  // The most memory that one job may take in the coordinator.
-  int64_t max_job_bytes = int64_t{1} << 40;
+  // The pause before workers are asked again for the jobs that they refused.
+  absl::Duration refusal_interval = absl::Seconds(20);
+  // What its jobs may take together.
+  int64_t memory_bytes = int64_t{1} << 49;
+  // An update of more parameters than this is an effect. A smaller one is over sooner than a thread
+  // could take it up.
+  int64_t most_inline_parameters = 100'000;
 };
 
 // The workers that have said hello.
 using Roster = std::map<WorkerId, v1::Worker>;
+
+// The memory that jobs have now, in bytes. The placements say what they are to have.
+struct MemoryInUse {
+  int64_t coordinator = 0;
+  std::map<WorkerId, int64_t> workers;
+};
 
 // What the state machines have at hand while they take one event.
 struct EventContext {
@@ -44,6 +55,7 @@ struct EventContext {
   const CoordinatorSettings& settings;
   const absl::Time now;
   Roster& workers;
+  MemoryInUse& memory;
   uint64_t& last_request;
   std::vector<Effect> effects;
   bool reschedule = false;  // Set when the slots should be shared out anew.

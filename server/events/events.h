@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <variant>
@@ -86,6 +87,10 @@ struct Recorded {
   std::string job_id;
   absl::Status status;
 };
+struct Computed {
+  std::string job_id;
+  uint64_t request;
+};
 // Time has passed. It comes several times a second.
 struct Tick {};
 // Checkpoint every job and start none, so that the process can end.
@@ -93,10 +98,10 @@ struct Halt {};
 
 }  // namespace event
 
-using Event =
-    std::variant<event::JobAdded, event::DesiredStateChanged, event::WorkerConnected,
-                 event::WorkerSaid, event::WorkerHeard, event::WorkerLost, event::JobLoaded,
-                 event::CheckpointWritten, event::Recorded, event::Tick, event::Halt>;
+using Event = std::variant<event::JobAdded, event::DesiredStateChanged, event::WorkerConnected,
+                           event::WorkerSaid, event::WorkerHeard, event::WorkerLost,
+                           event::JobLoaded, event::CheckpointWritten, event::Recorded,
+                           event::Computed, event::Tick, event::Halt>;
 
 // The three that use the disk are each answered by an event. Those of one job must be done in
 // order.
@@ -118,6 +123,13 @@ struct Record {
   v1::Job job;
   std::vector<v1::JobEvent> events;
 };
+// Work that is too long to hold up other jobs with. It may run on any thread, and is answered by an
+// event.
+struct Compute {
+  std::string job_id;
+  uint64_t request;
+  std::function<void()> work;
+};
 struct Log {
   std::string text;
 };
@@ -134,6 +146,6 @@ struct Learned {
 }  // namespace effect
 
 using Effect = std::variant<effect::Send, effect::LoadJob, effect::WriteCheckpoint, effect::Record,
-                            effect::Log, effect::Learned>;
+                            effect::Compute, effect::Log, effect::Learned>;
 
 }  // namespace eligo

@@ -3,12 +3,13 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "core/base/text.h"
-#include "server/queue/scheduler.h"
+#include "server/queue/claim.h"
 
 namespace eligo {
 namespace {
 
 constexpr int kMaxSlots = 4096;
+constexpr int64_t kMaxMemoryBytes = int64_t{1} << 49;  // So that sums do not overflow.
 constexpr int kHeartbeatsPerTimeout = 5;
 
 std::string Label(std::string_view text) {
@@ -53,7 +54,7 @@ void Membership::Greet(WorkerId id, const v1::Hello& hello, EventContext& contex
     if (std::ranges::count(hello.features(), feature) > 0) worker.add_features(feature);
   }
   worker.set_slots(hello.slots());
-  worker.set_memory_bytes(hello.memory_bytes());
+  worker.set_memory_bytes(std::clamp<int64_t>(hello.memory_bytes(), 0, kMaxMemoryBytes));
   worker.set_nccl(hello.nccl());
 
   ToWorker envelope;

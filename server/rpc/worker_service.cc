@@ -3,6 +3,8 @@
 #include <mutex>
 #include <thread>
 
+#include "absl/cleanup/cleanup.h"
+#include "core/base/lack_of_memory.h"
 #include "core/protocol/chunks.h"
 #include "eligo/v1/worker_service.grpc.pb.h"
 #include "server/rpc/gate.h"
@@ -43,8 +45,11 @@ class Outbox {
       waiting_.pop_front();
       lock.unlock();
       const bool last = envelope.message.has_dismiss();
-      const bool written = WriteFrames<v1::WorkResponse>(
-          std::move(envelope), [&](const v1::WorkResponse& frame) { return stream.Write(frame); });
+      const auto write = [&](const v1::WorkResponse& frame) { return stream.Write(frame); };
+      const bool written =
+          CatchingLackOfMemory("the coordinator", [&] {
+            return absl::StatusOr<bool>(WriteFrames<v1::WorkResponse>(std::move(envelope), write));
+          }).value_or(false);
       lock.lock();
       if (last) wake_.wait_for(lock, stop, kParting, [] { return false; });
       if (last || !written) return context_.TryCancel();
@@ -68,7 +73,12 @@ class WorkerService final : public v1::WorkerService::Service {
         on_end_(std::move(on_end)) {}
 
   grpc::Status Work(grpc::ServerContext* context, Stream* stream) override {
-    grpc::Status status = Serve(context, stream);
+    grpc::Status status;
+    try {
+      status = Serve(context, stream);
+    } catch (const std::exception& error) {  // For lack of memory, or of a thread.
+      status = {grpc::StatusCode::RESOURCE_EXHAUSTED, error.what()};
+    }
     on_end_(status);
     return status;
   }
@@ -80,10 +90,14 @@ class WorkerService final : public v1::WorkerService::Service {
     Outbox outbox(*context, *stream);
     const WorkerId worker =
         host_.Connect([&](ToWorker envelope) { outbox.Push(std::move(envelope)); });
-    const absl::Status status = Listen(worker, *stream);
-    host_.Disconnect(worker, status.ok() ? "its connection closed" : std::string(status.message()));
-    // Also frees the outbox, should it be writing to a worker that no longer reads.
-    context->TryCancel();
+    absl::Status status = absl::ResourceExhaustedError("the coordinator ran out of memory");
+    const absl::Cleanup disconnect = [&] {
+      host_.Disconnect(worker,
+                       status.ok() ? "its connection closed" : std::string(status.message()));
+      // Also frees the outbox, should it be writing to a worker that no longer reads.
+      context->TryCancel();
+    };
+    status = Listen(worker, *stream);
     return ToGrpc(status);
   }
 

@@ -6,6 +6,7 @@
 #include "absl/crc/crc32c.h"
 #include "absl/strings/str_cat.h"
 #include "core/base/files.h"
+#include "core/base/spool.h"
 #include "core/base/status_macros.h"
 #include "core/formats/sections.h"
 #include "core/job/upgrades.h"
@@ -49,7 +50,9 @@ void NameSectionsOfVersion1(v1::CheckpointHeader& header) {
 
 absl::StatusOr<Buffer> TakeCopy(Sections& sections, std::string_view name) {
   ELIGO_ASSIGN_OR_RETURN(const std::string_view bytes, sections.Take(name));
-  return Buffer::CopyOf(bytes);
+  Buffer copy = Buffer::CopyOf(bytes);
+  PageOut(bytes);
+  return copy;
 }
 
 absl::StatusOr<Weights> TakeWeights(Sections& sections, std::string_view prefix,
@@ -79,9 +82,10 @@ absl::Status ReadSections(Sections& sections, Checkpoint& checkpoint) {
   ELIGO_ASSIGN_OR_RETURN(checkpoint.optimizer.second_moment,
                          moment(kMomentSections[1], kind != v1::OPTIMIZER_KIND_SGD));
 
+  Spool spool;
   for (int shard = 0; shard < spec.rollout().shards(); ++shard) {
-    ELIGO_ASSIGN_OR_RETURN(checkpoint.shards.emplace_back(),
-                           TakeCopy(sections, ShardSection(shard)));
+    ELIGO_ASSIGN_OR_RETURN(const std::string_view state, sections.Take(ShardSection(shard)));
+    checkpoint.shards.push_back(spool.CopyOf(state));
   }
   return sections.CheckAllTaken();
 }
@@ -144,8 +148,10 @@ absl::Status WriteCheckpointFile(const std::filesystem::path& path, const Checkp
   ELIGO_ASSIGN_OR_RETURN(AtomicFile file, AtomicFile::Create(path.parent_path()));
   absl::crc32c_t checksum{0};
   const auto write = [&](std::string_view bytes) {
-    checksum = absl::ExtendCrc32c(checksum, bytes);
-    return file.Write(bytes);
+    return ForEachPiece(bytes, [&](std::string_view piece) {
+      checksum = absl::ExtendCrc32c(checksum, piece);
+      return file.Write(piece);
+    });
   };
   const std::string text = header.SerializeAsString();
   ELIGO_RETURN_IF_ERROR(write(absl::StrCat(kMagic, Word(kFormatVersion), Word(text.size()), text)));
@@ -160,7 +166,7 @@ absl::StatusOr<Checkpoint> ParseCheckpoint(std::string_view file) {
   }
   std::string_view trailer = file.substr(file.size() - kWord);
   file.remove_suffix(kWord);
-  if (TakeWord(trailer) != static_cast<uint32_t>(absl::ComputeCrc32c(file))) {
+  if (TakeWord(trailer) != Crc32c(file)) {
     return absl::DataLossError("its checksum does not match");
   }
   file.remove_prefix(kMagic.size());

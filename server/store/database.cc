@@ -1,9 +1,11 @@
 #include "server/store/database.h"
 
 #include <SQLiteCpp/SQLiteCpp.h>
+#include <sys/stat.h>
 
 #include "absl/strings/str_cat.h"
 #include "core/base/status_macros.h"
+#include "core/base/text.h"
 #include "core/job/upgrades.h"
 #include "core/job/wording.h"
 #include "core/protocol/job_status.h"
@@ -40,7 +42,19 @@ constexpr const char* kMigrations[] = {R"sql(
 )sql"};
 
 constexpr int kVersion = std::size(kMigrations);
+constexpr int kMaxShards = 4096;
 constexpr int kBusyMilliseconds = 5000;
+
+absl::Status Damaged(std::string_view job_id, std::string_view what) {
+  return absl::DataLossError(
+      absl::StrCat("the stored ", what, " of job ", job_id, " is damaged in the database"));
+}
+
+// 0 if there is no such file.
+uint64_t InodeOf(const std::filesystem::path& path) {
+  struct stat status{};
+  return stat(path.c_str(), &status) == 0 ? status.st_ino : 0;
+}
 
 // A statement whose parameters are integers, text, or messages as blobs.
 class Query : public SQLite::Statement {
@@ -53,18 +67,30 @@ class Query : public SQLite::Statement {
   }
 
   template <typename Message>
-  Message Parse(int column) {
-    Message message;
-    if (!message.ParseFromString(getColumn(column).getString())) {
-      throw SQLite::Exception("a stored message is damaged");
-    }
-    return message;
+  absl::StatusOr<Message> Parse(int column, std::string_view job_id, std::string_view what) {
+    if (Message message; message.ParseFromString(getColumn(column).getString())) return message;
+    return Damaged(job_id, what);
   }
 
-  v1::Job Job(int column) {
-    auto job = Parse<v1::Job>(column);
-    if (job.algorithm().empty())
+  absl::StatusOr<v1::JobSpec> Spec(int column, std::string_view job_id) {
+    absl::StatusOr<v1::JobSpec> spec = Parse<v1::JobSpec>(column, job_id, "spec");
+    const int shards = spec.ok() ? spec->rollout().shards() : 0;
+    return shards >= 1 && shards <= kMaxShards ? spec : Damaged(job_id, "spec");
+  }
+
+  // From the columns `id` and `status`, which come first.
+  v1::Job Job() {
+    const std::string job_id = Printable(getColumn(0).getString());
+    v1::Job job = Parse<v1::Job>(1, job_id, "status").value_or(v1::Job());
+    if (job.job_id() != job_id || job.state() == v1::JOB_STATE_UNSPECIFIED ||
+        !v1::JobState_IsValid(job.state())) {
+      job.Clear();
+      job.set_job_id(job_id);
+      job.set_state(v1::JOB_STATE_FAILED);
+      job.set_error(Damaged(job_id, "status").message());
+    } else if (job.algorithm().empty()) {
       job.set_algorithm("actor_critic");  // The first release had no other.
+    }
     return job;
   }
 
@@ -88,10 +114,10 @@ struct Row {
 };
 
 absl::StatusOr<Row> FindJob(const SQLite::Database& database, const std::string& job_id) {
-  Query query(database, "SELECT number, wish, status FROM jobs WHERE id = ?", job_id);
+  Query query(database, "SELECT id, status, number, wish FROM jobs WHERE id = ?", job_id);
   if (!query.executeStep()) return NoSuchJob(job_id);
-  return Row{query.getColumn(0).getInt64(), static_cast<DesiredState>(query.getColumn(1).getInt()),
-             query.Job(2)};
+  return Row{query.getColumn(2).getInt64(), static_cast<DesiredState>(query.getColumn(3).getInt()),
+             query.Job()};
 }
 
 void AddEvent(const SQLite::Database& database, int64_t job, const v1::JobEvent& event) {
@@ -146,7 +172,17 @@ absl::Status Database::Write(Work work) {
 Database::Database() = default;
 Database::~Database() = default;
 
-absl::StatusOr<std::unique_ptr<Database>> Database::Open(const std::filesystem::path& path) {
+absl::StatusOr<std::unique_ptr<Database>> Database::Open(const std::filesystem::path& path,
+                                                         bool may_be_new) {
+  const absl::Status lost = absl::FailedPreconditionError(
+      absl::StrCat(path.filename().string(),
+                   " is missing or empty, and there are jobs' files; restore it from a "
+                   "backup, or move jobs/ away to start afresh"));
+  // Before SQLite sees it, which would remove the log of an empty database.
+  if (std::error_code error;
+      !may_be_new && (std::filesystem::file_size(path, error) == 0 || error)) {
+    return lost;
+  }
   std::unique_ptr<Database> result(new Database());
   const auto connect = [&](int mode) {
     // An absolute path, since SQLite gives a meaning to some names.
@@ -162,21 +198,27 @@ absl::StatusOr<std::unique_ptr<Database>> Database::Open(const std::filesystem::
                                                         ", and this eligo reads up to ", kVersion,
                                                         "; upgrade eligo"));
     }
+    if (version == 0 && !may_be_new) return lost;
     database.exec("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON");
+    // A short log, since moving it into the database takes as much room again.
+    database.exec("PRAGMA wal_autocheckpoint = 100");
     for (int from = version; from < kVersion; ++from) {
       SQLite::Transaction transaction(database);
       database.exec(absl::StrCat(kMigrations[from], "PRAGMA user_version = ", from + 1));
       transaction.commit();
     }
     result->reader_.database = connect(SQLite::OPEN_READWRITE);
-    for (Query query(database, "SELECT status FROM jobs"); query.executeStep();) {
-      v1::Job job;
-      if (job.ParseFromString(query.getColumn(0).getString())) result->Count(job.state(), 1);
+    for (Query query(database, "SELECT id, status FROM jobs"); query.executeStep();) {
+      result->Count(query.Job().state(), 1);
     }
     return absl::OkStatus();
   }));
+  result->path_ = path;
+  result->inode_ = InodeOf(path);
   return result;
 }
+
+bool Database::HasMoved() const { return InodeOf(path_) != inode_; }
 
 absl::Status Database::Insert(const v1::Job& job, const v1::JobSpec& spec,
                               const std::string& request_id) {
@@ -278,37 +320,52 @@ absl::StatusOr<v1::Job> Database::Job(const std::string& job_id) const {
 
 absl::StatusOr<v1::JobSpec> Database::Spec(const std::string& job_id) const {
   return Read([&](SQLite::Database& database) -> absl::StatusOr<v1::JobSpec> {
-    Query query(database, "SELECT spec FROM jobs JOIN specs ON job = number WHERE id = ?", job_id);
+    Query query(database, "SELECT spec FROM jobs LEFT JOIN specs ON job = number WHERE id = ?",
+                job_id);
     if (!query.executeStep()) return NoSuchJob(job_id);
-    return ResolveStoredJob(query.Parse<v1::JobSpec>(0));
+    ELIGO_ASSIGN_OR_RETURN(const v1::JobSpec spec, query.Spec(0, job_id));
+    return ResolveStoredJob(spec);
   });
 }
 
 absl::StatusOr<Database::Page> Database::List(int64_t from, int count) const {
   return Read([&](SQLite::Database& database) -> absl::StatusOr<Page> {
-    Query query(database, "SELECT number, status FROM jobs WHERE number <= ? ORDER BY number DESC",
+    Query query(database,
+                "SELECT id, status, number FROM jobs WHERE number <= ? ORDER BY number DESC",
                 from == 0 ? std::numeric_limits<int64_t>::max() : from);
     Page page;
     while (std::ssize(page) < count && query.executeStep()) {
-      page.emplace_back(query.getColumn(0).getInt64(), query.Job(1));
+      page.emplace_back(query.getColumn(2).getInt64(), query.Job());
     }
     return page;
   });
 }
 
-absl::StatusOr<std::vector<event::JobAdded>> Database::Unfinished() const {
-  return Read([&](SQLite::Database& database) -> absl::StatusOr<std::vector<event::JobAdded>> {
+absl::StatusOr<std::vector<event::JobAdded>> Database::Unfinished() {
+  std::vector<event::JobAdded> jobs;
+  std::vector<v1::JobEvent> failures;
+  ELIGO_RETURN_IF_ERROR(Read([&](SQLite::Database& database) {
     Query query(database,
-                "SELECT status, spec, wish FROM jobs JOIN specs ON job = number "
+                "SELECT id, status, spec, wish FROM jobs LEFT JOIN specs ON job = number "
                 "WHERE NOT finished ORDER BY number");
-    std::vector<event::JobAdded> jobs;
     while (query.executeStep()) {
-      // A field that it lacks gets its old meaning, which needs no feature.
-      jobs.push_back({query.Job(0), Needs::Of(query.Parse<v1::JobSpec>(1)),
-                      static_cast<DesiredState>(query.getColumn(2).getInt())});
+      v1::Job job = query.Job();
+      if (IsFinal(job.state())) continue;
+      if (const absl::StatusOr<v1::JobSpec> spec = query.Spec(2, job.job_id()); spec.ok()) {
+        // A field that it lacks gets its old meaning, which needs no feature.
+        jobs.push_back(
+            {job, Needs::Of(*spec), static_cast<DesiredState>(query.getColumn(3).getInt())});
+      } else {
+        job.set_state(v1::JOB_STATE_FAILED);
+        job.set_error(spec.status().message());
+        *failures.emplace_back().mutable_status() = job;
+      }
     }
-    return jobs;
-  });
+    return absl::OkStatus();
+  }));
+  // On a full disk, the next start does it.
+  for (const v1::JobEvent& event : failures) Record(event.status(), {&event, 1}).IgnoreError();
+  return jobs;
 }
 
 absl::StatusOr<std::vector<v1::JobEvent>> Database::Events(const std::string& job_id,
@@ -321,7 +378,9 @@ absl::StatusOr<std::vector<v1::JobEvent>> Database::Events(const std::string& jo
         job_id, after);
     std::vector<v1::JobEvent> events;
     while (query.executeStep()) {
-      events.emplace_back(query.Parse<v1::JobEvent>(1)).set_sequence(query.getColumn(0).getInt64());
+      ELIGO_ASSIGN_OR_RETURN(events.emplace_back(),
+                             query.Parse<v1::JobEvent>(1, job_id, "history"));
+      events.back().set_sequence(query.getColumn(0).getInt64());
     }
     return events;
   });

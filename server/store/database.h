@@ -20,16 +20,20 @@ namespace eligo {
 
 // The queue and every job's history, in SQLite. Thread-safe. A write is synced before it returns,
 // and reads do not wait for writes. A fault of the disk is Unavailable, and an unknown job
-// NotFound.
+// NotFound. A job whose status is damaged reads as failed, and other damage is DataLoss.
 class Database {
  public:
   // Jobs with their numbers, which count up in the order of submission.
   using Page = std::vector<std::pair<int64_t, v1::Job>>;
   using Counts = std::map<v1::JobState, int64_t>;
 
-  // Fails if a newer eligo wrote the file.
-  static absl::StatusOr<std::unique_ptr<Database>> Open(const std::filesystem::path& path);
+  // Fails if a newer eligo wrote the file, or if it is missing or empty and may not be new.
+  static absl::StatusOr<std::unique_ptr<Database>> Open(const std::filesystem::path& path,
+                                                        bool may_be_new = true);
   ~Database();
+
+  // Whether the path no longer leads to the open file.
+  bool HasMoved() const;
 
   // An empty request id is none.
   absl::Status Insert(const v1::Job& job, const v1::JobSpec& spec, const std::string& request_id);
@@ -46,8 +50,8 @@ class Database {
   absl::StatusOr<v1::JobSpec> Spec(const std::string& job_id) const;
   // Newest first, from the job of that number down, or from the newest if it is 0.
   absl::StatusOr<Page> List(int64_t from, int count) const;
-  // Oldest first.
-  absl::StatusOr<std::vector<event::JobAdded>> Unfinished() const;
+  // Oldest first. Those that are damaged are failed, and left out.
+  absl::StatusOr<std::vector<event::JobAdded>> Unfinished();
   // The next few hundred events.
   absl::StatusOr<std::vector<v1::JobEvent>> Events(const std::string& job_id, int64_t after) const;
   absl::StatusOr<bool> AnyJobStartsFrom(const std::string& sha256) const;
@@ -69,6 +73,8 @@ class Database {
   absl::Status Write(Work work);
   void Count(v1::JobState state, int change);
 
+  std::filesystem::path path_;
+  uint64_t inode_ = 0;
   Connection writer_;
   mutable Connection reader_;
   mutable std::mutex counts_mutex_;

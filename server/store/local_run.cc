@@ -130,11 +130,13 @@ absl::StatusOr<std::unique_ptr<LocalRun>> LocalRun::Resume(const fs::path& path,
 
 absl::StatusOr<StoredJob> LocalRun::Load(const std::string& /*job_id*/) {
   if (loaded_) return *std::exchange(loaded_, std::nullopt);
+  ELIGO_RETURN_IF_ERROR(CheckInPlace());
   return folder_.Load(spec_, folder_.path() / run_files::kInit);
 }
 
 absl::StatusOr<std::string> LocalRun::WriteCheckpoint(const std::string& /*job_id*/,
                                                       const Checkpoint& checkpoint) {
+  ELIGO_RETURN_IF_ERROR(CheckInPlace());
   return folder_.Write(checkpoint);
 }
 
@@ -143,6 +145,7 @@ absl::Status LocalRun::Record(const v1::Job& job, std::span<const v1::JobEvent> 
   for (const v1::JobEvent& event : events) {
     if (!event.has_status()) news.push_back(event);
   }
+  curves_failed_ |= !CheckInPlace().ok();
   if (const absl::Status written = curves_failed_ ? absl::OkStatus() : curves_.Record(events);
       !written.ok()) {
     curves_failed_ = true;

@@ -34,6 +34,10 @@ class LocalRun final : public JobStore {
   // How the job stood when the run was opened.
   const event::JobAdded& job() const { return job_; }
 
+  // Fails once the folder has been removed or moved. Nothing is written after that, since its name
+  // may be another run's.
+  absl::Status CheckInPlace() const { return lock_.CheckInPlace(); }
+
   // The last status that was recorded, and all other events since the last call.
   v1::Job Status() const;
   std::vector<v1::JobEvent> TakeNews();

@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "core/base/files.h"
+#include "core/base/spool.h"
 #include "core/base/status_macros.h"
 #include "core/formats/run_files.h"
 #include "core/job/job_file.h"
@@ -51,8 +52,8 @@ absl::StatusOr<StoredJob> RunFolder::Load(v1::JobSpec spec, const fs::path& init
   std::vector<fs::path> damaged;
   const std::map<int64_t, fs::path> checkpoints = Checkpoints();
   for (const auto& [update, path] : checkpoints | std::views::reverse) {
-    ELIGO_ASSIGN_OR_RETURN(const std::string file, ReadFile(path));
-    absl::StatusOr<Checkpoint> checkpoint = ParseCheckpoint(file);
+    ELIGO_ASSIGN_OR_RETURN(const Buffer file, Spool().Read(path));
+    absl::StatusOr<Checkpoint> checkpoint = ParseCheckpoint(file.bytes());
     if (checkpoint.ok()) {
       stored.checkpoint = *std::move(checkpoint);
       const v1::CheckpointHeader& header = stored.checkpoint->header;
@@ -75,6 +76,14 @@ absl::StatusOr<StoredJob> RunFolder::Load(v1::JobSpec spec, const fs::path& init
         absl::StrCat("no checkpoint is whole: ", absl::StrJoin(stored.notices, "; ")));
   }
   std::error_code ignored;
+  for (const char* name : {run_files::kPolicy, run_files::kBest}) {
+    if (stored.checkpoint || !fs::exists(path_ / name, ignored)) continue;
+    return absl::FailedPreconditionError(
+        absl::StrCat(path_.string(),
+                     " has a policy and no checkpoint, so going on would overwrite it; start a "
+                     "new run from ",
+                     (path_ / name).string(), " with model.init_from"));
+  }
   for (const fs::path& path : damaged) fs::rename(path, path.string() + ".damaged", ignored);
   AtomicFile::RemoveLeftovers(path_);
   AtomicFile::RemoveLeftovers(path_ / run_files::kCheckpoints);
@@ -91,7 +100,8 @@ absl::StatusOr<StoredJob> RunFolder::Load(v1::JobSpec spec, const fs::path& init
 std::optional<Checkpoint> RunFolder::Newest() const {
   const std::map<int64_t, fs::path> checkpoints = Checkpoints();
   for (const auto& [update, path] : checkpoints | std::views::reverse) {
-    absl::StatusOr<Checkpoint> checkpoint = ParseCheckpoint(ReadFile(path).value_or(""));
+    absl::StatusOr<Checkpoint> checkpoint =
+        ParseCheckpoint(Spool().Read(path).value_or(Buffer()).bytes());
     if (checkpoint.ok()) return *std::move(checkpoint);
   }
   return std::nullopt;

@@ -22,8 +22,8 @@ class RunFolder {
   std::map<int64_t, std::filesystem::path> Checkpoints() const;
 
   // Finds the newest checkpoint that is whole, and sets newer ones aside with a notice. Fails, and
-  // changes nothing, if there are checkpoints and none is whole. `init` is the job's
-  // `model.init_from`.
+  // changes nothing, if there are checkpoints or policies and no checkpoint is whole. `init` is the
+  // job's `model.init_from`.
   absl::StatusOr<StoredJob> Load(v1::JobSpec spec, const std::filesystem::path& init) const;
 
   // The checkpoint that Load would find. It changes nothing.

@@ -9,12 +9,14 @@
 #include "core/formats/code_archive.h"
 #include "core/formats/run_files.h"
 #include "core/job/wording.h"
+#include "core/protocol/job_status.h"
 
 namespace eligo {
 namespace {
 
 namespace fs = std::filesystem;
 
+constexpr char kDatabase[] = "eligo.db";
 constexpr auto kUploadLifetime = std::chrono::hours(24);
 constexpr uint64_t kMaxUnclaimedBytes = uint64_t{16} << 30;
 constexpr int kMaxUnclaimedFiles = 10'000;
@@ -26,16 +28,34 @@ absl::StatusOr<std::unique_ptr<StateFolder>> StateFolder::Open(const fs::path& p
   const std::string busy =
       absl::StrCat("another eligo server is using the state folder ", path.string());
   ELIGO_ASSIGN_OR_RETURN(FolderLock lock, FolderLock::Take(path, busy));
-  absl::StatusOr<std::unique_ptr<Database>> database = Database::Open(path / "eligo.db");
-  if (!database.ok()) return Annotate(database.status(), path.string());
-  std::unique_ptr<StateFolder> folder(new StateFolder(path, std::move(lock), *std::move(database)));
+  std::unique_ptr<StateFolder> folder(new StateFolder(path, std::move(lock)));
+  std::error_code error;
+  const bool used = !fs::is_empty(path / "jobs", error) && !error;
+  const auto open = [&] {
+    ELIGO_ASSIGN_OR_RETURN(folder->database_,
+                           Database::Open(path / kDatabase, /*may_be_new=*/!used));
+    return absl::OkStatus();
+  };
+  ELIGO_RETURN_IF_ERROR(Annotate(folder->reserve_.SpendOn(open), path.string()));
+  folder->reserve_.Fill().IgnoreError();
   AtomicFile::RemoveLeftovers(folder->uploads());
   folder->SweepUploads().IgnoreError();
   return folder;
 }
 
+absl::Status StateFolder::CheckInPlace() const {
+  ELIGO_RETURN_IF_ERROR(lock_.CheckInPlace());
+  if (!database_->HasMoved()) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      absl::StrCat((path_ / kDatabase).string(), " was removed or moved while it was in use"));
+}
+
 absl::Status StateFolder::Insert(const v1::Job& job, const v1::JobSpec& spec,
                                  const std::string& request_id) {
+  ELIGO_RETURN_IF_ERROR(CheckInPlace());
+  if (const absl::Status filled = reserve_.Fill(); !filled.ok()) {
+    return absl::UnavailableError(absl::StrCat(filled.message(), "; delete jobs to make room"));
+  }
   if (spec.model().has_init_from()) {
     ELIGO_RETURN_IF_ERROR(FindUpload("model.init_from", spec.model().init_from()).status());
   }
@@ -55,16 +75,29 @@ absl::Status StateFolder::Insert(const v1::Job& job, const v1::JobSpec& spec,
   return inserted;
 }
 
+absl::Status StateFolder::SetDesiredState(const std::string& job_id, DesiredState desired) {
+  ELIGO_RETURN_IF_ERROR(CheckInPlace());
+  return reserve_.SpendOn([&] { return database_->SetDesiredState(job_id, desired); });
+}
+
 absl::Status StateFolder::Delete(const std::string& job_id) {
+  ELIGO_RETURN_IF_ERROR(CheckInPlace());
   ELIGO_ASSIGN_OR_RETURN(const v1::Job job, database_->Job(job_id));
-  ELIGO_RETURN_IF_ERROR(database_->Delete(job_id));
-  std::error_code ignored;
-  fs::remove_all(Run(job).path(), ignored);
-  return absl::OkStatus();
+  const auto remove_files = [&] {
+    std::error_code ignored;
+    fs::remove_all(Run(job).path(), ignored);
+  };
+  return reserve_.SpendOn([&] {
+    absl::Status status = database_->Delete(job_id);
+    // On a full disk, the files make room for the next try.
+    if (status.ok() || (absl::IsUnavailable(status) && IsFinal(job.state()))) remove_files();
+    return status;
+  });
 }
 
 absl::StatusOr<std::string> StateFolder::Upload(
     const std::function<absl::StatusOr<std::string>()>& next) {
+  ELIGO_RETURN_IF_ERROR(CheckInPlace());
   ELIGO_RETURN_IF_ERROR(MakeFolder(uploads()));
   ELIGO_ASSIGN_OR_RETURN(AtomicFile file, AtomicFile::Create(uploads()));
   Sha256 hash;
@@ -120,7 +153,24 @@ absl::Status StateFolder::SweepUploads() {
 absl::StatusOr<StoredJob> StateFolder::Load(const std::string& job_id) {
   ELIGO_ASSIGN_OR_RETURN(v1::JobSpec spec, database_->Spec(job_id));
   const fs::path init = uploads() / spec.model().init_from();
+  ELIGO_RETURN_IF_ERROR(CheckInPlace());
   return Run(job_id).Load(std::move(spec), init);
+}
+
+absl::StatusOr<std::string> StateFolder::WriteCheckpoint(const std::string& job_id,
+                                                         const Checkpoint& checkpoint) {
+  ELIGO_RETURN_IF_ERROR(CheckInPlace());
+  return Run(job_id).Write(checkpoint);
+}
+
+absl::Status StateFolder::Record(const v1::Job& job, std::span<const v1::JobEvent> events) {
+  absl::Status status = database_->Record(job, events);
+  if (status.ok() || !(IsFinal(job.state()) || job.state() == v1::JOB_STATE_PAUSED)) return status;
+  // The curve of a job that is given up may be long, and is not worth the reserve.
+  std::vector<v1::JobEvent> kept(events.begin(), events.end());
+  if (job.state() == v1::JOB_STATE_CANCELLED)
+    std::erase_if(kept, std::mem_fn(&v1::JobEvent::has_progress));
+  return reserve_.SpendOn([&] { return database_->Record(job, kept); });
 }
 
 }  // namespace eligo

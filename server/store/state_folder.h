@@ -8,6 +8,7 @@
 #include "core/base/folder_lock.h"
 #include "server/events/job_store.h"
 #include "server/store/database.h"
+#include "server/store/disk_reserve.h"
 #include "server/store/run_folder.h"
 
 namespace eligo {
@@ -15,6 +16,7 @@ namespace eligo {
 // All that a server keeps (docs/service.md). It holds the folder's lock.
 //
 //   eligo.db         the queue and the history
+//   .eligo.reserve   room for the database, once the disk is full
 //   jobs/ID/         each job's checkpoints and policies, and a hard link to its code
 //   uploads/SHA256   the files that jobs start from
 //
@@ -29,6 +31,8 @@ class StateFolder final : public JobStore {
 
   // Fails unless the files that the job names have been uploaded.
   absl::Status Insert(const v1::Job& job, const v1::JobSpec& spec, const std::string& request_id);
+  // As the database's, and they work on a full disk.
+  absl::Status SetDesiredState(const std::string& job_id, DesiredState desired);
   absl::Status Delete(const std::string& job_id);
 
   // Stores the pieces that `next` gives until it returns an empty one, and returns their SHA-256.
@@ -42,22 +46,22 @@ class StateFolder final : public JobStore {
 
   absl::StatusOr<StoredJob> Load(const std::string& job_id) override;
   absl::StatusOr<std::string> WriteCheckpoint(const std::string& job_id,
-                                              const Checkpoint& checkpoint) override {
-    return Run(job_id).Write(checkpoint);
-  }
-  absl::Status Record(const v1::Job& job, std::span<const v1::JobEvent> events) override {
-    return database_->Record(job, events);
-  }
+                                              const Checkpoint& checkpoint) override;
+  absl::Status Record(const v1::Job& job, std::span<const v1::JobEvent> events) override;
 
  private:
-  StateFolder(std::filesystem::path path, FolderLock lock, std::unique_ptr<Database> database)
-      : path_(std::move(path)), lock_(std::move(lock)), database_(std::move(database)) {}
+  StateFolder(const std::filesystem::path& path, FolderLock lock)
+      : path_(path), lock_(std::move(lock)), reserve_(path / ".eligo.reserve") {}
+
+  // Fails once the folder or its database has been removed: what was written then would be lost.
+  absl::Status CheckInPlace() const;
 
   RunFolder Run(const std::string& job_id) const { return RunFolder(path_ / "jobs" / job_id); }
   std::filesystem::path uploads() const { return path_ / "uploads"; }
 
   std::filesystem::path path_;
   FolderLock lock_;
+  DiskReserve reserve_;
   std::unique_ptr<Database> database_;
 };
 

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "server/queue/scheduler.h"
+#include "server/queue/claim.h"
 
 namespace eligo {
 
@@ -13,7 +13,7 @@ class Aggregation {
   std::vector<WorkerId> ChooseGroup(const v1::ExecutionSpec& execution, const Placement& placement,
                                     const Roster& workers) {
     std::vector<WorkerId> able;
-    for (const auto& [worker, slots] : placement) {
+    for (const auto& [worker, share] : placement) {
       if (workers.at(worker).nccl()) able.push_back(worker);
     }
     if (std::exchange(members_, able) != able) failures_ = 0;

@@ -42,8 +42,18 @@ absl::Status CheckReport(const v1::RolloutReport& report, std::span<const int> s
 
 }  // namespace
 
+absl::StatusOr<TensorList> Batch::TakeGradient(int job_shards) {
+  ShardSum tree(job_shards);
+  for (auto& [subtree, sum] : std::exchange(sums, {})) {
+    ELIGO_RETURN_IF_ERROR(tree.Add(subtree, std::move(sum)));
+  }
+  std::vector<TensorList> parts = tree.Take();
+  if (group_sum) parts.push_back(*std::exchange(group_sum, std::nullopt));
+  return AddUp(std::move(parts));
+}
+
 BatchBuilder::BatchBuilder(const v1::RolloutSpec& rollout)
-    : shard_steps_(int64_t{rollout.envs_per_shard()} * rollout.steps()), sum_(rollout.shards()) {}
+    : shard_steps_(int64_t{rollout.envs_per_shard()} * rollout.steps()) {}
 
 absl::Status BatchBuilder::Add(const Expected& expected, ToCoordinator answer,
                                const Layout& layout) {
@@ -57,9 +67,9 @@ absl::Status BatchBuilder::Add(const Expected& expected, ToCoordinator answer,
     ELIGO_ASSIGN_OR_RETURN(
         TensorList sum, TensorList::FromBuffer(layout.gradient, std::move(answer.attachments[i])));
     if (expected.leads_group) {
-      group_sum_ = std::move(sum);
+      batch_.group_sum = std::move(sum);
     } else {
-      ELIGO_RETURN_IF_ERROR(sum_.Add(expected.sums[i], std::move(sum)));
+      batch_.sums.emplace_back(expected.sums[i], std::move(sum));
     }
   }
   for (size_t i = 0; i < rollouts; ++i) {
@@ -68,16 +78,13 @@ absl::Status BatchBuilder::Add(const Expected& expected, ToCoordinator answer,
         layout.ReadNormalizer(std::span(answer.attachments).subspan(sums + 2 * i, 2)));
     statistics_.emplace_back(expected.shards[i], std::move(statistics));
   }
-  MergeReport(report, report_);
-  shards_ += static_cast<int>(expected.shards.size());
+  MergeReport(report, batch_.report);
+  batch_.shards += static_cast<int>(expected.shards.size());
   return absl::OkStatus();
 }
 
-absl::StatusOr<Batch> BatchBuilder::Take() {
-  Batch batch = {.shards = std::exchange(shards_, 0), .report = std::exchange(report_, {})};
-  std::vector<TensorList> parts = sum_.Take();
-  if (group_sum_) parts.push_back(*std::exchange(group_sum_, std::nullopt));
-  ELIGO_ASSIGN_OR_RETURN(batch.gradient, AddUp(std::move(parts)));
+Batch BatchBuilder::Take() {
+  Batch batch = std::exchange(batch_, {});
   batch.figures = AddUpFigures(batch.report);
   std::ranges::sort(statistics_, {}, &std::pair<int, Normalizer>::first);
   for (auto& [shard, statistics] : statistics_) batch.statistics.push_back(std::move(statistics));

@@ -13,8 +13,12 @@ namespace eligo {
 
 // The results of one round: of every shard or, in asynchronous mode, of one.
 struct Batch {
-  TensorList gradient;
-  int shards = 1;
+  // Adds up the sums, to the same bits in any order, and drops them.
+  absl::StatusOr<TensorList> TakeGradient(int job_shards);
+
+  std::vector<std::pair<Subtree, TensorList>> sums;
+  std::optional<TensorList> group_sum;
+  int shards = 0;
   Figures figures;
   // If the round collected: one for each of its shards, in order, and their episodes.
   std::vector<Normalizer> statistics;
@@ -23,7 +27,7 @@ struct Batch {
   bool measured = false;  // Whether Learner::TakePoint was true for it.
 };
 
-// Checks the workers' answers to one round, and adds them up, to the same bits in any order.
+// Checks the workers' answers to one round, and gathers them.
 class BatchBuilder {
  public:
   // What one answer must hold.
@@ -39,15 +43,12 @@ class BatchBuilder {
   // Fails if the answer is malformed.
   absl::Status Add(const Expected& expected, ToCoordinator answer, const Layout& layout);
   // All that was added, which must be something. It then starts afresh.
-  absl::StatusOr<Batch> Take();
+  Batch Take();
 
  private:
   int64_t shard_steps_;
-  int shards_ = 0;  // That have come.
-  ShardSum sum_;
-  std::optional<TensorList> group_sum_;
+  Batch batch_;
   std::vector<std::pair<int, Normalizer>> statistics_;  // With their shards.
-  v1::RolloutReport report_;
 };
 
 }  // namespace eligo

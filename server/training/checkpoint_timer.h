@@ -20,6 +20,9 @@ class CheckpointTimer {
   void EndWriting(absl::Time now) {
     writing_ = false;
     ended_ = now;
+    // One slow checkpoint may only mean that the process was stopped.
+    cost_ = std::min(now - begun_, last_cost_);
+    last_cost_ = now - begun_;
   }
 
   bool writing() const { return writing_; }
@@ -30,15 +33,17 @@ class CheckpointTimer {
         update / spec.every_updates() > update_ / spec.every_updates()) {
       return true;
     }
-    // A pause of 19 times the last one's cost keeps checkpoints to 5% of the time.
+    // A pause of 19 times their cost keeps checkpoints to 5% of the time.
     return update > update_ && !writing_ &&
-           now - ended_ >= std::max(absl::Seconds(spec.every_seconds()), 19 * (ended_ - begun_));
+           now - ended_ >= std::max(absl::Seconds(spec.every_seconds()), 19 * cost_);
   }
 
  private:
   int64_t update_ = 0;
   absl::Time begun_;
   absl::Time ended_;
+  absl::Duration last_cost_;
+  absl::Duration cost_;
   bool writing_ = false;
 };
 

@@ -10,13 +10,6 @@
 namespace eligo {
 namespace {
 
-void SendRelease(WorkerId worker, const std::string& job_id, EventContext& context) {
-  if (!context.workers.contains(worker)) return;
-  ToWorker envelope;
-  envelope.message.mutable_release();
-  context.Send(worker, job_id, std::move(envelope));
-}
-
 // A worker of the first release reads only its own format. What that cannot hold goes as it is, and
 // is refused by name.
 Buffer ReadableBy(const v1::Worker& worker, const Buffer& state) {
@@ -25,13 +18,20 @@ Buffer ReadableBy(const v1::Worker& worker, const Buffer& state) {
 
 }  // namespace
 
+void SendRelease(WorkerId worker, const std::string& job_id, EventContext& context) {
+  if (!context.workers.contains(worker)) return;
+  ToWorker envelope;
+  envelope.message.mutable_release();
+  context.Send(worker, job_id, std::move(envelope));
+}
+
 Generation::Generation(std::string job_id, const Checkpoint& checkpoint, const Buffer& code,
                        const Placement& placement, std::vector<WorkerId> group,
                        const Generation* previous, EventContext& context)
     : job_id_(std::move(job_id)),
       asynchronous_(checkpoint.header.spec().execution().max_staleness() > 0),
       placement_(placement),
-      owners_(DealShards(checkpoint.shards.size(), placement,
+      owners_(DealShards(placement,
                          previous != nullptr ? previous->owners_ : std::span<const WorkerId>())),
       group_(std::move(group)),
       batch_(checkpoint.header.spec().rollout()) {
@@ -41,13 +41,13 @@ Generation::Generation(std::string job_id, const Checkpoint& checkpoint, const B
     seat.subtrees = Subtrees(seat.shards, owners_.size());
     seat.rank = group_.RankOf(worker);
     seat.idle.assign(seat.shards.begin(), seat.shards.end());
-    free_slots_.insert(free_slots_.end(), placement.at(worker), worker);
+    free_slots_.insert(free_slots_.end(), placement.at(worker).slots, worker);
 
     ToWorker envelope;
     v1::Assign& assign = *envelope.message.mutable_assign();
     *assign.mutable_spec() = checkpoint.header.spec();
     *assign.mutable_blueprint() = checkpoint.header.blueprint();
-    assign.set_slots(placement.at(worker));
+    assign.set_slots(placement.at(worker).slots);
     for (const int shard : seat.shards) {
       if (previous != nullptr && previous->owners_[shard] == worker) {
         assign.add_keep(shard);
@@ -156,7 +156,7 @@ absl::StatusOr<std::optional<Batch>> Generation::AddGradients(const Request& req
   } else if (!quiet()) {
     return std::nullopt;
   }
-  ELIGO_ASSIGN_OR_RETURN(Batch batch, batch_.Take());
+  Batch batch = batch_.Take();
   batch.version = request.version;
   batch.measured = request.measured;
   return batch;

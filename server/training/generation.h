@@ -17,6 +17,9 @@
 
 namespace eligo {
 
+// Tells the worker to drop the job, if it is still connected.
+void SendRelease(WorkerId worker, const std::string& job_id, EventContext& context);
+
 // One deal of a job's shards to workers, and the requests that are out to them. An answer counts
 // only if this generation waits for it, which drops those that are repeated or belong to an older
 // one.

@@ -40,7 +40,7 @@ Learner::Learner(const v1::JobSpec& spec, Checkpoint checkpoint, std::string_vie
 }
 
 absl::StatusOr<Learner::Outcome> Learner::Learn(Batch batch, double seconds) {
-  const TensorList gradient = std::move(batch.gradient);
+  ELIGO_ASSIGN_OR_RETURN(const TensorList gradient, batch.TakeGradient(spec().rollout().shards()));
   Outcome outcome = {.applied =
                          tally().updates() - batch.version <= spec().execution().max_staleness()};
   v1::Tally& counts = *state_.header.mutable_tally();

@@ -1,9 +1,6 @@
 #include "server/training/training.h"
 
-#include <ranges>
-
 #include "absl/strings/str_cat.h"
-#include "core/base/status_macros.h"
 #include "core/base/text.h"
 
 namespace eligo {
@@ -11,13 +8,11 @@ namespace {
 
 // After this many crashes, a job is kept apart from others like it.
 constexpr int kSuspectStrikes = 2;
-constexpr size_t kMaxGroupIdBytes = 1024;
-constexpr int kMaxWarnings = 16;
 
 }  // namespace
 
-Training::Training(const event::JobAdded& added)
-    : status_(added.job), claim_{.needs = added.needs}, desired_(added.desired) {
+Training::Training(const event::JobAdded& added, uint64_t number)
+    : status_(added.job), claim_{.needs = added.needs, .number = number}, desired_(added.desired) {
   if (status_.state() == v1::JOB_STATE_RUNNING) {
     running_ = true;
     crash_ = "training had stopped without a last checkpoint";
@@ -27,6 +22,7 @@ Training::Training(const event::JobAdded& added)
 
 void Training::SetDesiredState(DesiredState desired, EventContext& context) {
   if (desired != desired_) desired_at_ = context.now;
+  if (desired == DesiredState::kRun) claim_.refusals.clear();
   desired_ = desired;
   context.reschedule = true;
 }
@@ -57,7 +53,7 @@ v1::Job Training::Status() const {
 }
 
 void Training::Advance(EventContext& context) {
-  while (!outcome_ && Step(context)) {
+  while (!outcome_ && (Step(context) || TakeDeferred(context))) {
   }
 }
 
@@ -73,16 +69,22 @@ bool Training::Step(EventContext& context) {
       phase_ = Phase::kUnloaded;
       return true;
     case Phase::kUnloaded:
-      if (context.now < retry_at_) return false;
-      context.effects.emplace_back(effect::LoadJob{status_.job_id()});
-      phase_ = Phase::kLoading;
-      return true;
+      return Load(context);
     case Phase::kUnprepared:
       claim_.placement.empty() ? Unload(Phase::kIdle, context) : Prepare(context);
+      return true;
+    case Phase::kPreparing:
+      if (claim_.placement.contains(preparer_)) return false;
+      Unload(Phase::kIdle, context);
       return true;
     case Phase::kHolding:
       return Hold(context);
     case Phase::kAssigning:
+      // No step has been taken since the checkpoint, so a slow start need not be waited for.
+      if (claim_.placement.empty() && held_is_stored_) {
+        Unload(Phase::kIdle, context);
+        return true;
+      }
       if (!generation_->quiet() || !generation_->FormGroup(context)) return false;
       status_.set_nccl_workers(generation_->group_size());
       if (status_.nccl_workers() > 0) learner_->MarkInexact("NCCL added its gradients");
@@ -91,7 +93,7 @@ bool Training::Step(EventContext& context) {
       phase_ = Phase::kRolling;
       return true;
     case Phase::kRolling:
-      return Roll(context);
+      return update_ == nullptr && Roll(context);
     case Phase::kGathering:
       if (!generation_->quiet() || evaluation_unrecorded_) return false;
       held_ = generation_->TakeStates();
@@ -99,10 +101,21 @@ bool Training::Step(EventContext& context) {
       Write(context);
       return true;
     case Phase::kLoading:
-    case Phase::kPreparing:
       break;
   }
   return false;
+}
+
+bool Training::Load(EventContext& context) {
+  if (context.now < retry_at_) return false;
+  if (claim_.footprint && !lease_.TakeInCoordinator(*claim_.footprint, context)) {
+    if (!claim_.placement.empty()) return false;
+    Unload(Phase::kIdle, context);
+    return true;
+  }
+  context.effects.emplace_back(effect::LoadJob{status_.job_id()});
+  phase_ = Phase::kLoading;
+  return true;
 }
 
 bool Training::Roll(EventContext& context) {
@@ -124,6 +137,14 @@ bool Training::Roll(EventContext& context) {
 }
 
 bool Training::Hold(EventContext& context) {
+  // Only a job whose footprint has just become known can be short of memory here.
+  const Footprint& footprint = claim_.footprint.value();
+  if (!lease_.TakeInCoordinator(footprint, context) || (just_prepared_ && closing())) {
+    if (just_prepared_) claim_.platform.reset();
+    Unload(Phase::kIdle, context);
+    return true;
+  }
+  if (std::exchange(just_prepared_, false)) Write(context);
   if (closing()) {
     ReleaseWorkers(context);
     if (held_is_stored_) {
@@ -135,8 +156,11 @@ bool Training::Hold(EventContext& context) {
   }
   if (generation_ && !moved_) {
     phase_ = Phase::kRolling;
-  } else {
+  } else if (lease_.TakeOnWorkers(footprint, claim_.placement, context)) {
     Assign(context);
+  } else {
+    ReleaseWorkers(context);  // Two jobs that change places must not wait for each other.
+    return false;
   }
   held_.clear();
   return true;
@@ -152,7 +176,7 @@ void Training::Prepare(EventContext& context) {
 }
 
 void Training::Assign(EventContext& context) {
-  for (const auto& [id, slots] : claim_.placement) {
+  for (const auto& [id, share] : claim_.placement) {
     const v1::Platform& platform = context.workers.at(id).platform();
     if (SamePlatform(platform, *claim_.platform)) continue;
     learner_->MarkInexact(absl::StrCat("it began with eligo ", Describe(*claim_.platform),
@@ -172,155 +196,6 @@ void Training::Assign(EventContext& context) {
   status_.set_workers(static_cast<int>(claim_.placement.size()));
   status_.set_slots(SlotCount(claim_.placement));
   phase_ = Phase::kAssigning;
-}
-
-void Training::Hear(WorkerId worker, ToCoordinator envelope, EventContext& context) {
-  const v1::WorkerMessage& message = envelope.message;
-  std::optional<Generation::Request> request;
-  if (generation_) {
-    request = generation_->Match(worker, message);
-  } else if (Uses(worker) && message.request() == prepare_request_) {
-    request = {worker, v1::WorkerMessage::kPrepared};
-  }
-  if (!request) return;
-  if (message.has_failure()) {
-    return TakeFailure(worker, message.failure().kind(), Printable(message.failure().reason()),
-                       context);
-  }
-  const absl::Status status = message.kind_case() == request->answer
-                                  ? TakeAnswer(*request, std::move(envelope), context)
-                                  : absl::InvalidArgumentError("it is of the wrong kind");
-  if (!status.ok()) {
-    TakeFailure(worker, v1::Failure::KIND_UNFIT,
-                absl::StrCat("its answer is malformed: ", Printable(status.message())), context);
-  }
-}
-
-absl::Status Training::TakeAnswer(const Generation::Request& request, ToCoordinator answer,
-                                  EventContext& context) {
-  if (answer.message.has_prepared()) return TakePrepared(answer, context);
-  if (answer.message.has_evaluated()) {
-    return TakeEvaluation(answer.message.evaluated().evaluation(), context);
-  }
-  if (answer.message.has_saved()) {
-    return generation_->AddStates(request, std::move(answer), context.settings.max_job_bytes);
-  }
-  if (answer.message.has_gradients()) {
-    ELIGO_ASSIGN_OR_RETURN(
-        std::optional<Batch> batch,
-        generation_->AddGradients(request, std::move(answer), learner_->state().layout));
-    // Asynchronous rounds that were under way when the job reached its end do not count.
-    if (batch && !learner_->stopped()) TakeBatch(request, *std::move(batch), context);
-  } else if (answer.message.has_group_opened()) {
-    if (answer.message.group_opened().group_id().size() > kMaxGroupIdBytes) {
-      return absl::InvalidArgumentError("its group id is too long");
-    }
-    generation_->SetGroupId(answer.message.group_opened().group_id());
-  } else {
-    TakeAssigned(answer.message.assigned(), context);
-  }
-  return absl::OkStatus();
-}
-
-void Training::TakeAssigned(const v1::Assigned& assigned, EventContext& context) {
-  if (!assigned.inexact_reason().empty()) {
-    learner_->MarkInexact(Printable(assigned.inexact_reason()));
-  }
-  if (assigned.abandoned_episodes() <= 0) return;
-  constexpr std::string_view kLost = "an episode could not be brought back from a checkpoint";
-  learner_->spec().execution().reproducible()
-      ? Fail(absl::StrCat(kLost, ", and execution.reproducible forbids going on without it"),
-             context)
-      : learner_->MarkInexact(kLost);
-}
-
-absl::Status Training::TakeEvaluation(const v1::Evaluation& evaluation, EventContext& context) {
-  ELIGO_ASSIGN_OR_RETURN(v1::Evaluation judged, learner_->Judge(evaluation));
-  *events_.emplace_back().mutable_evaluation() = std::move(judged);
-  evaluation_unrecorded_ = true;
-  counted_until_ = context.now;  // It is no time spent training.
-  context.reschedule |= done();
-  return absl::OkStatus();
-}
-
-absl::Status Training::TakePrepared(const ToCoordinator& answer, EventContext& context) {
-  const v1::JobSpec& spec = unprepared_->spec;
-  v1::Blueprint blueprint = answer.message.prepared().blueprint();
-  blueprint.set_backend(Printable(blueprint.backend(), 32));
-  ELIGO_ASSIGN_OR_RETURN(const Layout layout, Layout::Of(spec, blueprint));
-  ELIGO_ASSIGN_OR_RETURN(Weights weights, layout.ReadWeights(answer.attachments));
-
-  // The shards' states, and the parameters, their best and two moments, live and in a checkpoint.
-  const double bytes = 1.0 * blueprint.shard_state_bytes() * spec.rollout().shards() +
-                       8.0 * layout.parameters.bytes();
-  if (bytes > context.settings.max_job_bytes) {
-    Fail(absl::StrCat("its checkpoints need ", FormatBytes(bytes),
-                      " of the coordinator's memory, and the limit is ",
-                      FormatBytes(context.settings.max_job_bytes),
-                      "; lower rollout.shards, rollout.envs_per_shard or the model's size"),
-         context);
-    return absl::OkStatus();
-  }
-  if (spec.model().has_init_from()) {
-    auto start = ParseInitialWeights(unprepared_->init_file, layout.parameters, weights.normalizer,
-                                     spec.normalize().actions());
-    if (!start.ok()) {
-      Fail(absl::StrCat("model.init_from: ", start.status().message()), context);
-      return absl::OkStatus();
-    }
-    weights = *std::move(start);
-  }
-  for (const std::string& warning : blueprint.warnings() | std::views::take(kMaxWarnings)) {
-    Notice(warning, context);
-  }
-  Adopt(Learner::Begin(spec, blueprint, context.workers.at(preparer_).platform(), layout,
-                       std::move(weights)),
-        context);
-  Write(context);
-  return absl::OkStatus();
-}
-
-void Training::TakeBatch(const Generation::Request& last, Batch batch, EventContext& context) {
-  const absl::Duration elapsed = context.now - std::exchange(counted_until_, context.now);
-  const int64_t steps = learner_->tally().steps();
-  const int64_t episodes = learner_->tally().episodes();
-  const int64_t staleness = learner_->tally().updates() - batch.version;
-  absl::StatusOr<Learner::Outcome> outcome =
-      learner_->Learn(std::move(batch), absl::ToDoubleSeconds(elapsed));
-  if (!outcome.ok()) return Fail(outcome.status().message(), context);
-  const v1::Tally& tally = learner_->tally();
-  context.effects.emplace_back(effect::Learned{status_.job_id(), tally.steps() - steps,
-                                               tally.episodes() - episodes, staleness,
-                                               outcome->applied, elapsed});
-  generation_->Credit(last, outcome->applied, context.workers);
-  context.reschedule |= done();
-  if (outcome->point) *events_.emplace_back().mutable_progress() = *std::move(outcome->point);
-  for (const std::string& notice : outcome->notices) Notice(notice, context);
-}
-
-void Training::TakeFailure(WorkerId worker, v1::Failure::Kind kind, std::string reason,
-                           EventContext& context) {
-  if (kind == v1::Failure::KIND_JOB) return Fail(reason, context);
-  if (kind == v1::Failure::KIND_GROUP && generation_ && generation_->group_size() > 0) {
-    return TakeGroupFailure(
-        absl::StrCat("worker ", context.workers.at(worker).name(), ": ", reason), context);
-  }
-  Notice(absl::StrCat("worker ", context.workers.at(worker).name(), " cannot run it: ", reason),
-         context);
-  claim_.refusals[worker] = {std::move(reason), kind != v1::Failure::KIND_NO_ROOM};
-  Unload(Phase::kUnloaded, context);
-}
-
-void Training::TakeGroupFailure(std::string_view reason, EventContext& context) {
-  const bool formed = phase_ != Phase::kAssigning;
-  std::string what =
-      absl::StrCat("its NCCL group ", formed ? "broke" : "could not form", ": ", reason);
-  if (aggregation_.GiveUp(formed)) {
-    if (claim_.needs.nccl) return Fail(what, context);
-    Notice(absl::StrCat("going on over gRPC, since ", what), context);
-  }
-  // A group forms right after a checkpoint, so nothing is lost with one that does not.
-  formed ? Crash(std::move(what), context) : Unload(Phase::kUnloaded, context);
 }
 
 void Training::Lose(const v1::Worker& worker, std::string_view reason, EventContext& context) {
@@ -380,13 +255,31 @@ std::optional<std::string> Training::OtherCoordinator(const EventContext& contex
                        : absl::StrCat("a coordinator of eligo ", Printable(build, 128));
 }
 
+std::optional<std::string> Training::TooLarge(const v1::Blueprint& blueprint,
+                                              const Footprint& footprint,
+                                              const EventContext& context) const {
+  // The shards' states stay in memory when there is no room to spool them.
+  const double bytes = std::max<double>(footprint.coordinator(),
+                                        1.0 * blueprint.shard_state_bytes() * claim_.needs.shards);
+  if (bytes <= context.settings.memory_bytes) return std::nullopt;
+  return absl::StrCat("it needs ", FormatBytes(bytes),
+                      " of the coordinator's memory, and the limit is ",
+                      FormatBytes(context.settings.memory_bytes),
+                      "; lower rollout.shards, rollout.envs_per_shard or the model's size");
+}
+
 void Training::Adopt(Checkpoint checkpoint, EventContext& context) {
-  // The workers were chosen before the platform was known.
-  if (!claim_.platform) claim_.placement.clear();
+  const Footprint footprint =
+      Footprint::Of(unprepared_->spec, checkpoint.header.blueprint(), checkpoint.layout);
+  // The workers were chosen before these were known.
+  if (!claim_.platform || claim_.footprint != footprint) claim_.placement.clear();
+  claim_.footprint = footprint;
+  claim_.obstacle = TooLarge(checkpoint.header.blueprint(), footprint, context);
   claim_.platform = checkpoint.header.platform();
   context.reschedule = true;
   held_ = std::move(checkpoint.shards);
-  learner_.emplace(unprepared_->spec, std::move(checkpoint), context.settings.build);
+  learner_ =
+      std::make_unique<Learner>(unprepared_->spec, std::move(checkpoint), context.settings.build);
   if (const auto other = OtherCoordinator(context); other && claim_.needs.reproducible) {
     claim_.obstacle = absl::StrCat("execution.reproducible needs ", *other, ", and this one is of ",
                                    context.settings.build);
@@ -429,14 +322,20 @@ void Training::Written(const absl::StatusOr<std::string>& parameters_sha256,
 }
 
 void Training::ReleaseWorkers(EventContext& context) {
+  if (phase_ == Phase::kPreparing) SendRelease(preparer_, status_.job_id(), context);
   if (generation_) generation_->Release(context);
   generation_.reset();
+  lease_.ReturnToWorkers(context);
 }
 
 void Training::Unload(Phase next, EventContext& context) {
   ReleaseWorkers(context);
   if (learner_) learner_->Describe(status_);
   learner_.reset();
+  update_.reset();
+  deferred_.clear();
+  lease_.ReturnToCoordinator(context);
+  just_prepared_ = false;
   unprepared_.reset();
   code_ = {};
   held_.clear();

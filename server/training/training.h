@@ -1,15 +1,19 @@
 #pragma once
 
+#include <deque>
+#include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "server/events/event_context.h"
-#include "server/queue/scheduler.h"
+#include "server/queue/claim.h"
 #include "server/training/aggregation.h"
 #include "server/training/checkpoint_timer.h"
 #include "server/training/generation.h"
 #include "server/training/learner.h"
+#include "server/training/lease.h"
 
 namespace eligo {
 
@@ -24,7 +28,8 @@ namespace eligo {
 // idle, rolls on, or starts a generation. Whatever goes wrong with a worker leads back to loading.
 class Training {
  public:
-  explicit Training(const event::JobAdded& added);
+  // `number` is its place in the queue.
+  Training(const event::JobAdded& added, uint64_t number);
 
   void SetDesiredState(DesiredState desired, EventContext& context);
   void Halt() { halted_ = true; }
@@ -32,6 +37,7 @@ class Training {
   void Lose(const v1::Worker& worker, std::string_view reason, EventContext& context);
   void Loaded(absl::StatusOr<StoredJob> stored, EventContext& context);
   void Written(const absl::StatusOr<std::string>& parameters_sha256, EventContext& context);
+  void Computed(uint64_t request, EventContext& context);
   // Every evaluation so far is in the job's history.
   void EvaluationsRecorded() { evaluation_unrecorded_ = false; }
   // The claim's placement may have changed.
@@ -66,29 +72,41 @@ class Training {
     kGathering,
   };
 
+  // One batch, and the learner for as long as it takes that in.
+  struct Update;
+
   // Each returns whether it changed the phase.
   bool Step(EventContext& context);
+  bool Load(EventContext& context);
   bool Roll(EventContext& context);
   bool Hold(EventContext& context);
 
   void Prepare(EventContext& context);
   void Assign(EventContext& context);
-  // These fail if the answer is malformed.
+
+  // These are in training_answers.cc. Those with a status fail if the answer is malformed.
+  void Take(WorkerId worker, ToCoordinator envelope, EventContext& context);
+  bool TakeDeferred(EventContext& context);
   absl::Status TakePrepared(const ToCoordinator& answer, EventContext& context);
   absl::Status TakeAnswer(const Generation::Request& request, ToCoordinator answer,
                           EventContext& context);
   void TakeAssigned(const v1::Assigned& assigned, EventContext& context);
   absl::Status TakeEvaluation(const v1::Evaluation& evaluation, EventContext& context);
   void TakeBatch(const Generation::Request& last, Batch batch, EventContext& context);
+  void TakeOutcome(Update& update, EventContext& context);
   void TakeFailure(WorkerId worker, v1::Failure::Kind kind, std::string reason,
                    EventContext& context);
-
   void TakeGroupFailure(std::string_view reason, EventContext& context);
+  void TakeLackOfMemory(std::string_view reason, EventContext& context);
+
   // Goes back to the last checkpoint.
   void Crash(std::string reason, EventContext& context);
 
   // Says which coordinator applied the job's first update, if it was of another build.
   std::optional<std::string> OtherCoordinator(const EventContext& context) const;
+  // Says so if this coordinator could not hold the job even alone.
+  std::optional<std::string> TooLarge(const v1::Blueprint& blueprint, const Footprint& footprint,
+                                      const EventContext& context) const;
   void Adopt(Checkpoint checkpoint, EventContext& context);
   void Write(EventContext& context);
   void ReleaseWorkers(EventContext& context);
@@ -114,13 +132,19 @@ class Training {
   std::string crash_;  // Why it goes back to a checkpoint, until it has.
   int strikes_ = 0;    // Crashes since the last new checkpoint.
   absl::Time retry_at_;
+  std::set<std::string> said_refusals_;
 
   Buffer code_;  // The archive of `env.code`, while the job is loaded.
   std::optional<StoredJob> unprepared_;
   WorkerId preparer_ = 0;
   uint64_t prepare_request_ = 0;
 
-  std::optional<Learner> learner_;
+  Lease lease_;
+  std::unique_ptr<Learner> learner_;
+  // While another thread computes it. Workers' answers wait meanwhile.
+  std::shared_ptr<Update> update_;
+  uint64_t update_request_ = 0;
+  std::deque<std::pair<WorkerId, ToCoordinator>> deferred_;
   Aggregation aggregation_;
   std::optional<Generation> generation_;
   bool moved_ = false;        // The placement is no longer the generation's.
@@ -128,6 +152,7 @@ class Training {
 
   std::vector<Buffer> held_;  // While holding: the shards' states.
   bool held_is_stored_ = false;
+  bool just_prepared_ = false;  // Nothing has been stored, and nothing would be lost.
   // No checkpoint may be written meanwhile, since a recovery would not repeat the evaluation.
   bool evaluation_unrecorded_ = false;
   CheckpointTimer timer_;

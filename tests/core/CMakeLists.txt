@@ -1,5 +1,6 @@
 eligo_test(core_test
   SOURCES base/files_test.cc base/machine_test.cc base/portable_math_test.cc base/random_test.cc
+          base/spool_test.cc
           formats/policy_test.cc formats/progress_csv_test.cc formats/safetensors_test.cc
           formats/shard_state_test.cc
           protocol/chunks_test.cc protocol/figures_test.cc protocol/round_plan_test.cc

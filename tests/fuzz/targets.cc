@@ -20,6 +20,7 @@
 #include "server/coordinator/coordinator.h"
 #include "server/store/checkpoint_file.h"
 #include "tests/server/simulation/memory_store.h"
+#include "tests/support/queue_executor.h"
 #include "tests/support/toy_program.h"
 #include "worker/worker.h"
 
@@ -97,18 +98,16 @@ class Conversation {
     events_.emplace_back(
         event::Recorded{record.job.job_id(), store_.Record(record.job, record.events)});
   }
+  void CarryOut(effect::Compute& compute) {
+    compute.work();
+    events_.emplace_back(event::Computed{compute.job_id, compute.request});
+  }
   void CarryOut(effect::Log& /*log*/) {}
   void CarryOut(effect::Learned& /*learned*/) {}
 
-  Coordinator coordinator_{{.max_job_bytes = kBudget}};
+  Coordinator coordinator_{{.memory_bytes = kBudget}};
   simulation::MemoryStore store_;
   std::deque<Event> events_;
-};
-
-struct QueueExecutor final : Executor {
-  int lanes() const override { return 2; }
-  void Post(int /*lane*/, Task task) override { tasks.push_back(std::move(task)); }
-  std::deque<Task> tasks;
 };
 
 // Frames, each after its size.
@@ -147,11 +146,11 @@ std::string Train(Conversation& conversation) {
     conversation.Say(std::move(envelope));
   };
   QueueExecutor executor;
-  Worker worker({.memory_bytes = kBudget, .plan = ToyPlanner(4)}, executor, say);
+  Worker worker({.slots = 2, .memory_bytes = kBudget, .plan = ToyPlanner(4)}, executor, say);
   say(worker.Hello());
   for (; !conversation.sent.empty(); conversation.sent.pop_front()) {
     worker.Receive(conversation.sent.front());
-    for (; !executor.tasks.empty(); executor.tasks.pop_front()) executor.tasks.front()();
+    executor.RunAll();
   }
   return said;
 }

@@ -195,27 +195,10 @@ TEST_F(CoordinatorTest, GoesOnWithAnotherBuildOnlyIfTheJobAllowsIt) {
   EXPECT_TRUE(Finish(waits).bit_exact());
 }
 
-TEST_F(CoordinatorTest, WaitsForAWorkerWithEnoughMemory) {
-  cluster.AddWorker(4, {.memory_bytes = 2500});
-  const std::string id = cluster.Submit(ToyJob(4, 10));
-  Settle();
-  EXPECT_THAT(Status(id).waiting_reason(), HasSubstr("of memory for 4 shards"));
-  cluster.AddWorker(4);
-  EXPECT_EQ(Finish(id).state(), v1::JOB_STATE_SUCCEEDED);
-}
-
 TEST_F(CoordinatorTest, FailsAJobThatCannotBePrepared) {
   cluster.AddWorker(
       1, {.plan = [](auto&, auto&) { return absl::InvalidArgumentError("no such task"); }});
   EXPECT_EQ(Finish(cluster.Submit(ToyJob(1, 10))).error(), "no such task");
-}
-
-TEST_F(CoordinatorTest, FailsAJobThatItHasNoMemoryFor) {
-  cluster.CrashServer();
-  cluster.settings.max_job_bytes = 1000;
-  cluster.StartServer();
-  cluster.AddWorker(1);
-  EXPECT_THAT(Finish(cluster.Submit(ToyJob(1, 10))).error(), HasSubstr("coordinator's memory"));
 }
 
 TEST_F(CoordinatorTest, ReportsNoEndUntilTheDiskHasIt) {

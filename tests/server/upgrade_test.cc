@@ -3,7 +3,9 @@
 #include <string>
 
 #include "core/formats/shard_state.h"
+#include "server/queue/scheduler.h"
 #include "tests/server/coordinator_fixture.h"
+#include "tests/support/queue_executor.h"
 #include "tests/support/status.h"
 
 namespace eligo::simulation {
@@ -17,7 +19,7 @@ TEST(Claim, IsOnlyOnWorkersThatKnowItsFeaturesAndSaysThatTheOthersAreTooOld) {
   Roster workers;
   workers[1].set_name("w1");
   workers[1].set_slots(1);
-  const auto share = [&] { ShareSlots(workers, std::array{&claim}, [] { return nullptr; }); };
+  const auto share = [&] { ShareSlots(workers, 0, std::array{&claim}, [] { return nullptr; }); };
   share();
   EXPECT_TRUE(claim.placement.empty());
   EXPECT_EQ(claim.WaitingReason(workers),
@@ -25,20 +27,18 @@ TEST(Claim, IsOnlyOnWorkersThatKnowItsFeaturesAndSaysThatTheOthersAreTooOld) {
   workers[2].set_slots(1);
   workers[2].add_features("eligo.v1.JobSpec.other");
   share();
-  EXPECT_EQ(claim.placement, (Placement{{2, 1}}));
+  EXPECT_EQ(claim.placement, (Placement{{2, {1, 1}}}));
 }
 
 TEST(Worker, RefusesARequestThatItDoesNotKnowInPlaceOfIgnoringIt) {
-  struct AtOnce final : Executor {
-    int lanes() const override { return 1; }
-    void Post(int /*lane*/, Task task) override { task(); }
-  } executor;
+  QueueExecutor executor;
   v1::WorkerMessage answer;
   Worker worker({}, executor, [&](const ToCoordinator& envelope) { answer = envelope.message; });
   ToWorker request;
   ASSERT_TRUE(
       request.message.ParseFromString(std::string("\x08\x07\xf2\x07\x00", 5)));  // Field 126.
   worker.Receive(request);
+  executor.RunAll();
   EXPECT_EQ(answer.request(), 7);
   EXPECT_EQ(answer.failure().kind(), v1::Failure::KIND_UNFIT);
   EXPECT_THAT(answer.failure().reason(), HasSubstr("too old to know the request"));
@@ -56,9 +56,12 @@ TEST(Generation, GivesEachWorkerShardStatesInAFormatThatItReads) {
   for (const int version : {1, 2}) workers[version].set_protocol_version(version);
   const CoordinatorSettings settings;
   uint64_t last_request = 0;
-  EventContext context = {.settings = settings, .workers = workers, .last_request = last_request};
+  MemoryInUse memory;
+  EventContext context = {
+      .settings = settings, .workers = workers, .memory = memory, .last_request = last_request};
 
-  const Generation generation("job", checkpoint, {}, {{1, 1}, {2, 1}}, {}, nullptr, context);
+  const Generation generation("job", checkpoint, {}, {{1, {1, 1}}, {2, {1, 1}}}, {}, nullptr,
+                              context);
   ASSERT_EQ(context.effects.size(), 2);
   for (const Effect& effect : context.effects) {
     const auto& [worker, envelope] = std::get<effect::Send>(effect);

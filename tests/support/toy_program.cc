@@ -28,7 +28,7 @@ class ToyShard : public Shard {
     return rollout;
   }
 
-  absl::StatusOr<Buffer> Save() const override {
+  absl::StatusOr<Buffer> Save(Spool* /*spool*/) const override {
     return Buffer::CopyOf({reinterpret_cast<const char*>(&state_), sizeof(state_)});
   }
 
@@ -106,9 +106,9 @@ class EpochsShard final : public ToyShard {
     return result;
   }
 
-  absl::StatusOr<Buffer> Save() const override {
+  absl::StatusOr<Buffer> Save(Spool* spool) const override {
     if (rounds_ % minibatches_ != 0) return absl::InternalError("it was saved within an epoch");
-    return ToyShard::Save();
+    return ToyShard::Save(spool);
   }
 
  private:
@@ -128,9 +128,11 @@ class ToyProgram final : public Program {
     blueprint_.mutable_task()->add_observation_shape(1);
     *blueprint_.mutable_parameters() = *blueprint_.mutable_gradient() = ToProto(manifest_);
     blueprint_.set_backend("toy");
-    blueprint_.set_shard_memory_bytes(1000);
+    const auto& options = spec.env().options();
+    blueprint_.set_shard_memory_bytes(options.contains("bytes") ? options.at("bytes").integer()
+                                                                : 1000);
     blueprint_.set_shard_state_bytes(sizeof(State));
-    if (const auto& options = spec.env().options(); options.contains("epochs")) {
+    if (options.contains("epochs")) {
       v1::UpdatePlan& plan = *blueprint_.mutable_updates();
       plan.set_epochs(options.at("epochs").integer());
       plan.set_minibatches(options.at("minibatches").integer());

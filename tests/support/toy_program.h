@@ -19,6 +19,8 @@ namespace eligo {
 // entry for each sample, (r·shards + s)·samples + i, whose gradient is the size of the minibatch
 // that it is in. It fails if a round comes out of order, or if anything that is to move once a
 // rollout moves within one.
+//
+// A shard claims 1,000 bytes of memory, or the option `bytes`.
 Planner ToyPlanner(int64_t ledger_size);
 
 // How much each rollout has moved the parameters.

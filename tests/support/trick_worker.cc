@@ -47,7 +47,7 @@ class TrickShard final : public Shard {
                    absl::GetFlag(FLAGS_delay));
     return rollout;
   }
-  absl::StatusOr<Buffer> Save() const override { return real_->Save(); }
+  absl::StatusOr<Buffer> Save(Spool* spool) const override { return real_->Save(spool); }
   int abandoned_episodes() const override { return real_->abandoned_episodes(); }
 
  private:
@@ -100,7 +100,7 @@ void Work(int index) {
                           .keepalive = absl::GetFlag(FLAGS_keepalive),
                           .reconnect = absl::Milliseconds(100)};
   const auto log = [](std::string_view text) { std::cerr << absl::StrCat(text, "\n"); };
-  ThreadPool pool(1, /*spin=*/false);
+  ThreadPool pool;
   const std::atomic<bool> never = false;
   log(ServeCoordinator(endpoint, options, pool, never, log).message());
 }

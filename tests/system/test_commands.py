@@ -169,3 +169,10 @@ def test_a_trained_policy_balances_gymnasiums_own_cartpole_in_numpy(eligo):
             ended = terminated or truncated
             steps += 1
     assert steps / 10 >= 475
+
+
+@pytest.mark.parametrize("words", [["envs"], ["check", "job.yaml"], ["train", "job.yaml"]])
+def test_output_that_cannot_be_written_is_an_error(eligo, words):
+    eligo.job()
+    under = ("sh", "-c", '"$0" "$@" > /dev/full')
+    assert "cannot write the output" in eligo.run(*words, "--json", under=under, expect=2).stderr

@@ -47,6 +47,17 @@ def test_the_worker_outlives_its_environments_faults(eligo, cluster):
     assert worker.poll() is None
 
 
+def test_no_control_character_reaches_the_terminal(eligo, cluster):
+    worker = eligo.start("worker", *ALLOW, "--name", "red\x9b31m")
+    job = cluster.submit(eligo.job(env=probe("Faulty", fault="shouts"), **SMALL))
+    assert "red ?31m ?[31m" in cluster.wait(job, expect=1)["error"]
+    assert list(cluster.workers()) == ["red?31m"]
+    trained = eligo.run("train", "job.yaml", expect=1)
+    shown = [eligo.run("status", job).stdout, eligo.run("workers").stdout, trained.stderr]
+    for text in (*shown, worker.log(), cluster.server.log()):
+        assert "red" in text and "\x9b" not in text and "\x1b" not in text
+
+
 def is_running(pid):
     """A zombie holds nothing, and reaping an orphan is up to the system."""
     try:
@@ -81,11 +92,15 @@ def test_no_process_or_shared_memory_outlives_the_worker(eligo, cluster, how, ha
     until(lambda: not any(map(is_running, pids)), "the worker's descendants to end")
 
 
-def test_no_process_outlives_its_job(eligo, cluster):
-    worker, job, pids = start_parents(eligo, cluster, hangs=False)
+@pytest.mark.parametrize("hangs", [False, True])
+def test_a_cancel_ends_the_jobs_processes_and_frees_its_worker(eligo, cluster, hangs):
+    worker, job, pids = start_parents(eligo, cluster, hangs)
     eligo.run("cancel", job)
     until(lambda: not any(map(is_running, pids)), "the job's processes to end")
     until(lambda: "memfd:eligo" not in Path(f"/proc/{worker.pid}/maps").read_text(), "unmapping")
+    for job in [cluster.submit(eligo.job()) for _ in range(6)]:
+        assert cluster.wait(job)["state"] == "succeeded"
+    assert worker.end(signal.SIGTERM) == 0
 
 
 def gated_job(eligo, id, forgets_seed=False, **fields):

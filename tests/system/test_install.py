@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import BIN, ROOT
+from harness import BIN, ROOT, SANITIZED
 from installed import check_trains
 
 TOOLCHAIN = Path((BIN.parent / ".configured").read_text().strip().removeprefix(f"{ROOT} "))
@@ -53,7 +53,7 @@ def test_the_headers_are_those_that_are_promised(prefix):
     assert headers == {"client.h", "endpoint.h", "plugin.h"} | generated
 
 
-@pytest.mark.skipif(BIN.parent.name == "asan", reason="the example is built without sanitizers")
+@pytest.mark.skipif(SANITIZED, reason="the example is built without sanitizers")
 def test_the_example_client_builds_and_runs_a_job(prefix, eligo, cluster):
     build(prefix / "share/eligo/examples/client", eligo.folder / "build", prefix, TOOLCHAIN)
     cluster.worker()

@@ -101,7 +101,8 @@ double EstimateTorchMemory(const Graph& graph, const NetworkConfig& config,
   // Errors and scaled copies exist for a few nodes at a time.
   per_sample += 3 * largest;
   const double envs = config.envs;
-  const double values = per_sample * envs * (config.steps + 1.0) + envs * traces.size +
+  // The traces are saved and restored in one piece, so they count twice.
+  const double values = per_sample * envs * (config.steps + 1.0) + 2 * envs * traces.size +
                         graph.parameters.total_size() + graph.gradient.total_size();
   return values * SizeOf(graph.parameters.type());
 }

@@ -141,7 +141,7 @@ absl::Status ServeCoordinator(const Endpoint& endpoint, const WorkerOptions& opt
   absl::Status last;
   const auto on_welcome = [&] {
     log(absl::StrCat("connected to ", endpoint.address, " as ", options.name, ", with ",
-                     Plural(executor.lanes(), "thread")));
+                     Plural(options.slots, "thread")));
     last = absl::OkStatus();
     if (metrics != nullptr) metrics->Connected();
   };

@@ -42,7 +42,7 @@ WorkerOptions LocalWorkerOptions(const EnvAccess& access) {
   utsname system{};
   uname(&system);
   WorkerOptions options{.name = Printable(absl::StrCat(system.nodename, ":", getpid())),
-                        .memory_bytes = UsableMemory() / 10 * 8,
+                        .memory_bytes = MemoryForJobs(),
                         .plan = std::bind_front(PlanOn, "cpu", access)};
   options.platform.set_build(BuildId());
   options.platform.set_device("cpu");

@@ -1,7 +1,7 @@
 #include "worker/process/metrics.h"
 
 #include <mutex>
-#include <vector>
+#include <optional>
 
 #include "core/base/steady_time.h"
 #include "core/metrics/job_series.h"
@@ -31,46 +31,53 @@ struct WorkerMetrics::State {
     std::shared_ptr<PhaseClock::Times> job;
     bool under_way = false;  // The job has its slots already, so an idle one was waiting for this.
   };
-  struct Lane {
-    std::shared_ptr<PhaseClock::Times> job;  // Of its last task.
-    Clock::time_point idle_since;
-  };
+  // Of a lane. It is touched only by the lane's tasks.
+  using IdleSince = std::optional<Clock::time_point>;
 
-  void Run(int index, const Charge& charge, Task& task) {
+  void Run(IdleSince& idle_since, const Charge& charge, Lane::Task& task) {
     const Clock::time_point start = Clock::now();
     const PhaseClock clock;
     task();
     PhaseClock::Enter(Phase::kOther);
-    const Clock::time_point end = Clock::now();
+    const IdleSince before = std::exchange(idle_since, Clock::now());
+    if (charge.job == nullptr) return;
 
     const std::scoped_lock lock(mutex);
-    const Lane before = std::exchange(lanes[index], {charge.job, end});
-    if (charge.job == nullptr) return;
     PhaseClock::Times& times = *charge.job;
     for (int phase = 0; phase < kPhases; ++phase) times[phase] += clock.times()[phase];
-    if (charge.under_way && before.job == charge.job) {
-      times[static_cast<int>(Phase::kWaiting)] += start - before.idle_since;
-    }
+    if (charge.under_way && before) times[static_cast<int>(Phase::kWaiting)] += start - *before;
   }
 
   std::mutex mutex;
   bool connected = false;
   JobSeries<PhaseClock::Times> jobs;
   Charge latest;
-  std::vector<Lane> lanes;
+};
+
+class WorkerMetrics::TimedLane final : public Lane {
+ public:
+  TimedLane(std::shared_ptr<Lane> lane, std::shared_ptr<State> state)
+      : lane_(std::move(lane)), state_(std::move(state)) {}
+
+  void Post(Task task) override {
+    std::unique_lock lock(state_->mutex);
+    State::Charge charge = state_->latest;
+    lock.unlock();
+    lane_->Post([state = state_, idle_since = idle_since_, charge = std::move(charge),
+                 task = std::move(task)]() mutable { state->Run(*idle_since, charge, task); });
+  }
+
+ private:
+  const std::shared_ptr<Lane> lane_;
+  const std::shared_ptr<State> state_;
+  const std::shared_ptr<State::IdleSince> idle_since_ = std::make_shared<State::IdleSince>();
 };
 
 WorkerMetrics::WorkerMetrics(Executor& executor, WorkerOptions options)
-    : executor_(executor), options_(std::move(options)), state_(std::make_shared<State>()) {
-  state_->lanes.resize(executor.lanes());
-}
+    : executor_(executor), options_(std::move(options)), state_(std::make_shared<State>()) {}
 
-void WorkerMetrics::Post(int lane, Task task) {
-  std::unique_lock lock(state_->mutex);
-  State::Charge charge = state_->latest;
-  lock.unlock();
-  executor_.Post(lane, [state = state_, lane, charge = std::move(charge),
-                        task = std::move(task)]() mutable { state->Run(lane, charge, task); });
+std::shared_ptr<Lane> WorkerMetrics::OpenLane() {
+  return std::make_shared<TimedLane>(executor_.OpenLane(), state_);
 }
 
 void WorkerMetrics::Connected() {
@@ -99,7 +106,7 @@ void WorkerMetrics::Write(MetricsPage& page) const {
               {"device", options_.platform.device()},
               {"instruction_set", options_.platform.instruction_set()}},
              1);
-  page.Gauge(kSlots, {}, lanes());
+  page.Gauge(kSlots, {}, options_.slots);
   if (options_.gpu_memory) {
     const GpuMemory memory = options_.gpu_memory();
     page.Gauge(kGpuUsed, {}, memory.used_bytes);

@@ -20,8 +20,7 @@ class WorkerMetrics final : public Executor {
   // The executor's tasks may outlive this.
   WorkerMetrics(Executor& executor, WorkerOptions options);
 
-  int lanes() const override { return executor_.lanes(); }
-  void Post(int lane, Task task) override;
+  std::shared_ptr<Lane> OpenLane() override;
 
   void Connected();
   void Disconnected();
@@ -32,6 +31,7 @@ class WorkerMetrics final : public Executor {
 
  private:
   struct State;
+  class TimedLane;
 
   Executor& executor_;
   const WorkerOptions options_;

@@ -36,8 +36,8 @@ class Collector {
   absl::Status ComputeTdErrors(std::span<const Real> values, std::span<const Real> bootstrap_values,
                                std::span<Real> td_errors) const;
 
-  absl::StatusOr<Buffer> Save(std::vector<SectionWriter> sections) const {
-    return SaveShard(setup_, actor_->environment(), episodes_, std::move(sections));
+  absl::StatusOr<Buffer> Save(std::vector<SectionWriter> sections, Spool* spool) const {
+    return SaveShard(setup_, actor_->environment(), episodes_, std::move(sections), spool);
   }
 
   Actor<Real>& actor() const { return *actor_; }

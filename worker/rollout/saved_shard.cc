@@ -58,11 +58,12 @@ double EstimateSavedShard(const JobSetup& setup) {
 
 absl::StatusOr<Buffer> SaveShard(const JobSetup& setup, const CheckedEnvironment& environment,
                                  std::span<const EpisodeProgress> episodes,
-                                 std::vector<SectionWriter> sections) {
+                                 std::vector<SectionWriter> sections, Spool* spool) {
   const std::string state = environment.unchecked().Save();
   sections.push_back(SectionWriter::Copying(kEpisodesSection, std::as_bytes(episodes)));
   sections.push_back(SectionWriter::Copying(kEnvironmentSection, std::as_bytes(std::span(state))));
-  return EncodeShardState(IdentityOf(setup, environment.range()), environment.clock(), sections);
+  return EncodeShardState(IdentityOf(setup, environment.range()), environment.clock(), sections,
+                          spool);
 }
 
 absl::StatusOr<int> RestoreShard(const JobSetup& setup, const Buffer& saved,

@@ -23,7 +23,7 @@ double EstimateSavedShard(const JobSetup& setup);
 // With the algorithm's own sections.
 absl::StatusOr<Buffer> SaveShard(const JobSetup& setup, const CheckedEnvironment& environment,
                                  std::span<const EpisodeProgress> episodes,
-                                 std::vector<SectionWriter> sections);
+                                 std::vector<SectionWriter> sections, Spool* spool);
 
 // Takes the algorithm's own sections. `abandoned` [envs] is set where an episode had to begin anew.
 using SectionReader =

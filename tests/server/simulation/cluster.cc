@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "core/job/job_file.h"
+#include "core/protocol/footprint.h"
 #include "core/protocol/job_status.h"
 #include "tests/support/toy_program.h"
 
@@ -40,28 +41,47 @@ v1::JobSpec EpochsJob(int shards, int rollouts, int epochs, int minibatches) {
   return ParseJob(FormatJob(ToyJob(shards, rollouts * kToySamples)), "toy", changes).value();
 }
 
-Machine::Machine(Cluster& cluster, int lanes, WorkerOptions options)
-    : cluster_(cluster),
-      timeline_(cluster.timeline_),
-      options_(std::move(options)),
-      lanes_(lanes) {}
+v1::JobSpec Taking(int64_t bytes, v1::JobSpec job) {
+  (*job.mutable_env()->mutable_options())["bytes"].set_integer(bytes);
+  return job;
+}
+
+int64_t BytesOnWorker(const v1::JobSpec& job, int shards) {
+  const v1::Blueprint blueprint = ToyPlanner(kLedgerSize)(job, {}).value()->blueprint();
+  return Footprint::Of(job, blueprint, Layout::Of(job, blueprint).value()).OnWorker(shards);
+}
+
+class Machine::SimulatedLane final : public Lane {
+ public:
+  explicit SimulatedLane(Machine& machine)
+      : machine_(machine), tasks_(machine.lanes_.emplace_back()) {}
+
+  void Post(Task task) override {
+    tasks_.push_back(std::move(task));
+    if (tasks_.size() == 1) machine_.RunNextTask(tasks_);
+  }
+
+ private:
+  Machine& machine_;
+  Tasks& tasks_;
+};
+
+Machine::Machine(Cluster& cluster, WorkerOptions options)
+    : cluster_(cluster), timeline_(cluster.timeline_), options_(std::move(options)) {}
+
+std::shared_ptr<Lane> Machine::OpenLane() { return std::make_shared<SimulatedLane>(*this); }
 
 void Machine::Do(Timeline::Action action) {
   if (!alive_) return;
   frozen_ ? backlog_.push_back(std::move(action)) : action();
 }
 
-void Machine::Post(int lane, Task task) {
-  lanes_[lane].push_back(std::move(task));
-  if (lanes_[lane].size() == 1) RunNextTask(lane);
-}
-
-void Machine::RunNextTask(int lane) {
-  timeline_.After(task_time / 2 + timeline_.UpTo(task_time), [this, lane] {
-    Do([this, lane] {
-      lanes_[lane].front()();
-      lanes_[lane].pop_front();
-      if (!lanes_[lane].empty()) RunNextTask(lane);
+void Machine::RunNextTask(Tasks& lane) {
+  timeline_.After(stall_ + task_time / 2 + timeline_.UpTo(task_time), [this, &lane] {
+    Do([this, &lane] {
+      lane.front()();
+      lane.pop_front();
+      if (!lane.empty()) RunNextTask(lane);
     });
   });
 }
@@ -102,7 +122,10 @@ void Machine::Dial() {
   Do([this] {
     if (!cluster_.serving()) return timeline_.After(kRedial, [this] { Dial(); });
     connection_ = cluster_.Accept(*this);
+    assigns_.clear();
     worker_.emplace(options_, *this, [this, connection = connection_](ToCoordinator envelope) {
+      cluster_.overbooked |= connection == connection_ && envelope.message.has_failure() &&
+                             assigns_.contains(envelope.message.request());
       if (tamper) tamper(envelope);
       if (connection == connection_) cluster_.SendUp(connection, std::move(envelope));
     });
@@ -132,14 +155,24 @@ void Machine::Receive(const std::shared_ptr<Connection>& connection,
     if (message.has_welcome()) {
       return Beat(connection, absl::Seconds(message.welcome().heartbeat_seconds()));
     }
+    if (message.has_assign()) assigns_.insert(message.request());
+    if (message.prepare().spec().name() == kHangs) {
+      ++cluster_.counts["hung preparation"];
+      stall_ = absl::InfiniteDuration();
+    } else if (message.has_prepare() &&
+               cluster_.Strikes(cluster_.weather.slow_preparation, "slow preparation")) {
+      stall_ = timeline_.UpTo(absl::Seconds(2));
+    }
     worker_->Receive(*std::move(envelope));
+    stall_ = {};
   });
 }
 
 Cluster::Cluster(Timeline& timeline)
     : settings{.worker_timeout = absl::Seconds(1),
                .cancel_grace = absl::Milliseconds(300),
-               .retry_interval = kTick},
+               .retry_interval = kTick,
+               .refusal_interval = absl::Seconds(2)},
       timeline_(timeline) {}
 
 void Cluster::StartServer() {
@@ -185,8 +218,10 @@ void Cluster::UseDisk(const std::string& job_id, Work work) {
   timeline_.At(done, [this, job_id, life = life_, work = std::move(work)] {
     if (life != life_) return;
     const absl::Status failure = absl::UnavailableError("the disk is full");
-    const bool fails = Strikes(weather.disk_failure, "disk failure");
-    if (fails && timeline_.Chance(0.5)) work().IgnoreError();
+    const bool full = weather.disk_full && !std::is_same_v<Answer, event::JobLoaded>;
+    const bool fails =
+        full ? Strikes(1, "write to a full disk") : Strikes(weather.disk_failure, "disk failure");
+    if (fails && !full && timeline_.Chance(0.5)) work().IgnoreError();
     // The server may still crash before it hears how it went.
     timeline_.After(
         absl::Milliseconds(1),
@@ -216,14 +251,25 @@ void Cluster::CarryOut(effect::Record& record) {
   });
 }
 
-Machine& Cluster::AddWorker(int lanes, WorkerOptions options,
+void Cluster::CarryOut(effect::Compute& compute) {
+  ++counts["update on a thread"];
+  const bool slow = Strikes(weather.long_delay, "slow update");
+  timeline_.After(timeline_.UpTo(absl::Milliseconds(slow ? 400 : 5)),
+                  [this, life = life_, compute = std::move(compute)] {
+                    if (life != life_) return;
+                    compute.work();
+                    Post(event::Computed{compute.job_id, compute.request});
+                  });
+}
+
+Machine& Cluster::AddWorker(int slots, WorkerOptions options,
                             std::function<void(ToCoordinator&)> tamper) {
   options.name = absl::StrCat("w", machines_.size() + 1);
+  options.slots = slots;
   if (options.platform.device().empty()) options.platform.set_device("cpu");
-  if (options.memory_bytes == 0) options.memory_bytes = 1 << 20;
+  if (options.memory_bytes == 0) options.memory_bytes = 1 << 30;
   if (!options.plan) options.plan = ToyPlanner(kLedgerSize);
-  Machine& machine =
-      *machines_.emplace_back(std::make_unique<Machine>(*this, lanes, std::move(options)));
+  Machine& machine = *machines_.emplace_back(std::make_unique<Machine>(*this, std::move(options)));
   machine.tamper = std::move(tamper);
   machine.Dial();
   return machine;

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <deque>
+#include <list>
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -28,11 +30,22 @@ v1::JobSpec ToyJob(int shards, int updates, int max_staleness = 0);
 inline constexpr int kToySamples = 5;
 v1::JobSpec EpochsJob(int shards, int rollouts, int epochs, int minibatches);
 
+// The job, with that much memory for each shard.
+v1::JobSpec Taking(int64_t bytes, v1::JobSpec job);
+
+// What a toy job takes of a worker's memory, with that many of its shards.
+int64_t BytesOnWorker(const v1::JobSpec& job, int shards);
+
+// A job of this name is never prepared, and its thread never comes back.
+inline constexpr std::string_view kHangs = "hangs";
+
 // Chances, for each message and for each use of the disk.
 struct Weather {
   double long_delay = 0;
   double duplicate = 0;
   double disk_failure = 0;  // Half of the writes that fail have reached the disk all the same.
+  double slow_preparation = 0;
+  bool disk_full = false;  // Every write fails.
 };
 
 class Cluster;
@@ -50,10 +63,9 @@ struct Connection {
 // A worker's process. Once it has ended, it stays so.
 class Machine final : public Executor {
  public:
-  Machine(Cluster& cluster, int lanes, WorkerOptions options);
+  Machine(Cluster& cluster, WorkerOptions options);
 
-  int lanes() const override { return static_cast<int>(lanes_.size()); }
-  void Post(int lane, Task task) override;
+  std::shared_ptr<Lane> OpenLane() override;
 
   // If it dies `silently`, nothing closes its connection.
   void Crash(bool silently = false);
@@ -64,16 +76,19 @@ class Machine final : public Executor {
 
   bool alive() const { return alive_; }
   const std::string& name() const { return options_.name; }
+  const WorkerOptions& options() const { return options_; }
 
   absl::Duration task_time = absl::Milliseconds(10);  // On average.
   std::function<void(ToCoordinator&)> tamper;  // With its hello and each answer, on its way out.
 
  private:
   friend class Cluster;
+  class SimulatedLane;
+  using Tasks = std::list<Lane::Task>;
 
   // Now, or when it thaws, or never.
   void Do(Timeline::Action action);
-  void RunNextTask(int lane);
+  void RunNextTask(Tasks& lane);
   void Dial();
   void Beat(const std::shared_ptr<Connection>& connection, absl::Duration period);
   void Receive(const std::shared_ptr<Connection>& connection, std::optional<ToWorker> envelope);
@@ -81,7 +96,9 @@ class Machine final : public Executor {
   Cluster& cluster_;
   Timeline& timeline_;
   const WorkerOptions options_;
-  std::vector<std::deque<Task>> lanes_;
+  std::deque<Tasks> lanes_;
+  absl::Duration stall_;        // Of the task that is being posted.
+  std::set<uint64_t> assigns_;  // The requests of this connection.
   std::shared_ptr<Connection> connection_;
   std::optional<Worker> worker_;
   bool alive_ = true;
@@ -103,7 +120,7 @@ class Cluster {
   void Post(Event event);
 
   // Whatever `options` leaves out is that of a CPU worker with the toy program.
-  Machine& AddWorker(int lanes, WorkerOptions options = {},
+  Machine& AddWorker(int slots, WorkerOptions options = {},
                      std::function<void(ToCoordinator&)> tamper = {});
   std::vector<Machine*> LiveWorkers() const;
 
@@ -117,6 +134,7 @@ class Cluster {
   Weather weather;
   MemoryStore store;
   std::map<std::string, int64_t> counts;  // How often each fault has struck.
+  bool overbooked = false;                // A worker was assigned more than its memory holds.
 
  private:
   friend class Machine;
@@ -126,6 +144,7 @@ class Cluster {
   void CarryOut(effect::LoadJob& load);
   void CarryOut(effect::WriteCheckpoint& write);
   void CarryOut(effect::Record& record);
+  void CarryOut(effect::Compute& compute);
   void CarryOut(effect::Log& log) const { timeline_.Note(log.text); }
   void CarryOut(effect::Learned& /*learned*/) const {}
   template <typename Answer, typename Work>

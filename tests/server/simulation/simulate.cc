@@ -3,17 +3,14 @@
 //   simulate --seeds=100000
 //   simulate --replay=4711     runs that seed, and prints all that happens
 #include <algorithm>
-#include <cmath>
 #include <format>
 #include <iostream>
 
 #include "absl/flags/flag.h"
 #include "absl/flags/parse.h"
 #include "absl/strings/str_cat.h"
-#include "core/base/status_macros.h"
 #include "core/protocol/job_status.h"
-#include "tests/server/simulation/cluster.h"
-#include "tests/support/toy_program.h"
+#include "tests/server/simulation/checks.h"
 
 // NOLINTBEGIN: the flags' macros.
 ABSL_FLAG(uint64_t, seeds, 1000, "How many seeds to run");
@@ -21,138 +18,44 @@ ABSL_FLAG(uint64_t, first, 0, "The first of them");
 ABSL_FLAG(int64_t, replay, -1, "Run just this seed, and print all that happens");
 // NOLINTEND
 
-#define REQUIRE(condition)                             \
-  ELIGO_RETURN_IF_ERROR((condition) ? absl::OkStatus() \
-                                    : absl::InternalError("this does not hold: " #condition))
-
 namespace eligo::simulation {
 namespace {
 
-using Run = MemoryStore::Run;
 using Counts = std::map<std::string, int64_t>;
 
 constexpr absl::Duration kStorm = absl::Seconds(2);
+constexpr absl::Duration kGlance = absl::Milliseconds(20);
+constexpr absl::Duration kPatience = absl::Minutes(2);
 // Each must have happened in some seed of a thousand, or the simulation proves too little.
-constexpr const char* kMustHappen[] = {"cancel",           "damaged checkpoint",
-                                       "disk failure",     "duplicate",
-                                       "evaluation",       "hang-up",
-                                       "late message",     "pause",
-                                       "recovery",         "server crash",
-                                       "server halt",      "silent death",
-                                       "stale gradient",   "worker crash",
-                                       "worker freeze",    "worker leave",
-                                       "epochs cut short", "trouble within an epoch"};
+constexpr const char* kMustHappen[] = {"cancel",
+                                       "damaged checkpoint",
+                                       "disk failure",
+                                       "duplicate",
+                                       "evaluation",
+                                       "hang-up",
+                                       "late message",
+                                       "pause",
+                                       "recovery",
+                                       "server crash",
+                                       "server halt",
+                                       "silent death",
+                                       "stale gradient",
+                                       "worker crash",
+                                       "worker freeze",
+                                       "worker leave",
+                                       "epochs cut short",
+                                       "trouble within an epoch",
+                                       "hung preparation",
+                                       "slow preparation",
+                                       "write to a full disk",
+                                       "update on a thread",
+                                       "job that fits nowhere",
+                                       "job that spans workers",
+                                       "newcomer",
+                                       "wait for memory"};
 
-bool AllOver(const Cluster& cluster) {
-  return cluster.serving() && cluster.coordinator().unfinished_jobs() == 0;
-}
-
-// 0 if the job has no such option.
-int64_t Option(const v1::JobSpec& job, const char* name) {
-  return job.env().options().contains(name) ? job.env().options().at(name).integer() : 0;
-}
-
-// The job's run on one thread in fair weather.
-const Run& FaultFree(const v1::JobSpec& job) {
-  static std::map<std::tuple<int, int64_t, uint64_t, int64_t, int64_t, int64_t>, Run> known;
-  const auto [entry, added] = known.try_emplace(
-      {job.rollout().shards(), job.stop().steps(), job.seed(), Option(job, "epochs"),
-       Option(job, "minibatches"), job.evaluation().every_steps()});
-  if (added) {
-    Timeline timeline(0);
-    Cluster cluster(timeline);
-    cluster.StartServer();
-    cluster.AddWorker(1);
-    const std::string job_id = cluster.Submit(job);
-    timeline.RunUntil([&] { return AllOver(cluster); });
-    entry->second = cluster.store.runs.at(job_id);
-  }
-  return entry->second;
-}
-
-// Every sample counts once as a step, and once in each epoch of its rollout, in any checkpoint.
-absl::Status CheckLedgerOfEpochs(const Checkpoint& checkpoint) {
-  const v1::Tally& tally = checkpoint.header.tally();
-  const v1::UpdatePlan& plan = checkpoint.header.blueprint().updates();
-  const int64_t rollouts = Rollouts(checkpoint.shards.front());
-  const int64_t samples = kToySamples * std::ssize(checkpoint.shards);
-  for (const Buffer& state : checkpoint.shards) REQUIRE(Rollouts(state) == rollouts);
-  REQUIRE(tally.steps() == rollouts * samples);
-  REQUIRE(checkpoint.weights.normalizer.returns.count() * kToySamples == tally.steps());
-
-  const std::span<const double> ledger = Ledger(checkpoint.weights.parameters);
-  int64_t all_epochs = 0;
-  for (int64_t entry = 0; entry < std::ssize(ledger); ++entry) {
-    const int64_t epochs = std::lround(ledger[entry / samples * samples]);
-    REQUIRE(std::abs(ledger[entry] - epochs) < 1e-9);
-    REQUIRE(entry < tally.steps() ? epochs >= 1 && epochs <= plan.epochs() : epochs == 0);
-    if (entry % samples == 0) all_epochs += epochs;
-  }
-  REQUIRE(tally.updates() == all_epochs * plan.minibatches());
-  return absl::OkStatus();
-}
-
-// No gradient counts twice, and none is missing, in any checkpoint.
-absl::Status CheckLedger(const Checkpoint& checkpoint) {
-  if (checkpoint.header.blueprint().has_updates()) return CheckLedgerOfEpochs(checkpoint);
-  const v1::Tally& tally = checkpoint.header.tally();
-  const size_t shards = checkpoint.shards.size();
-  int64_t applied = 0;
-  for (size_t entry = 0; const double moved : Ledger(checkpoint.weights.parameters)) {
-    const int64_t times = std::lround(moved);
-    const bool computed = entry / shards < Rollouts(checkpoint.shards[entry % shards]);
-    REQUIRE(times == 0 || (times == 1 && computed));
-    applied += times;
-    ++entry;
-  }
-  REQUIRE(applied + tally.dropped_gradients() == tally.steps());
-  int64_t rollouts = 0;
-  for (const Buffer& state : checkpoint.shards) rollouts += Rollouts(state);
-  // Asynchronous rounds that are under way at the job's end do not count.
-  REQUIRE(rollouts == tally.steps() || tally.steps() == checkpoint.header.spec().stop().steps());
-  return absl::OkStatus();
-}
-
-absl::Status CheckSameBits(const Run& run, const Run& expected) {
-  const Checkpoint& mine = run.newest();
-  const Checkpoint& theirs = expected.newest();
-  REQUIRE(run.job.bit_exact());
-  REQUIRE(mine.weights.parameters.buffer() == theirs.weights.parameters.buffer());
-  REQUIRE(mine.weights.normalizer.returns.buffer() == theirs.weights.normalizer.returns.buffer());
-  REQUIRE(mine.shards == theirs.shards);
-  REQUIRE(run.evaluations == expected.evaluations);
-  REQUIRE(mine.best.parameters.buffer() == theirs.best.parameters.buffer());
-  REQUIRE(run.job.episodes() == expected.job.episodes());
-  REQUIRE(run.job.mean_return() == expected.job.mean_return());
-  for (const auto& [steps, point] : run.curve) {
-    REQUIRE(point.episodes() == expected.curve.at(steps).episodes());
-    REQUIRE(point.mean_return() == expected.curve.at(steps).mean_return());
-    REQUIRE(point.updates() == expected.curve.at(steps).updates());
-    for (const auto& [name, value] : expected.curve.at(steps).figures())
-      REQUIRE(point.figures().at(name) == value);
-  }
-  return absl::OkStatus();
-}
-
-absl::Status Check(const Run& run) {
-  for (const auto& [update, checkpoint] : run.checkpoints) {
-    ELIGO_RETURN_IF_ERROR(CheckLedger(checkpoint));
-  }
-  REQUIRE(!run.news.empty() && run.news.back().status().state() == run.job.state());
-  if (run.desired == DesiredState::kCancel && run.job.state() == v1::JOB_STATE_CANCELLED) {
-    return absl::OkStatus();
-  }
-  REQUIRE(run.job.state() == v1::JOB_STATE_SUCCEEDED);
-  REQUIRE(run.job.steps() == run.spec.stop().steps());
-  REQUIRE(run.job.steps() == run.newest().header.tally().steps());
-  REQUIRE(run.job.parameters_sha256() == MemoryStore::Hash(run.newest()));
-  REQUIRE(run.evaluations.empty() != run.spec.has_evaluation());
-  REQUIRE(run.evaluations.empty() || run.evaluations.back().first == run.job.steps());
-  if (run.spec.execution().max_staleness() > 0) return absl::OkStatus();
-  return CheckSameBits(run, FaultFree(run.spec));
-}
-
-// One seed: a storm of faults and of clients' requests, then calm until every job is over.
+// One seed: a storm of faults and of clients' requests, then calm until every job is over. Half of
+// the seeds are short of memory.
 class Scenario {
  public:
   Scenario(uint64_t seed, bool trace) : timeline_(seed, trace), cluster_(timeline_) {}
@@ -160,8 +63,14 @@ class Scenario {
   absl::Status Play() {
     cluster_.settings.max_crashes = 1000;  // The faults here are not the jobs'.
     const auto some = [&](double most) { return Chance(0.3) ? 0 : most * timeline_.Fraction(); };
-    cluster_.weather = {
-        .long_delay = some(0.05), .duplicate = some(0.3), .disk_failure = some(0.5)};
+    cluster_.weather = {.long_delay = some(0.05),
+                        .duplicate = some(0.3),
+                        .disk_failure = some(0.5),
+                        .slow_preparation = some(0.5)};
+    scarce_ = Chance(0.5);
+    // The largest job takes 57,000 bytes there.
+    if (scarce_ && Chance(0.5)) cluster_.settings.memory_bytes = 60'000 + Below(60'000);
+    if (Chance(0.3)) cluster_.settings.most_inline_parameters = 0;
     cluster_.StartServer();
     for (int workers = 1 + Below(3); workers > 0; --workers) AddWorker();
     Submit();
@@ -170,6 +79,7 @@ class Scenario {
       timeline_.RunFor(timeline_.UpTo(pace));
       CountJobsWithinAnEpoch();
       Chance(0.5) ? TroubleWorker() : Chance(0.3) ? TroubleServer() : ActAsClient();
+      if (Chance(cluster_.weather.disk_full ? 0.2 : 0.03)) cluster_.weather.disk_full ^= true;
       ELIGO_RETURN_IF_ERROR(CheckSlots());
     }
 
@@ -178,9 +88,13 @@ class Scenario {
     REQUIRE(timeline_.RunUntil([&] { return cluster_.serving(); }));
     if (cluster_.LiveWorkers().empty()) AddWorker();
     for (const auto& [job_id, run] : cluster_.store.runs) {
+      if (run.spec.name() == kHangs) cluster_.SetDesiredState(job_id, DesiredState::kCancel);
       if (run.desired == DesiredState::kPause) cluster_.SetDesiredState(job_id, DesiredState::kRun);
     }
+    ELIGO_RETURN_IF_ERROR(CheckProgress());
+    if (!AllOver(cluster_)) cluster_.AddWorker(1);  // With room for any job.
     REQUIRE(timeline_.RunUntil([&] { return AllOver(cluster_); }));
+    REQUIRE(!cluster_.overbooked);
     for (const auto& [job_id, run] : cluster_.store.runs) {
       ELIGO_RETURN_IF_ERROR(Annotate(Check(run), job_id));
       cluster_.counts["evaluation"] += std::ssize(run.evaluations);
@@ -206,7 +120,9 @@ class Scenario {
   }
 
   void AddWorker() {
-    Machine& machine = cluster_.AddWorker(1 + Below(3));
+    const int slots = 1 + Below(3);
+    Machine& machine =
+        cluster_.AddWorker(slots, {.memory_bytes = scarce_ ? 30'000 + Below(200'000) : 0});
     machine.task_time = absl::Milliseconds(5 + Below(30));
     Announce("worker join", machine.name());
   }
@@ -223,7 +139,57 @@ class Scenario {
     if (Chance(0.4)) job.mutable_evaluation()->set_every_steps(job.stop().steps() / 3);
     if (Chance(0.5)) job.mutable_checkpoint()->set_every_updates(1 + Below(6));
     if (Chance(0.5)) job.mutable_checkpoint()->set_every_seconds(0.05);
+    if (scarce_) job = Taking(1 + Below(Chance(0.5) ? 10'000 : 50'000), job);
+    if (Chance(0.05)) job.set_name(kHangs);
     Announce("job", cluster_.Submit(job));
+  }
+
+  // On the workers as they are, if it were alone.
+  bool Fits(const v1::JobSpec& job) {
+    const int64_t beside = BytesOnWorker(job, 0);
+    const int64_t shard = BytesOnWorker(job, 1) - beside;
+    int64_t shards = 0;
+    int64_t most = 0;
+    for (const Machine* machine : cluster_.LiveWorkers()) {
+      const int64_t here = std::max<int64_t>(0, machine->options().memory_bytes - beside) / shard;
+      shards += here;
+      most = std::max(most, here);
+    }
+    const int needed = job.rollout().shards();
+    if (most < needed)
+      ++cluster_.counts[shards < needed ? "job that fits nowhere" : "job that spans workers"];
+    return shards >= needed;
+  }
+
+  // Every job that fits must finish, even while small ones keep coming to take each free slot.
+  absl::Status CheckProgress() {
+    std::vector<std::string> due;
+    for (const auto& [job_id, run] : cluster_.store.runs) {
+      if (run.desired == DesiredState::kCancel || Fits(run.spec)) due.push_back(job_id);
+    }
+    const bool crowded = scarce_ && Chance(0.5);
+    size_t crowd = cluster_.store.runs.size() + 1;
+    for (const Machine* machine : cluster_.LiveWorkers()) crowd += machine->options().slots;
+    static const v1::JobSpec kSmall = Taking(15'000, ToyJob(1, 8));
+    for (const absl::Time end = timeline_.now() + kPatience; !due.empty();) {
+      if (timeline_.now() > end) {
+        return absl::InternalError(
+            absl::StrCat(due.front(), crowded ? " is overtaken for ever: " : " never finishes: ",
+                         cluster_.Status(due.front()).waiting_reason()));
+      }
+      while (crowded && cluster_.coordinator().unfinished_jobs() < crowd) {
+        Announce("newcomer", cluster_.Submit(kSmall));
+      }
+      timeline_.RunFor(kGlance);
+      std::erase_if(due, [&](const std::string& job_id) {
+        return IsFinal(cluster_.store.runs.at(job_id).job.state());
+      });
+      if (due.empty() || !scarce_) continue;
+      if (cluster_.Status(due.back()).waiting_reason().starts_with("older jobs hold memory")) {
+        cluster_.counts["wait for memory"] = 1;
+      }
+    }
+    return absl::OkStatus();
   }
 
   void CountJobsWithinAnEpoch() {
@@ -310,6 +276,7 @@ class Scenario {
 
   Timeline timeline_;
   Cluster cluster_;
+  bool scarce_ = false;
 };
 
 absl::Status PlaySeed(uint64_t seed, Counts& counts) {

@@ -28,19 +28,19 @@ class Cluster:
         self.eligo.env["ELIGO_SERVER"] = self.address
         return self
 
-    def worker(self, *flags, threads=1):
+    def worker(self, *flags, threads=1, **options):
         """Returns a worker's process, with its `name`, once the server has let it in."""
         flags = ("--reconnect-seconds", 0.1, "--threads", threads, *flags)
-        return self._join("eligo", "worker", *flags)
+        return self._join("eligo", "worker", *flags, **options)
 
     def trick_worker(self, *flags):
         """The same for tests/support/trick_worker.cc."""
         return self._join("trick_worker", f"--server={self.address}", *flags)
 
-    def _join(self, program, *words):
+    def _join(self, program, *words, **options):
         self.names += 1
         name = f"w{self.names}"
-        process = self.eligo.start(*words, "--name", name, program=program)
+        process = self.eligo.start(*words, "--name", name, program=program, **options)
         process.name = name
         self.logged(process, "connected to ")
         return process

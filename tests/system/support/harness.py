@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 import subprocess
 import time
@@ -11,6 +12,7 @@ ROOT = Path(__file__).resolve().parents[3]
 EXAMPLES = ROOT / "examples"
 SUPPORT = Path(__file__).resolve().parent
 BIN = Path(os.environ.get("ELIGO_BIN", ROOT / "build" / "bin"))
+SANITIZED = BIN.parent.name == "asan"
 PATIENCE = 120  # Seconds. Only a test that fails waits this long.
 
 
@@ -52,6 +54,11 @@ class Process(subprocess.Popen):
     def log(self):
         return self.log_path.read_text()
 
+    def memory(self, field="VmRSS"):
+        """In bytes. VmHWM is the peak."""
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return 1024 * int(re.search(rf"{field}:\s*(\d+) kB", status)[1])
+
     def end(self, signal):
         self.send_signal(signal)
         return self.wait(PATIENCE)
@@ -66,9 +73,10 @@ class Eligo:
         self.env = {key: value for key, value in os.environ.items() if not key.startswith("ELIGO_")}
         self.processes = []
 
-    def run(self, *words, expect=0, **options):
+    def run(self, *words, expect=0, under=(), **options):
+        """`under` is a command that starts the program, such as prlimit."""
         result = subprocess.run(
-            [BIN / "eligo", *map(str, words)],
+            [*under, BIN / "eligo", *map(str, words)],
             cwd=self.folder,
             env=self.env,
             capture_output=True,
@@ -82,9 +90,9 @@ class Eligo:
     def json(self, *words, **options):
         return json.loads(self.run(*words, "--json", **options).stdout)
 
-    def start(self, *words, program="eligo", **options):
+    def start(self, *words, program="eligo", under=(), **options):
         process = Process(
-            [BIN / program, *map(str, words)],
+            [*under, BIN / program, *map(str, words)],
             self.logs
             / f"{len(self.processes)}-{words[0] if program == 'eligo' else Path(program).name}",
             cwd=self.folder,

@@ -164,6 +164,9 @@ class Faulty(Plain):
     def raises(self, result):
         raise ValueError("the wheels fell off")
 
+    def shouts(self, result):
+        raise ValueError("red \x9b31m \x1b[31m")
+
     def exits(self, result):
         sys.exit(0)
 
@@ -292,6 +295,14 @@ class Gate(gymnasium.Wrapper):
 
 def gated(id, after, forgets_seed=False):
     return Gate(gymnasium.make(id), after, forgets_seed)
+
+
+def slow_to_make():
+    """Does not return for as long as the file `gate` is there."""
+    while os.path.exists("gate"):
+        Path("waiting").touch()
+        time.sleep(0.01)
+    return Plain()
 
 
 def vector():

@@ -64,7 +64,7 @@ TEST(Plan, EstimatesTheLargestJobWithoutOverflow) {
 
 TEST(Plan, EstimatesTheSavedStateClosely) {
   ASSERT_OK_AND_ASSIGN(const Plan plan, PlanJob(TestJob({"env={builtin: CartPole-v1}"})));
-  const double bytes = plan.program->StartShard(0, {}).value()->Save()->size();
+  const double bytes = plan.program->StartShard(0, {}).value()->Save(nullptr)->size();
   EXPECT_NEAR(plan.program->blueprint().shard_state_bytes(), bytes, 0.05 * bytes);
 }
 

@@ -232,7 +232,7 @@ TEST(SavedShard, GoesOnFromMidEpisodeWithTheSameBitsOnAnyThread) {
       Trainer resumed(job, {.task = task}, 1);
       resumed.snapshot = original.snapshot;
       ASSERT_OK_AND_ASSIGN(resumed.shard,
-                           resumed.program->StartShard(1, original.shard->Save().value()));
+                           resumed.program->StartShard(1, original.shard->Save(nullptr).value()));
       for (int update = 0; update < 3; ++update) {
         const RoundResult expected = original.Update();
         RoundResult actual;
@@ -241,7 +241,7 @@ TEST(SavedShard, GoesOnFromMidEpisodeWithTheSameBitsOnAnyThread) {
         EXPECT_EQ(actual.statistics.returns.buffer(), expected.statistics.returns.buffer());
         EXPECT_EQ(actual.report.SerializeAsString(), expected.report.SerializeAsString());
       }
-      EXPECT_EQ(resumed.shard->Save().value(), original.shard->Save().value());
+      EXPECT_EQ(resumed.shard->Save(nullptr).value(), original.shard->Save(nullptr).value());
     }
   }
 }
@@ -249,16 +249,16 @@ TEST(SavedShard, GoesOnFromMidEpisodeWithTheSameBitsOnAnyThread) {
 TEST(SavedShard, MovesBetweenBackendsUnchanged) {
   Trainer simd({"execution.backend=simd"});
   simd.Update();
-  const Buffer saved = simd.shard->Save().value();
+  const Buffer saved = simd.shard->Save(nullptr).value();
   const Trainer torch({"execution.backend=torch"});
   ASSERT_OK_AND_ASSIGN(const auto moved, torch.program->StartShard(0, saved));
-  EXPECT_EQ(moved->Save().value(), saved);
+  EXPECT_EQ(moved->Save(nullptr).value(), saved);
 }
 
 TEST(SavedShard, IsRefusedWithAnyByteChangedOrMissing) {
   Trainer trainer({"model.mlp.hidden=[]", "rollout.envs_per_shard=2"});
   trainer.Update();
-  const Buffer saved = trainer.shard->Save().value();
+  const Buffer saved = trainer.shard->Save(nullptr).value();
   for (size_t i = 0; i < saved.size(); ++i) {
     Buffer changed = saved;
     changed.Mutable<char>()[i] ^= 0x10;
@@ -271,7 +271,7 @@ TEST(SavedShard, IsRefusedWithAnyByteChangedOrMissing) {
 
 TEST(SavedShard, IsRefusedByAnotherShardOrJob) {
   const Trainer trainer({});
-  const Buffer saved = trainer.shard->Save().value();
+  const Buffer saved = trainer.shard->Save(nullptr).value();
   EXPECT_THAT(trainer.program->StartShard(1, saved), FailsWith("shard 1: its saved state is for"));
   EXPECT_THAT(trainer.program->StartShard(2, saved), FailsWith("no shard 2 in a job of 2"));
   for (const char* change : {"seed=8", "actor_critic.traces=truncated", "model.mlp.hidden=[4]"}) {
@@ -287,13 +287,13 @@ TEST(SavedShard, StartsAnAbandonedEpisodeAsIfTheOldOneHadEnded) {
   Trainer abandoned(job, {.ending = [](int, int) { return Ending::kNone; }, .abandoned = {1}});
   ended.Update();
   abandoned.Update();
-  ASSERT_NE(abandoned.shard->Save().value(), ended.shard->Save().value());
+  ASSERT_NE(abandoned.shard->Save(nullptr).value(), ended.shard->Save(nullptr).value());
   ASSERT_OK_AND_ASSIGN(abandoned.shard,
-                       abandoned.program->StartShard(0, abandoned.shard->Save().value()));
+                       abandoned.program->StartShard(0, abandoned.shard->Save(nullptr).value()));
   EXPECT_EQ(abandoned.shard->abandoned_episodes(), 1);
   abandoned.snapshot = ended.snapshot;
   EXPECT_EQ(abandoned.Update().gradient.buffer(), ended.Update().gradient.buffer());
-  EXPECT_EQ(abandoned.shard->Save().value(), ended.shard->Save().value());
+  EXPECT_EQ(abandoned.shard->Save(nullptr).value(), ended.shard->Save(nullptr).value());
 }
 
 // The builder's rule that a failed pass changes nothing.
@@ -306,7 +306,7 @@ TEST(SavedShard, AndItsSnapshotAreUntouchedByAFailedRollout) {
   Trainer failing({"normalize.rewards=false"}, script);
   steady.Update();
   failing.Update();
-  const Buffer checkpoint = failing.shard->Save().value();
+  const Buffer checkpoint = failing.shard->Save(nullptr).value();
   broken = true;
   ASSERT_THAT(failing.shard->Run(failing.snapshot), FailsWith("the TD error"));
   broken = false;

@@ -89,7 +89,7 @@ class PpoShard final : public Shard {
     return result;
   }
 
-  absl::StatusOr<Buffer> Save() const override { return collector_.Save({}); }
+  absl::StatusOr<Buffer> Save(Spool* spool) const override { return collector_.Save({}, spool); }
   int abandoned_episodes() const override { return collector_.abandoned_episodes(); }
 
  private:

@@ -102,11 +102,11 @@ class DeviceShard final : public Shard {
     return rollout;
   }
 
-  absl::StatusOr<Buffer> Save() const override {
+  absl::StatusOr<Buffer> Save(Spool* spool) const override {
     std::vector<EpisodeProgress> episodes(range_.count);
     ELIGO_RETURN_IF_ERROR(device_->Store(episodes));
     const auto write = [&](std::span<std::byte> traces) { return device_->StoreTraces(traces); };
-    return SaveShard(*setup_, *environment_, episodes, {WriteTraces(*setup_, write)});
+    return SaveShard(*setup_, *environment_, episodes, {WriteTraces(*setup_, write)}, spool);
   }
 
   int abandoned_episodes() const override { return abandoned_episodes_; }

@@ -33,14 +33,18 @@ absl::Status ReadTraces(const JobSetup& setup, Sections& sections,
                                                    " bytes, but the shard is for ",
                                                    abandoned.size() * row));
   }
-  const auto finite = [&]<typename Real>(Real) { return AllFinite(ValuesIn<Real>(saved)); };
-  if (!WithReal(setup.graph.parameters.type(), finite)) {
-    return absl::DataLossError("its traces are not finite");
-  }
+  ELIGO_RETURN_IF_ERROR(ForEachPiece(saved, [&](std::string_view piece) {
+    const auto finite = [&]<typename Real>(Real) { return AllFinite(ValuesIn<Real>(piece)); };
+    return WithReal(setup.graph.parameters.type(), finite)
+               ? absl::OkStatus()
+               : absl::DataLossError("its traces are not finite");
+  }));
   if (std::ranges::count(abandoned, 0) == std::ssize(abandoned)) return restore(saved);
-  Buffer cleared = Buffer::CopyOf(saved);
+  Buffer cleared = Spool().CopyOf(saved);
   for (size_t env = 0; env < abandoned.size(); ++env) {
-    if (abandoned[env] != 0) std::ranges::fill(cleared.Mutable<char>().subspan(env * row, row), 0);
+    if (abandoned[env] == 0) continue;
+    std::ranges::fill(cleared.Mutable<char>().subspan(env * row, row), 0);
+    PageOut(cleared.bytes().substr(env * row, row));
   }
   return restore(cleared.bytes());
 }

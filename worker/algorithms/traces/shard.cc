@@ -65,10 +65,11 @@ class TraceShard final : public Shard {
     return result;
   }
 
-  absl::StatusOr<Buffer> Save() const override {
-    return collector_.Save({WriteTraces(*setup_, [this](std::span<std::byte> bytes) {
+  absl::StatusOr<Buffer> Save(Spool* spool) const override {
+    const auto write = [this](std::span<std::byte> bytes) {
       return traces_->Save({reinterpret_cast<Real*>(bytes.data()), bytes.size() / sizeof(Real)});
-    })});
+    };
+    return collector_.Save({WriteTraces(*setup_, write)}, spool);
   }
 
   int abandoned_episodes() const override { return collector_.abandoned_episodes(); }

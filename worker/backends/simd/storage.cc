@@ -4,7 +4,18 @@
 #include <numeric>
 #include <utility>
 
+#include "core/base/spool.h"
+
 namespace eligo::simd {
+namespace {
+
+// A small tensor shares its pages with others, which would only bring them back.
+void PageOutIfLarge(const float* tensor, Index size) {
+  constexpr Index kLeast = 16'384;
+  if (size >= kLeast) PageOut({reinterpret_cast<const char*>(tensor), size * sizeof(float)});
+}
+
+}  // namespace
 
 Order NaturalOrder(Index size) {
   Order order(size);
@@ -92,6 +103,7 @@ void Accumulator::SaveTraces(std::span<float> rows) const {
   for (const Trace& trace : traces_) {
     for (Index env = 0; env < envs_; ++env) {
       packing_.Unpack(&trace.values[env * shape().size()], &rows[env * stride + trace.offset]);
+      PageOutIfLarge(&rows[env * stride + trace.offset], shape().size());
     }
   }
 }
@@ -102,6 +114,7 @@ void Accumulator::RestoreTraces(std::span<const float> rows) {
     trace.values.Clear();
     for (Index env = 0; env < envs_; ++env) {
       packing_.Pack(&rows[env * stride + trace.offset], &trace.values[env * shape().size()]);
+      PageOutIfLarge(&rows[env * stride + trace.offset], shape().size());
     }
   }
 }

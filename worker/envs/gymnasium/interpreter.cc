@@ -19,6 +19,7 @@
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
 #include "core/job/wording.h"
+#include "worker/abandonment.h"
 #include "worker/envs/gymnasium/package.h"
 
 namespace eligo {
@@ -163,6 +164,10 @@ absl::StatusOr<std::string> Interpreter::AwaitAnswer(absl::Duration patience,
       Drain(answer);
       return absl::InternalError(
           WithLastWords(absl::StrCat("Python ", end.value_or("closed its link to eligo")), answer));
+    }
+    if (Abandonment::Abandoned()) {
+      child_->Signal(SIGKILL);
+      return absl::AbortedError("the job was taken off this worker");
     }
     // Time in which this process was stopped, as by Ctrl-Z, is not the child's.
     waited += std::min(absl::FromChrono(std::chrono::steady_clock::now() - before), 2 * kGlance);

@@ -98,7 +98,7 @@ TEST_P(DeviceShard, StepsEveryBuiltinTaskToTheProcessorsBits) {
     for (int update = 0; update < 7; ++update) {
       ASSERT_EQ(there.Update().gradient.buffer(), here.Update().gradient.buffer());
     }
-    EXPECT_EQ(there.shard->Save().value(), here.shard->Save().value());
+    EXPECT_EQ(there.shard->Save(nullptr).value(), here.shard->Save(nullptr).value());
   }
 }
 
@@ -123,7 +123,7 @@ TEST_P(DeviceShard, GoesOnFromMidEpisodeWithTheSameBitsAndOnTheProcessor) {
       Job("Maze-v0", {"execution.precision=float64", "actor_critic.discount_actor=true"});
   Running first(spec, device());
   for (int update = 0; update < 4; ++update) first.Update();
-  const Buffer saved = first.shard->Save().value();
+  const Buffer saved = first.shard->Save(nullptr).value();
   Running again(spec, device(), MakeEnvironment, saved);
   Running here(spec, "cpu", MakeEnvironment, saved);
   again.snapshot = here.snapshot = first.snapshot;

@@ -123,7 +123,7 @@ void Check(const v1::JobSpec& spec, const EnvironmentFactory& make_environment,
     }
     ASSERT_OK_AND_ASSIGN(const RoundResult rollout, shard->Run(snapshot));
     checker.CheckRollout(snapshot, log, rollout);
-    ASSERT_OK_AND_ASSIGN(const Buffer saved, shard->Save());
+    ASSERT_OK_AND_ASSIGN(const Buffer saved, shard->Save(nullptr));
     checker.CheckTraces(saved, rollout.report.trace_square_sum());
 
     for (const Transition& transition : log) {

@@ -8,16 +8,16 @@
 
 // Runs what it is given in order, on a thread of its own.
 struct FakeStream {
-  void Enqueue(eligo::Executor::Task task) {
+  void Enqueue(eligo::Lane::Task task) {
     ++pending;
-    thread.Post(0, [this, task = std::move(task)]() mutable {
+    thread.Post([this, task = std::move(task)]() mutable {
       task();
       --pending;
     });
   }
 
   std::atomic<int> pending = 0;
-  eligo::ThreadPool thread{1, /*spin=*/false};
+  eligo::ThreadLane thread;
 };
 
 // Whether cudaMalloc gave this address, with room for so many bytes.

@@ -95,13 +95,13 @@ struct FakeCommunicator {
 
   // Puts the work on the stream, a little later.
   ncclResult_t Launch(const void* from, std::span<char> to, int root, cudaStream_t stream,
-                      eligo::Executor::Task work) {
+                      eligo::Lane::Task work) {
     if (state != ncclSuccess) return ncclInvalidUsage;
     if (from != to.data() || root != 0 || !IsOnFakeDevice(from, to.size()))
       return ncclInvalidArgument;
     state = ncclInProgress;
     ++running;
-    thread.Post(0, [this, stream, work = std::move(work)]() mutable {
+    thread.Post([this, stream, work = std::move(work)]() mutable {
       absl::SleepFor(absl::Microseconds(50));
       stream->Enqueue([this, work = std::move(work)]() mutable {
         work();
@@ -119,7 +119,7 @@ struct FakeCommunicator {
   std::atomic<ncclResult_t> state = ncclInProgress;
   std::atomic<bool> aborted = false;
   std::atomic<int> running = 0;
-  eligo::ThreadPool thread{1, /*spin=*/false};
+  eligo::ThreadLane thread;
 };
 
 const char* ncclGetErrorString(ncclResult_t result) {
@@ -150,7 +150,7 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* communicator, int ranks, ncclUni
   FakeCommunicator* made = *communicator =
       new FakeCommunicator{.rank = rank, .listener = rank == 0 ? address.listener : -1};
   ++made->running;
-  made->thread.Post(0, [=] {
+  made->thread.Post([=] {
     if (made->Connect(address, ranks)) made->state = ncclSuccess;
     --made->running;
   });

@@ -1,0 +1,38 @@
+#include "core/protocol/footprint.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "core/base/text.h"
+
+namespace eligo {
+
+Footprint Footprint::Of(const v1::JobSpec& spec, const v1::Blueprint& blueprint,
+                        const Layout& layout) {
+  // So that the figures of 4,096 shards can be added.
+  constexpr int64_t kMostForAShard = int64_t{1} << 49;
+  // A worker adds up its shards' gradients before it sends them. This allows for several workers.
+  constexpr int kMostGradients = 16;
+  const int64_t weights = layout.parameters.bytes();
+  const int64_t gradient = layout.gradient.bytes();
+  const v1::OptimizerKind kind = spec.optimizer().kind();
+  const int moments = kind == v1::OPTIMIZER_KIND_ADAM ? 2 : kind == v1::OPTIMIZER_KIND_SGD ? 0 : 1;
+  return {.shard = std::clamp<int64_t>(blueprint.shard_memory_bytes(), 1, kMostForAShard),
+          // A snapshot, a trace that is being saved, and the network that is evaluated.
+          .worker = (spec.has_evaluation() ? 5 : 2) * weights,
+          // The weights, the best ones and the moments: live, and as a checkpoint has them.
+          .learner = 2 * (2 * weights + moments * gradient),
+          .gradients = std::min(spec.rollout().shards(), kMostGradients) * gradient,
+          .carried_traces =
+              spec.has_actor_critic() && spec.actor_critic().traces() == v1::TRACES_CARRIED};
+}
+
+std::string Footprint::Shortfall(int shards, int64_t needed, int64_t available) const {
+  return absl::StrCat("the job needs about ", FormatBytes(needed), " of memory for ",
+                      Plural(shards, "shard"), ", and ", FormatBytes(available),
+                      " may be used; lower ", shards > 1 ? "rollout.shards, " : "",
+                      "rollout.envs_per_shard, rollout.steps or the model's size",
+                      carried_traces ? ", or set actor_critic.traces: truncated" : "");
+}
+
+}  // namespace eligo

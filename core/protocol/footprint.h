@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "core/protocol/protocol.h"
+
+namespace eligo {
+
+// The most memory that a job takes in eligo's processes, in bytes, checkpoints included.
+struct Footprint {
+  static Footprint Of(const v1::JobSpec& spec, const v1::Blueprint& blueprint,
+                      const Layout& layout);
+
+  int64_t OnWorker(int shards) const { return worker + shard * shards; }
+  // Under `train`, where the two sides share the gradients.
+  int64_t InOneProcess(int shards) const { return OnWorker(shards) + learner; }
+  int64_t coordinator() const { return learner + gradients; }
+
+  // How many shards fit in that much of a worker's memory.
+  int64_t ShardsIn(int64_t bytes) const { return std::max<int64_t>(0, bytes - worker) / shard; }
+
+  // Says that `shards` need that much and do not get it, and what to lower.
+  std::string Shortfall(int shards, int64_t needed, int64_t available) const;
+
+  bool operator==(const Footprint&) const = default;
+
+  int64_t shard = 1;
+  int64_t worker = 0;  // On each worker, beside its shards.
+  int64_t learner = 0;
+  int64_t gradients = 0;  // That wait in the coordinator for the rest of their round.
+  bool carried_traces = false;
+};
+
+}  // namespace eligo

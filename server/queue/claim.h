@@ -1,0 +1,57 @@
+// What a job asks of the workers, and what it has been given.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "core/protocol/footprint.h"
+#include "server/events/event_context.h"
+
+namespace eligo {
+
+// What a job has of one worker.
+struct Share {
+  int slots = 0;
+  int shards = 0;
+
+  bool operator==(const Share&) const = default;
+};
+
+// Either empty, or with every shard of the job.
+using Placement = std::map<WorkerId, Share>;
+
+int SlotCount(const Placement& placement);
+
+bool SamePlatform(const v1::Platform& a, const v1::Platform& b);
+
+// As "0.1.0+3f9a2c1e on cpu with AVX2 and glibc 2.36".
+std::string Describe(const v1::Platform& platform);
+
+// One job's claim on the workers.
+struct Claim {
+  // Why the job cannot run on this worker, or nothing if it can. Memory does not count here.
+  std::optional<std::string> Objection(const v1::Worker& worker) const;
+
+  // How many of its shards fit in that much of a worker's memory.
+  int ShardsIn(int64_t bytes) const;
+  // Whether the workers would hold it if they had nothing else.
+  bool Fits(const Roster& workers) const;
+
+  // What a job without slots waits for. `room_is_held` for some job or other.
+  std::string WaitingReason(const Roster& workers, bool room_is_held = false) const;
+
+  Needs needs;
+  uint64_t number = 0;  // Its place in the queue.
+  // These are known once it has been prepared or loaded. Until then it gets one slot.
+  std::optional<Footprint> footprint;
+  std::optional<v1::Platform> platform;  // Workers like it come first.
+  std::map<WorkerId, std::string> refusals;
+  std::optional<std::string> obstacle;  // Why it can run on no worker of this coordinator.
+  // It may be what kills its workers. Two such jobs never share one, so the other is cleared.
+  bool suspect = false;
+  Placement placement;
+  bool holds_room = false;  // It waits for memory, which younger jobs may not take.
+};
+
+}  // namespace eligo
