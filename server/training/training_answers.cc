@@ -28,7 +28,7 @@ struct Training::Update {
   Batch batch;
   Generation::Request last;  // Of its round.
   effect::Learned learned;   // With the job's steps and episodes before it.
-  absl::StatusOr<Learner::Outcome> outcome;
+  absl::StatusOr<Learner::Outcome> outcome = absl::UnknownError("not computed");
 };
 
 void Training::Hear(WorkerId worker, ToCoordinator envelope, EventContext& context) {

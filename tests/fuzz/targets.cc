@@ -204,7 +204,8 @@ bool ReadCheckpoint(std::string_view input) {
   learner.Describe(job);
   learner.TakePoint();
   return learner
-      .Learn({.gradient = TensorList::Zeros(checkpoint->layout.gradient),
+      .Learn({.group_sum = TensorList::Zeros(checkpoint->layout.gradient),
+              .shards = checkpoint->header.spec().rollout().shards(),
               .statistics = {checkpoint->weights.normalizer},
               .version = job.updates(),
               .measured = true},

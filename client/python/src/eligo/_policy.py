@@ -76,8 +76,10 @@ class Policy:
         rows = self._rows(observation)
         frames = self._encode(observation, rows)
         if self._history:
-            known = self._stack is not None and np.array_equal(self._stack[:, -1], frames)
-            frames = self._stack if known else self._after_history(frames, self._history)
+            if self._stack is not None and np.array_equal(self._stack[:, -1], frames):
+                frames = self._stack
+            else:
+                frames = self._after_history(frames, self._history)
         inputs = {"observation": frames, "noise": np.zeros((len(frames), self._width), np.float32)}
         if self._masked:
             inputs["mask"] = np.ones((len(frames), sum(self._sizes)), bool)

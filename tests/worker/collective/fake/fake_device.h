@@ -17,7 +17,7 @@ struct FakeStream {
   }
 
   std::atomic<int> pending = 0;
-  eligo::ThreadLane thread;
+  eligo::ThreadLane thread{};
 };
 
 // Whether cudaMalloc gave this address, with room for so many bytes.

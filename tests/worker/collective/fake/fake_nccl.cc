@@ -119,7 +119,7 @@ struct FakeCommunicator {
   std::atomic<ncclResult_t> state = ncclInProgress;
   std::atomic<bool> aborted = false;
   std::atomic<int> running = 0;
-  eligo::ThreadLane thread;
+  eligo::ThreadLane thread{};
 };
 
 const char* ncclGetErrorString(ncclResult_t result) {
