@@ -47,6 +47,8 @@ Spool::~Spool() {
   if (file_ >= 0) close(file_);
 }
 
+size_t Spool::ResidentBytes(size_t bytes) { return bytes < kLeastMapped ? bytes : kPageBytes; }
+
 Buffer Spool::Zeros(size_t bytes) {
   const std::scoped_lock lock(mutex_);
   if (bytes >= kLeastMapped && in_memory_ + bytes > kMostInMemory) {
@@ -107,7 +109,9 @@ void PageOut(std::string_view bytes) {
   const size_t offset =
       reinterpret_cast<uintptr_t>(bytes.data()) - reinterpret_cast<uintptr_t>(block);
   if (offset >= size) return;
-  const size_t begin = (offset - std::min(offset, kFaultReach)) / kPageBytes * kPageBytes;
+  // The first page stays: each look at the buffer's header would bring its neighbours back too.
+  const size_t begin =
+      std::max<size_t>(1, (offset - std::min(offset, kFaultReach)) / kPageBytes) * kPageBytes;
   madvise(block + begin, std::min(size, offset + bytes.size() + kFaultReach) - begin,
           MADV_DONTNEED);
 }

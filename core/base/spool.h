@@ -21,6 +21,9 @@ class Spool {
   Spool(const Spool&) = delete;
   ~Spool();
 
+  // What one of many buffers of that size keeps in memory.
+  static size_t ResidentBytes(size_t bytes);
+
   Buffer Zeros(size_t bytes);
   Buffer CopyOf(std::string_view bytes);
   absl::StatusOr<Buffer> Read(const std::filesystem::path& path);

@@ -6,6 +6,7 @@
 #include <memory>
 #include <set>
 
+#include "absl/base/no_destructor.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "core/job/first_release.h"
@@ -60,6 +61,11 @@ std::vector<std::string> KnownFeatures(const schema::Descriptor& type) {
   std::vector<std::string> features;
   std::ranges::copy_if(names, std::back_inserter(features), IsFeature);
   return features;
+}
+
+const std::vector<std::string>& KnownFeatures() {
+  static const absl::NoDestructor kFeatures(KnownFeatures(*v1::JobSpec::descriptor()));
+  return *kFeatures;
 }
 
 std::vector<FeatureUse> FeaturesUsedBy(const schema::Message& job) {

@@ -12,7 +12,9 @@
 namespace eligo {
 
 // The full names of all features of that schema, sorted.
-std::vector<std::string> KnownFeatures(const schema::Descriptor& type = *v1::JobSpec::descriptor());
+std::vector<std::string> KnownFeatures(const schema::Descriptor& type);
+// Those of a job.
+const std::vector<std::string>& KnownFeatures();
 
 struct FeatureUse {
   std::string feature;

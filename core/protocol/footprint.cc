@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "core/base/spool.h"
 #include "core/base/text.h"
 
 namespace eligo {
@@ -17,11 +18,12 @@ Footprint Footprint::Of(const v1::JobSpec& spec, const v1::Blueprint& blueprint,
   const int64_t gradient = layout.gradient.bytes();
   const v1::OptimizerKind kind = spec.optimizer().kind();
   const int moments = kind == v1::OPTIMIZER_KIND_ADAM ? 2 : kind == v1::OPTIMIZER_KIND_SGD ? 0 : 1;
-  return {.shard = std::clamp<int64_t>(blueprint.shard_memory_bytes(), 1, kMostForAShard),
+  const int64_t saved = Spool::ResidentBytes(std::max<int64_t>(0, blueprint.shard_state_bytes()));
+  return {.shard = std::clamp<int64_t>(blueprint.shard_memory_bytes(), 1, kMostForAShard) + saved,
           // A snapshot, a trace that is being saved, and the network that is evaluated.
           .worker = (spec.has_evaluation() ? 5 : 2) * weights,
-          // The weights, the best ones and the moments: live, and as a checkpoint has them.
-          .learner = 2 * (2 * weights + moments * gradient),
+          // The weights, the best ones, the moments and the shards' states, of two checkpoints.
+          .learner = 2 * (2 * weights + moments * gradient + spec.rollout().shards() * saved),
           .gradients = std::min(spec.rollout().shards(), kMostGradients) * gradient,
           .carried_traces =
               spec.has_actor_critic() && spec.actor_critic().traces() == v1::TRACES_CARRIED};

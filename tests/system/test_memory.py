@@ -44,10 +44,13 @@ SHAPES = {
     "PPO, 20M parameters": shape([3162, 3162], 2, 2, 2, **PPO),
     "PPO, long rollouts": shape([128, 128], 2, 64, 1024, **PPO),
 }
+QUICK = {"tiny", "evaluated", "PPO, tiny", "PPO, long rollouts"}
 
 
 @measures
-@pytest.mark.parametrize("name", SHAPES)
+@pytest.mark.parametrize(
+    "name", [name if name in QUICK else pytest.param(name, marks=pytest.mark.slow) for name in SHAPES]
+)
 def test_the_peaks_are_within_a_fifth_of_what_check_says(eligo, cluster, name):
     job = eligo.job(**SHAPES[name])
     said = eligo.json("check", job)

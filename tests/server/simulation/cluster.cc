@@ -20,25 +20,34 @@ std::string Summary(const Message& message) {
   return absl::StrCat(kind->name(), " ", message.request(), " ", message.job_id());
 }
 
+// Parsing would take a sixth of a seed's time.
+v1::JobSpec Parsed(const std::string& text) {
+  static std::map<std::string, v1::JobSpec> known;
+  if (!known.contains(text)) known[text] = ParseJob(text, "toy").value();
+  return known[text];
+}
+
+std::string JobText(std::string_view options, int shards, int steps, int rollouts,
+                    int max_staleness) {
+  // The direction is the mean over the update's steps.
+  const int rate = max_staleness > 0 ? 1 : shards;
+  return absl::StrCat("env: {builtin: Toy, options: {", options, "}}\n",
+                      "optimizer: {kind: sgd, max_gradient_norm: 0, learning_rate: ", rate, "}\n",
+                      "rollout: {envs_per_shard: 1, steps: ", steps, ", shards: ", shards, "}\n",
+                      "stop: {steps: ", rollouts * steps * shards, "}\n",
+                      "execution: {max_staleness: ", max_staleness, "}");
+}
+
 }  // namespace
 
 v1::JobSpec ToyJob(int shards, int updates, int max_staleness) {
-  // The direction is the mean over the update's steps.
-  const int steps_per_update = max_staleness > 0 ? 1 : shards;
-  const std::string text = absl::StrCat(
-      "env: {builtin: Toy}\n",
-      "optimizer: {kind: sgd, max_gradient_norm: 0, learning_rate: ", steps_per_update, "}\n",
-      "rollout: {envs_per_shard: 1, steps: 1, shards: ", shards, "}\n",
-      "stop: {steps: ", updates * shards, "}\nexecution: {max_staleness: ", max_staleness, "}");
-  return ParseJob(text, "toy").value();
+  return Parsed(JobText("", shards, 1, updates, max_staleness));
 }
 
 v1::JobSpec EpochsJob(int shards, int rollouts, int epochs, int minibatches) {
-  const std::vector<std::string> changes = {
-      absl::StrCat("env.options={limit: 0.1, epochs: ", epochs, ", minibatches: ", minibatches,
-                   "}"),
-      absl::StrCat("rollout.steps=", kToySamples)};
-  return ParseJob(FormatJob(ToyJob(shards, rollouts * kToySamples)), "toy", changes).value();
+  const std::string options =
+      absl::StrCat("limit: 0.1, epochs: ", epochs, ", minibatches: ", minibatches);
+  return Parsed(JobText(options, shards, kToySamples, rollouts, 0));
 }
 
 v1::JobSpec Taking(int64_t bytes, v1::JobSpec job) {

@@ -1,5 +1,5 @@
 eligo_library(eligo_simd dense_layer.cc layers.cc lowering.cc mixing_layers.cc simd_network.cc storage.cc)
-target_link_libraries(eligo_simd PUBLIC eligo_network PRIVATE eligo_simd_kernels)
+target_link_libraries(eligo_simd PUBLIC eligo_network PRIVATE eligo_core eligo_simd_kernels)
 
 # Compiled once for each instruction set, and has no use for the precompiled headers.
 add_library(eligo_simd_kernels STATIC kernels.cc)

@@ -294,10 +294,11 @@ double EstimateMemory(const Graph& graph, const NetworkConfig& config, const Tra
     const Index rows = shape.empty() ? 1 : shape.front();
     const double packed =
         std::min(rows * RoundUp(size / rows, lanes), RoundUp(rows, lanes) * (size / rows));
-    floats += 2 * packed;
+    // With its layer and that layer's tables of offsets, which count in a small model.
+    floats += 2 * packed + 192 + 6.0 * (rows + size / rows);
     if (graph.gradient[entry].unset) continue;
     floats += packed;
-    if (traces.carried) floats += packed * traces.Count(entry) * config.envs;
+    if (traces.carried) floats += (packed * config.envs + kTraceSlack) * traces.Count(entry);
   }
   return sizeof(float) * floats;
 }
