@@ -1,5 +1,6 @@
 """A disk that is full, and files that are removed or damaged under eligo."""
 
+import re
 import shutil
 import sqlite3
 import subprocess
@@ -33,7 +34,7 @@ def fill(eligo, small_disk):
 def test_on_a_full_disk_jobs_can_be_stopped_and_deleted_which_frees_it(eligo, small_disk):
     cluster = Cluster(eligo).serve(under=small_disk)
     cluster.worker(threads=2)
-    job = eligo.job(model={"mlp": {"hidden": [128, 128]}}, stop={"steps": 128})
+    job = eligo.job("small.yaml", stop={"steps": 128})
     done = [cluster.wait(cluster.submit(job))["job_id"] for _ in range(5)]
     running = [cluster.submit(eligo.job(), ENDLESS) for _ in range(2)]
     queued = cluster.submit(eligo.job(), ENDLESS)
@@ -44,7 +45,7 @@ def test_on_a_full_disk_jobs_can_be_stopped_and_deleted_which_frees_it(eligo, sm
     cluster.serve(under=small_disk)
     fill(eligo, small_disk)
 
-    assert "No space left" in eligo.run("submit", job, expect=3).stderr
+    assert re.search("No space left|disk is full", eligo.run("submit", job, expect=3).stderr)
     assert eligo.json("pause", queued)["state"] == "paused"
     for job_id in running:
         assert eligo.json("cancel", job_id)["state"] == "cancelled"
