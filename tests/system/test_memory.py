@@ -49,7 +49,8 @@ QUICK = {"tiny", "evaluated", "PPO, tiny", "PPO, long rollouts"}
 
 @measures
 @pytest.mark.parametrize(
-    "name", [name if name in QUICK else pytest.param(name, marks=pytest.mark.slow) for name in SHAPES]
+    "name",
+    [name if name in QUICK else pytest.param(name, marks=pytest.mark.slow) for name in SHAPES],
 )
 def test_the_peaks_are_within_a_fifth_of_what_check_says(eligo, cluster, name):
     job = eligo.job(**SHAPES[name])
