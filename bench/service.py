@@ -154,50 +154,50 @@ def recovery() -> None:
         row(fault, f"{median(seconds):.2f}", f"{max(seconds):.2f}")
 
 
-def steps_per_second(cluster: Any, job_id: str) -> float:
-    first, start = cluster.status(job_id), time.monotonic()
-    time.sleep(4)
-    return float(cluster.status(job_id)["steps"] - first["steps"]) / (time.monotonic() - start)
+def steps_per_second(cluster: Any, *job_ids: str) -> list[float]:
+    def look() -> list[tuple[int, float]]:
+        return [(cluster.status(job_id)["steps"], time.monotonic()) for job_id in job_ids]
+
+    first = look()
+    time.sleep(3)
+    return [(b[0] - a[0]) / (b[1] - a[1]) for a, b in zip(first, look(), strict=True)]
 
 
-def neighbours() -> None:
-    """The small job has a core to itself, and all else is on the others."""
+def beside_a_large_job(*priority: str) -> list[str]:
+    """The small job's worker has the first core, and the large job's has the others."""
     own, *others = sorted(os.sched_getaffinity(0))
-    heading(
-        "A small job beside one of 18 million parameters",
-        *(
-            "Steps a second alone",
-            "Beside it",
-            "Share",
-            "Range",
-            "The large job's updates a second",
-        ),
-    )
     with serving() as cluster:
         job = cluster.eligo.job()
         near = cluster.worker(under=("taskset", "-c", str(own)))
         small = cluster.submit(job, ENDLESS)
         cluster.reach(small, lambda job: job["updates"] > 0)
-        cluster.worker(under=("taskset", "-c", ",".join(map(str, others))))
+        cluster.worker(under=(*priority, "taskset", "-c", ",".join(map(str, others))))
         fields = {"model.mlp.hidden": [3000, 3000], "rollout.envs_per_shard": 1, "rollout.steps": 1}
         large = cluster.submit(job, ENDLESS | fields | {"actor_critic.traces": "truncated"})
-        pairs, updates = [], []
+        shares, updates = [], []
         for _ in range(7):
             before = cluster.status(large)["updates"]
             cluster.reach(large, lambda job, before=before: job["updates"] > before + 1)
-            beside = steps_per_second(cluster, small)
-            updates.append(steps_per_second(cluster, large))
+            beside, large_speed = steps_per_second(cluster, small, large)
             cluster.eligo.run("pause", large)
-            pairs.append((steps_per_second(cluster, small), beside))
+            shares.append(beside / steps_per_second(cluster, small)[0])
+            updates.append(large_speed)
             cluster.eligo.run("resume", large)
         assert cluster.workers()[near.name]["job_ids"] == [small]
-    shares = [beside / alone for alone, beside in pairs]
-    row(
-        *(f"{median(speeds):,.0f}" for speeds in zip(*pairs, strict=True)),
+    return [
         f"{median(shares):.0%}",
         f"{min(shares):.0%} to {max(shares):.0%}",
         f"{median(updates):.1f}",
+    ]
+
+
+def neighbours() -> None:
+    heading(
+        "A small job beside one of 18 million parameters",
+        *("The large job's worker", "Share of its speed alone", "Range", "Large updates a second"),
     )
+    row("Competes with the server", *beside_a_large_job())
+    row("Gives way to it", *beside_a_large_job("chrt", "--idle", "0"))
 
 
 def main() -> None:

@@ -1,8 +1,11 @@
 #include "core/base/buffer.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <atomic>
 #include <bit>
+#include <memory>
 #include <new>
 
 namespace eligo {
@@ -23,12 +26,21 @@ Header& HeaderOf(char* data) {
 
 std::atomic<int>& Owners(char* data) { return HeaderOf(data).owners; }
 
+// A large block comes fresh from the system, and faulting it in page by page costs more than
+// filling it.
+void AskForHugePages(void* block, size_t bytes) {
+  constexpr size_t kHugePage = size_t{2} << 20;
+  if (std::align(kHugePage, kHugePage, block, bytes) == nullptr) return;
+  madvise(block, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+}
+
 }  // namespace
 
 Buffer Buffer::Uninitialized(size_t bytes) {
   if (bytes == 0) return {};
-  return Adopt(::operator new(kHeaderBytes + bytes, kAlignment), bytes,
-               [](void* block) { ::operator delete(block, kAlignment); });
+  void* block = ::operator new(kHeaderBytes + bytes, kAlignment);
+  AskForHugePages(block, bytes);
+  return Adopt(block, bytes, [](void* old) { ::operator delete(old, kAlignment); });
 }
 
 Buffer Buffer::Adopt(void* block, size_t bytes, void (*release)(void* block)) {
