@@ -12,7 +12,8 @@ namespace {
 
 // With one slot more or fewer on that worker. Its shards have yet to be dealt.
 Placement Changed(Placement placement, WorkerId worker, int slots) {
-  if ((placement[worker].slots += slots) == 0) placement.erase(worker);
+  placement[worker].slots += slots;
+  if (placement[worker].slots == 0) placement.erase(worker);
   return placement;
 }
 
@@ -86,8 +87,9 @@ class Sharing {
 
   bool TryToPlace(Claim& claim, Placement slots) {
     std::optional<Placement> dealt = room_.Deal(claim, std::move(slots));
-    if (dealt) room_.Place(claim, *std::move(dealt));
-    return dealt.has_value();
+    if (!dealt) return false;
+    room_.Place(claim, *std::move(dealt));
+    return true;
   }
 
   // Offers slots to `take` until it accepts one: free ones, and then those that jobs of at least

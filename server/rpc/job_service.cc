@@ -44,7 +44,7 @@ class JobService final : public v1::JobService::Service {
                       v1::GetJobResponse* response) override {
     return Call(context, [&] {
       ELIGO_RETURN_IF_ERROR(Store(api_.Get(request->job_id()), response->mutable_job()));
-      const absl::Status read = Store(api_.Spec(request->job_id()), response->mutable_spec());
+      absl::Status read = Store(api_.Spec(request->job_id()), response->mutable_spec());
       if (!absl::IsDataLoss(read)) return read;
       response->mutable_job()->set_warning(read.message());
       return absl::OkStatus();

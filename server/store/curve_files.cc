@@ -44,7 +44,7 @@ absl::Status CurveFiles::Table<Point>::Add(const Point& point) {
 
 template <typename Point>
 absl::StatusOr<std::string> CurveFiles::Table<Point>::Flush() {
-  const std::string table = columns.Refit(std::exchange(rows, {}), INT64_MAX);
+  std::string table = columns.Refit(std::exchange(rows, {}), INT64_MAX);
   ELIGO_RETURN_IF_ERROR(Append(path, table.substr(columns.Header().size())));
   return table;
 }

@@ -174,7 +174,7 @@ Database::~Database() = default;
 
 absl::StatusOr<std::unique_ptr<Database>> Database::Open(const std::filesystem::path& path,
                                                          bool may_be_new) {
-  const absl::Status lost = absl::FailedPreconditionError(
+  absl::Status lost = absl::FailedPreconditionError(
       absl::StrCat(path.filename().string(),
                    " is missing or empty, and there are jobs' files; restore it from a "
                    "backup, or move jobs/ away to start afresh"));

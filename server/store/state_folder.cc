@@ -165,7 +165,7 @@ absl::StatusOr<std::string> StateFolder::WriteCheckpoint(const std::string& job_
 
 absl::Status StateFolder::Record(const v1::Job& job, std::span<const v1::JobEvent> events) {
   absl::Status status = database_->Record(job, events);
-  if (status.ok() || !(IsFinal(job.state()) || job.state() == v1::JOB_STATE_PAUSED)) return status;
+  if (status.ok() || (!IsFinal(job.state()) && job.state() != v1::JOB_STATE_PAUSED)) return status;
   // The curve of a job that is given up may be long, and is not worth the reserve.
   std::vector<v1::JobEvent> kept(events.begin(), events.end());
   if (job.state() == v1::JOB_STATE_CANCELLED)

@@ -32,7 +32,8 @@ void Lease::ReturnToCoordinator(EventContext& context) {
 
 void Lease::ReturnToWorkers(EventContext& context) {
   for (const auto& [worker, bytes] : std::exchange(mine_.workers, {})) {
-    if ((context.memory.workers[worker] -= bytes) == 0) context.memory.workers.erase(worker);
+    context.memory.workers[worker] -= bytes;
+    if (context.memory.workers[worker] == 0) context.memory.workers.erase(worker);
   }
 }
 

@@ -292,10 +292,10 @@ double EstimateMemory(const Graph& graph, const NetworkConfig& config, const Tra
     const Index size = graph.parameters.size(entry);
     const Shape& shape = graph.parameters[entry].shape;
     const Index rows = shape.empty() ? 1 : shape.front();
-    const double packed =
-        std::min(rows * RoundUp(size / rows, lanes), RoundUp(rows, lanes) * (size / rows));
+    const Index columns = size / rows;
+    const double packed = std::min(rows * RoundUp(columns, lanes), RoundUp(rows, lanes) * columns);
     // With its layer and that layer's tables of offsets, which count in a small model.
-    floats += 2 * packed + 192 + 6.0 * (rows + size / rows);
+    floats += 2 * packed + 192 + 6.0 * (rows + columns);
     if (graph.gradient[entry].unset) continue;
     floats += packed;
     if (traces.carried) floats += (packed * config.envs + kTraceSlack) * traces.Count(entry);
