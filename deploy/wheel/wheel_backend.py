@@ -40,7 +40,8 @@ def build_wheel(
 
     with TemporaryDirectory() as plain, TemporaryDirectory(dir=wheel_directory) as repaired:
         built = Path(plain, hatchling.build.build_wheel(plain, config_settings))
-        run("auditwheel", "repair", f"--wheel-dir={repaired}", built)
+        # That glibc's start-up code is marked as x86-64-v2, for which no wheel has a tag.
+        run("auditwheel", "repair", "--disable-isa-ext-check", f"--wheel-dir={repaired}", built)
         name = run("wheel", "tags", f"--platform-tag={PLATFORM}", *Path(repaired).iterdir())
         Path(repaired, name).replace(Path(wheel_directory, name))
     return name

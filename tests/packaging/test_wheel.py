@@ -49,7 +49,8 @@ def test_it_is_small_and_leaves_libtorch_out(wheel):
 
 def test_it_trains_in_a_debian_that_has_only_python(wheel, tmp_path):
     root = tmp_path / "root"
-    debian = ["mmdebstrap", "--quiet", "--variant=essential", "--include=python3", "bookworm", root]
+    packages = "--include=python3,libstdc++6"  # NumPy needs that library. It is too old for eligo.
+    debian = ["mmdebstrap", "--quiet", "--variant=essential", packages, "bookworm", root]
     subprocess.run([*CONFINED, *debian], check=True)
     # Debian's own Python installs it, by a pip from outside.
     subprocess.run(["chroot", root, "python3", "-m", "venv", "--without-pip", "/venv"], check=True)
