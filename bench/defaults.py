@@ -59,7 +59,7 @@ TARGETS = {
     Task("gymnasium", "MountainCarContinuous-v0"): 90,
 }
 RACED = [
-    Task("gymnasium", "HalfCheetah-v5"),
+    Task("gymnasium", "HalfCheetah-v5", 300_000),
     Task("gymnasium", "LunarLander-v3", 300_000),
     Task("factory", "own_environments:Pump", 100_000),
 ]
