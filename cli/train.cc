@@ -66,17 +66,18 @@ Planner PlannedAhead(const Planner& plan, const JobInput& job) {
   };
 }
 
-absl::Status WriteReport(const LocalRun& local, const fs::path& folder, const v1::Job& status) {
-  ELIGO_RETURN_IF_ERROR(local.CheckInPlace());
-  ELIGO_ASSIGN_OR_RETURN(ReportedRun run, ReadRun(folder));
+absl::Status WriteReport(const FolderLock& folder, const v1::Job& status) {
+  ELIGO_RETURN_IF_ERROR(folder.CheckInPlace());
+  ELIGO_ASSIGN_OR_RETURN(ReportedRun run, ReadRun(folder.path()));
   run.status = status;
-  return WriteFileAtomically(folder / run_files::kReport, RenderReport({&run, 1}));
+  return folder.Explain(
+      WriteFileAtomically(folder.PinnedPath() / run_files::kReport, RenderReport({&run, 1})));
 }
 
 // Returns when the job is over, paused by an interrupt, or queued because the one worker refused
 // it. It does not repeat what has been `said`.
-v1::Job Run(LocalRun& run, const fs::path& folder, const WorkerOptions& worker,
-            const std::vector<std::string>& said, Narrator& narrator) {
+v1::Job Run(LocalRun& run, const WorkerOptions& worker, const std::vector<std::string>& said,
+            Narrator& narrator) {
   LocalCluster cluster(run, worker);
   Host& host = cluster.host();
   const std::string& job_id = run.job().job.job_id();
@@ -91,7 +92,7 @@ v1::Job Run(LocalRun& run, const fs::path& folder, const WorkerOptions& worker,
     }
     const std::optional<v1::Job> live = host.Status(job_id);
     v1::Job recorded = run.Status();
-    if (const absl::Status in_place = run.CheckInPlace(); !in_place.ok()) {
+    if (const absl::Status in_place = run.lock().CheckInPlace(); !in_place.ok()) {
       recorded.set_state(v1::JOB_STATE_FAILED);
       recorded.set_error(Printable(in_place.message()));
       return recorded;
@@ -103,7 +104,7 @@ v1::Job Run(LocalRun& run, const fs::path& folder, const WorkerOptions& worker,
     if (live->has_waiting_reason() && live->waiting_reason() != kStartingReason) return *live;
     narrator.Show(*live);
     if (absl::Now() > next_report) {
-      WriteReport(run, folder, *live).IgnoreError();  // The last one speaks for all.
+      WriteReport(run.lock(), *live).IgnoreError();  // The last one speaks for all.
       next_report = absl::Now() + kReportInterval;
     }
   }
@@ -169,8 +170,8 @@ int Train(const TrainArguments& arguments, bool json) {
   const std::vector<std::string> warnings = Warnings(spec, *blueprint, offered);
   for (const std::string& warning : warnings) narrator.Note(absl::StrCat("note: ", warning));
 
-  const v1::Job status = Run(**run, *folder, worker, warnings, narrator);
-  const absl::Status reported = WriteReport(**run, *folder, status);
+  const v1::Job status = Run(**run, worker, warnings, narrator);
+  const absl::Status reported = WriteReport((*run)->lock(), status);
   if (!reported.ok())
     narrator.Note(absl::StrCat("note: no report was written: ", reported.message()));
   narrator.End(status);

@@ -9,7 +9,9 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "core/base/files.h"
+#include "core/base/status_macros.h"
 
 namespace eligo {
 namespace {
@@ -69,6 +71,17 @@ absl::Status FolderLock::CheckInPlace() const {
   if (!gone) return absl::OkStatus();
   return absl::FailedPreconditionError(
       absl::StrCat("the folder ", path_.string(), " was removed or moved while it was in use"));
+}
+
+std::filesystem::path FolderLock::PinnedPath() const {
+  return absl::StrCat("/proc/self/fd/", folder_);
+}
+
+absl::Status FolderLock::Explain(const absl::Status& status) const {
+  if (status.ok()) return status;
+  ELIGO_RETURN_IF_ERROR(CheckInPlace());
+  return {status.code(),
+          absl::StrReplaceAll(status.message(), {{PinnedPath().native(), path_.native()}})};
 }
 
 FolderLock::~FolderLock() {

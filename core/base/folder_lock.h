@@ -26,6 +26,12 @@ class FolderLock {
   // Fails with FailedPrecondition once the path no longer leads to the folder that was locked.
   absl::Status CheckInPlace() const;
 
+  const std::filesystem::path& path() const { return path_; }
+  // A path that leads to this folder and never to a successor, however long the process is stopped.
+  std::filesystem::path PinnedPath() const;
+  // The outcome of using that path, in terms of the user's.
+  absl::Status Explain(const absl::Status& status) const;
+
  private:
   FolderLock() = default;
 

@@ -64,12 +64,11 @@ absl::Status KeepCode(const fs::path& folder, std::string_view code) {
 
 }  // namespace
 
-LocalRun::LocalRun(const fs::path& path, FolderLock lock, const v1::JobSpec& spec)
-    : folder_(path),
-      lock_(std::move(lock)),
+LocalRun::LocalRun(FolderLock lock, const v1::JobSpec& spec)
+    : lock_(std::move(lock)),
       spec_(spec),
       job_(NewJob(spec)),
-      curves_(path, spec.has_evaluation()),
+      curves_(lock_.PinnedPath(), spec.has_evaluation()),
       status_(job_.job) {}
 
 absl::StatusOr<std::unique_ptr<LocalRun>> LocalRun::Create(const fs::path& path,
@@ -82,13 +81,13 @@ absl::StatusOr<std::unique_ptr<LocalRun>> LocalRun::Create(const fs::path& path,
     return absl::AlreadyExistsError(absl::StrCat(
         path.string(), " is not empty; go on with it by --resume, or name another folder"));
   }
-  std::unique_ptr<LocalRun> run(new LocalRun(path, std::move(lock), spec));
+  std::unique_ptr<LocalRun> run(new LocalRun(std::move(lock), spec));
   if (spec.model().has_init_from()) {
     ELIGO_RETURN_IF_ERROR(WriteFileAtomically(path / run_files::kInit, init_file));
   }
   ELIGO_RETURN_IF_ERROR(KeepCode(path, code));
   ELIGO_RETURN_IF_ERROR(WriteFileAtomically(path / run_files::kJob, FormatRunJob(spec)));
-  ELIGO_RETURN_IF_ERROR(run->curves_.Open(0, 0));
+  ELIGO_RETURN_IF_ERROR(run->lock_.Explain(run->curves_.Open(0, 0)));
   return run;
 }
 
@@ -100,11 +99,11 @@ absl::StatusOr<std::unique_ptr<LocalRun>> LocalRun::Resume(const fs::path& path,
     return absl::NotFoundError(absl::StrCat(path.string(), " holds no run to resume"));
   }
   ELIGO_ASSIGN_OR_RETURN(FolderLock lock, Lock(path));
-  std::unique_ptr<LocalRun> run(new LocalRun(path, std::move(lock), spec));
+  std::unique_ptr<LocalRun> run(new LocalRun(std::move(lock), spec));
   v1::JobSpec without_code = spec;
   without_code.mutable_env()->clear_code();
   ELIGO_ASSIGN_OR_RETURN(StoredJob stored,
-                         run->folder_.Load(without_code, path / run_files::kInit));
+                         RunFolder(path).Load(without_code, path / run_files::kInit));
   stored.spec = spec;
   stored.code = Buffer::CopyOf(code);
   int64_t updates = 0;
@@ -124,20 +123,22 @@ absl::StatusOr<std::unique_ptr<LocalRun>> LocalRun::Resume(const fs::path& path,
   run->loaded_ = std::move(stored);
   ELIGO_RETURN_IF_ERROR(KeepCode(path, code));
   ELIGO_RETURN_IF_ERROR(WriteFileAtomically(path / run_files::kJob, FormatRunJob(spec)));
-  ELIGO_RETURN_IF_ERROR(run->curves_.Open(updates, seconds));
+  ELIGO_RETURN_IF_ERROR(run->lock_.Explain(run->curves_.Open(updates, seconds)));
   return run;
 }
 
 absl::StatusOr<StoredJob> LocalRun::Load(const std::string& /*job_id*/) {
   if (loaded_) return *std::exchange(loaded_, std::nullopt);
-  ELIGO_RETURN_IF_ERROR(CheckInPlace());
-  return folder_.Load(spec_, folder_.path() / run_files::kInit);
+  ELIGO_RETURN_IF_ERROR(lock_.CheckInPlace());
+  return RunFolder(lock_.path()).Load(spec_, lock_.path() / run_files::kInit);
 }
 
 absl::StatusOr<std::string> LocalRun::WriteCheckpoint(const std::string& /*job_id*/,
                                                       const Checkpoint& checkpoint) {
-  ELIGO_RETURN_IF_ERROR(CheckInPlace());
-  return folder_.Write(checkpoint);
+  ELIGO_RETURN_IF_ERROR(lock_.CheckInPlace());
+  absl::StatusOr<std::string> hash = RunFolder(lock_.PinnedPath()).Write(checkpoint);
+  ELIGO_RETURN_IF_ERROR(lock_.Explain(hash.status()));
+  return hash;
 }
 
 absl::Status LocalRun::Record(const v1::Job& job, std::span<const v1::JobEvent> events) {
@@ -145,12 +146,12 @@ absl::Status LocalRun::Record(const v1::Job& job, std::span<const v1::JobEvent> 
   for (const v1::JobEvent& event : events) {
     if (!event.has_status()) news.push_back(event);
   }
-  curves_failed_ |= !CheckInPlace().ok();
+  curves_failed_ |= !lock_.CheckInPlace().ok();
   if (const absl::Status written = curves_failed_ ? absl::OkStatus() : curves_.Record(events);
       !written.ok()) {
     curves_failed_ = true;
     news.emplace_back().set_notice(
-        Printable(absl::StrCat("progress.csv ends here: ", written.message())));
+        Printable(absl::StrCat("progress.csv ends here: ", lock_.Explain(written).message())));
   }
   const std::scoped_lock lock(mutex_);
   status_ = job;

@@ -34,9 +34,8 @@ class LocalRun final : public JobStore {
   // How the job stood when the run was opened.
   const event::JobAdded& job() const { return job_; }
 
-  // Fails once the folder has been removed or moved. Nothing is written after that, since its name
-  // may be another run's.
-  absl::Status CheckInPlace() const { return lock_.CheckInPlace(); }
+  // Once the folder has been removed or moved, its name may be another run's. Write through this.
+  const FolderLock& lock() const { return lock_; }
 
   // The last status that was recorded, and all other events since the last call.
   v1::Job Status() const;
@@ -49,9 +48,8 @@ class LocalRun final : public JobStore {
   absl::Status Record(const v1::Job& job, std::span<const v1::JobEvent> events) override;
 
  private:
-  LocalRun(const std::filesystem::path& path, FolderLock lock, const v1::JobSpec& spec);
+  LocalRun(FolderLock lock, const v1::JobSpec& spec);
 
-  RunFolder folder_;
   FolderLock lock_;
   v1::JobSpec spec_;
   event::JobAdded job_;

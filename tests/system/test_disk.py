@@ -75,10 +75,12 @@ def test_resuming_without_a_checkpoint_does_not_overwrite_the_policy(eligo, remo
     assert contents(run) == before
 
 
-def test_a_run_whose_folder_is_removed_fails_and_leaves_its_successor_alone(eligo):
+@pytest.mark.parametrize("attempt", range(3))
+def test_a_run_whose_folder_is_removed_fails_and_leaves_its_successor_alone(eligo, attempt):
+    """The first is nearly always stopped in the middle of a checkpoint."""
     run = eligo.folder / "runs/job-1"
-    job = eligo.job(name="job", checkpoint={"every_seconds": 0.05})
-    first = eligo.start("train", job, "--set=stop.steps=1e15")
+    job = eligo.job(name="job", seed=attempt)
+    first = eligo.start("train", job, "--set=stop.steps=1e15", "--set=checkpoint.every_updates=1")
     until(lambda: len(checkpoints(run)) > 1, "checkpoints")
     first.send_signal(SIGSTOP)
     shutil.rmtree(run.parent)

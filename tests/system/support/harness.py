@@ -13,7 +13,7 @@ EXAMPLES = ROOT / "examples"
 SUPPORT = Path(__file__).resolve().parent
 BIN = Path(os.environ.get("ELIGO_BIN", ROOT / "build" / "bin"))
 SANITIZED = BIN.parent.name == "asan"
-PATIENCE = 120  # Seconds. Only a test that fails waits this long.
+PATIENCE = 600 if SANITIZED else 120  # Seconds. Only a test that fails waits this long.
 
 
 def until(condition, what="a condition"):
