@@ -1,6 +1,5 @@
 """A disk that is full, and files that are removed or damaged under eligo."""
 
-import re
 import shutil
 import sqlite3
 import subprocess
@@ -45,7 +44,10 @@ def test_on_a_full_disk_jobs_can_be_stopped_and_deleted_which_frees_it(eligo, sm
     cluster.serve(under=small_disk)
     fill(eligo, small_disk)
 
-    assert re.search("No space left|disk is full", eligo.run("submit", job, expect=3).stderr)
+    # The database's files may have room for a few more.
+    with pytest.raises(AssertionError, match=r"No space left|disk is full"):
+        for _ in range(200):
+            eligo.run("submit", job, "--set=execution.device=cuda")
     assert eligo.json("pause", queued)["state"] == "paused"
     for job_id in running:
         assert eligo.json("cancel", job_id)["state"] == "cancelled"
