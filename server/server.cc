@@ -77,6 +77,9 @@ std::shared_ptr<grpc::ServerCredentials> Credentials(const Tls& tls) {
 void Configure(grpc::ServerBuilder& builder, int64_t memory) {
   builder.SetMaxReceiveMessageSize(kMaxFrameBytes);
   builder.SetResourceQuota(grpc::ResourceQuota().Resize(memory / 4).SetMaxThreads(kMaxCallThreads));
+  // A fixed window: gRPC would widen it until a hundred MB of a checkpoint waited in memory.
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 4 << 20);
   // Otherwise a second server could bind the same port, and get half of the calls.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   // Callers may ping as often as they like, and those that have vanished are found out.

@@ -14,6 +14,8 @@ Footprint Footprint::Of(const v1::JobSpec& spec, const v1::Blueprint& blueprint,
   constexpr int64_t kMostForAShard = int64_t{1} << 49;
   // A worker adds up its shards' gradients before it sends them. This allows for several workers.
   constexpr int kMostGradients = 16;
+  // A shard's statistics and figures, as they arrive and once they are read.
+  constexpr int64_t kReportBytes = 4096;
   const int64_t weights = layout.parameters.bytes();
   const int64_t gradient = layout.gradient.bytes();
   const v1::OptimizerKind kind = spec.optimizer().kind();
@@ -24,7 +26,8 @@ Footprint Footprint::Of(const v1::JobSpec& spec, const v1::Blueprint& blueprint,
           .worker = (spec.has_evaluation() ? 5 : 2) * weights,
           // The weights, the best ones, the moments and the shards' states, of two checkpoints.
           .learner = 2 * (2 * weights + moments * gradient + spec.rollout().shards() * saved),
-          .gradients = std::min(spec.rollout().shards(), kMostGradients) * gradient,
+          .gradients = std::min(spec.rollout().shards(), kMostGradients) * gradient +
+                       spec.rollout().shards() * kReportBytes,
           .carried_traces =
               spec.has_actor_critic() && spec.actor_critic().traces() == v1::TRACES_CARRIED};
 }

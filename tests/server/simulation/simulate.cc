@@ -68,8 +68,8 @@ class Scenario {
                         .disk_failure = some(0.5),
                         .slow_preparation = some(0.5)};
     scarce_ = Chance(0.5);
-    // The largest job takes 57,000 bytes there.
-    if (scarce_ && Chance(0.5)) cluster_.settings.memory_bytes = 60'000 + Below(60'000);
+    // The largest job takes 86,000 bytes there.
+    if (scarce_ && Chance(0.5)) cluster_.settings.memory_bytes = 90'000 + Below(90'000);
     if (Chance(0.3)) cluster_.settings.most_inline_parameters = 0;
     cluster_.StartServer();
     for (int workers = 1 + Below(3); workers > 0; --workers) AddWorker();
