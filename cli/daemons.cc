@@ -23,6 +23,8 @@ constexpr size_t kServerStackBytes = 1 << 20;  // It has a thread for each strea
 // How long a worker that leaves gives its environments to close.
 constexpr absl::Duration kClosingPatience = absl::Seconds(5);
 
+std::atomic<bool> hung_up = false;
+
 void BecomeDaemon() {
   CatchInterrupt();
   std::signal(SIGPIPE, SIG_IGN);  // Whoever reads the log may go away.
@@ -31,6 +33,7 @@ void BecomeDaemon() {
 absl::StatusOr<std::unique_ptr<Server>> StartServer(const ServerArguments& arguments) {
   ServerOptions options{.state_dir = arguments.state_dir,
                         .listen = arguments.listen,
+                        .users_file = arguments.users_file,
                         .insecure = arguments.insecure,
                         .memory_bytes = arguments.memory_bytes,
                         .worker_timeout = absl::Seconds(arguments.worker_timeout_seconds),
@@ -41,9 +44,9 @@ absl::StatusOr<std::unique_ptr<Server>> StartServer(const ServerArguments& argum
   ELIGO_ASSIGN_OR_RETURN(options.worker_token, ReadToken(arguments.worker_token_file));
   ELIGO_ASSIGN_OR_RETURN(options.tls, ReadTls(arguments.tls));
   ELIGO_ASSIGN_OR_RETURN(std::unique_ptr<Server> server, Server::Start(options));
-  if (options.client_token.empty() != options.worker_token.empty()) {
-    Log(absl::StrCat("note: ", options.client_token.empty() ? "clients" : "workers",
-                     " need no token"));
+  const bool open = options.client_token.empty() && options.users_file.empty();
+  if (open != options.worker_token.empty()) {
+    Log(absl::StrCat("note: ", open ? "clients" : "workers", " need no token"));
   }
   if (options.tls.certificate.empty() && !IsLoopback(options.listen)) {
     Log("note: without --tls-cert, tokens and jobs cross the network in the clear");
@@ -55,11 +58,15 @@ absl::StatusOr<std::unique_ptr<Server>> StartServer(const ServerArguments& argum
 
 int RunServer(const ServerArguments& arguments) {
   BecomeDaemon();
+  if (!arguments.users_file.empty()) std::signal(SIGHUP, [](int) { hung_up = true; });
   SetThreadStacks(kServerStackBytes);
   const absl::StatusOr<std::unique_ptr<Server>> server = StartServer(arguments);
   if (!server.ok()) return Refuse(server.status());
   Log(absl::StrCat("listening on ", (*server)->address()));
-  while (!interrupted) absl::SleepFor(absl::Milliseconds(50));
+  for (; !interrupted; absl::SleepFor(absl::Milliseconds(50))) {
+    const absl::Status read = hung_up.exchange(false) ? (*server)->ReloadUsers() : absl::OkStatus();
+    if (!read.ok()) Log(absl::StrCat("the users stay as they were: ", read.message()));
+  }
   Log("checkpointing the running jobs, and shutting down");
   const absl::Status saved = (*server)->Halt();
   return saved.ok() ? kDone : Refuse(saved, kJobFailed);
@@ -74,6 +81,7 @@ int RunWorker(const ConnectArguments& connect, const WorkerArguments& arguments)
   WorkerOptions& options = *opened;
   if (!arguments.name.empty()) options.name = Printable(arguments.name);
   if (arguments.memory_bytes > 0) options.memory_bytes = arguments.memory_bytes;
+  options.sends_logs = true;
   options.slots = ThreadsFor(options, arguments.threads);
   ThreadPool pool;
   const auto serve = [&](Executor& executor, WorkerMetrics* metrics) {

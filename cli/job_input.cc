@@ -17,29 +17,54 @@
 namespace eligo::cli {
 
 absl::StatusOr<JobInput> ReadJob(const JobArguments& arguments, std::string* resumed) {
-  const bool piped = arguments.path == "-";
-  ELIGO_ASSIGN_OR_RETURN(const std::string text,
-                         ReadFile(piped ? "/dev/stdin" : arguments.path, kMaxJobBytes));
-  JobInput job = {.label = piped ? "job" : arguments.path};
+  ELIGO_ASSIGN_OR_RETURN(JobReader reader, JobReader::Open(arguments));
+  return reader.Read({}, resumed);
+}
+
+absl::StatusOr<JobReader> JobReader::Open(const JobArguments& arguments) {
+  JobReader reader;
+  reader.arguments_ = arguments;
+  ELIGO_ASSIGN_OR_RETURN(
+      reader.text_, ReadFile(arguments.path == "-" ? "/dev/stdin" : arguments.path, kMaxJobBytes));
+  return reader;
+}
+
+absl::StatusOr<JobInput> JobReader::Read(std::span<const std::string> further, std::string* resumed) {
+  std::vector<std::string> overrides = arguments_.overrides;
+  overrides.insert(overrides.end(), further.begin(), further.end());
+  JobInput job = {.label = arguments_.path == "-" ? "job" : arguments_.path};
   if (resumed != nullptr && resumed->empty()) {
-    ELIGO_ASSIGN_OR_RETURN(const v1::JobSpec named, ParseJob(text, job.label, arguments.overrides));
+    ELIGO_ASSIGN_OR_RETURN(const v1::JobSpec named, ParseJob(text_, job.label, overrides));
     ELIGO_ASSIGN_OR_RETURN(*resumed, NewestRunFolder(named.name()));
   }
   const std::optional<Checkpoint> stored =
       resumed != nullptr ? RunFolder(*resumed).Newest() : std::nullopt;
-  ELIGO_ASSIGN_OR_RETURN(job.typed, ParseJob(text, job.label, arguments.overrides,
+  ELIGO_ASSIGN_OR_RETURN(job.typed, ParseJob(text_, job.label, overrides,
                                              stored ? &stored->header.spec() : nullptr));
   job.spec = job.typed;
 
-  const std::filesystem::path base = std::filesystem::path(arguments.path).parent_path();
-  ELIGO_ASSIGN_OR_RETURN(job.code, TakeCode(*job.spec.mutable_env(), base,
-                                            resumed != nullptr ? *resumed : base.string()));
+  const std::filesystem::path base = std::filesystem::path(arguments_.path).parent_path();
+  if (v1::EnvSpec& env = *job.spec.mutable_env(); !env.code().empty()) {
+    Content& archive = archives_[{env.code().begin(), env.code().end()}];
+    if (archive.sha256.empty()) {
+      ELIGO_ASSIGN_OR_RETURN(archive.bytes,
+                             TakeCode(env, base, resumed != nullptr ? *resumed : base.string()));
+      archive.sha256 = env.code(0);
+    }
+    env.clear_code();
+    env.add_code(archive.sha256);
+    job.code = archive.bytes;
+  }
   if (!job.spec.model().has_init_from()) return job;
-  absl::StatusOr<std::string> file = ReadFile(base / job.spec.model().init_from(), kMaxPolicyBytes);
-  if (!file.ok())
-    return Annotate(file.status(), "model.init_from, which is relative to the job file");
-  job.init_file = *std::move(file);
-  job.spec.mutable_model()->set_init_from(Sha256().Add(job.init_file).Finish());
+  Content& init = init_files_[job.spec.model().init_from()];
+  if (init.sha256.empty()) {
+    const auto file = ReadFile(base / job.spec.model().init_from(), kMaxPolicyBytes);
+    if (!file.ok())
+      return Annotate(file.status(), "model.init_from, which is relative to the job file");
+    init = {Sha256().Add(*file).Finish(), Buffer::CopyOf(*file)};
+  }
+  job.spec.mutable_model()->set_init_from(init.sha256);
+  job.init_file = init.bytes;
   return job;
 }
 
@@ -72,8 +97,13 @@ std::string DeviceFor(const v1::JobSpec& spec, const std::string& named) {
 
 absl::StatusOr<v1::Blueprint> CheckRunsHere(const JobInput& job, const WorkerOptions& worker) {
   ELIGO_ASSIGN_OR_RETURN(const std::shared_ptr<const Program> program,
-                         worker.plan(job.spec, job.code));
-  const v1::Blueprint& blueprint = program->blueprint();
+                         worker.plan(job.spec, job.code, {}));
+  ELIGO_RETURN_IF_ERROR(CheckRunsHere(job, program->blueprint(), worker).status());
+  return program->blueprint();
+}
+
+absl::StatusOr<int64_t> CheckRunsHere(const JobInput& job, const v1::Blueprint& blueprint,
+                                      const WorkerOptions& worker) {
   ELIGO_ASSIGN_OR_RETURN(const Layout layout, Layout::Of(job.spec, blueprint));
   const Footprint footprint = Footprint::Of(job.spec, blueprint, layout);
   const int shards = job.spec.rollout().shards();
@@ -83,7 +113,7 @@ absl::StatusOr<v1::Blueprint> CheckRunsHere(const JobInput& job, const WorkerOpt
     return absl::ResourceExhaustedError(footprint.Shortfall(shards, needed, worker.memory_bytes));
   }
   ELIGO_RETURN_IF_ERROR(CheckInitialWeights(job, blueprint));
-  return blueprint;
+  return needed;
 }
 
 absl::Status CheckInitialWeights(const JobInput& job, const v1::Blueprint& blueprint) {
@@ -91,7 +121,7 @@ absl::Status CheckInitialWeights(const JobInput& job, const v1::Blueprint& bluep
   ELIGO_ASSIGN_OR_RETURN(const Layout layout, Layout::Of(job.spec, blueprint));
   const Normalizer blank{Moments(layout.observation_width), Moments(layout.return_width)};
   return Annotate(
-      ParseInitialWeights(job.init_file, layout.parameters, blank, job.spec.normalize().actions())
+      ParseInitialWeights(job.init_file.bytes(), layout.parameters, blank, job.spec.normalize().actions())
           .status(),
       absl::StrCat("model.init_from: ", job.typed.model().init_from()));
 }

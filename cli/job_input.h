@@ -1,6 +1,8 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -16,13 +18,34 @@ struct JobInput {
   std::string label;  // For errors.
   v1::JobSpec typed;  // Resolved.
   v1::JobSpec spec;   // The same, with the SHA-256 of the next two in place of their paths.
-  std::string init_file;
+  Buffer init_file;
   Buffer code;
 };
 
 // Reads the job file, and the files that it names. If it is to resume a run, that fills in what it
 // leaves out, and the job's name may lead to the run's folder, which is then set.
 absl::StatusOr<JobInput> ReadJob(const JobArguments& arguments, std::string* resumed = nullptr);
+
+// Reads a job file once, for any number of jobs that differ in their overrides. Those that name the
+// same files share them.
+class JobReader {
+ public:
+  static absl::StatusOr<JobReader> Open(const JobArguments& arguments);
+
+  // `further` overrides come after those of the arguments. `resumed` is as ReadJob's.
+  absl::StatusOr<JobInput> Read(std::span<const std::string> further, std::string* resumed = nullptr);
+
+ private:
+  struct Content {
+    std::string sha256;
+    Buffer bytes;
+  };
+
+  JobArguments arguments_;
+  std::string text_;
+  std::map<std::vector<std::string>, Content> archives_;  // By `env.code`.
+  std::map<std::string, Content> init_files_;             // By path.
+};
 
 // Packs `env.code`, which is relative to `base`, and leaves the archive's SHA-256 in its place. If
 // that is there already, the archive is the one in the folder `run`.
@@ -38,6 +61,10 @@ std::string DeviceFor(const v1::JobSpec& spec, const std::string& named);
 
 // Finds, before anything is written, all that would keep the job from starting on this worker.
 absl::StatusOr<v1::Blueprint> CheckRunsHere(const JobInput& job, const WorkerOptions& worker);
+
+// The same for a job that has been planned. Returns the memory that it needs.
+absl::StatusOr<int64_t> CheckRunsHere(const JobInput& job, const v1::Blueprint& blueprint,
+                                      const WorkerOptions& worker);
 
 // Fails if `model.init_from` does not fit the model.
 absl::Status CheckInitialWeights(const JobInput& job, const v1::Blueprint& blueprint);

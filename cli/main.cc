@@ -138,10 +138,10 @@ class CommandLine {
     AddThreads(train, train_.threads);
     AddDevice(train, train_.device);
     train.add_flag("--resume", train_.resume, "Go on in --out, or in the newest run of that name");
-    train.add_flag("--events", train_.events, "Print all that happens as lines of JSON");
-    train.add_flag("--fork", train_.access.fork,
-                   "Start sooner, by forking Python once it has imported");
+    AddDriving(train, train_.events, train_.access);
     AddPluginDirs(train, train_.access);
+
+    AddSweep();
 
     CLI::App& check =
         WithJson(Add("check", "Show what a job would be, without running it",
@@ -180,6 +180,52 @@ class CommandLine {
         ->type_name("FILE")
         ->check(NotEmpty);
     AddEnvAccess(eval, eval_.access);
+  }
+
+  static CLI::Option* AddPriority(CLI::App& command, int& priority) {
+    return command.add_option("--priority", priority, "Higher takes slots first")->capture_default_str();
+  }
+
+  static CLI::Option* AddTags(CLI::App& command, std::vector<std::string>& tags,
+                              const std::string& purpose) {
+    return AddRepeatable(command, "--tag", tags, purpose)->type_name("TEXT")->check(NotEmpty);
+  }
+
+  static CLI::Option* AddRepeatable(CLI::App& command, const std::string& flag,
+                                    std::vector<std::string>& values, const std::string& purpose) {
+    return command.add_option(flag, values, purpose + "; repeatable")->allow_extra_args(false);
+  }
+
+  void AddSweep() {
+    CLI::App& sweep = WithJson(Add("sweep", "Train every combination of some settings, and rank them",
+                                   "examples/cartpole.yaml --vary 'actor_critic.gamma=[0.9, 0.99]'",
+                                   [this] { return Sweep(sweep_, json_); }));
+    AddJob(sweep, sweep_.job);
+    AddRepeatable(sweep, "--vary", sweep_.variations, "A field, and the values to try")
+        ->type_name("FIELD=[A,B]");
+    sweep.add_option("--seeds", sweep_.seeds, "Runs of each combination, from the job's seed up")
+        ->capture_default_str()
+        ->check(CLI::Range(1, INT32_MAX).description(""));
+    sweep.add_option("--out", sweep_.out, "The sweep's folder. Default: sweeps/NAME-HASH")
+        ->type_name("DIR")
+        ->check(NotEmpty);
+    AddThreads(sweep, sweep_.threads);
+    AddDevice(sweep, sweep_.device);
+    AddDriving(sweep, sweep_.events, sweep_.access);
+    AddPluginDirs(sweep, sweep_.access);
+    AddConnection(sweep, sweep_.connect);
+    CLI::Option* server = sweep.get_option("--server")
+                              ->description("Train on this service, rather than here")
+                              ->envname("")
+                              ->check(NotEmpty)
+                              ->excludes("--threads", "--device");
+    AddPriority(sweep, sweep_.priority)->needs(server);
+    AddTags(sweep, sweep_.tags, "Tag its jobs")->needs(server);
+  }
+
+  static void AddDriving(CLI::App& command, bool& events, EnvAccess& access) {
+    command.add_flag("--events", events, "Print all that happens as lines of JSON");
+    command.add_flag("--fork", access.fork, "Start sooner, by forking Python once it has imported");
   }
 
   void AddResultCommands() {
@@ -264,6 +310,9 @@ class CommandLine {
     server.add_option("--worker-token-file", server_.worker_token_file, "The same for workers")
         ->type_name("FILE")
         ->check(NotEmpty);
+    server.add_option("--users-file", server_.users_file, "Users and their tokens; read again on SIGHUP")
+        ->type_name("FILE")
+        ->check(NotEmpty);
     server.add_flag("--insecure", server_.insecure, "Listen beyond loopback without tokens");
     AddTls(server, server_.tls, "Let in only callers with a certificate from this authority");
     AddSeconds(server, "--worker-timeout-seconds", server_.worker_timeout_seconds,
@@ -285,6 +334,14 @@ class CommandLine {
                "How often a quiet coordinator is pinged");
     AddSeconds(worker, "--reconnect-seconds", connect.reconnect_seconds,
                "The pause between attempts to connect");
+  }
+
+  CLI::App& WithFilters(CLI::App& command) {
+    AddTags(command, client_.tags, "Only jobs with this tag");
+    AddRepeatable(command, "--state", client_.states, "Only jobs in one of the states given")
+        ->check(CLI::IsMember({"queued", "running", "paused", "succeeded", "failed", "cancelled"}));
+    command.add_option("--owner", client_.owner, "Only this user's jobs")->check(NotEmpty);
+    return command;
   }
 
   void AddClientCommands() {
@@ -311,7 +368,9 @@ class CommandLine {
     submit.add_flag("--wait", client_.wait, "Go on as `wait` does");
     submit.add_option("--request-id", client_.request_id,
                       "Submitting again with the same id makes no second job");
-    add(kJobs, "jobs", "List the jobs, newest first", "--limit 20")
+    AddPriority(submit, client_.priority);
+    AddTags(submit, client_.tags, "Tag the job");
+    WithFilters(add(kJobs, "jobs", "List the jobs, newest first", "--limit 20"))
         .add_option("--limit", client_.limit, "Default: all")
         ->check(CLI::Range(1, INT32_MAX).description(""));
     add(kWorkers, "workers", "List the connected workers", "--json");
@@ -321,8 +380,13 @@ class CommandLine {
     about_job(kWait, "wait", "Wait until a job is over");
     about_job(kPause, "pause", "Checkpoint a job, and free its slots");
     about_job(kResume, "resume", "Queue a paused job again");
-    about_job(kCancel, "cancel", "End a job for good");
-    about_job(kDelete, "delete", "Remove a job that is over, with its files");
+    for (CLI::App* command :
+         {&about_job(kCancel, "cancel", "End a job for good, or all that pass a filter"),
+          &about_job(kDelete, "delete", "Remove a job that is over, or all that pass a filter")}) {
+      WithFilters(*command).get_option("ID")->required(false)->check(NotEmpty)->excludes("--tag", "--state", "--owner");
+    }
+    about_job(kLogs, "logs", "Print what a job's environments printed", " --follow")
+        .add_flag("--follow", client_.follow, "Go on until the job is over");
     about_job(kDownload, "download", "Fetch a job's run folder, also while it runs",
               " --out my-run")
         .add_option("--out", client_.out, "A folder that is new or empty")
@@ -336,6 +400,7 @@ class CommandLine {
   std::function<int()> chosen_;
   bool json_ = false;
   TrainArguments train_;
+  SweepArguments sweep_;
   CheckArguments check_;
   EvalArguments eval_;
   std::string inspected_;

@@ -3,6 +3,7 @@
 #include <csignal>
 #include <nlohmann/json.hpp>
 
+#include "absl/time/clock.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 
@@ -45,6 +46,15 @@ void Narrator::Tell(const v1::JobEvent& event) {
 
 void Narrator::Show(const v1::Job& job) {
   if (!events_) display_.Show(job);
+}
+
+void Narrator::Show(double done, size_t finished_runs, size_t runs, std::string_view words) {
+  if (!events_) {
+    if (display_.due()) display_.Show(done, std::string(words));
+  } else if (done == 1 || absl::Now() >= next_event_) {
+    next_event_ = absl::Now() + absl::Milliseconds(100);
+    PrintJson({{"event", "progress"}, {"done", done}, {"finished_runs", finished_runs}, {"runs", runs}});
+  }
 }
 
 void Narrator::End(const v1::Job& job) {

@@ -9,6 +9,7 @@
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 #include "cli/commands.h"
 #include "core/base/text.h"
@@ -144,6 +145,9 @@ void PrintJob(const v1::Job& job, bool json) {
   add("job", job.job_id().empty() ? job.name() : absl::StrCat(job.name(), " (", job.job_id(), ")"));
   add("state",
       absl::StrCat(StateName(job.state()), job.reached_target() ? ", reached its target" : ""));
+  add("owner", job.owner());
+  add("priority", absl::StrCat(job.priority()), job.priority() != 0);
+  add("tags", absl::StrJoin(job.tags(), ", "));
   add("waiting", job.waiting_reason());
   add("error", job.error());
   add("warning", job.warning());

@@ -2,6 +2,7 @@
 #include <format>
 #include <nlohmann/json.hpp>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "cli/credentials.h"
@@ -9,7 +10,7 @@
 #include "cli/output.h"
 #include "cli/progress_display.h"
 #include "cli/service_commands.h"
-#include "core/base/files.h"
+#include "cli/submission.h"
 #include "core/base/status_macros.h"
 #include "core/protocol/job_status.h"
 #include "eligo/client.h"
@@ -55,10 +56,14 @@ class Commands {
       case ClientCommand::kResume:
         return Show(client_.Resume(id));
       case ClientCommand::kCancel:
-        return Show(client_.Cancel(id));
-      case ClientCommand::kDelete:
-        ELIGO_RETURN_IF_ERROR(client_.Delete(id));
-        return Confirm({{"job_id", id}, {"deleted", true}}, absl::StrCat("deleted job ", id));
+        return id.empty() ? ChangeAll(/*cancel=*/true) : Show(client_.Cancel(id));
+      case ClientCommand::kDelete: {
+        if (id.empty()) return ChangeAll(/*cancel=*/false);
+        ELIGO_ASSIGN_OR_RETURN(const Json deleted, Delete(id));
+        return Confirm(deleted, absl::StrCat("deleted job ", id));
+      }
+      case ClientCommand::kLogs:
+        return Logs();
       case ClientCommand::kDownload:
         ELIGO_RETURN_IF_ERROR(client_.Download(id, arguments_.out));
         return Confirm({{"job_id", id}, {"run_dir", arguments_.out}},
@@ -83,9 +88,11 @@ class Commands {
     ELIGO_ASSIGN_OR_RETURN(const JobInput input, ReadJob(arguments_.job));
     for (const std::string& warning : Warnings(input.spec, {}, 1))
       Say(absl::StrCat("note: ", warning));
-    if (input.spec.model().has_init_from())
-      ELIGO_RETURN_IF_ERROR(client_.Upload(input.init_file).status());
-    ELIGO_ASSIGN_OR_RETURN(const v1::Job job, SubmitWithCode(input));
+    const SubmitOptions options = {Printable(arguments_.request_id), arguments_.priority, arguments_.tags};
+    ELIGO_ASSIGN_OR_RETURN(const v1::Job job, SubmitJob(client_, input, options));
+    if (job.owner().empty() && (options.priority != 0 || !options.tags.empty())) {
+      Say("note: the coordinator is too old for priorities and tags, so the job has none");
+    }
     if (!json_) {
       Print(job.job_id() + "\n");
     } else if (arguments_.wait) {
@@ -96,13 +103,64 @@ class Commands {
     return arguments_.wait ? Wait(job.job_id()) : kDone;
   }
 
-  // The archive is uploaded only if the coordinator lacks it.
-  absl::StatusOr<v1::Job> SubmitWithCode(const JobInput& input) const {
-    const std::string request_id = Printable(arguments_.request_id);
-    absl::StatusOr<v1::Job> job = client_.Submit(input.spec, request_id);
-    if (input.code.empty() || !absl::IsFailedPrecondition(job.status())) return job;
-    ELIGO_RETURN_IF_ERROR(client_.Upload(input.code.bytes()).status());
-    return client_.Submit(input.spec, request_id);
+  Result Logs() const {
+    std::string all;
+    const auto show = [&](std::string_view text) {
+      if (!json_) return Print(Printable(text, SIZE_MAX));
+      if (arguments_.follow) return PrintJson({{"text", text}});
+      all += text;
+    };
+    ELIGO_RETURN_IF_ERROR(client_.ReadLogs(arguments_.job_id, show, arguments_.follow));
+    if (json_ && !arguments_.follow) PrintJson({{"text", all}});
+    return kDone;
+  }
+
+  JobFilter Filter() const {
+    JobFilter filter = {.tags = arguments_.tags, .owner = arguments_.owner};
+    for (const std::string& word : arguments_.states) {
+      v1::JobState_Parse("JOB_STATE_" + absl::AsciiStrToUpper(word), &filter.states.emplace_back());
+    }
+    return filter;
+  }
+
+  // Cancels the jobs that pass the filter and are not over, or deletes those that are. Newest first,
+  // so that none starts in the place of another.
+  Result ChangeAll(bool cancel) const {
+    if (arguments_.tags.empty() && arguments_.states.empty() && arguments_.owner.empty()) {
+      return absl::InvalidArgumentError("name a job's ID, or several by --tag, --state or --owner");
+    }
+    ELIGO_ASSIGN_OR_RETURN(const std::vector<v1::Job> jobs, client_.Find(Filter()));
+    Json changed = Json::array();
+    int64_t denied = 0;
+    int64_t unfinished = 0;
+    for (const v1::Job& job : jobs) {
+      if (IsFinal(job.state()) == cancel) {
+        unfinished += cancel ? 0 : 1;
+        continue;
+      }
+      const absl::StatusOr<Json> done = cancel ? Cancel(job.job_id()) : Delete(job.job_id());
+      if (done.ok()) {
+        changed.push_back(*done);
+      } else if (absl::IsPermissionDenied(done.status()) && arguments_.owner.empty()) {
+        ++denied;
+      } else if (!absl::IsNotFound(done.status()) &&
+                 !(cancel && absl::IsFailedPrecondition(done.status()))) {  // It has ended meanwhile.
+        return done.status();
+      }
+    }
+    if (denied > 0) Say(absl::StrCat("left alone, as other users': ", Plural(denied, "job")));
+    if (unfinished > 0) Say(absl::StrCat("left alone, as not over: ", Plural(unfinished, "job")));
+    return Confirm(changed, absl::StrCat(cancel ? "cancelled " : "deleted ", Plural(std::ssize(changed), "job")));
+  }
+
+  absl::StatusOr<Json> Cancel(const std::string& job_id) const {
+    ELIGO_ASSIGN_OR_RETURN(const v1::Job job, client_.Cancel(job_id));
+    return JobToJson(job);
+  }
+
+  absl::StatusOr<Json> Delete(const std::string& job_id) const {
+    ELIGO_RETURN_IF_ERROR(client_.Delete(job_id));
+    return Json({{"job_id", job_id}, {"deleted", true}});
   }
 
   // Says why, if the job waits for more than its start.
@@ -148,15 +206,16 @@ class Commands {
   }
 
   Result Jobs() const {
-    ELIGO_ASSIGN_OR_RETURN(const std::vector<v1::Job> jobs, client_.List(arguments_.limit));
+    ELIGO_ASSIGN_OR_RETURN(const std::vector<v1::Job> jobs, client_.Find(Filter(), arguments_.limit));
     Json list = Json::array();
     std::vector<std::vector<std::string>> rows = {
-        {"ID", "NAME", "STATE", "STEPS", "RETURN", "NOTE"}};
+        {"ID", "NAME", "STATE", "STEPS", "RETURN", "OWNER", "PRIORITY", "TAGS", "NOTE"}};
     for (const v1::Job& job : jobs) {
       if (json_) list.push_back(JobToJson(job));
       const std::string note = job.has_error() ? job.error() : job.waiting_reason() + job.warning();
       rows.push_back({job.job_id(), job.name(), StateName(job.state()), FormatCount(job.steps()),
                       job.has_mean_return() ? std::format("{:.1f}", job.mean_return()) : "",
+                      job.owner(), absl::StrCat(job.priority()), absl::StrJoin(job.tags(), ","),
                       note.substr(0, note.find('\n'))});
     }
     json_ ? PrintJson(list) : PrintTable(rows);
@@ -187,13 +246,6 @@ class Commands {
   const ClientArguments& arguments_;
   const bool json_;
 };
-
-bool IsUnreachable(const absl::Status& status) {
-  return !IsFileError(status) &&
-         (absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status) ||
-          absl::IsCancelled(status) || absl::IsUnauthenticated(status) ||
-          absl::IsPermissionDenied(status) || absl::IsUnimplemented(status));
-}
 
 }  // namespace
 

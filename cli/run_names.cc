@@ -18,18 +18,7 @@ namespace fs = std::filesystem;
 
 constexpr char kRuns[] = "runs";
 
-// "NAME-", with nothing in it that a path or a shell would act on.
-std::string Stem(std::string_view job_name) {
-  std::string stem = Printable(job_name, 100);
-  std::ranges::replace_if(
-      stem,
-      [](char c) {
-        return absl::ascii_isascii(c) && !absl::ascii_isalnum(c) && c != '-' && c != '.';
-      },
-      '_');
-  if (stem.starts_with('.') || stem.starts_with('-')) stem.front() = '_';
-  return stem + "-";
-}
+std::string Stem(std::string_view job_name) { return FolderName(job_name) + "-"; }
 
 // 0 if there is no run.
 int64_t HighestNumber(const std::string& stem) {
@@ -46,6 +35,18 @@ int64_t HighestNumber(const std::string& stem) {
 }
 
 }  // namespace
+
+std::string FolderName(std::string_view text) {
+  std::string name = Printable(text, 100);
+  std::ranges::replace_if(
+      name,
+      [](char c) {
+        return absl::ascii_isascii(c) && !absl::ascii_isalnum(c) && c != '-' && c != '.';
+      },
+      '_');
+  if (name.starts_with('.') || name.starts_with('-')) name.front() = '_';
+  return name;
+}
 
 absl::StatusOr<fs::path> MakeRunFolder(std::string_view job_name) {
   ELIGO_RETURN_IF_ERROR(MakeFolder(kRuns));

@@ -2,11 +2,15 @@
 #pragma once
 
 #include <filesystem>
+#include <string>
 #include <string_view>
 
 #include "absl/status/statusor.h"
 
 namespace eligo::cli {
+
+// Up to 100 bytes of the text, with nothing in it that a path or a shell would act on.
+std::string FolderName(std::string_view text);
 
 // Makes the next one. Two processes never get the same.
 absl::StatusOr<std::filesystem::path> MakeRunFolder(std::string_view job_name);

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "cli/commands.h"
 #include "core/rpc/endpoint.h"
@@ -33,6 +34,7 @@ struct ServerArguments {
   std::string metrics_listen = "127.0.0.1:9470";
   std::string token_file;
   std::string worker_token_file;
+  std::string users_file;
   bool insecure = false;
   TlsArguments tls;
   int64_t memory_bytes = 0;  // 0 is most of what may be used.
@@ -61,6 +63,11 @@ struct ClientArguments {
   size_t limit = SIZE_MAX;
   int64_t after = 0;
   std::string out;
+  int priority = 0;
+  std::vector<std::string> tags;  // To give a job, or to look for.
+  std::vector<std::string> states;
+  std::string owner;
+  bool follow = false;
 };
 
 enum class ClientCommand {
@@ -75,7 +82,25 @@ enum class ClientCommand {
   kCancel,
   kDelete,
   kDownload,
+  kLogs,
 };
 int RunClient(ClientCommand command, const ClientArguments& arguments, bool json);
+
+struct SweepArguments {
+  JobArguments job;
+  std::vector<std::string> variations;
+  int seeds = 3;
+  std::string out;
+  bool events = false;
+  // For runs on this machine.
+  int threads = 0;
+  std::string device;
+  EnvAccess access = {.allowed = {"*", "code:*"}};
+  // For runs on a service.
+  ConnectArguments connect = {.server = ""};
+  int priority = 0;
+  std::vector<std::string> tags;
+};
+int Sweep(const SweepArguments& arguments, bool json);
 
 }  // namespace eligo::cli

@@ -1,13 +1,17 @@
 #include "eligo/client.h"
 
+#include <algorithm>
 #include <format>
 #include <random>
 
+#include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "client/run_writer.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
 #include "core/protocol/chunks.h"
+#include "core/protocol/job_status.h"
+#include "core/protocol/tags.h"
 #include "core/rpc/channel.h"
 #include "eligo/v1/job_service.grpc.pb.h"
 
@@ -61,6 +65,29 @@ struct Client::Connection {
     return request;
   }
 
+  // Reads a stream about a job, and goes on through restarts of a coordinator that it has reached.
+  // `take` moves the request on past each response.
+  template <typename Request, typename Response>
+  absl::Status Follow(std::unique_ptr<grpc::ClientReader<Response>> (Stub::*method)(
+                          grpc::ClientContext*, const Request&),
+                      const Request& request, absl::Duration patience, const auto& take) const {
+    ELIGO_RETURN_IF_ERROR(About(&Stub::GetJob, request.job_id()).status());
+    while (true) {
+      grpc::ClientContext context;
+      Authorize(endpoint, context);
+      const auto reader = (*stub.*method)(&context, request);
+      for (Response response; reader->Read(&response);) take(response);
+      absl::Status status = FromGrpc(reader->Finish(), endpoint);
+      if (!MayPass(status)) return status;
+      for (const absl::Time deadline = absl::Now() + patience;
+           MayPass(status) && absl::Now() < deadline;) {
+        absl::SleepFor(endpoint.reconnect);
+        status = About(&Stub::GetJob, request.job_id()).status();
+      }
+      ELIGO_RETURN_IF_ERROR(status);
+    }
+  }
+
   Endpoint endpoint;
   std::unique_ptr<Stub> stub;
 };
@@ -71,13 +98,21 @@ Client::Client(Endpoint endpoint) {
 }
 
 absl::StatusOr<v1::Job> Client::Submit(const v1::JobSpec& spec, std::string request_id) const {
-  if (request_id.empty()) {
+  return SubmitWith(spec, {.request_id = std::move(request_id)});
+}
+
+absl::StatusOr<v1::Job> Client::SubmitWith(const v1::JobSpec& spec, SubmitOptions options) const {
+  if (options.request_id.empty()) {
     std::random_device random;
-    request_id = std::format("{:08x}{:08x}{:08x}{:08x}", random(), random(), random(), random());
+    options.request_id =
+        std::format("{:08x}{:08x}{:08x}{:08x}", random(), random(), random(), random());
   }
   v1::SubmitJobRequest request;
   *request.mutable_spec() = spec;
-  request.set_request_id(std::move(request_id));
+  request.set_request_id(std::move(options.request_id));
+  request.set_priority(options.priority);
+  ELIGO_RETURN_IF_ERROR(CheckTags(options.tags));
+  request.mutable_tags()->Assign(options.tags.begin(), options.tags.end());
   for (int attempt = 1;; ++attempt) {
     const auto response = connection_->Call(&Stub::SubmitJob, request);
     if (response.ok()) return response->job();
@@ -107,15 +142,27 @@ absl::StatusOr<v1::Job> Client::Get(const std::string& job_id) const {
 
 absl::StatusOr<v1::JobSpec> Client::GetSpec(const std::string& job_id) const {
   ELIGO_ASSIGN_OR_RETURN(const auto response, connection_->About(&Stub::GetJob, job_id));
-  return response.spec();
+  if (response.has_spec()) return response.spec();
+  return absl::PermissionDeniedError(
+      absl::StrCat("access denied: job ", response.job().job_id(), " is ", response.job().owner(), "'s"));
 }
 
-absl::StatusOr<std::vector<v1::Job>> Client::List(size_t limit) const {
+absl::StatusOr<std::vector<v1::Job>> Client::List(size_t limit) const { return Find({}, limit); }
+
+absl::StatusOr<std::vector<v1::Job>> Client::Find(const JobFilter& filter, size_t limit) const {
+  ELIGO_RETURN_IF_ERROR(CheckTags(filter.tags));
+  v1::ListJobsRequest request;
+  request.mutable_tags()->Assign(filter.tags.begin(), filter.tags.end());
+  request.mutable_states()->Assign(filter.states.begin(), filter.states.end());
+  request.set_owner(Printable(filter.owner));
   std::vector<v1::Job> jobs;
-  for (v1::ListJobsRequest request; jobs.size() < limit;) {
+  while (jobs.size() < limit) {
     request.set_page_size(static_cast<int>(std::min<size_t>(limit - jobs.size(), 1000)));
     ELIGO_ASSIGN_OR_RETURN(const auto page, connection_->Call(&Stub::ListJobs, request));
-    jobs.insert(jobs.end(), page.jobs().begin(), page.jobs().end());
+    // A coordinator of the first release ignores the filter.
+    std::ranges::copy_if(page.jobs(), std::back_inserter(jobs), [&](const v1::Job& job) {
+      return Matches(job, filter.tags, filter.states, filter.owner);
+    });
     if (page.next_page_token().empty()) break;
     request.set_page_token(page.next_page_token());
   }
@@ -130,26 +177,24 @@ absl::StatusOr<std::vector<v1::Worker>> Client::Workers() const {
 absl::Status Client::Watch(const std::string& job_id,
                            const std::function<void(const v1::JobEvent&)>& on_event,
                            int64_t after_sequence, absl::Duration patience) const {
-  ELIGO_RETURN_IF_ERROR(Get(job_id).status());
   auto request = Connection::Naming<v1::WatchJobRequest>(job_id);
   request.set_after_sequence(after_sequence);
-  while (true) {
-    grpc::ClientContext context;
-    Authorize(connection_->endpoint, context);
-    const auto reader = connection_->stub->WatchJob(&context, request);
-    for (v1::WatchJobResponse response; reader->Read(&response);) {
-      request.set_after_sequence(response.event().sequence());
-      if (on_event) on_event(response.event());
-    }
-    absl::Status status = FromGrpc(reader->Finish(), connection_->endpoint);
-    if (!MayPass(status)) return status;
-    for (const absl::Time deadline = absl::Now() + patience;
-         MayPass(status) && absl::Now() < deadline;) {
-      absl::SleepFor(connection_->endpoint.reconnect);
-      status = Get(job_id).status();
-    }
-    ELIGO_RETURN_IF_ERROR(status);
-  }
+  return connection_->Follow(&Stub::WatchJob, request, patience, [&](const auto& response) {
+    request.set_after_sequence(response.event().sequence());
+    if (on_event) on_event(response.event());
+  });
+}
+
+absl::Status Client::ReadLogs(const std::string& job_id,
+                              const std::function<void(std::string_view)>& on_text, bool follow,
+                              absl::Duration patience) const {
+  auto request = Connection::Naming<v1::ReadLogsRequest>(job_id);
+  request.set_follow(follow);
+  return connection_->Follow(&Stub::ReadLogs, request, follow ? patience : absl::ZeroDuration(),
+                             [&](const auto& response) {
+                               request.set_offset(response.next_offset());
+                               on_text(response.text());
+                             });
 }
 
 absl::StatusOr<v1::Job> Client::Wait(const std::string& job_id,

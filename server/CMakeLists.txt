@@ -1,8 +1,9 @@
 # The state machines and their files, with neither gRPC nor SQLite.
 eligo_library(eligo_coordinator
+  access/users.cc
   coordinator/coordinator.cc coordinator/host.cc coordinator/journal.cc
   queue/claim.cc queue/membership.cc queue/room.cc queue/scheduler.cc
-  store/checkpoint_file.cc store/curve_files.cc store/local_run.cc store/run_folder.cc
+  store/checkpoint_file.cc store/curve_files.cc store/job_log.cc store/local_run.cc store/run_folder.cc
   training/batch.cc training/best.cc training/curve_recorder.cc training/generation.cc training/learner.cc
   training/lease.cc training/tally.cc training/training.cc training/training_answers.cc)
 target_link_libraries(eligo_coordinator PUBLIC eligo_core absl::time PRIVATE eligo_report absl::crc32c)
@@ -12,7 +13,7 @@ target_link_libraries(eligo_health_proto PUBLIC protobuf::libprotobuf)
 
 eligo_library(eligo_server
   server.cc
-  api/download.cc api/job_api.cc api/watch.cc
+  api/download.cc api/job_api.cc api/list.cc api/watch.cc
   metrics/job_metrics.cc metrics/rpc_metrics.cc
   rpc/gate.cc rpc/job_service.cc rpc/worker_service.cc
   store/database.cc store/disk_reserve.cc store/state_folder.cc)

@@ -10,9 +10,11 @@
 
 #include "absl/strings/str_cat.h"
 #include "core/base/build_id.h"
+#include "core/base/files.h"
 #include "core/base/machine.h"
 #include "core/base/status_macros.h"
 #include "core/base/steady_time.h"
+#include "core/job/limits.h"
 #include "core/metrics/listener.h"
 #include "core/protocol/chunks.h"
 #include "rpc/health.pb.h"
@@ -25,6 +27,7 @@ namespace eligo {
 namespace {
 
 constexpr int kDiskThreads = 4;
+constexpr int kMaxClientStreams = 512;
 constexpr int kMaxCallThreads = 5000;  // For every worker's and client's stream, and some calls.
 constexpr rlim_t kOwnFiles = 128;      // The database, checkpoints, listeners and gRPC's own.
 constexpr absl::Duration kHaltPatience = absl::Seconds(20);
@@ -32,11 +35,12 @@ constexpr absl::Duration kHaltPatience = absl::Seconds(20);
 absl::Status CheckAccess(const ServerOptions& options) {
   ELIGO_RETURN_IF_ERROR(CheckAddress(options.listen));
   if (!options.metrics_listen.empty()) ELIGO_RETURN_IF_ERROR(CheckAddress(options.metrics_listen));
-  const bool open = options.client_token.empty() || options.worker_token.empty();
+  const bool open =
+      (options.client_token.empty() && options.users_file.empty()) || options.worker_token.empty();
   if (open && !options.insecure && !IsLoopback(options.listen)) {
     return absl::InvalidArgumentError(absl::StrCat(
         "anyone who reaches ", options.listen,
-        " could use this server; give both --token-file and --worker-token-file, or --insecure"));
+        " could use this server; give --worker-token-file with --token-file or --users-file, or --insecure"));
   }
   if (!open && options.client_token == options.worker_token) {
     return absl::InvalidArgumentError(
@@ -47,6 +51,20 @@ absl::Status CheckAccess(const ServerOptions& options) {
     return absl::InvalidArgumentError("a server's --tls-ca needs --tls-cert and --tls-key");
   }
   return absl::OkStatus();
+}
+
+// Nothing if there is no such option.
+absl::StatusOr<std::optional<UsersByToken>> ReadUsers(const ServerOptions& options) {
+  if (options.users_file.empty()) return std::nullopt;
+  ELIGO_ASSIGN_OR_RETURN(const std::string text, ReadFile(options.users_file, kMaxJobBytes));
+  ELIGO_ASSIGN_OR_RETURN(UsersByToken users, ParseUsers(text, options.users_file));
+  for (const std::string& token : {options.client_token, options.worker_token}) {
+    if (!users.contains(token)) continue;
+    return absl::InvalidArgumentError(absl::StrCat(options.users_file, ": ", users.at(token).name,
+                                                   " has the client or the worker token; each "
+                                                   "user needs one of their own"));
+  }
+  return users;
 }
 
 // Each connection is an open file, and a process usually starts with leave for 1,024.
@@ -92,7 +110,7 @@ void Configure(grpc::ServerBuilder& builder, int64_t memory) {
 
 struct Server::Parts {
   Parts(std::unique_ptr<StateFolder> folder, const ServerOptions& options, int64_t memory)
-      : state(std::move(folder)),
+      : options(options), state(std::move(folder)),
         host(*state, {.settings = {.build = BuildId(),
                                    .worker_timeout = options.worker_timeout,
                                    .nccl_timeout = options.nccl_timeout,
@@ -101,8 +119,9 @@ struct Server::Parts {
                       .log = options.log,
                       .observer = options.metrics_listen.empty() ? nullptr : &job_metrics}),
         api(*state, host),
-        jobs(MakeJobService(api, options.client_token)),
-        workers(MakeWorkerService(host, options.worker_token, memory,
+        clients("client", options.client_token, kMaxClientStreams),
+        jobs(MakeJobService(api, clients)),
+        workers(MakeWorkerService(host, *state, options.worker_token, memory,
                                   std::bind_front(&RpcMetrics::WorkEnded, &rpc_metrics))) {}
 
   void WriteMetrics(MetricsPage& page) {
@@ -111,11 +130,13 @@ struct Server::Parts {
     rpc_metrics.Write(page);
   }
 
+  const ServerOptions options;
   std::unique_ptr<StateFolder> state;
   JobMetrics job_metrics;
   RpcMetrics rpc_metrics;
   Host host;
   JobApi api;
+  Gate clients;
   std::unique_ptr<grpc::Service> jobs;
   std::unique_ptr<grpc::Service> workers;
   std::unique_ptr<grpc::Server> server;
@@ -125,10 +146,12 @@ struct Server::Parts {
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& options) {
   ELIGO_RETURN_IF_ERROR(CheckAccess(options));
+  ELIGO_ASSIGN_OR_RETURN(std::optional<UsersByToken> users, ReadUsers(options));
   ELIGO_ASSIGN_OR_RETURN(std::unique_ptr<StateFolder> state, StateFolder::Open(options.state_dir));
   RaiseFileLimit(options);
   const int64_t memory = options.memory_bytes > 0 ? options.memory_bytes : MemoryForJobs();
   auto parts = std::make_unique<Parts>(std::move(state), options, memory);
+  if (users) parts->clients.SetUsers(*std::move(users));
   if (!options.metrics_listen.empty()) {
     const auto write = std::bind_front(&Parts::WriteMetrics, parts.get());
     ELIGO_ASSIGN_OR_RETURN(parts->metrics, MetricsListener::Start(options.metrics_listen, write));
@@ -165,6 +188,15 @@ Server::~Server() { parts_->server->Shutdown(std::chrono::system_clock::now()); 
 absl::Status Server::Halt() {
   parts_->server->GetHealthCheckService()->Shutdown();
   return parts_->host.Halt(kHaltPatience);
+}
+
+absl::Status Server::ReloadUsers() {
+  ELIGO_ASSIGN_OR_RETURN(std::optional<UsersByToken> users, ReadUsers(parts_->options));
+  if (!users) return absl::OkStatus();
+  const size_t count = users->size();
+  parts_->clients.SetUsers(*std::move(users));
+  parts_->options.log(absl::StrCat("read ", Plural(count, "user"), " from ", parts_->options.users_file));
+  return absl::OkStatus();
 }
 
 const std::string& Server::address() const { return parts_->address; }

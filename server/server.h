@@ -18,6 +18,7 @@ struct ServerOptions {
   // An empty token lets everyone in. Beyond loopback, that takes `insecure`.
   std::string client_token;
   std::string worker_token;
+  std::string users_file;  // If there is one, clients need a token in any case.
   bool insecure = false;
   Tls tls;
   int64_t memory_bytes = 0;  // For its jobs. 0 is most of what it may use.
@@ -38,6 +39,9 @@ class Server {
   // Checkpoints the running jobs, for up to 20 seconds, and starts no more. Fails, naming them, if
   // some were not saved.
   absl::Status Halt();
+
+  // Reads the users file again. If that fails, the users stay as they were.
+  absl::Status ReloadUsers();
 
   // With the port that it got.
   const std::string& address() const;

@@ -35,11 +35,11 @@ absl::StatusOr<std::string> CompareTrials(const v1::Trial& mine, const v1::Assig
 
 class Start final : public ShardTask {
  public:
-  Start(v1::Assign assign, std::vector<Buffer> attachments, Assignment& assignment, Planner plan)
+  Start(v1::Assign assign, std::vector<Buffer> attachments, Assignment& assignment, Planner plan, Printer print)
       : ShardTask(ShardsOf(assignment)),
         assign_(std::move(assign)),
         assignment_(assignment),
-        plan_(std::move(plan)) {
+        plan_(std::move(plan)), print_(std::move(print)) {
     for (int i = 0; i < assign_.start_size(); ++i)
       states_[assign_.start(i)] = std::move(attachments[i]);
     if (BringsCode(assign_)) code_ = std::move(attachments.back());
@@ -65,7 +65,7 @@ class Start final : public ShardTask {
   absl::StatusOr<std::shared_ptr<const Program>> PlanOnce() {
     const std::scoped_lock lock(mutex_);
     if (planned_) return assignment_.program;
-    ELIGO_ASSIGN_OR_RETURN(std::shared_ptr<const Program> program, plan_(assign_.spec(), code_));
+    ELIGO_ASSIGN_OR_RETURN(std::shared_ptr<const Program> program, plan_(assign_.spec(), code_, print_));
     ELIGO_ASSIGN_OR_RETURN(const Layout mine, Layout::Of(assign_.spec(), program->blueprint()));
     if (mine != assignment_.layout) {
       return absl::FailedPreconditionError("it builds other tensors than the job began with");
@@ -78,6 +78,7 @@ class Start final : public ShardTask {
   const v1::Assign assign_;
   Assignment& assignment_;
   const Planner plan_;
+  const Printer print_;
   std::map<int, Buffer> states_;
   Buffer code_;
   std::atomic<int> abandoned_ = 0;
@@ -210,9 +211,9 @@ class Save final : public ShardTask {
 }  // namespace
 
 std::unique_ptr<ShardTask> StartTask(v1::Assign assign, std::vector<Buffer> attachments,
-                                     Assignment& assignment, Planner plan) {
+                                     Assignment& assignment, Planner plan, Printer print) {
   return std::make_unique<Start>(std::move(assign), std::move(attachments), assignment,
-                                 std::move(plan));
+                                 std::move(plan), std::move(print));
 }
 
 std::unique_ptr<ShardTask> RoundTask(const v1::Round& round, std::vector<Buffer> weights,

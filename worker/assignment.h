@@ -10,14 +10,15 @@
 #include "core/base/thread_pool.h"
 #include "core/protocol/protocol.h"
 #include "worker/collective/group.h"
+#include "worker/printer.h"
 #include "worker/program.h"
 
 namespace eligo {
 
 // `code` is the archive of `env.code`. Fails with FailedPrecondition where only this machine cannot
 // run the job.
-using Planner = std::function<absl::StatusOr<std::shared_ptr<const Program>>(const v1::JobSpec&,
-                                                                             const Buffer& code)>;
+using Planner = std::function<absl::StatusOr<std::shared_ptr<const Program>>(
+    const v1::JobSpec&, const Buffer& code, const Printer&)>;
 
 // Lasts for one generation.
 struct Assignment {
@@ -66,7 +67,7 @@ class ShardTask {
 
 // Starts the shards of an Assign that are not kept, from its attachments.
 std::unique_ptr<ShardTask> StartTask(v1::Assign assign, std::vector<Buffer> attachments,
-                                     Assignment& assignment, Planner plan);
+                                     Assignment& assignment, Planner plan, Printer print);
 
 std::unique_ptr<ShardTask> RoundTask(const v1::Round& round, std::vector<Buffer> weights,
                                      const Assignment& assignment);

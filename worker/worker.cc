@@ -15,42 +15,6 @@
 namespace eligo {
 namespace {
 
-// Where an answer goes.
-struct Reply {
-  Reply(const v1::CoordinatorMessage& asked, std::shared_ptr<const Worker::Sender> sender)
-      : request(asked.request()),
-        job_id(asked.job_id()),
-        starting(asked.has_prepare() || asked.has_assign()),
-        send(std::move(sender)) {}
-
-  void Send(absl::StatusOr<ToCoordinator> result) const {
-    ToCoordinator answer;
-    if (result.ok()) {
-      answer = *std::move(result);
-    } else {
-      v1::Failure& failure = *answer.message.mutable_failure();
-      failure.set_kind(Blame(result.status()));
-      failure.set_reason(Printable(result.status().message()));
-    }
-    answer.message.set_request(request);
-    answer.message.set_job_id(job_id);
-    (*send)(std::move(answer));
-  }
-
-  v1::Failure::Kind Blame(const absl::Status& status) const {
-    if (absl::IsAborted(status)) return v1::Failure::KIND_UNFIT;
-    if (absl::IsCancelled(status)) return v1::Failure::KIND_GROUP;
-    if (starting && absl::IsFailedPrecondition(status)) return v1::Failure::KIND_UNFIT;
-    if (starting && absl::IsResourceExhausted(status)) return v1::Failure::KIND_NO_ROOM;
-    return v1::Failure::KIND_JOB;
-  }
-
-  uint64_t request;
-  std::string job_id;
-  bool starting;
-  std::shared_ptr<const Worker::Sender> send;
-};
-
 // The coordinator asked for something that the protocol rules out.
 absl::Status Confused(std::string_view what) {
   return absl::AbortedError(absl::StrCat("the worker cannot follow the coordinator: ", what));
@@ -65,8 +29,47 @@ absl::Status CheckMemory(const Footprint& footprint, int shards, int64_t availab
       footprint.Shortfall(shards, footprint.OnWorker(shards), available));
 }
 
+}  // namespace
+
+// Where an answer goes.
+struct Worker::Reply {
+  void Send(absl::StatusOr<ToCoordinator> result) const {
+    ToCoordinator answer;
+    if (result.ok()) {
+      answer = *std::move(result);
+    } else {
+      v1::Failure& failure = *answer.message.mutable_failure();
+      failure.set_kind(Blame(result.status()));
+      failure.set_reason(Printable(result.status().message()));
+    }
+    answer.message.set_request(request);
+    answer.message.set_job_id(job_id);
+    // What was printed comes before any answer after which the job may be over.
+    if (transcript) answer.message.has_gradients() ? transcript->Add("") : transcript->Flush();
+    (*send)(std::move(answer));
+  }
+
+  Printer printer() const {
+    return transcript ? std::bind_front(&Transcript::Add, transcript) : Printer();
+  }
+
+  v1::Failure::Kind Blame(const absl::Status& status) const {
+    if (absl::IsAborted(status)) return v1::Failure::KIND_UNFIT;
+    if (absl::IsCancelled(status)) return v1::Failure::KIND_GROUP;
+    if (starting && absl::IsFailedPrecondition(status)) return v1::Failure::KIND_UNFIT;
+    if (starting && absl::IsResourceExhausted(status)) return v1::Failure::KIND_NO_ROOM;
+    return v1::Failure::KIND_JOB;
+  }
+
+  uint64_t request;
+  std::string job_id;
+  bool starting;
+  std::shared_ptr<const Sender> send;
+  std::shared_ptr<Transcript> transcript;  // Null unless the worker sends logs.
+};
+
 // A task whose shards are being worked on, by one lane or several.
-class Spreading {
+class Worker::Spreading {
  public:
   Spreading(std::shared_ptr<Assignment> assignment, std::unique_ptr<ShardTask> task, Reply reply)
       : assignment_(std::move(assignment)),
@@ -113,8 +116,6 @@ class Spreading {
   size_t error_begin_ = 0;
 };
 
-}  // namespace
-
 Worker::Worker(WorkerOptions options, Executor& executor, Sender send)
     : options_(std::move(options)),
       executor_(executor),
@@ -138,6 +139,19 @@ ToCoordinator Worker::Hello() const {
   return envelope;
 }
 
+Worker::Reply Worker::ReplyTo(const v1::CoordinatorMessage& request) {
+  Reply reply = {request.request(), request.job_id(), request.has_prepare() || request.has_assign(),
+                 send_};
+  if (!options_.sends_logs) return reply;
+  std::erase_if(transcripts_, [](const auto& entry) { return entry.second.expired(); });
+  std::weak_ptr<Transcript>& known = transcripts_[reply.job_id];
+  reply.transcript = known.lock();
+  if (!reply.transcript) {
+    known = reply.transcript = std::make_shared<Transcript>(reply.job_id, *send_);
+  }
+  return reply;
+}
+
 void Worker::Receive(ToWorker envelope) {
   const v1::CoordinatorMessage& message = envelope.message;
   if (message.request() <= last_request_) return;
@@ -154,7 +168,7 @@ void Worker::Receive(ToWorker envelope) {
     status = Confused("it is too old to know the request; upgrade it");
   }
   if (!status.ok()) {
-    executor_.OpenLane()->Post([reply = Reply(message, send_), status] { reply.Send(status); });
+    executor_.OpenLane()->Post([reply = ReplyTo(message), status] { reply.Send(status); });
   }
 }
 
@@ -163,10 +177,11 @@ void Worker::Prepare(const ToWorker& request) {
   std::erase_if(preparations_, [](const auto& entry) { return entry.second.expired(); });
   preparations_[request.message.job_id()] = dropped;
   const Buffer code = request.attachments.empty() ? Buffer() : request.attachments.front();
-  auto prepare = [options = options_, code, dropped,
+  const Reply reply = ReplyTo(request.message);
+  auto prepare = [options = options_, code, dropped, print = reply.printer(),
                   spec = request.message.prepare().spec()]() -> absl::StatusOr<ToCoordinator> {
     const Abandonment abandonment(*dropped);
-    ELIGO_ASSIGN_OR_RETURN(const std::shared_ptr<const Program> program, options.plan(spec, code));
+    ELIGO_ASSIGN_OR_RETURN(const std::shared_ptr<const Program> program, options.plan(spec, code, print));
     const v1::Blueprint& blueprint = program->blueprint();
     ELIGO_ASSIGN_OR_RETURN(const Layout layout, Layout::Of(spec, blueprint));
     ELIGO_RETURN_IF_ERROR(
@@ -176,7 +191,7 @@ void Worker::Prepare(const ToWorker& request) {
     Attach(program->InitialWeights(), answer.attachments);
     return answer;
   };
-  executor_.OpenLane()->Post([reply = Reply(request.message, send_), prepare = std::move(prepare)] {
+  executor_.OpenLane()->Post([reply, prepare = std::move(prepare)] {
     reply.Send(CatchingLackOfMemory(kWorker, prepare));
   });
 }
@@ -220,15 +235,16 @@ absl::Status Worker::Assign(ToWorker& request) {
     held.slot = position++ * slots / count;
   }
   jobs_[request.message.job_id()] = assignment;
-  Spread(assignment, request.message,
-         StartTask(assign, std::move(request.attachments), *assignment, options_.plan));
+  const Reply reply = ReplyTo(request.message);
+  Spread(assignment, reply,
+         StartTask(assign, std::move(request.attachments), *assignment, options_.plan, reply.printer()));
   return absl::OkStatus();
 }
 
 absl::Status Worker::FormGroup(const ToWorker& request) {
   ELIGO_ASSIGN_OR_RETURN(const auto assignment, Find(request.message.job_id()));
   if (options_.collective == nullptr) return Confused("it cannot be in a group");
-  assignment->slots.front().lane->Post([reply = Reply(request.message, send_),
+  assignment->slots.front().lane->Post([reply = ReplyTo(request.message),
                                         message = request.message, assignment,
                                         collective = options_.collective] {
     reply.Send(message.has_open_group()
@@ -245,7 +261,7 @@ absl::Status Worker::Round(ToWorker& request) {
   if (round.shards().empty() || !std::ranges::all_of(round.shards(), held)) {
     return Confused("no such shard to run");
   }
-  Spread(assignment, request.message,
+  Spread(assignment, ReplyTo(request.message),
          RoundTask(round, std::move(request.attachments), *assignment));
   return absl::OkStatus();
 }
@@ -254,13 +270,13 @@ absl::Status Worker::Evaluate(const ToWorker& request) {
   ELIGO_ASSIGN_OR_RETURN(const auto assignment, Find(request.message.job_id()));
   Snapshot snapshot = {.steps = request.message.evaluate().steps()};
   ELIGO_ASSIGN_OR_RETURN(snapshot.weights, assignment->layout.ReadWeights(request.attachments));
-  Spread(assignment, request.message, EvaluateTask(std::move(snapshot), *assignment));
+  Spread(assignment, ReplyTo(request.message), EvaluateTask(std::move(snapshot), *assignment));
   return absl::OkStatus();
 }
 
 absl::Status Worker::Save(const ToWorker& request) {
   ELIGO_ASSIGN_OR_RETURN(const auto assignment, Find(request.message.job_id()));
-  Spread(assignment, request.message, SaveTask(ShardsOf(*assignment)));
+  Spread(assignment, ReplyTo(request.message), SaveTask(ShardsOf(*assignment)));
   return absl::OkStatus();
 }
 
@@ -283,9 +299,9 @@ absl::StatusOr<std::shared_ptr<Assignment>> Worker::Find(const std::string& job_
 }
 
 void Worker::Spread(const std::shared_ptr<Assignment>& assignment,
-                    const v1::CoordinatorMessage& request, std::unique_ptr<ShardTask> task) {
+                    Reply reply, std::unique_ptr<ShardTask> task) {
   const auto spreading =
-      std::make_shared<Spreading>(assignment, std::move(task), Reply(request, send_));
+      std::make_shared<Spreading>(assignment, std::move(task), std::move(reply));
   const std::vector<int>& shards = spreading->shards();
   const auto home = [&](size_t position) { return assignment->shards.at(shards[position]).slot; };
   for (size_t begin = 0, end = 0; begin < shards.size(); begin = end) {

@@ -10,6 +10,7 @@
 #include "core/base/thread_pool.h"
 #include "core/protocol/protocol.h"
 #include "worker/assignment.h"
+#include "worker/transcript.h"
 
 namespace eligo {
 
@@ -19,6 +20,7 @@ struct WorkerOptions {
   int slots = 1;
   int64_t memory_bytes = 0;  // For the shards of all its jobs.
   Planner plan;
+  bool sends_logs = false;  // Whether the coordinator gets what environments print.
   std::shared_ptr<Collective> collective;  // Null if it cannot be in a group.
   std::function<GpuMemory()> gpu_memory;   // Empty without a GPU.
 };
@@ -42,6 +44,10 @@ class Worker {
   void Receive(ToWorker envelope);
 
  private:
+  struct Reply;
+  class Spreading;
+
+  Reply ReplyTo(const v1::CoordinatorMessage& request);
   void Prepare(const ToWorker& request);
   absl::Status Assign(ToWorker& request);
   absl::Status FormGroup(const ToWorker& request);
@@ -52,7 +58,7 @@ class Worker {
 
   absl::StatusOr<std::shared_ptr<Assignment>> Find(const std::string& job_id) const;
   // Runs the task for each of its shards, on the assignment's lanes, and sends its answer.
-  void Spread(const std::shared_ptr<Assignment>& assignment, const v1::CoordinatorMessage& request,
+  static void Spread(const std::shared_ptr<Assignment>& assignment, Reply reply,
               std::unique_ptr<ShardTask> task);
 
   WorkerOptions options_;
@@ -60,6 +66,7 @@ class Worker {
   std::shared_ptr<const Sender> send_;
   uint64_t last_request_ = 0;
   std::map<std::string, std::shared_ptr<Assignment>> jobs_;
+  std::map<std::string, std::weak_ptr<Transcript>> transcripts_;
   std::map<std::string, std::weak_ptr<std::atomic<bool>>> preparations_;  // Their `dropped`.
 };
 

@@ -28,6 +28,7 @@ bool IsWithin(const fs::path& path, const fs::path& folder) {
 bool IsLeftOut(const fs::path& path) {
   std::error_code missing;
   return path.filename().string().starts_with('.') || path.filename() == "__pycache__" ||
+         fs::exists(path / run_files::kSweep, missing) ||
          (fs::exists(path / run_files::kJob, missing) &&
           fs::exists(path / run_files::kProgress, missing));
 }

@@ -19,6 +19,11 @@ inline constexpr char kReport[] = "report.html";
 inline constexpr char kCheckpoints[] = "checkpoints";
 inline constexpr char kCheckpointExtension[] = ".ckpt";
 
+// Of a sweep's folder, and of each run in it that is over.
+inline constexpr char kSweep[] = ".eligo.sweep";
+inline constexpr char kBestJob[] = "best.yaml";
+inline constexpr char kStatus[] = "status.json";
+
 // Within kCheckpoints.
 inline std::string CheckpointName(int64_t update) {
   return std::format("{:012}{}", update, kCheckpointExtension);

@@ -12,6 +12,9 @@
 
 namespace eligo {
 
+// Of what a job's environments print, the end is kept.
+inline constexpr size_t kKeptLogBytes = size_t{1} << 20;
+
 inline constexpr int kProtocolVersion = 2;
 
 // How many episodes the mean return covers.

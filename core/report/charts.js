@@ -3,7 +3,7 @@
 // Children that are strings become text, never markup.
 function fill(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
-  element.append(...children.flat().filter((child) => child !== null));
+  for (const child of children.flat()) if (child !== null) element.append(child);
   return element;
 }
 const html = (tag, attributes, ...children) =>
@@ -57,10 +57,10 @@ function valueAt(line, x) {
 
 // The median of several lines, and their lowest and highest, as [x, median, low, high]. A line that
 // has ended keeps its last value if `hold`, and drops out otherwise.
-function summarize(lines, hold) {
-  if (lines.length === 1) return lines[0];
-  const from = least(lines.map((line) => line[0][0]));
-  const to = most(lines.map((line) => line.at(-1)[0]));
+function summarize(lines, hold, axis) {
+  if (lines.length === 1) return within(lines[0], axis);
+  const from = Math.max(axis.from, least(lines.map((line) => line[0][0])));
+  const to = Math.min(axis.to, most(lines.map((line) => line.at(-1)[0])));
   const parts = 240;
   return Array.from({ length: parts + 1 }, (_, i) => {
     const x = i === parts ? to : from + ((to - from) * i) / parts;
@@ -72,6 +72,12 @@ function summarize(lines, hold) {
   }).filter((point) => point !== null);
 }
 
+// The part of a line from one x to another, which must reach both ends if the line does.
+function within(line, { from, to }) {
+  const edge = (x) => (line[0][0] < x && x < line.at(-1)[0] ? [[x, valueAt(line, x)]] : []);
+  return [...edge(from), ...line.filter(([x]) => x >= from && x <= to), ...edge(to)];
+}
+
 // The values that a chart's scale must hold. A spike is over twice all that follows the first tenth.
 function scaledValues(line, spiky) {
   const values = line.map((point) => point[1]);
@@ -80,29 +86,59 @@ function scaledValues(line, spiky) {
   return values.filter((value) => value <= limit);
 }
 
+// A scale is its round levels, which span the values, and a function that straightens it. A logarithmic one
+// is mirrored for negative values. If they pass 0, it is linear for the last three powers of ten before that.
+function scaleOf(values, count, log) {
+  const [low, high] = [least(values), most(values)];
+  const largest = Math.max(-low, high);
+  const oneSign = low > 0 || high < 0;
+  const smallest = oneSign ? Math.min(Math.abs(low), Math.abs(high)) : largest / 1000;
+  if (!log || largest === 0) return { levels: ticks(low, high, count), straighten: (y) => y };
+  const first = Math.floor(Math.log10(smallest));
+  const powers = Math.floor(Math.log10(largest)) + 1 - first;
+  const span = (low < 0 && high > 0 ? 2 : 1) * Math.log10(largest / smallest);
+  const stride = Math.ceil(span / count) || 1;
+  const factors = 3 * span > count + 1 ? [1] : 9 * span > count + 1 ? [1, 2, 5] : [1, 2, 3, 4, 5, 6, 7, 8, 9];
+  const sizes = Array.from({ length: Math.ceil(powers / stride) + 1 },
+    (_, i) => factors.map((factor) => Number(`${factor}e${first + i * stride}`))).flat();
+  const all = [...sizes.map((size) => -size).reverse(), ...(oneSign ? [] : [0]), ...sizes];
+  const levels = all.slice(all.findLastIndex((y) => y <= low), all.findIndex((y) => y >= high) + 1);
+  const straighten = oneSign
+    ? (y) => Math.sign(high) * Math.log(Math.abs(y))
+    : (y) => Math.asinh(y / sizes[0]);
+  return { levels: levels.length > 1 ? levels : ticks(low, high, count), straighten };
+}
+
 // Draws into `box`, at its width. Returns a function that marks an x, or none if given null.
 //   series   [{label, color, lines}]
-//   axis     {end, unit, tick(x), describe(x)}, where ticks are round multiples of the unit
+//   axis     {from, to, unit, tick(x), describe(x)}, where ticks are round multiples of the unit
 //   main     each line is drawn, and keeps its last value in the median
-//   spiky    the scale leaves out a spike at the start, where the line then runs along the top
+//   spiky    a linear scale leaves out a spike at the start, where the line then runs along the top
 //   onPoint  gets the x under the pointer, or null
-function drawChart(box, { title, series, axis, height, target, main, spiky, onPoint }) {
+//   onZoom   gets the [from, to] that the pointer was dragged over, or null at a double click
+function drawChart(box, { title, series, axis, height, target, main, spiky, log, onPoint, onZoom }) {
+  const visible = (lines) => lines.map((line) => within(line, axis)).filter((line) => line.length);
   series = series
     .map((one) => ({ ...one, lines: one.lines.filter((line) => line.length) }))
-    .filter((one) => one.lines.length)
-    .map((one) => ({ ...one, middle: summarize(one.lines, main) }));
+    .filter((one) => visible(one.lines).length)
+    .map((one) => ({ ...one, middle: summarize(one.lines, main, axis), lines: visible(one.lines) }))
+    .filter((one) => one.middle.length);
   if (!series.length) {
     box.replaceChildren(html("p", { class: "note" }, "Nothing to show."));
     return () => {};
   }
-  const values = series.flatMap((one) => one.lines.flatMap((line) => scaledValues(line, spiky)));
-  if (target !== null) values.push(target);
-  const levels = ticks(least(values), most(values), height / 55);
+  const hidesSpike = spiky && !log && axis.from === 0;
+  const values = series.flatMap((one) => one.lines.flatMap((line) => scaledValues(line, hidesSpike)));
+  if (main) for (const one of series) for (const point of one.middle) values.push(...point.slice(1));
+  if (target !== null && axis.from === 0) values.push(target);
+  const { levels, straighten } = scaleOf(values, height / 55, log);
   const width = box.clientWidth;
   const left = 12 + 7 * most(levels.map((level) => brief(level).length));
   const [right, top, bottom] = [width - 8, 10, height - 22];
-  const toX = (x) => left + ((right - left) * x) / axis.end;
-  const toY = (y) => bottom - ((bottom - top) * (Math.min(y, levels.at(-1)) - levels[0])) / (levels.at(-1) - levels[0]);
+  const toX = (x) => left + ((right - left) * (x - axis.from)) / (axis.to - axis.from);
+  const [lowest, highest] = [levels[0], levels.at(-1)];
+  const rise = (y) => straighten(Math.max(lowest, Math.min(y, highest))) - straighten(lowest);
+  const toY = (y) => bottom - ((bottom - top) * rise(y)) / rise(highest);
   const path = (points) =>
     "M" + points.map(([x, y]) => `${toX(x).toFixed(1)},${toY(y).toFixed(1)}`).join("L");
   const rule = (kind, y) => svg("line", { class: kind, x1: left, x2: right, y1: toY(y), y2: toY(y) });
@@ -114,19 +150,20 @@ function drawChart(box, { title, series, axis, height, target, main, spiky, onPo
   for (const level of levels) {
     picture.append(rule("grid", level), label(left - 8, toY(level) + 4, "end", brief(level)));
   }
-  for (const x of ticks(0, axis.end / axis.unit, width / 100).map((tick) => tick * axis.unit)) {
-    if (x <= axis.end) picture.append(label(toX(x), height - 4, "middle", axis.tick(x)));
+  for (const x of ticks(axis.from / axis.unit, axis.to / axis.unit, width / 100).map((tick) => tick * axis.unit)) {
+    if (x >= axis.from && x <= axis.to) picture.append(label(toX(x), height - 4, "middle", axis.tick(x)));
   }
-  if (target !== null) {
+  if (target !== null && target >= lowest && target <= highest) {
     picture.append(rule("target", target));
     picture.append(label(left + 6, toY(target) + 15, "start", `target ${amount(target)}`));
   }
   for (const { color, lines, middle } of series) {
     const group = svg("g", { style: `color: ${color}` });
     const draw = (kind, points) => group.append(svg("path", { class: kind, d: path(points) }));
-    if (lines.length > 1) {
+    if (middle[0].length > 2) {
       const edge = (index) => middle.map((point) => [point[0], point[index]]);
-      draw("band", [...edge(2), ...edge(3).reverse()]);
+      // Many bands would hide the lines.
+      if (series.length <= 4) draw("band", [...edge(2), ...edge(3).reverse()]);
       if (main) lines.forEach((line) => draw("seed", line));
     }
     draw("line", middle);
@@ -138,10 +175,31 @@ function drawChart(box, { title, series, axis, height, target, main, spiky, onPo
   const tip = html("div", { class: "tip", hidden: "" });
   box.replaceChildren(picture, tip);
   picture.onpointerleave = () => onPoint(null);
-  picture.onpointermove = (event) => {
+  const pointed = (event) => {
     const share = (event.clientX - box.getBoundingClientRect().left - left) / (right - left);
-    onPoint(axis.end * Math.min(Math.max(share, 0), 1));
+    return share >= 1 ? axis.to : axis.from + (axis.to - axis.from) * Math.max(share, 0);
   };
+  const brush = picture.appendChild(svg("rect", { class: "brush", y: top, height: bottom - top }));
+  let anchor = null;
+  const dragged = (event) => [anchor, pointed(event)].sort((a, b) => a - b);
+  picture.onpointerdown = (event) => {
+    anchor = pointed(event);
+    picture.setPointerCapture(event.pointerId);
+  };
+  picture.onpointermove = (event) => {
+    onPoint(pointed(event));
+    if (anchor === null) return;
+    const [from, to] = dragged(event).map(toX);
+    fill(brush, { x: from, width: to - from }, []);
+  };
+  picture.onpointerup = picture.onpointercancel = (event) => {
+    if (anchor === null) return;
+    const [from, to] = dragged(event);
+    anchor = null;
+    brush.removeAttribute("width");
+    if (event.type === "pointerup" && toX(to) - toX(from) > 8 && to - from > 2e-3 * to) onZoom([from, to]);
+  };
+  picture.ondblclick = () => onZoom(null);
   return (x) => {
     marks.replaceChildren();
     const found = series

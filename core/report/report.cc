@@ -1,6 +1,7 @@
 #include "core/report/report.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <format>
 #include <utility>
@@ -11,13 +12,11 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
-#include "core/base/files.h"
-#include "core/base/status_macros.h"
 #include "core/base/text.h"
-#include "core/formats/run_files.h"
 #include "core/job/job_file.h"
 #include "core/protocol/job_status.h"
 #include "core/protocol/protocol.h"
+#include "core/report/ranking.h"
 
 namespace eligo {
 
@@ -29,6 +28,7 @@ namespace {
 constexpr size_t kPointsInAll = 12'000;
 constexpr size_t kFewestPoints = 60;
 constexpr size_t kMostPoints = 400;
+constexpr size_t kMostCurves = 400;  // Those of the best runs.
 
 using Members = std::vector<std::pair<std::string_view, std::string>>;
 
@@ -96,24 +96,33 @@ bool ReachedTarget(const ReportedRun& run) {
           last.back() >= stop.evaluation_return());
 }
 
+std::string SettingJson(const Setting& setting) {
+  return absl::StrCat("[", Text(setting.path), ",", Text(setting.value), "]");
+}
+
+bool Has(std::span<const Setting> settings, const Setting& wanted) {
+  return std::ranges::any_of(settings, [&](const Setting& each) {
+    return each.path == wanted.path && each.value == wanted.value;
+  });
+}
+
+// With no points, it has only where the run ended.
 std::string RunJson(const ReportedRun& run, size_t points) {
-  const std::vector<CurvePoint> thin = ThinCurve(run.curve.points, points);
+  const std::vector<CurvePoint>& all = run.curve.points;
+  const std::vector<CurvePoint> thin = points > 0 ? ThinCurve(all, points) : std::vector<CurvePoint>();
   const auto column = [&](size_t i) {
     return List(thin, [&](const CurvePoint& point) { return Number(point[i], i == 0 ? 10 : 6); });
   };
-  const auto last = [&](size_t i) { return thin.empty() ? "null" : Number(thin.back()[i]); };
-  const auto setting = [](const Setting& row) {
-    return absl::StrCat("[", Text(row.path), ",", Text(row.value), "]");
-  };
+  const auto last = [&](size_t i) { return all.empty() ? "null" : Number(all.back()[i]); };
   const v1::StopSpec& stop = run.spec.stop();
   return Object({{"label", Text(run.label)},
-                 {"name", Text(run.spec.name())},
+                 {"seed", Text(absl::StrCat(run.spec.seed()))},
+                 {"score", Number(ScoreOfRun(run).value_or(NAN))},
                  {"target", stop.has_mean_return() ? Number(stop.mean_return()) : "null"},
                  {"reached", Flag(ReachedTarget(run))},
                  {"status", run.status ? StatusJson(*run.status) : "null"},
-                 {"settings", List(ListSettings(run.spec), setting)},
                  {"last", ByColumn(run.curve, last)},
-                 {"curves", ByColumn(run.curve, column)}});
+                 {"curves", points > 0 ? ByColumn(run.curve, column) : "null"}});
 }
 
 std::string Title(std::span<const ReportedRun> runs) {
@@ -126,35 +135,40 @@ std::string Title(std::span<const ReportedRun> runs) {
 
 }  // namespace
 
-absl::StatusOr<ReportedRun> ReadRun(const std::filesystem::path& folder) {
-  const std::filesystem::path job = folder / run_files::kJob;
-  if (std::error_code error; !std::filesystem::exists(job, error) && !error) {
-    return absl::NotFoundError(
-        absl::StrCat(folder.string(), " is not a run's folder: it holds no ", run_files::kJob));
-  }
-  ReportedRun run;
-  ELIGO_ASSIGN_OR_RETURN(const std::string text, ReadFile(job, kMaxJobBytes));
-  ELIGO_ASSIGN_OR_RETURN(run.spec, ParseJob(text, job.string()));
-  const std::filesystem::path progress = folder / run_files::kProgress;
-  ELIGO_ASSIGN_OR_RETURN(const std::string csv, ReadFile(progress));
-  ELIGO_ASSIGN_OR_RETURN(run.curve, ParseCurve(csv, progress.string()));
-  const std::filesystem::path evaluation = folder / run_files::kEvaluation;
-  if (const absl::StatusOr<std::string> rows = ReadFile(evaluation); rows.ok()) {
-    ELIGO_ASSIGN_OR_RETURN(const LearningCurve evaluations, ParseCurve(*rows, evaluation.string()));
-    AddEvaluations(evaluations, run.curve);
-  }
-  return run;
+size_t PointsOfEachCurve(size_t runs) {
+  return std::clamp(kPointsInAll / runs, kFewestPoints, kMostPoints);
 }
 
 std::string RenderReport(std::span<const ReportedRun> runs) {
-  const size_t points = std::clamp(kPointsInAll / runs.size(), kFewestPoints, kMostPoints);
+  const std::vector<Combination> ranking = RankRuns(runs);
+  std::vector<Setting> common = ListSettings(runs.front().spec);
+  for (const Combination& combination : ranking) {
+    const std::vector<Setting> own = ListSettings(runs[combination.runs.back()].spec);
+    std::erase_if(common, [&](const Setting& each) { return !Has(own, each); });
+  }
+  size_t shown = 0;
+  const auto combination_json = [&](const Combination& combination) {
+    const auto run_json = [&](size_t run) {
+      return RunJson(runs[run], shown++ < kMostCurves ? PointsOfEachCurve(runs.size()) : 0);
+    };
+    const ReportedRun& first = runs[combination.runs.front()];
+    std::vector<Setting> own = ListSettings(first.spec);
+    std::erase_if(own, [&](const Setting& each) { return Has(common, each); });
+    const SeedScore score = combination.score.value_or(SeedScore{NAN, NAN, NAN});
+    return Object({{"name", Text(first.spec.name())},
+                   {"settings", List(own, SettingJson)},
+                   {"varied", List(first.varied, SettingJson)},
+                   {"evaluated", Flag(first.spec.has_evaluation())},
+                   {"score", Number(score.value)},
+                   {"interval", List(std::array{score.low, score.high}, [](double end) { return Number(end); })},
+                   {"runs", List(combination.runs, run_json)}});
+  };
+  const std::string data =
+      Object({{"common", List(common, SettingJson)}, {"groups", List(ranking, combination_json)}});
   const std::string title =
       absl::StrReplaceAll(Printable(Title(runs)), {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}});
   // One pass, so what a replacement holds is never replaced in turn.
-  return absl::StrReplaceAll(
-      kReportPage,
-      {{"{{title}}", title},
-       {"{{runs}}", List(runs, [&](const ReportedRun& run) { return RunJson(run, points); })}});
+  return absl::StrReplaceAll(kReportPage, {{"{{title}}", title}, {"{{runs}}", data}});
 }
 
 }  // namespace eligo

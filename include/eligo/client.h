@@ -15,6 +15,19 @@
 
 namespace eligo {
 
+struct SubmitOptions {
+  std::string request_id;  // Random if it is empty.
+  int priority = 0;        // Higher takes slots first.
+  std::vector<std::string> tags;
+};
+
+// A part that is empty lets any job pass.
+struct JobFilter {
+  std::vector<std::string> tags;     // It has all of these.
+  std::vector<v1::JobState> states;  // It is in one of these.
+  std::string owner;
+};
+
 // The job API of a coordinator (proto/eligo/v1/job_service.proto), whose status codes it returns.
 // Thread-safe, and cheap to copy. It connects at the first call.
 //
@@ -31,6 +44,7 @@ class Client {
   // Tries a few times under one request id, so that a lost answer makes no second job. The id is
   // random unless one is given.
   absl::StatusOr<v1::Job> Submit(const v1::JobSpec& spec, std::string request_id = "") const;
+  absl::StatusOr<v1::Job> SubmitWith(const v1::JobSpec& spec, SubmitOptions options) const;
   // Returns the SHA-256 that `model.init_from` or `env.code` takes.
   absl::StatusOr<std::string> Upload(std::string_view contents) const;
 
@@ -38,6 +52,7 @@ class Client {
   absl::StatusOr<v1::JobSpec> GetSpec(const std::string& job_id) const;
   // Newest first, from as many pages as it takes.
   absl::StatusOr<std::vector<v1::Job>> List(size_t limit = SIZE_MAX) const;
+  absl::StatusOr<std::vector<v1::Job>> Find(const JobFilter& filter, size_t limit = SIZE_MAX) const;
   absl::StatusOr<std::vector<v1::Worker>> Workers() const;
 
   // Calls back with each event after that sequence number, once and in order, until the job is
@@ -49,6 +64,12 @@ class Client {
   absl::StatusOr<v1::Job> Wait(const std::string& job_id,
                                const std::function<void(const v1::JobEvent&)>& on_event = {},
                                absl::Duration patience = kDefaultPatience) const;
+
+  // Calls back with the last 1 MiB that the job's environments have printed. To `follow` is to go
+  // on as Watch does.
+  absl::Status ReadLogs(const std::string& job_id,
+                        const std::function<void(std::string_view)>& on_text, bool follow = false,
+                        absl::Duration patience = kDefaultPatience) const;
 
   absl::StatusOr<v1::Job> Pause(const std::string& job_id) const;
   absl::StatusOr<v1::Job> Resume(const std::string& job_id) const;

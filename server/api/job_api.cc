@@ -2,23 +2,33 @@
 
 #include <google/protobuf/util/message_differencer.h>
 
+#include <algorithm>
 #include <chrono>
 
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "core/base/status_macros.h"
 #include "core/job/resolve.h"
 #include "core/protocol/job_status.h"
+#include "core/protocol/tags.h"
 #include "server/events/new_job.h"
 
 namespace eligo {
 namespace {
 
 constexpr size_t kMaxRequestIdBytes = 128;
-constexpr int kDefaultPageSize = 100;
-constexpr int kMaxPageSize = 1000;
-constexpr size_t kMaxPageBytes = size_t{3} << 20;  // Any gRPC client takes 4 MiB.
 constexpr auto kChangePatience = std::chrono::seconds(10);
+
+absl::Status CheckSubmission(const v1::SubmitJobRequest& request, const User& caller) {
+  if (request.request_id().size() > kMaxRequestIdBytes) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("request_id is longer than the limit of ", kMaxRequestIdBytes, " bytes"));
+  }
+  ELIGO_RETURN_IF_ERROR(CheckTags(request.tags()));
+  if (request.priority() <= caller.max_priority) return absl::OkStatus();
+  return absl::PermissionDeniedError(absl::StrCat("access denied: the priority is ",
+                                                  request.priority(), ", and ", caller.name,
+                                                  "'s highest is ", caller.max_priority));
+}
 
 }  // namespace
 
@@ -28,27 +38,38 @@ absl::Status JobApi::Reopen() {
   return absl::OkStatus();
 }
 
-absl::StatusOr<v1::Job> JobApi::Submit(const v1::SubmitJobRequest& request) {
-  if (request.request_id().size() > kMaxRequestIdBytes) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("request_id is longer than the limit of ", kMaxRequestIdBytes, " bytes"));
-  }
+absl::StatusOr<v1::Job> JobApi::Submit(const v1::SubmitJobRequest& request, const User& caller) {
+  ELIGO_RETURN_IF_ERROR(CheckSubmission(request, caller));
   ELIGO_ASSIGN_OR_RETURN(const v1::JobSpec spec, ResolveJob(request.spec()));
+  // Users do not know each other's ids.
+  const std::string request_id = request.request_id().empty() || caller.name == kAdministrator
+                                     ? request.request_id()
+                                     : absl::StrCat(caller.name, ":", request.request_id());
 
   const std::scoped_lock lock(changes_);
-  ELIGO_ASSIGN_OR_RETURN(const auto earlier, state_.database().FindRequest(request.request_id()));
+  ELIGO_ASSIGN_OR_RETURN(const auto earlier, state_.database().FindRequest(request_id));
   if (earlier) {
     ELIGO_ASSIGN_OR_RETURN(const v1::JobSpec before, Spec(*earlier));
-    if (google::protobuf::util::MessageDifferencer::Equals(before, spec)) return Get(*earlier);
+    ELIGO_ASSIGN_OR_RETURN(v1::Job job, Get(*earlier));
+    if (job.owner() == caller.name &&
+        google::protobuf::util::MessageDifferencer::Equals(before, spec)) {
+      return job;
+    }
     return absl::AlreadyExistsError(
         absl::StrCat("that request id belongs to job ", *earlier, ", which has another spec"));
   }
-  if (host_.UnfinishedJobs() >= kMaxUnfinishedJobs) {
-    return absl::ResourceExhaustedError(absl::StrCat("the queue is at its limit of ",
-                                                     Plural(kMaxUnfinishedJobs, "unfinished job")));
+  if (host_.UnfinishedJobsOf(caller.name) >= kMaxUnfinishedJobs) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("the queue is at its limit of ", Plural(kMaxUnfinishedJobs, "unfinished job"),
+                     " for ", caller.name));
   }
-  const event::JobAdded added = NewJob(spec);
-  ELIGO_RETURN_IF_ERROR(state_.Insert(added.job, spec, request.request_id()));
+  event::JobAdded added = NewJob(spec);
+  added.job.set_owner(caller.name);
+  added.job.set_priority(request.priority());
+  for (const std::string& tag : request.tags()) {
+    if (std::ranges::count(added.job.tags(), tag) == 0) added.job.add_tags(tag);
+  }
+  ELIGO_RETURN_IF_ERROR(state_.Insert(added.job, spec, request_id));
   host_.Post(added);
   return host_.Status(added.job.job_id()).value_or(added.job);
 }
@@ -60,30 +81,6 @@ absl::StatusOr<v1::Job> JobApi::Get(const std::string& job_id) const {
 
 absl::StatusOr<v1::JobSpec> JobApi::Spec(const std::string& job_id) const {
   return state_.database().Spec(job_id);
-}
-
-absl::StatusOr<v1::ListJobsResponse> JobApi::List(const v1::ListJobsRequest& request) const {
-  if (request.page_size() < 0) return absl::InvalidArgumentError("page_size is negative");
-  int64_t from = 0;
-  if (!request.page_token().empty() &&
-      (!absl::SimpleAtoi(request.page_token(), &from) || from < 1)) {
-    return absl::InvalidArgumentError("page_token is not one that ListJobs returned");
-  }
-  const int size =
-      request.page_size() == 0 ? kDefaultPageSize : std::min(request.page_size(), kMaxPageSize);
-  ELIGO_ASSIGN_OR_RETURN(auto rows, state_.database().List(from, size + 1));
-  v1::ListJobsResponse page;
-  size_t bytes = 0;
-  for (auto& [number, stored] : rows) {
-    if (page.jobs_size() == size || bytes > kMaxPageBytes) {
-      page.set_next_page_token(absl::StrCat(number));
-      break;
-    }
-    v1::Job& job = *page.add_jobs() = std::move(stored);
-    if (!IsFinal(job.state())) job = host_.Status(job.job_id()).value_or(job);
-    bytes += job.ByteSizeLong();
-  }
-  return page;
 }
 
 absl::StatusOr<v1::Job> JobApi::SetDesiredState(const std::string& job_id, DesiredState desired,
@@ -102,13 +99,13 @@ absl::StatusOr<v1::Job> JobApi::SetDesiredState(const std::string& job_id, Desir
   }
 }
 
-absl::StatusOr<std::string> JobApi::Upload(
+absl::StatusOr<std::string> JobApi::Upload(const User& caller,
     const std::function<absl::StatusOr<std::string>()>& next) {
   {
     const std::scoped_lock lock(changes_);
     ELIGO_RETURN_IF_ERROR(state_.SweepUploads());
   }
-  return state_.Upload(next);
+  return state_.Upload(caller.name, next);
 }
 
 }  // namespace eligo

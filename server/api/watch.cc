@@ -1,4 +1,5 @@
-// A job's history, as it grows.
+// A job's history and its logs, as they grow.
+#include "absl/time/clock.h"
 #include "core/base/status_macros.h"
 #include "core/protocol/job_status.h"
 #include "server/api/job_api.h"
@@ -21,6 +22,22 @@ absl::Status JobApi::Watch(const v1::WatchJobRequest& request, const Wanted& wan
     if (!events.empty()) continue;
     if (IsFinal(job.state()) || request.history_only()) return absl::OkStatus();
     host_.AwaitRecord(version, kPoll);
+  }
+  return CallerGone();
+}
+
+absl::Status JobApi::ReadLogs(const v1::ReadLogsRequest& request, const Wanted& wanted,
+                              const std::function<bool(const v1::ReadLogsResponse&)>& write) const {
+  if (request.offset() < 0) return absl::InvalidArgumentError("offset is negative");
+  v1::ReadLogsResponse response;
+  for (response.set_next_offset(request.offset()); wanted(); absl::SleepFor(kPoll)) {
+    // Read first: a worker sends what was printed ahead of the answer that ends the job.
+    ELIGO_ASSIGN_OR_RETURN(const v1::Job job, state_.database().Job(request.job_id()));
+    ELIGO_ASSIGN_OR_RETURN(JobLog::Piece piece, state_.ReadLog(job, response.next_offset()));
+    response.set_text(std::move(piece.text));
+    response.set_next_offset(piece.end);
+    if (!response.text().empty() && !write(response)) break;
+    if (IsFinal(job.state()) || !request.follow()) return absl::OkStatus();
   }
   return CallerGone();
 }

@@ -38,11 +38,13 @@ void Coordinator::On(event::JobAdded& event, EventContext& context) {
   Training& training =
       jobs_.emplace(age, Entry{entry->first, Training(event, age), Journal(event.job.state())})
           .first->second.training;
+  training.claim().standing = queue_.StandingOf(event.job);
+  ++unfinished_[event.job.owner()];
   if (halted_) training.Halt();
   touched_.push_back(age);
   if (!training.wants_slots()) return;
   // Nothing has changed for the jobs that wait already, but the room that they hold must stay so.
-  waiting_.insert(age);
+  queue_.Add(training.claim());
   Reschedule(room_is_held_ ? 0 : age, context);
 }
 
@@ -109,7 +111,7 @@ void Coordinator::On(event::Tick& /*event*/, EventContext& context) {
 void Coordinator::On(event::Halt& /*event*/, EventContext& context) {
   halted_ = true;
   for (auto& [age, job] : jobs_) job.training.Halt();
-  waiting_.clear();
+  queue_.Clear();
   context.reschedule = true;
 }
 
@@ -137,8 +139,9 @@ void Coordinator::RetryRefused(EventContext& context) {
   next_retry_ = context.now + settings_.refusal_interval;
   for (const Age age : std::set(refused_)) {
     // One that runs is not stopped for the sake of a try.
-    if (!waiting_.contains(age)) continue;
-    jobs_.at(age).training.claim().refusals.clear();
+    Claim& claim = jobs_.at(age).training.claim();
+    if (!queue_.contains(claim)) continue;
+    claim.refusals.clear();
     refused_.erase(age);
     retried_.insert(age);
     context.reschedule = true;
@@ -149,28 +152,20 @@ void Coordinator::Reschedule(Age first, EventContext& context) {
   std::vector<Claim*> holders;
   for (const Age age : active_) {
     Training& training = jobs_.at(age).training;
-    if (!training.wants_slots()) {
-      training.claim().placement.clear();
-      waiting_.erase(age);
-    } else if (training.claim().placement.empty() && training.state() != v1::JOB_STATE_RUNNING) {
-      waiting_.insert(age);
+    Claim& claim = training.claim();
+    queue_.Remove(claim);
+    if (training.wants_slots()) {
+      holders.push_back(&claim);
     } else {
-      holders.push_back(&training.claim());
-      waiting_.erase(age);
+      claim.placement.clear();
+      claim.turn.reset();
     }
   }
-  std::vector<Age> offered;
-  auto next = waiting_.lower_bound(first);
-  ShareSlots(context.workers, settings_.memory_bytes, holders, [&]() -> Claim* {
-    if (next == waiting_.end()) return nullptr;
-    offered.push_back(*next++);
-    return &jobs_.at(offered.back()).training.claim();
-  });
   room_is_held_ = false;
-  for (const Age age : offered) {
-    const Claim& claim = jobs_.at(age).training.claim();
-    if (!claim.placement.empty()) active_.insert(age);
-    room_is_held_ |= claim.holds_room;
+  for (const Claim* claim :
+       ShareSlots(context.workers, settings_.memory_bytes, holders, queue_, first)) {
+    if (!claim->placement.empty()) active_.insert(claim->number);
+    room_is_held_ |= claim->holds_room;
   }
   for (const Age age : active_) jobs_.at(age).training.Placed();
   touched_.insert(touched_.end(), active_.rbegin(), active_.rend());
@@ -180,6 +175,7 @@ void Coordinator::Advance(Age age, bool flush, EventContext& context) {
   const auto found = jobs_.find(age);
   if (found == jobs_.end()) return;
   auto& [job_id, training, journal] = found->second;
+  Claim& claim = training.claim();
   const v1::JobState before = journal.announced();
   training.Advance(context);
   journal.Follow(training, flush, context);
@@ -190,17 +186,19 @@ void Coordinator::Advance(Age age, bool flush, EventContext& context) {
         effect::Log{absl::StrCat("job ", job_id, ": ", StateName(status.state()),
                                  status.has_error() ? ": " : "", status.error())});
     context.reschedule |= before == v1::JOB_STATE_RUNNING && !training.wants_slots();
+    if (status.state() == v1::JOB_STATE_RUNNING || IsFinal(status.state())) {
+      queue_.MarkServed(claim.standing);
+    }
   }
-  const Claim& claim = training.claim();
   if (!claim.refusals.empty()) {
     refused_.insert(age);
     // The pause follows the last try, so that tries cannot keep younger jobs from their slots.
     if (retried_.erase(age) > 0) next_retry_ = context.now + settings_.refusal_interval;
   }
   if (training.wants_slots() && claim.placement.empty()) {
-    waiting_.insert(age);
+    queue_.Add(claim);
   } else {
-    waiting_.erase(age);
+    queue_.Remove(claim);
   }
   if (!claim.placement.empty() || !training.at_rest() || !journal.settled()) {
     active_.insert(age);
@@ -210,6 +208,7 @@ void Coordinator::Advance(Age age, bool flush, EventContext& context) {
   if (IsFinal(journal.stored())) {
     refused_.erase(age);
     retried_.erase(age);
+    if (--unfinished_.at(training.owner()) == 0) unfinished_.erase(training.owner());
     ages_.erase(job_id);
     jobs_.erase(found);
   }
@@ -236,7 +235,7 @@ std::optional<v1::Job> Coordinator::Status(const std::string& job_id) const {
   if (IsFinal(job.state())) job.set_state(journal.stored());
   if (job.state() == v1::JOB_STATE_QUEUED) {
     job.set_waiting_reason(halted_ ? "the coordinator is shutting down"
-                           : waiting_.contains(age->second)
+                           : queue_.contains(claim)
                                ? claim.WaitingReason(members_.roster(), room_is_held_)
                                : kStartingReason);
   }
@@ -249,6 +248,24 @@ std::optional<v1::Job> Coordinator::Status(const std::string& job_id) const {
     if (idle > 0) job.set_warning(IdleThreadsWarning(claim.needs.shards, idle));
   }
   return job;
+}
+
+size_t Coordinator::UnfinishedJobsOf(const std::string& owner) const {
+  return unfinished_.contains(owner) ? unfinished_.at(owner) : 0;
+}
+
+std::map<std::string, OwnerLoad> Coordinator::Owners() const {
+  std::map<std::string, OwnerLoad> owners;
+  for (const auto& [owner, jobs] : unfinished_) owners[owner].other_jobs = jobs;
+  for (const Age age : active_) {
+    const Training& training = jobs_.at(age).training;
+    OwnerLoad& load = owners.at(training.owner());
+    load.slots += SlotCount(training.claim().placement);
+    if (training.state() != v1::JOB_STATE_RUNNING) continue;
+    ++load.running_jobs;
+    --load.other_jobs;
+  }
+  return owners;
 }
 
 std::vector<std::string> Coordinator::ActiveJobs() const {

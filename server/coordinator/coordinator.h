@@ -10,9 +10,16 @@
 
 #include "server/coordinator/journal.h"
 #include "server/queue/membership.h"
+#include "server/queue/queue.h"
 #include "server/training/training.h"
 
 namespace eligo {
+
+struct OwnerLoad {
+  int64_t running_jobs = 0;
+  int64_t other_jobs = 0;  // Queued or paused.
+  int64_t slots = 0;
+};
 
 // The queue, the workers and every job's training, as one state machine (docs/architecture.md). Not
 // thread-safe; it holds no thread, clock, socket or file. The caller carries out the effects in
@@ -31,6 +38,9 @@ class Coordinator {
   std::optional<v1::Job> Status(const std::string& job_id) const;
   std::vector<v1::Worker> Workers() const;
   size_t unfinished_jobs() const { return jobs_.size(); }
+  // By name, for those that have unfinished jobs.
+  std::map<std::string, OwnerLoad> Owners() const;
+  size_t UnfinishedJobsOf(const std::string& owner) const;
   // Whether no job has a slot, or anything left to write.
   bool at_rest() const { return active_.empty(); }
   // The ids of those that have.
@@ -77,8 +87,9 @@ class Coordinator {
   Age next_age_ = 0;
   std::map<Age, Entry> jobs_;
   std::unordered_map<std::string, Age> ages_;
+  std::map<std::string, size_t> unfinished_;  // By owner.
+  Queue queue_;
   std::set<Age> active_;      // Have slots, or something under way.
-  std::set<Age> waiting_;     // Want slots and have none.
   std::set<Age> refused_;     // Some worker has refused them.
   std::set<Age> retried_;     // Their refusals were forgotten, and none has come since.
   std::vector<Age> touched_;  // By this event.

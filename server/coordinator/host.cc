@@ -135,9 +135,14 @@ std::vector<v1::Worker> Host::Workers() const {
   return coordinator_.Workers();
 }
 
-size_t Host::UnfinishedJobs() const {
+std::map<std::string, OwnerLoad> Host::Owners() const {
   const std::scoped_lock lock(mutex_);
-  return coordinator_.unfinished_jobs();
+  return coordinator_.Owners();
+}
+
+size_t Host::UnfinishedJobsOf(const std::string& owner) const {
+  const std::scoped_lock lock(mutex_);
+  return coordinator_.UnfinishedJobsOf(owner);
 }
 
 absl::Status Host::Halt(absl::Duration patience) {

@@ -45,7 +45,8 @@ class Host {
 
   std::optional<v1::Job> Status(const std::string& job_id) const;
   std::vector<v1::Worker> Workers() const;
-  size_t UnfinishedJobs() const;
+  std::map<std::string, OwnerLoad> Owners() const;
+  size_t UnfinishedJobsOf(const std::string& owner) const;
 
   // Checkpoints every job and starts none. Fails, naming the jobs, unless that was done within the
   // time.

@@ -12,6 +12,8 @@ inline void WriteClusterMetrics(const Host& host, const Database& database, Metr
   constexpr Metric kJobs = {"eligo_jobs", "Stored jobs."};
   constexpr Metric kWorkers = {"eligo_workers", "Connected workers."};
   constexpr Metric kSlots = {"eligo_slots", "Slots of the connected workers."};
+  constexpr Metric kOwnerJobs = {"eligo_owner_jobs", "A user's unfinished jobs."};
+  constexpr Metric kOwnerSlots = {"eligo_owner_slots", "The slots that a user's jobs have."};
 
   Database::Counts jobs = database.CountJobs();
   for (int number = v1::JOB_STATE_QUEUED; v1::JobState_IsValid(number); ++number) {
@@ -28,6 +30,11 @@ inline void WriteClusterMetrics(const Host& host, const Database& database, Metr
   page.Gauge(kWorkers, {}, workers.size());
   page.Gauge(kSlots, {{"state", "busy"}}, busy);
   page.Gauge(kSlots, {{"state", "idle"}}, idle);
+  for (const auto& [owner, load] : host.Owners()) {
+    page.Gauge(kOwnerJobs, {{"owner", owner}, {"state", "running"}}, load.running_jobs);
+    page.Gauge(kOwnerJobs, {{"owner", owner}, {"state", "waiting"}}, load.other_jobs);
+    page.Gauge(kOwnerSlots, {{"owner", owner}}, load.slots);
+  }
 }
 
 }  // namespace eligo

@@ -28,6 +28,14 @@ bool SamePlatform(const v1::Platform& a, const v1::Platform& b);
 // As "0.1.0+3f9a2c1e on cpu with AVX2 and glibc 2.36".
 std::string Describe(const v1::Platform& platform);
 
+// Jobs of one standing wait in one line, and their slots count together.
+struct Standing {
+  int priority = 0;
+  int owner = 0;  // As the Queue numbers them.
+
+  auto operator<=>(const Standing&) const = default;
+};
+
 // One job's claim on the workers.
 struct Claim {
   // Why the job cannot run on this worker, or nothing if it can. Memory does not count here.
@@ -43,6 +51,7 @@ struct Claim {
 
   Needs needs;
   uint64_t number = 0;  // Its place in the queue.
+  Standing standing;
   // These are known once it has been prepared or loaded. Until then it gets one slot.
   std::optional<Footprint> footprint;
   std::optional<v1::Platform> platform;  // Workers like it come first.
@@ -52,6 +61,9 @@ struct Claim {
   bool suspect = false;
   Placement placement;
   bool holds_room = false;  // It waits for memory, which younger jobs may not take.
+  // Set for a job that is its owner's only one with slots, or that had to wait for memory, until it
+  // has trained for a while. Other owners' jobs displace it only if their own turn is earlier.
+  std::optional<uint64_t> turn;
 };
 
 }  // namespace eligo

@@ -19,7 +19,13 @@ Room::Room(const Roster& workers, int64_t coordinator_bytes)
   }
 }
 
+int Room::SlotsOf(const Standing& standing) const {
+  const auto found = taken_.find(standing);
+  return found == taken_.end() ? 0 : found->second;
+}
+
 void Room::Book(const Claim& claim, int sign) {
+  taken_[claim.standing] += sign * SlotCount(claim.placement);
   for (const auto& [worker, share] : claim.placement) {
     workers_.at(worker).slots -= sign * share.slots;
     workers_.at(worker).bytes -= sign * BytesOf(claim, share);

@@ -26,6 +26,9 @@ class Room {
   const std::map<WorkerId, Free>& workers() const { return workers_; }
   const Free& coordinator() const { return coordinator_; }
 
+  // How many slots the jobs of that standing have.
+  int SlotsOf(const Standing& standing) const;
+
   // Replaces the claim's placement, which must be empty or have come from here.
   void Place(Claim& claim, Placement placement);
   // Keeps that memory from jobs that have yet to start.
@@ -45,6 +48,7 @@ class Room {
 
   std::map<WorkerId, Free> workers_;
   Free coordinator_;
+  std::map<Standing, int> taken_;
   std::vector<std::pair<Claim*, Placement>> undo_;
 };
 

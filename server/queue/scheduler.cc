@@ -1,10 +1,12 @@
 #include "server/queue/scheduler.h"
 
 #include <algorithm>
+#include <climits>
 #include <ranges>
-#include <set>
 #include <tuple>
 
+#include "absl/functional/function_ref.h"
+#include "server/queue/precedence.h"
 #include "server/queue/room.h"
 
 namespace eligo {
@@ -19,8 +21,8 @@ Placement Changed(Placement placement, WorkerId worker, int slots) {
 
 class Sharing {
  public:
-  Sharing(const Roster& workers, int64_t coordinator_bytes)
-      : workers_(workers), room_(workers, coordinator_bytes) {}
+  Sharing(const Roster& workers, int64_t coordinator_bytes, Queue& queue)
+      : workers_(workers), room_(workers, coordinator_bytes), queue_(queue) {}
 
   // Lets the jobs keep what they may still have. Those that have lost nothing come first, so that
   // they are not disturbed.
@@ -36,39 +38,106 @@ class Sharing {
       }
     }
     for (const auto& [claim, held] : harmed) TryToPlace(*claim, Allowed(*claim, held));
-    for (Claim* claim : holders) {
-      if (claim->placement.empty()) Start(*claim);
+    Requeue();
+  }
+
+  // Returns the waiting jobs that it has looked at.
+  std::vector<Claim*> Serve(uint64_t first) {
+    for (int64_t above = INT64_MAX; const std::optional<int> priority = NextPriority(above);) {
+      ServeOwners(Applicants(*priority, first));
+      for (Claim* claim : claims_) {
+        if (claim->placement.empty()) claim->turn.reset();
+      }
+      Requeue();
+      above = *priority;
+    }
+    return std::move(offered_);
+  }
+
+ private:
+  // One owner's jobs of the priority that is being served.
+  struct Applicant {
+    Queue::Line::const_iterator next, end;
+    std::vector<Claim*> hungry;  // Have slots, and might use more.
+  };
+
+  void Requeue() {
+    std::erase_if(claims_, [&](Claim* claim) {
+      if (claim->placement.empty()) queue_.Add(*claim);
+      return claim->placement.empty();
+    });
+  }
+
+  // The highest below that one, unless there is nothing left for it.
+  std::optional<int> NextPriority(int64_t above) const {
+    std::optional<int> next;
+    for (const Claim* claim : claims_) {
+      const int priority = claim->standing.priority;
+      if (priority < above) next = std::max(next.value_or(priority), priority);
+    }
+    const auto has_slots = [](const auto& worker) { return worker.second.slots > 0; };
+    if (!next && std::ranges::none_of(room_.workers(), has_slots)) return std::nullopt;
+    const Queue::Lines& lines = queue_.lines();
+    const auto line = above > INT_MAX ? lines.begin() : lines.upper_bound({static_cast<int>(above)});
+    return line == lines.end() ? next : std::max(next, std::optional(line->first.priority));
+  }
+
+  std::map<Standing, Applicant> Applicants(int priority, uint64_t first) const {
+    std::map<Standing, Applicant> applicants;
+    const Queue::Lines& lines = queue_.lines();
+    for (auto line = lines.lower_bound({priority, INT_MAX});
+         line != lines.end() && line->first.priority == priority; ++line) {
+      applicants[line->first] = {line->second.lower_bound(first), line->second.end()};
+    }
+    for (Claim* claim : claims_) {
+      if (claim->standing.priority == priority && CouldGrow(*claim)) {
+        applicants[claim->standing].hungry.push_back(claim);
+      }
+    }
+    return applicants;
+  }
+
+  void ServeOwners(std::map<Standing, Applicant> applicants) {
+    while (!applicants.empty()) {
+      const auto poorest = std::ranges::min_element(applicants, {}, [&](const auto& entry) {
+        return std::pair(room_.SlotsOf(entry.first), queue_.last_served(entry.first));
+      });
+      auto& [next, end, hungry] = poorest->second;
+      if (next != end && CouldStart(*next->second)) {
+        Claim& claim = *offered_.emplace_back(next++->second);
+        Start(claim);
+        if (!claim.placement.empty()) claims_.push_back(&claim);
+        if (CouldGrow(claim)) hungry.push_back(&claim);
+      } else if (next = end; !hungry.empty()) {
+        const auto least = std::ranges::min_element(hungry, {}, [](const Claim* claim) {
+          return std::pair(SlotCount(claim->placement), claim->number);
+        });
+        if (!Grow(**least)) hungry.erase(least);
+      } else {
+        applicants.erase(poorest);
+      }
+      room_.KeepChanges();
     }
   }
 
-  bool CouldStartOne() const {
+  // Whether it, or any that waits behind it, could have a slot on a worker with memory to spare.
+  bool CouldStart(const Claim& claim) const {
     if (room_.coordinator().open_bytes() < 0) return false;
     const auto open = [&](WorkerId worker) { return room_.workers().at(worker).open_bytes() >= 0; };
     return std::ranges::any_of(
                room_.workers(),
                [&](const auto& entry) { return entry.second.slots > 0 && open(entry.first); }) ||
-           std::ranges::any_of(claims_, [&](Claim* claim) {
-             return SlotCount(claim->placement) > 1 &&
-                    std::ranges::any_of(std::views::keys(claim->placement), open);
+           std::ranges::any_of(claims_, [&](const Claim* other) {
+             return RightOver(*other, claim, /*starting=*/true, room_) != Right::kNothing &&
+                    std::ranges::any_of(std::views::keys(other->placement), open);
            });
   }
 
-  void Admit(Claim& claim) {
-    Start(claim);
-    if (!claim.placement.empty()) claims_.push_back(&claim);
+  static bool CouldGrow(const Claim& claim) {
+    return claim.footprint && !claim.placement.empty() &&
+           SlotCount(claim.placement) < claim.needs.shards;
   }
 
-  void Level() {
-    std::set<std::pair<int, size_t>> hungry;  // By slots, then by age.
-    for (size_t i = 0; i < claims_.size(); ++i) hungry.emplace(SlotCount(claims_[i]->placement), i);
-    while (!hungry.empty()) {
-      const size_t poorest = hungry.extract(hungry.begin()).value().second;
-      if (Grow(*claims_[poorest])) hungry.emplace(SlotCount(claims_[poorest]->placement), poorest);
-      room_.KeepChanges();
-    }
-  }
-
- private:
   bool Allows(const Claim& claim, WorkerId worker) const {
     if (!workers_.contains(worker) || claim.Objection(workers_.at(worker))) return false;
     return !claim.suspect || std::ranges::none_of(claims_, [&](const Claim* other) {
@@ -92,13 +161,27 @@ class Sharing {
     return true;
   }
 
-  // Offers slots to `take` until it accepts one: free ones, and then those that jobs of at least
-  // `rich` slots can do without. Workers with room for `shards` of the job come first.
-  bool Offer(const Claim& claim, int shards, int rich, absl::FunctionRef<bool(WorkerId)> take) {
+  // The greater gives way first.
+  auto Dispensability(const Claim& holder) const {
+    return std::tuple(room_.SlotsOf(holder.standing), ~queue_.last_served(holder.standing),
+                      SlotCount(holder.placement));
+  }
+
+  bool FreeSlot(Claim& holder, WorkerId worker, Right right) {
+    if (TryToPlace(holder, Changed(holder.placement, worker, -1))) return true;
+    if (right == Right::kEverything) room_.Place(holder, {});
+    return right == Right::kEverything;
+  }
+
+  // Offers slots to `take` until it accepts one: free ones, and then those that it has a right to.
+  // Workers with room for `shards` of the job come first.
+  bool Offer(const Claim& claim, int shards, bool starting,
+             absl::FunctionRef<bool(WorkerId)> take) {
     struct Slot {
-      std::tuple<bool, int, int, int> rank;
+      std::tuple<bool, int, int, std::tuple<int, uint64_t, int>, bool, uint64_t> rank;
       WorkerId worker;
       Claim* holder = nullptr;
+      Right right = Right::kNothing;
     };
     std::vector<Slot> slots;
     const auto fitting = [&](WorkerId worker) {
@@ -108,9 +191,7 @@ class Sharing {
       std::ranges::stable_sort(slots, std::greater(), &Slot::rank);
       return std::ranges::any_of(std::exchange(slots, {}), [&](const Slot& slot) {
         const size_t before = room_.changes();
-        const bool freed =
-            slot.holder == nullptr ||
-            TryToPlace(*slot.holder, Changed(slot.holder->placement, slot.worker, -1));
+        const bool freed = slot.holder == nullptr || FreeSlot(*slot.holder, slot.worker, slot.right);
         if (freed && take(slot.worker)) return true;
         room_.Undo(before);
         return false;
@@ -118,31 +199,30 @@ class Sharing {
     };
     for (const auto& [worker, free] : room_.workers()) {
       if (free.slots == 0 || !Allows(claim, worker)) continue;
-      slots.push_back(
-          {{Prefers(claim, worker), fitting(worker), claim.placement.contains(worker), free.slots},
-           worker});
+      slots.push_back({{Prefers(claim, worker), 0, fitting(worker), {},
+                        claim.placement.contains(worker), static_cast<uint64_t>(free.slots)},
+                       worker});
     }
     if (offer_best_first()) return true;
-    for (Claim* other : std::views::reverse(claims_)) {
-      const int theirs = SlotCount(other->placement);
-      if (theirs < rich || other == &claim) continue;
+    for (Claim* other : claims_) {
+      const Right right = RightOver(*other, claim, starting, room_);
+      if (right == Right::kNothing) continue;
       for (const auto& [worker, share] : std::views::reverse(other->placement)) {
         if (!Allows(claim, worker)) continue;
-        slots.push_back(
-            {{Prefers(claim, worker), fitting(worker), theirs, claim.placement.contains(worker)},
-             worker,
-             other});
+        slots.push_back({{Prefers(claim, worker), ~other->standing.priority, fitting(worker),
+                          Dispensability(*other), claim.placement.contains(worker), other->number},
+                         worker,
+                         other,
+                         right});
       }
     }
     return offer_best_first();
   }
 
   bool Grow(Claim& claim) {
-    const int mine = SlotCount(claim.placement);
-    if (!claim.footprint || mine == 0 || mine >= claim.needs.shards) return false;
-    return Offer(claim, 0, mine + 2, [&](WorkerId worker) {
-      return TryToPlace(claim, Changed(claim.placement, worker, 1));
-    });
+    return CouldGrow(claim) && Offer(claim, 0, /*starting=*/false, [&](WorkerId worker) {
+             return TryToPlace(claim, Changed(claim.placement, worker, 1));
+           });
   }
 
   // Gives the job one slot on each of as many workers as it takes to hold its shards.
@@ -160,32 +240,39 @@ class Sharing {
       left -= shards;
       return true;
     };
-    while (left > 0 && Offer(claim, left, 2, take)) {
+    while (left > 0 && Offer(claim, left, /*starting=*/true, take)) {
     }
     if (left > 0) room_.Undo(before);
     return left == 0 && TryToPlace(claim, claim.placement);
   }
 
   void Start(Claim& claim) {
+    const auto take_turn = [&] { claim.turn = claim.turn ? claim.turn : queue_.NextTurn(); };
     claim.holds_room = false;
-    if (Seat(claim) || !claim.footprint || !claim.Fits(workers_)) return;
-    // A job that could not even have a slot waits its turn.
+    if (Seat(claim)) {
+      if (IsAlone(claim, room_)) take_turn();
+      return;
+    }
+    if (!claim.footprint || !claim.Fits(workers_)) return;
+    // A job that could not even have a slot does not wait for memory yet.
     const size_t before = room_.changes();
-    if (!Offer(claim, 0, 2, [](WorkerId) { return true; })) return;
+    if (!Offer(claim, 0, /*starting=*/true, [](WorkerId) { return true; })) return;
     room_.Undo(before);
+    take_turn();
     if (!Displace(claim)) HoldRoom(claim);
   }
 
-  // Seats the job in the place of younger ones, the youngest first, which go back to the queue.
+  // Seats the job in the place of others, which go back to the queue unless they fit elsewhere.
   bool Displace(Claim& claim) {
-    std::vector<Claim*> younger;
-    std::ranges::copy_if(claims_, std::back_inserter(younger), [&](const Claim* other) {
-      return other->number > claim.number && !other->placement.empty();
-    });
-    std::ranges::sort(younger, std::greater(), &Claim::number);
+    const auto rank = [&](const Claim* other) {
+      return std::tuple(MayDisplace(*other, claim, room_), ~other->standing.priority,
+                        room_.SlotsOf(other->standing), other->number);
+    };
     const size_t before = room_.changes();
     std::vector<std::pair<Claim*, Placement>> displaced;
-    for (Claim* other : younger) {
+    while (!claims_.empty()) {
+      Claim* other = std::ranges::max(claims_, {}, rank);
+      if (!MayDisplace(*other, claim, room_)) break;
       displaced.emplace_back(other, other->placement);
       room_.Place(*other, {});
       if (!Seat(claim)) continue;
@@ -218,21 +305,18 @@ class Sharing {
 
   const Roster& workers_;
   Room room_;
-  std::vector<Claim*> claims_;
+  Queue& queue_;
+  std::vector<Claim*> claims_;  // Those that have slots, or had when this priority's turn began.
+  std::vector<Claim*> offered_;
 };
 
 }  // namespace
 
-void ShareSlots(const Roster& workers, int64_t coordinator_bytes, std::span<Claim* const> holders,
-                absl::FunctionRef<Claim*()> next_waiting) {
-  Sharing sharing(workers, coordinator_bytes);
+std::vector<Claim*> ShareSlots(const Roster& workers, int64_t coordinator_bytes,
+                               std::span<Claim* const> holders, Queue& queue, uint64_t first) {
+  Sharing sharing(workers, coordinator_bytes, queue);
   sharing.Keep(holders);
-  while (sharing.CouldStartOne()) {
-    Claim* claim = next_waiting();
-    if (claim == nullptr) break;
-    sharing.Admit(*claim);
-  }
-  sharing.Level();
+  return sharing.Serve(first);
 }
 
 std::vector<WorkerId> DealShards(const Placement& placement, std::span<const WorkerId> previous) {

@@ -5,23 +5,24 @@
 #include <span>
 #include <vector>
 
-#include "absl/functional/function_ref.h"
 #include "server/queue/claim.h"
+#include "server/queue/queue.h"
 
 namespace eligo {
 
 // Changes the placements as little as it takes for these to hold:
 //  - A job is only on workers that it suits, with at most one slot a shard. The jobs fit in each
 //    worker's memory, and in the coordinator's.
-//  - Jobs start oldest first. A job gives up no slot that it cannot do without, unless an older one
-//    needs its memory.
-//  - Memory that a job waits for is kept from younger ones.
-//  - A free slot goes to the job that has fewest, and so does one of a job that has two more.
+//  - A higher priority is served first, and then the owner that has fewest slots. What a job may
+//    take from others is in precedence.h.
+//  - An owner's jobs start oldest first. After that, its slots go to the job that has fewest.
+//  - Memory that a job waits for is kept from those that are served after it.
 //
-// `holders` have slots now, and come oldest first. `next_waiting` yields the others, oldest first,
-// and then null; it is called only while a job could start, so a long queue costs nothing.
-void ShareSlots(const Roster& workers, int64_t coordinator_bytes, std::span<Claim* const> holders,
-                absl::FunctionRef<Claim*()> next_waiting);
+// `holders` have slots now. Those that lose all are added to the queue, and none is taken off it.
+// Of the queue, only the jobs from number `first` on are looked at, and only while one could start,
+// so a long line costs nothing. Returns those.
+std::vector<Claim*> ShareSlots(const Roster& workers, int64_t coordinator_bytes,
+                               std::span<Claim* const> holders, Queue& queue, uint64_t first = 0);
 
 // The worker of each shard. As many as possible stay with their `previous` worker, which may be
 // empty.

@@ -1,7 +1,5 @@
 #include "server/rpc/gate.h"
 
-#include <openssl/crypto.h>
-
 #include "absl/strings/str_cat.h"
 #include "core/base/files.h"
 #include "core/base/sha256.h"
@@ -10,28 +8,38 @@
 
 namespace eligo {
 
-Gate::Gate(std::string role, const std::string& token, int max_streams)
-    : role_(std::move(role)),
-      digest_(token.empty() ? "" : Sha256().Add("Bearer ").Add(token).Finish()),
-      max_streams_(max_streams) {}
+Gate::Gate(std::string role, std::string token, int max_streams)
+    : role_(std::move(role)), token_(std::move(token)), max_streams_(max_streams) {
+  if (!token_.empty()) SetUsers({});
+}
 
-absl::Status Gate::Admit(const grpc::ServerContext& context) const {
-  if (digest_.empty()) return absl::OkStatus();
+void Gate::SetUsers(UsersByToken users) {
+  if (!token_.empty()) users[token_] = User::Administrator();
+  std::map<std::string, User> known;
+  for (auto& [token, user] : users) {
+    known[Sha256().Add("Bearer ").Add(token).Finish()] = std::move(user);
+  }
+  const std::scoped_lock lock(mutex_);
+  known_ = std::move(known);
+}
+
+absl::StatusOr<User> Gate::Admit(const grpc::ServerContext& context) const {
+  const std::scoped_lock lock(mutex_);
+  if (!known_) return User::Administrator();
   const auto header = context.client_metadata().find("authorization");
   if (header == context.client_metadata().end()) {
-    return absl::UnauthenticatedError(absl::StrCat("access denied: the coordinator needs its ",
-                                                   role_,
+    return absl::UnauthenticatedError(absl::StrCat("access denied: the coordinator needs a ", role_,
                                                    " token, from --token-file or ELIGO_TOKEN"));
   }
-  // Digests have one length, so the time taken says nothing of the token's either.
-  const std::string given = Sha256().Add({header->second.data(), header->second.size()}).Finish();
-  if (CRYPTO_memcmp(given.data(), digest_.data(), digest_.size()) == 0) return absl::OkStatus();
+  const auto found =
+      known_->find(Sha256().Add({header->second.data(), header->second.size()}).Finish());
+  if (found != known_->end()) return found->second;
   return absl::UnauthenticatedError(
-      absl::StrCat("access denied: that is not the coordinator's ", role_, " token"));
+      absl::StrCat("access denied: the coordinator has no such ", role_, " token"));
 }
 
 absl::StatusOr<Gate::Pass> Gate::AdmitStream(const grpc::ServerContext& context) {
-  ELIGO_RETURN_IF_ERROR(Admit(context));
+  ELIGO_RETURN_IF_ERROR(Admit(context).status());
   Pass pass(&streams_, [](std::atomic<int>* streams) { --*streams; });
   if (++streams_ <= max_streams_) return pass;
   return absl::ResourceExhaustedError(

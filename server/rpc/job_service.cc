@@ -8,25 +8,39 @@
 namespace eligo {
 namespace {
 
-constexpr int kMaxClientStreams = 512;
 constexpr int kMaxOverrides = 256;
 constexpr size_t kMaxOverrideBytes = size_t{64} << 10;
 
 using Context = grpc::ServerContext;
 
+// What follows a message's first line may be a traceback, with lines of the job's code.
+void KeepFirstLine(std::string& text) { text = text.substr(0, text.find('\n')); }
+
+void HideCode(v1::Job& job) {
+  if (job.has_error()) KeepFirstLine(*job.mutable_error());
+  if (job.has_waiting_reason()) KeepFirstLine(*job.mutable_waiting_reason());
+}
+
+void HideCode(v1::JobEvent& event) {
+  if (event.has_status()) HideCode(*event.mutable_status());
+  if (event.has_notice()) KeepFirstLine(*event.mutable_notice());
+}
+
+// Each method names who may call it: any user, or those who control the job that it is about.
 class JobService final : public v1::JobService::Service {
  public:
-  JobService(JobApi& api, const std::string& token)
-      : api_(api), gate_("client", token, kMaxClientStreams) {}
+  JobService(JobApi& api, Gate& gate) : api_(api), gate_(gate) {}
 
   grpc::Status SubmitJob(Context* context, const v1::SubmitJobRequest* request,
                          v1::SubmitJobResponse* response) override {
-    return Call(context, [&] { return Store(api_.Submit(*request), response->mutable_job()); });
+    return Call(context, AnyUser(), [&](const User& caller) {
+      return Store(api_.Submit(*request, caller), response->mutable_job());
+    });
   }
 
   grpc::Status ParseJob(Context* context, const v1::ParseJobRequest* request,
                         v1::ParseJobResponse* response) override {
-    return Call(context, [&] {
+    return Call(context, AnyUser(), [&](const User& /*caller*/) {
       if (request->ByteSizeLong() > kMaxJobBytes + kMaxOverrideBytes ||
           request->overrides_size() > kMaxOverrides) {
         return absl::InvalidArgumentError(absl::StrCat(
@@ -42,8 +56,12 @@ class JobService final : public v1::JobService::Service {
 
   grpc::Status GetJob(Context* context, const v1::GetJobRequest* request,
                       v1::GetJobResponse* response) override {
-    return Call(context, [&] {
+    return Call(context, AnyUser(), [&](const User& caller) {
       ELIGO_RETURN_IF_ERROR(Store(api_.Get(request->job_id()), response->mutable_job()));
+      if (!caller.Controls(response->job())) {
+        HideCode(*response->mutable_job());
+        return absl::OkStatus();
+      }
       absl::Status read = Store(api_.Spec(request->job_id()), response->mutable_spec());
       if (!absl::IsDataLoss(read)) return read;
       response->mutable_job()->set_warning(read.message());
@@ -53,14 +71,23 @@ class JobService final : public v1::JobService::Service {
 
   grpc::Status ListJobs(Context* context, const v1::ListJobsRequest* request,
                         v1::ListJobsResponse* response) override {
-    return Call(context, [&] { return Store(api_.List(*request), response); });
+    return Call(context, AnyUser(), [&](const User& caller) {
+      ELIGO_RETURN_IF_ERROR(Store(api_.List(*request), response));
+      for (v1::Job& job : *response->mutable_jobs()) {
+        if (!caller.Controls(job)) HideCode(job);
+      }
+      return absl::OkStatus();
+    });
   }
 
   grpc::Status WatchJob(Context* context, const v1::WatchJobRequest* request,
                         grpc::ServerWriter<v1::WatchJobResponse>* writer) override {
-    return Stream(context, [&] {
-      return api_.Watch(*request, Wanted(context),
-                        [&](const auto& event) { return writer->Write(event); });
+    return Stream(context, AnyUser(), [&](const User& caller, const JobApi::Wanted& wanted) {
+      ELIGO_ASSIGN_OR_RETURN(const v1::Job job, api_.Get(request->job_id()));
+      return api_.Watch(*request, wanted, [&](v1::WatchJobResponse response) {
+        if (!caller.Controls(job)) HideCode(*response.mutable_event());
+        return writer->Write(response);
+      });
     });
   }
 
@@ -83,72 +110,119 @@ class JobService final : public v1::JobService::Service {
 
   grpc::Status DeleteJob(Context* context, const v1::DeleteJobRequest* request,
                          v1::DeleteJobResponse* /*response*/) override {
-    return Call(context, [&] { return api_.Delete(request->job_id()); });
+    return Call(context, InControlOf(request->job_id()),
+                [&](const User& /*caller*/) { return api_.Delete(request->job_id()); });
   }
 
   grpc::Status UploadFile(Context* context, grpc::ServerReader<v1::UploadFileRequest>* reader,
                           v1::UploadFileResponse* response) override {
-    const auto next = [&]() -> absl::StatusOr<std::string> {
-      for (v1::UploadFileRequest piece; reader->Read(&piece);) {
-        if (!piece.data().empty()) return std::move(*piece.mutable_data());
-      }
-      if (context->IsCancelled()) return absl::CancelledError("the upload was cut off");
-      return "";
-    };
-    return Stream(context, [&] { return Store(api_.Upload(next), response->mutable_sha256()); });
+    return Stream(context, AnyUser(), [&](const User& caller, const JobApi::Wanted& wanted) {
+      const auto next = [&]() -> absl::StatusOr<std::string> {
+        v1::UploadFileRequest piece;
+        while (piece.data().empty() && reader->Read(&piece)) {
+        }
+        if (!wanted()) return absl::CancelledError("the upload was cut off");
+        return std::move(*piece.mutable_data());
+      };
+      return Store(api_.Upload(caller, next), response->mutable_sha256());
+    });
   }
 
   grpc::Status DownloadRun(Context* context, const v1::DownloadRunRequest* request,
                            grpc::ServerWriter<v1::DownloadRunResponse>* writer) override {
-    return Stream(context, [&] {
-      return api_.Download(request->job_id(),
-                           [&](const auto& piece) { return writer->Write(piece); });
-    });
+    return Stream(context, InControlOf(request->job_id()),
+                  [&](const User& /*caller*/, const JobApi::Wanted& wanted) {
+                    return api_.Download(request->job_id(), [&](const auto& piece) {
+                      return wanted() && writer->Write(piece);
+                    });
+                  });
+  }
+
+  grpc::Status ReadLogs(Context* context, const v1::ReadLogsRequest* request,
+                        grpc::ServerWriter<v1::ReadLogsResponse>* writer) override {
+    return Stream(context, InControlOf(request->job_id()),
+                  [&](const User& /*caller*/, const JobApi::Wanted& wanted) {
+                    return api_.ReadLogs(*request, wanted,
+                                         [&](const auto& piece) { return writer->Write(piece); });
+                  });
   }
 
   grpc::Status ListWorkers(Context* context, const v1::ListWorkersRequest* /*request*/,
                            v1::ListWorkersResponse* response) override {
-    return Call(context, [&] {
+    return Call(context, AnyUser(), [&](const User& /*caller*/) {
       for (v1::Worker& worker : api_.Workers()) *response->add_workers() = std::move(worker);
       return absl::OkStatus();
     });
   }
 
  private:
+  using Rule = std::function<absl::Status(const User&)>;
+
+  static Rule AnyUser() {
+    return [](const User& /*caller*/) { return absl::OkStatus(); };
+  }
+
+  // An owner never changes, so the job is looked up once.
+  Rule InControlOf(const std::string& job_id) const {
+    return [this, job_id, job = std::optional<v1::Job>()](const User& caller) mutable {
+      if (caller.admin) return absl::OkStatus();
+      if (!job) {
+        ELIGO_ASSIGN_OR_RETURN(job, api_.Get(job_id));
+      }
+      if (caller.Controls(*job)) return absl::OkStatus();
+      return absl::PermissionDeniedError(absl::StrCat(
+          "access denied: job ", job_id, " is ", job->owner(), "'s, and you are ", caller.name));
+    };
+  }
+
   template <typename T>
   static absl::Status Store(absl::StatusOr<T> result, T* place) {
     ELIGO_ASSIGN_OR_RETURN(*place, std::move(result));
     return absl::OkStatus();
   }
 
-  static JobApi::Wanted Wanted(Context* context) {
-    return [context] { return !context->IsCancelled(); };
+  absl::StatusOr<User> Authorize(const Context& context, const Rule& rule) const {
+    ELIGO_ASSIGN_OR_RETURN(User caller, gate_.Admit(context));
+    ELIGO_RETURN_IF_ERROR(rule(caller));
+    return caller;
   }
 
-  grpc::Status Call(Context* context, absl::FunctionRef<absl::Status()> work) const {
-    const absl::Status admitted = gate_.Admit(*context);
-    return ToGrpc(admitted.ok() ? work() : admitted);
+  grpc::Status Call(Context* context, const Rule& rule,
+                    absl::FunctionRef<absl::Status(const User&)> work) const {
+    const absl::StatusOr<User> caller = Authorize(*context, rule);
+    return ToGrpc(caller.ok() ? work(*caller) : caller.status());
   }
 
-  grpc::Status Stream(Context* context, absl::FunctionRef<absl::Status()> work) {
-    const absl::StatusOr<Gate::Pass> pass = gate_.AdmitStream(*context);
-    return ToGrpc(pass.ok() ? work() : pass.status());
+  // The rule is asked again and again, so that a stream ends once its caller has lost the right.
+  grpc::Status Stream(Context* context, const Rule& rule,
+                      absl::FunctionRef<absl::Status(const User&, const JobApi::Wanted&)> work) {
+    return Call(context, rule, [&](const User& caller) {
+      ELIGO_ASSIGN_OR_RETURN(const Gate::Pass pass, gate_.AdmitStream(*context));
+      absl::Status denied;
+      const absl::Status done = work(caller, [&] {
+        denied.Update(Authorize(*context, rule).status());
+        return denied.ok() && !context->IsCancelled();
+      });
+      return denied.ok() ? done : denied;
+    });
   }
 
   grpc::Status SetDesiredState(Context* context, const std::string& job_id, DesiredState desired,
                                v1::Job* job) {
-    return Call(context,
-                [&] { return Store(api_.SetDesiredState(job_id, desired, Wanted(context)), job); });
+    return Call(context, InControlOf(job_id), [&](const User& /*caller*/) {
+      const auto wanted = [context] { return !context->IsCancelled(); };
+      return Store(api_.SetDesiredState(job_id, desired, wanted), job);
+    });
   }
 
   JobApi& api_;
-  Gate gate_;
+  Gate& gate_;
 };
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> MakeJobService(JobApi& api, const std::string& token) {
-  return std::make_unique<JobService>(api, token);
+std::unique_ptr<grpc::Service> MakeJobService(JobApi& api, Gate& gate) {
+  return std::make_unique<JobService>(api, gate);
 }
 
 }  // namespace eligo

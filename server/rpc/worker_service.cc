@@ -65,9 +65,9 @@ class Outbox {
 
 class WorkerService final : public v1::WorkerService::Service {
  public:
-  WorkerService(Host& host, const std::string& token, uint64_t receive_bytes,
+  WorkerService(Host& host, StateFolder& state, const std::string& token, uint64_t receive_bytes,
                 std::function<void(const grpc::Status&)> on_end)
-      : host_(host),
+      : host_(host), state_(state),
         gate_("worker", token, kMaxWorkers),
         budget_(receive_bytes),
         on_end_(std::move(on_end)) {}
@@ -110,6 +110,11 @@ class WorkerService final : public v1::WorkerService::Service {
     while (true) {
       auto envelope = ReadFrames<v1::WorkRequest, v1::WorkerMessage>(budget_, read);
       if (!envelope.ok() || !envelope->has_value()) return envelope.status();
+      if (v1::WorkerMessage& message = (*envelope)->message; message.has_printed()) {
+        state_.AppendLog(message.job_id(), std::move(*message.mutable_printed()->mutable_text()));
+        message.mutable_heartbeat();  // That is all that it is to the coordinator.
+        message.clear_job_id();
+      }
       // Parts of a message are kept for as long as their job, so they hold nothing unchecked.
       (*envelope)->message.DiscardUnknownFields();
       host_.Post(event::WorkerSaid{worker, **std::move(envelope)});
@@ -117,6 +122,7 @@ class WorkerService final : public v1::WorkerService::Service {
   }
 
   Host& host_;
+  StateFolder& state_;
   Gate gate_;
   ByteBudget budget_;
   const std::function<void(const grpc::Status&)> on_end_;
@@ -124,10 +130,10 @@ class WorkerService final : public v1::WorkerService::Service {
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> MakeWorkerService(Host& host, const std::string& token,
+std::unique_ptr<grpc::Service> MakeWorkerService(Host& host, StateFolder& state, const std::string& token,
                                                  uint64_t receive_bytes,
                                                  std::function<void(const grpc::Status&)> on_end) {
-  return std::make_unique<WorkerService>(host, token, receive_bytes, std::move(on_end));
+  return std::make_unique<WorkerService>(host, state, token, receive_bytes, std::move(on_end));
 }
 
 }  // namespace eligo

@@ -91,6 +91,7 @@ class Query : public SQLite::Statement {
     } else if (job.algorithm().empty()) {
       job.set_algorithm("actor_critic");  // The first release had no other.
     }
+    if (job.owner().empty()) job.set_owner(kAdministrator);
     return job;
   }
 

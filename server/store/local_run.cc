@@ -77,23 +77,22 @@ absl::StatusOr<std::unique_ptr<LocalRun>> LocalRun::Create(const fs::path& path,
                                                            std::string_view code) {
   ELIGO_RETURN_IF_ERROR(MakeFolder(path));
   ELIGO_ASSIGN_OR_RETURN(FolderLock lock, Lock(path));
-  if (!HoldsOnlyItsLock(path)) {
+  if (!HoldsOnlyItsLock(lock.PinnedPath())) {
     return absl::AlreadyExistsError(absl::StrCat(
         path.string(), " is not empty; go on with it by --resume, or name another folder"));
   }
   std::unique_ptr<LocalRun> run(new LocalRun(std::move(lock), spec));
   if (spec.model().has_init_from()) {
-    ELIGO_RETURN_IF_ERROR(WriteFileAtomically(path / run_files::kInit, init_file));
+    const fs::path init = run->lock_.PinnedPath() / run_files::kInit;
+    ELIGO_RETURN_IF_ERROR(run->lock_.Explain(WriteFileAtomically(init, init_file)));
   }
-  ELIGO_RETURN_IF_ERROR(KeepCode(path, code));
-  ELIGO_RETURN_IF_ERROR(WriteFileAtomically(path / run_files::kJob, FormatRunJob(spec)));
-  ELIGO_RETURN_IF_ERROR(run->lock_.Explain(run->curves_.Open(0, 0)));
+  ELIGO_RETURN_IF_ERROR(run->lock_.Explain(run->Begin(code, 0, 0)));
   return run;
 }
 
 absl::StatusOr<std::unique_ptr<LocalRun>> LocalRun::Resume(const fs::path& path,
                                                            const v1::JobSpec& spec,
-                                                           const v1::Trial& trial,
+                                                           const v1::Trial* trial,
                                                            std::string_view code) {
   if (std::error_code error; !fs::exists(path / run_files::kJob, error)) {
     return absl::NotFoundError(absl::StrCat(path.string(), " holds no run to resume"));
@@ -102,8 +101,7 @@ absl::StatusOr<std::unique_ptr<LocalRun>> LocalRun::Resume(const fs::path& path,
   std::unique_ptr<LocalRun> run(new LocalRun(std::move(lock), spec));
   v1::JobSpec without_code = spec;
   without_code.mutable_env()->clear_code();
-  ELIGO_ASSIGN_OR_RETURN(StoredJob stored,
-                         RunFolder(path).Load(without_code, path / run_files::kInit));
+  ELIGO_ASSIGN_OR_RETURN(StoredJob stored, run->LoadAs(without_code));
   stored.spec = spec;
   stored.code = Buffer::CopyOf(code);
   int64_t updates = 0;
@@ -112,7 +110,7 @@ absl::StatusOr<std::unique_ptr<LocalRun>> LocalRun::Resume(const fs::path& path,
     v1::CheckpointHeader& header = stored.checkpoint->header;
     ELIGO_RETURN_IF_ERROR(CheckResumable(header.spec(), spec));
     NoteNewRate(header, spec, stored.notices);
-    AcceptCode(trial, header, stored.notices);
+    if (trial != nullptr) AcceptCode(*trial, header, stored.notices);
     updates = header.tally().updates();
     seconds = header.tally().train_seconds();
     run->job_.job.set_updates(updates);
@@ -121,16 +119,28 @@ absl::StatusOr<std::unique_ptr<LocalRun>> LocalRun::Resume(const fs::path& path,
     if (!header.closing()) run->job_.job.set_state(v1::JOB_STATE_RUNNING);
   }
   run->loaded_ = std::move(stored);
-  ELIGO_RETURN_IF_ERROR(KeepCode(path, code));
-  ELIGO_RETURN_IF_ERROR(WriteFileAtomically(path / run_files::kJob, FormatRunJob(spec)));
-  ELIGO_RETURN_IF_ERROR(run->lock_.Explain(run->curves_.Open(updates, seconds)));
+  ELIGO_RETURN_IF_ERROR(run->lock_.Explain(run->Begin(code, updates, seconds)));
   return run;
+}
+
+absl::Status LocalRun::Begin(std::string_view code, int64_t updates, double seconds) {
+  const fs::path folder = lock_.PinnedPath();
+  ELIGO_RETURN_IF_ERROR(KeepCode(folder, code));
+  ELIGO_RETURN_IF_ERROR(WriteFileAtomically(folder / run_files::kJob, FormatRunJob(spec_)));
+  return curves_.Open(updates, seconds);
+}
+
+absl::StatusOr<StoredJob> LocalRun::LoadAs(const v1::JobSpec& spec) const {
+  const fs::path folder = lock_.PinnedPath();
+  absl::StatusOr<StoredJob> stored = RunFolder(folder).Load(spec, folder / run_files::kInit);
+  ELIGO_RETURN_IF_ERROR(lock_.Explain(stored.status()));
+  return stored;
 }
 
 absl::StatusOr<StoredJob> LocalRun::Load(const std::string& /*job_id*/) {
   if (loaded_) return *std::exchange(loaded_, std::nullopt);
   ELIGO_RETURN_IF_ERROR(lock_.CheckInPlace());
-  return RunFolder(lock_.path()).Load(spec_, lock_.path() / run_files::kInit);
+  return LoadAs(spec_);
 }
 
 absl::StatusOr<std::string> LocalRun::WriteCheckpoint(const std::string& /*job_id*/,

@@ -24,11 +24,11 @@ class LocalRun final : public JobStore {
                                                           std::string_view init_file,
                                                           std::string_view code = {});
 
-  // Goes on with a run. Fails, changing nothing, if the job differs in more than it may. `trial`
-  // is of the environment as it is now, whose code may have been edited.
+  // Goes on with a run. Fails, changing nothing, if the job differs in more than it may. With a
+  // `trial` of the environment as it is now, its code may have been edited.
   static absl::StatusOr<std::unique_ptr<LocalRun>> Resume(const std::filesystem::path& path,
                                                           const v1::JobSpec& spec,
-                                                          const v1::Trial& trial = {},
+                                                          const v1::Trial* trial = nullptr,
                                                           std::string_view code = {});
 
   // How the job stood when the run was opened.
@@ -49,6 +49,10 @@ class LocalRun final : public JobStore {
 
  private:
   LocalRun(FolderLock lock, const v1::JobSpec& spec);
+
+  // Writes the job's files, and opens its curves where it goes on.
+  absl::Status Begin(std::string_view code, int64_t updates, double seconds);
+  absl::StatusOr<StoredJob> LoadAs(const v1::JobSpec& spec) const;
 
   FolderLock lock_;
   v1::JobSpec spec_;

@@ -1,8 +1,11 @@
 #include "server/store/state_folder.h"
 
+#include <future>
+
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "core/base/files.h"
+#include "core/base/lack_of_memory.h"
 #include "core/base/sha256.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
@@ -20,6 +23,12 @@ constexpr char kDatabase[] = "eligo.db";
 constexpr auto kUploadLifetime = std::chrono::hours(24);
 constexpr uint64_t kMaxUnclaimedBytes = uint64_t{16} << 30;
 constexpr int kMaxUnclaimedFiles = 10'000;
+constexpr char kLogs[] = "logs";
+constexpr size_t kMaxUnwrittenLogBytes = size_t{16} << 20;
+
+std::string UploadName(const std::string& owner, const std::string& sha256) {
+  return owner == kAdministrator ? sha256 : absl::StrCat(sha256, ".", owner);
+}
 
 }  // namespace
 
@@ -57,11 +66,11 @@ absl::Status StateFolder::Insert(const v1::Job& job, const v1::JobSpec& spec,
     return absl::UnavailableError(absl::StrCat(filled.message(), "; delete jobs to make room"));
   }
   if (spec.model().has_init_from()) {
-    ELIGO_RETURN_IF_ERROR(FindUpload("model.init_from", spec.model().init_from()).status());
+    ELIGO_RETURN_IF_ERROR(FindUpload(job.owner(), "model.init_from", spec.model().init_from()).status());
   }
   if (const auto& code = spec.env().code(); !code.empty()) {
     ELIGO_ASSIGN_OR_RETURN(const fs::path archive,
-                           FindUpload("env.code", absl::StrJoin(code, ", ")));
+                           FindUpload(job.owner(), "env.code", absl::StrJoin(code, ", ")));
     if (std::error_code error; fs::file_size(archive, error) > kMaxArchiveBytes) {
       return absl::InvalidArgumentError("env.code: the archive is over the limit of 256 MiB");
     }
@@ -84,6 +93,7 @@ absl::Status StateFolder::Delete(const std::string& job_id) {
   ELIGO_RETURN_IF_ERROR(CheckInPlace());
   ELIGO_ASSIGN_OR_RETURN(const v1::Job job, database_->Job(job_id));
   const auto remove_files = [&] {
+    const std::scoped_lock lock(removing_);
     std::error_code ignored;
     fs::remove_all(Run(job).path(), ignored);
   };
@@ -95,7 +105,7 @@ absl::Status StateFolder::Delete(const std::string& job_id) {
   });
 }
 
-absl::StatusOr<std::string> StateFolder::Upload(
+absl::StatusOr<std::string> StateFolder::Upload(const std::string& owner,
     const std::function<absl::StatusOr<std::string>()>& next) {
   ELIGO_RETURN_IF_ERROR(CheckInPlace());
   ELIGO_RETURN_IF_ERROR(MakeFolder(uploads()));
@@ -113,17 +123,18 @@ absl::StatusOr<std::string> StateFolder::Upload(
     ELIGO_RETURN_IF_ERROR(file.Write(piece));
   }
   std::string sha256 = hash.Finish();
-  ELIGO_RETURN_IF_ERROR(file.Commit(uploads() / sha256));
+  ELIGO_RETURN_IF_ERROR(file.Commit(uploads() / UploadName(owner, sha256)));
   return sha256;
 }
 
-absl::StatusOr<fs::path> StateFolder::FindUpload(std::string_view field,
+absl::StatusOr<fs::path> StateFolder::FindUpload(const std::string& owner, std::string_view field,
                                                  const std::string& sha256) const {
   if (!IsSha256(sha256)) {
     return absl::InvalidArgumentError(absl::StrCat(
         field, " is ", Quoted(sha256), "; here it must be the SHA-256 that UploadFile returned"));
   }
-  if (std::error_code error; fs::exists(uploads() / sha256, error)) return uploads() / sha256;
+  fs::path path = uploads() / UploadName(owner, sha256);
+  if (std::error_code error; fs::exists(path, error)) return path;
   return absl::FailedPreconditionError(
       absl::StrCat(field, ": no file with the SHA-256 ", sha256, " has been uploaded"));
 }
@@ -133,7 +144,8 @@ absl::Status StateFolder::SweepUploads() {
   int files = 0;
   std::error_code ignored;
   for (const fs::directory_entry& entry : fs::directory_iterator(uploads(), ignored)) {
-    const std::string name = entry.path().filename();
+    std::string name = entry.path().filename();
+    name = name.substr(0, name.find('.'));
     if (!IsSha256(name)) continue;
     ELIGO_ASSIGN_OR_RETURN(const bool claimed, database_->AnyJobStartsFrom(name));
     if (claimed || entry.hard_link_count(ignored) > 1) continue;
@@ -150,9 +162,34 @@ absl::Status StateFolder::SweepUploads() {
       " or ", Plural(kMaxUnclaimedFiles, "file"), "; each is removed after a day"));
 }
 
+void StateFolder::AppendLog(const std::string& job_id, std::string printed) {
+  if (unwritten_log_bytes_ > kMaxUnwrittenLogBytes) return;
+  const size_t bytes = sizeof(Lane::Task) + job_id.size() + printed.size();
+  unwritten_log_bytes_ += bytes;
+  logs_.Post([this, job_id, bytes, printed = std::move(printed)] {
+    const auto append = [&] {
+      const std::scoped_lock lock(removing_);
+      ELIGO_RETURN_IF_ERROR(CheckInPlace());
+      ELIGO_ASSIGN_OR_RETURN(const v1::Job job, database_->Job(job_id));
+      return JobLog(Run(job).path() / kLogs).Append(printed);
+    };
+    CatchingLackOfMemory("the coordinator", append).IgnoreError();
+    unwritten_log_bytes_ -= bytes;
+  });
+}
+
+absl::StatusOr<JobLog::Piece> StateFolder::ReadLog(const v1::Job& job, int64_t offset) {
+  std::packaged_task<absl::StatusOr<JobLog::Piece>()> read(
+      [log = JobLog(Run(job).path() / kLogs), offset] { return log.Read(offset); });
+  auto piece = read.get_future();
+  logs_.Post(std::move(read));
+  return piece.get();
+}
+
 absl::StatusOr<StoredJob> StateFolder::Load(const std::string& job_id) {
   ELIGO_ASSIGN_OR_RETURN(v1::JobSpec spec, database_->Spec(job_id));
-  const fs::path init = uploads() / spec.model().init_from();
+  ELIGO_ASSIGN_OR_RETURN(const v1::Job job, database_->Job(job_id));
+  const fs::path init = uploads() / UploadName(job.owner(), spec.model().init_from());
   ELIGO_RETURN_IF_ERROR(CheckInPlace());
   return Run(job_id).Load(std::move(spec), init);
 }

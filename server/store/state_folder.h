@@ -1,14 +1,18 @@
 #pragma once
 
+#include <atomic>
 #include <filesystem>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <string>
 
 #include "core/base/folder_lock.h"
+#include "core/base/thread_pool.h"
 #include "server/events/job_store.h"
 #include "server/store/database.h"
 #include "server/store/disk_reserve.h"
+#include "server/store/job_log.h"
 #include "server/store/run_folder.h"
 
 namespace eligo {
@@ -17,11 +21,12 @@ namespace eligo {
 //
 //   eligo.db         the queue and the history
 //   .eligo.reserve   room for the database, once the disk is full
-//   jobs/ID/         each job's checkpoints and policies, and a hard link to its code
-//   uploads/SHA256   the files that jobs start from
+//   jobs/ID/         each job's checkpoints, policies and logs, and a hard link to its code
+//   uploads/SHA256   the files that jobs start from; those of other users than the administrator
+//                    end in .NAME, so that knowing a hash gives nobody another's file
 //
-// Paths are made only of ids that the database knows and of checked hashes, never of a caller's
-// text.
+// Paths are made only of ids that the database knows, checked hashes and users' names, never of a
+// caller's text.
 class StateFolder final : public JobStore {
  public:
   static absl::StatusOr<std::unique_ptr<StateFolder>> Open(const std::filesystem::path& path);
@@ -36,13 +41,18 @@ class StateFolder final : public JobStore {
   absl::Status Delete(const std::string& job_id);
 
   // Stores the pieces that `next` gives until it returns an empty one, and returns their SHA-256.
-  absl::StatusOr<std::string> Upload(const std::function<absl::StatusOr<std::string>()>& next);
+  absl::StatusOr<std::string> Upload(const std::string& owner, const std::function<absl::StatusOr<std::string>()>& next);
   // Fails, naming the job's field, unless that file has been uploaded.
-  absl::StatusOr<std::filesystem::path> FindUpload(std::string_view field,
+  absl::StatusOr<std::filesystem::path> FindUpload(const std::string& owner, std::string_view field,
                                                    const std::string& sha256) const;
   // Removes the uploads of over a day ago that no job names. Fails if the newer ones that none
   // names take too much room. No job may be inserted meanwhile.
   absl::Status SweepUploads();
+
+  // Returns at once. The text is dropped if there is no such job, or the disk does not take it.
+  void AppendLog(const std::string& job_id, std::string printed);
+  // It sees all that was appended before.
+  absl::StatusOr<JobLog::Piece> ReadLog(const v1::Job& job, int64_t offset);
 
   absl::StatusOr<StoredJob> Load(const std::string& job_id) override;
   absl::StatusOr<std::string> WriteCheckpoint(const std::string& job_id,
@@ -63,6 +73,9 @@ class StateFolder final : public JobStore {
   FolderLock lock_;
   DiskReserve reserve_;
   std::unique_ptr<Database> database_;
+  std::mutex removing_;  // A job's files, while none is added to its log.
+  std::atomic<size_t> unwritten_log_bytes_ = 0;
+  ThreadLane logs_;
 };
 
 }  // namespace eligo

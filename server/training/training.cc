@@ -114,11 +114,17 @@ bool Training::Load(EventContext& context) {
     return true;
   }
   context.effects.emplace_back(effect::LoadJob{status_.job_id()});
+  turn_timer_ = TurnTimer(context.now);
   phase_ = Phase::kLoading;
   return true;
 }
 
 bool Training::Roll(EventContext& context) {
+  if (turn_timer_.Over(learner_->spec().checkpoint(), context.now) && claim_.turn &&
+      !claim_.placement.empty()) {
+    claim_.turn.reset();
+    context.reschedule = true;
+  }
   if (learner_->evaluation_due()) {
     if (generation_->quiet()) generation_->AskForEvaluation(*learner_, context);
     return false;

@@ -14,6 +14,7 @@
 #include "server/training/generation.h"
 #include "server/training/learner.h"
 #include "server/training/lease.h"
+#include "server/training/turn_timer.h"
 
 namespace eligo {
 
@@ -46,6 +47,7 @@ class Training {
 
   Claim& claim() { return claim_; }
   const Claim& claim() const { return claim_; }
+  const std::string& owner() const { return status_.owner(); }
   bool wants_slots() const;
   bool Uses(WorkerId worker) const;
   // Whether only a new desired state or placement can make it do anything.
@@ -156,6 +158,7 @@ class Training {
   // No checkpoint may be written meanwhile, since a recovery would not repeat the evaluation.
   bool evaluation_unrecorded_ = false;
   CheckpointTimer timer_;
+  TurnTimer turn_timer_;
 };
 
 }  // namespace eligo

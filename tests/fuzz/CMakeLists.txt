@@ -1,6 +1,6 @@
 eligo_library(eligo_fuzz_targets targets.cc)
 target_link_libraries(eligo_fuzz_targets PUBLIC eligo_coordinator eligo_service_proto eligo_toy_program
-                                                absl::absl_check absl::crc32c)
+                                                absl::absl_check absl::crc32c nlohmann_json::nlohmann_json)
 
 # Only the fuzz preset can link it.
 add_executable(fuzzer EXCLUDE_FROM_ALL fuzzer.cc)

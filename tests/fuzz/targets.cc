@@ -6,17 +6,21 @@
 #include <unistd.h>
 
 #include <deque>
+#include <nlohmann/json.hpp>
 #include <sstream>
 
 #include "absl/crc/crc32c.h"
 #include "absl/log/absl_check.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "core/base/files.h"
 #include "core/formats/safetensors.h"
 #include "core/formats/shard_state.h"
 #include "core/job/job_file.h"
+#include "core/job/variation.h"
 #include "core/protocol/chunks.h"
 #include "eligo/v1/worker_service.pb.h"
+#include "server/access/users.h"
 #include "server/coordinator/coordinator.h"
 #include "server/store/checkpoint_file.h"
 #include "tests/server/simulation/memory_store.h"
@@ -53,6 +57,37 @@ Inputs JobSeeds() {
     if (entry.path().extension() == ".yaml") seeds.push_back(ReadFile(entry.path()).value());
   }
   return seeds;
+}
+
+// A `--vary`, whose values then go into a job.
+bool ReadVariation(std::string_view input) {
+  const absl::StatusOr<Variation> variation = ParseVariation(input);
+  if (!variation.ok()) return false;
+  for (const Variation::Value& value : variation->values) {
+    ABSL_CHECK(nlohmann::json::accept(value.json)) << value.json;
+    const std::string assignment = variation->field + "=" + value.text;
+    ParseJob("{env: {builtin: Maze}, stop: {steps: 1}}", "job.yaml", {&assignment, 1}).IgnoreError();
+  }
+  return true;
+}
+
+Inputs VariationSeeds() {
+  return {"ppo.gamma=[0.9, 1e-1]", "model.mlp.hidden=[[8, 8], []]", R"(name=[a, "b, c", null])",
+          R"(env.options.a=[{b: &x '1', c: *x}, true, .inf])"};
+}
+
+bool ReadUsers(std::string_view input) {
+  const absl::StatusOr<UsersByToken> users = ParseUsers(input, "users.yaml");
+  // A message shows what a file holds only in quotes.
+  ABSL_CHECK(!absl::StrContains(users.status().message(), '"')) << users.status();
+  for (const auto& [token, user] : users.value_or(UsersByToken())) {
+    ABSL_CHECK(!token.empty() && !user.name.empty() && !absl::StrContains(user.name, '/'));
+  }
+  return users.ok();
+}
+
+Inputs UsersSeeds() {
+  return {"users:\n  - {name: a, token: '1', max_priority: 5}\n  - name: admin\n    token: b\n    admin: yes"};
 }
 
 // A coordinator with one job and one worker, whose messages the caller makes.
@@ -285,6 +320,7 @@ Inputs WorkerSeeds() {
 }
 
 constexpr Target kTargets[] = {{"job", ReadJob, JobSeeds},
+{"vary", ReadVariation, VariationSeeds}, {"users", ReadUsers, UsersSeeds},
                                {"safetensors", ReadSafetensors, SafetensorsSeeds},
                                {"checkpoint", ReadCheckpoint, CheckpointSeeds},
                                {"shard", ReadShardState, ShardStateSeeds},

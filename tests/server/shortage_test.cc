@@ -86,8 +86,8 @@ TEST_F(Shortage, JobsThatTheCoordinatorCannotHoldTogetherTakeTurns) {
 
 TEST_F(Shortage, ARefusalIsSaidOnceAndEndsWithItsCause) {
   bool installed = false;
-  const auto plan = [&](const v1::JobSpec& spec, const Buffer& code) {
-    return installed ? ToyPlanner(kLedgerSize)(spec, code)
+  const auto plan = [&](const v1::JobSpec& spec, const Buffer& code, const Printer& /*print*/) {
+    return installed ? ToyPlanner(kLedgerSize)(spec, code, {})
                      : absl::FailedPreconditionError("no such module");
   };
   cluster.AddWorker(1, {.plan = plan});

@@ -5,6 +5,7 @@
 #include "core/base/files.h"
 #include "core/formats/run_files.h"
 #include "core/formats/sections.h"
+#include "core/protocol/job_status.h"
 #include "server/events/new_job.h"
 #include "server/store/checkpoint_file.h"
 #include "server/store/state_folder.h"
@@ -27,7 +28,7 @@ class Store : public ::testing::Test {
   ~Store() override { fs::remove_all(path); }
 
   Checkpoint At(int64_t update) const {
-    const auto program = ToyPlanner(4)(spec, {}).value();
+    const auto program = ToyPlanner(4)(spec, {}, {}).value();
     Checkpoint checkpoint =
         Learner::Begin(spec, program->blueprint(), {},
                        Layout::Of(spec, program->blueprint()).value(), program->InitialWeights());
@@ -161,8 +162,8 @@ TEST_F(Store, KeepsAnEvaluationOnceThoughItIsWrittenAgain) {
 TEST_F(Store, RemovesOnlyTheOldUploadsThatNoJobNames) {
   ASSERT_OK_AND_ASSIGN(const auto folder, StateFolder::Open(path));
   const auto upload = [&](std::string text, int hours_ago) {
-    std::string sha256 = folder->Upload([&] { return std::exchange(text, ""); }).value();
-    fs::last_write_time(folder->FindUpload("model.init_from", sha256).value(),
+    std::string sha256 = folder->Upload(kAdministrator, [&] { return std::exchange(text, ""); }).value();
+    fs::last_write_time(folder->FindUpload(kAdministrator, "model.init_from", sha256).value(),
                         fs::file_time_type::clock::now() - std::chrono::hours(hours_ago));
     return sha256;
   };
@@ -173,9 +174,9 @@ TEST_F(Store, RemovesOnlyTheOldUploadsThatNoJobNames) {
   ASSERT_OK(folder->database().Insert(NewJob(starting).job, starting, ""));
 
   ASSERT_OK(folder->SweepUploads());
-  EXPECT_OK(folder->FindUpload("model.init_from", fresh));
-  EXPECT_OK(folder->FindUpload("model.init_from", starting.model().init_from()));
-  EXPECT_THAT(folder->FindUpload("model.init_from", stale), FailsWith("has been uploaded"));
+  EXPECT_OK(folder->FindUpload(kAdministrator, "model.init_from", fresh));
+  EXPECT_OK(folder->FindUpload(kAdministrator, "model.init_from", starting.model().init_from()));
+  EXPECT_THAT(folder->FindUpload(kAdministrator, "model.init_from", stale), FailsWith("has been uploaded"));
 }
 
 }  // namespace

@@ -19,7 +19,9 @@ TEST(Claim, IsOnlyOnWorkersThatKnowItsFeaturesAndSaysThatTheOthersAreTooOld) {
   Roster workers;
   workers[1].set_name("w1");
   workers[1].set_slots(1);
-  const auto share = [&] { ShareSlots(workers, 0, std::array{&claim}, [] { return nullptr; }); };
+  Queue queue;
+  claim.standing = queue.StandingOf({});
+  const auto share = [&] { ShareSlots(workers, 0, std::array{&claim}, queue); };
   share();
   EXPECT_TRUE(claim.placement.empty());
   EXPECT_EQ(claim.WaitingReason(workers),

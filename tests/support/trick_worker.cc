@@ -83,7 +83,7 @@ void Work(int index) {
     options.platform.set_device("cuda");
     options.collective = MakeNccl(0);
     options.plan = [](const v1::JobSpec& spec,
-                      const Buffer& /*code*/) -> absl::StatusOr<std::shared_ptr<const Program>> {
+                      const Buffer& /*code*/, const Printer& /*print*/) -> absl::StatusOr<std::shared_ptr<const Program>> {
       ELIGO_ASSIGN_OR_RETURN(const Plan plan, PlanJob(spec, "cpu:0"));
       return plan.program;
     };
@@ -91,8 +91,8 @@ void Work(int index) {
   const int64_t toy = absl::GetFlag(FLAGS_toy);
   options.plan = [real = toy > 0 ? ToyPlanner(toy) : options.plan](
                      const v1::JobSpec& spec,
-                     const Buffer& code) -> absl::StatusOr<std::shared_ptr<const Program>> {
-    ELIGO_ASSIGN_OR_RETURN(std::shared_ptr<const Program> program, real(spec, code));
+                     const Buffer& code, const Printer& print) -> absl::StatusOr<std::shared_ptr<const Program>> {
+    ELIGO_ASSIGN_OR_RETURN(std::shared_ptr<const Program> program, real(spec, code, print));
     return std::make_shared<const TrickProgram>(std::move(program),
                                                 spec.name() == absl::GetFlag(FLAGS_poison));
   };

@@ -1,5 +1,6 @@
 """A disk that is full, and files that are removed or damaged under eligo."""
 
+import re
 import shutil
 import sqlite3
 import subprocess
@@ -45,9 +46,9 @@ def test_on_a_full_disk_jobs_can_be_stopped_and_deleted_which_frees_it(eligo, sm
     fill(eligo, small_disk)
 
     # The database's files may have room for a few more.
-    with pytest.raises(AssertionError, match=r"No space left|disk is full"):
-        for _ in range(200):
-            eligo.run("submit", job, "--set=execution.device=cuda")
+    submits = (eligo.start("submit", job, "--set=execution.device=cuda") for _ in range(200))
+    refused = next(submit for submit in submits if submit.wait(PATIENCE) != 0)
+    assert refused.returncode == 3 and re.search("No space left|disk is full", refused.log())
     assert eligo.json("pause", queued)["state"] == "paused"
     for job_id in running:
         assert eligo.json("cancel", job_id)["state"] == "cancelled"

@@ -5,6 +5,7 @@ Opening a page also asserts that it raises no error and asks for no other file.
 
 import csv
 import json
+import math
 import shutil
 import signal
 import statistics
@@ -112,14 +113,78 @@ def test_seeds_are_one_group_and_settings_tell_groups_apart(eligo, browser):
     runs = [f"{gamma}-{seed}" for gamma in returns for seed in range(3)]
     page = report(eligo, browser, *runs, "./0.9-0/")  # One is named twice.
 
-    for row, (gamma, found) in zip(table(page, "#groups"), returns.items(), strict=True):
-        assert row[:2] == [f"gamma {gamma}", "3"]
-        assert number(row[3]) == pytest.approx(statistics.median(found), 1e-3)
-    assert table(page, ".words") == [["actor_critic.gamma", *returns]]
-    assert [row[0] for row in table(page, "#details > :nth-child(2)")] == runs
+    order = sorted(returns, key=lambda gamma: -statistics.mean(returns[gamma]))
+    for row, gamma in zip(table(page, "#groups"), order, strict=True):
+        assert (row[0], row[4]) == (f"gamma {gamma}", "3")
+        assert number(row[1]) == pytest.approx(statistics.mean(returns[gamma]), 1e-3)
+    assert table(page, ".words") == [["actor_critic.gamma", *order]]
+    assert [row[0] for row in table(page, ".runs")] == [f"{g}-{s}" for g in order for s in range(3)]
     assert [len(page.each(f"#return .{kind}")) for kind in ("line", "band", "seed")] == [2, 2, 6]
-    page.evaluate("document.querySelector('.legend button').click()")
+    page.evaluate("document.querySelector('.ranked button').click()")
     assert len(page.each("#return .seed")) == 3
+
+
+def test_a_sweep_of_200_runs_is_ranked_with_intervals_and_effects(eligo, browser):
+    vary = {
+        "optimizer.learning_rate": [1e-4, 0.03, 0.1, 0.3, 1e30],
+        "actor_critic.gamma": [0.5, 0.8, 0.9, 0.95, 0.99],
+        "name": [HOSTILE, "b"],
+    }
+    job = eligo.job(optimizer={"kind": "sgd", "max_gradient_norm": 0})
+    flags = [f"--vary={field}={json.dumps(values)}" for field, values in vary.items()]
+    results = eligo.json("sweep", job, *flags, "--seeds=4", "--out=s")["results"]
+    scored = [result for result in results if result["score"] is not None]
+    page = browser.open(eligo.folder / "s/report.html")
+    rows = table(page, ".ranked")
+    assert len(rows) == 50 and len(table(page, ".runs")) == 200 and page.each("img") == []
+    for row, result in zip(rows, scored, strict=False):
+        assert f"gamma {result['settings']['actor_critic.gamma']}" in row[0]
+        shown = [number(row[1]), *map(number, row[2].split(" to "))]
+        assert shown == pytest.approx([result["score"], *result["interval"]], 1e-3)
+    assert [row[1] for row in rows[-10:]] == ["4 of 4 failed"] * 10
+    points = page.each(".ranked .point", "e.getBoundingClientRect().left")
+    assert points == sorted(points, reverse=True) and points[0] - points[-1] > 50
+
+    fields = page.each("#effects h2")
+    assert sorted(fields) == sorted(vary) and fields[-1] == "name"  # It has no effect.
+    for value, shown, _ in table(page, f"#effects > :nth-child({fields.index('actor_critic.gamma') + 1})"):
+        own = [r["score"] for r in scored if r["settings"]["actor_critic.gamma"] == number(value)]
+        assert number(shown) == pytest.approx(statistics.mean(own), 1e-3)
+
+    assert len(page.each("#return .line")) == len(page.each("#legend > span")) == 8
+    page.evaluate("document.querySelectorAll('.ranked button')[20].click()")
+    assert len(page.each("#return .line")) == 9
+    assert page.evaluate("document.documentElement.scrollHeight") < 4000
+    narrow = browser.open(eligo.folder / "s/report.html", 380)
+    assert narrow.evaluate("document.documentElement.scrollWidth") == 380
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_charts_zoom_and_have_a_log_scale(eligo, browser, sign):
+    train(eligo, "run")
+    rows = "".join(f"{step},{sign * 1.1**step},{step % 7 - 3}\n" for step in range(101))
+    (eligo.folder / "run/progress.csv").write_text("steps,mean_return,entropy\n" + rows)
+    page = report(eligo, browser, "run")
+
+    def press(text):
+        page.each("button", f"e.textContent === '{text}' && e.click()")
+
+    press("Log")
+    xs, ys = drawn(page)
+    assert ys == pytest.approx([x if sign > 0 else 1 - x for x in xs], abs=2e-3)
+    assert not any("NaN" in path for path in page.each(".line", "e.getAttribute('d')"))
+    press("Log")
+
+    (line,) = page.each("#return .line", "e.getBoundingClientRect().toJSON()")
+    page.drag(*(line["left"] + share * line["width"] for share in (0.205, 0.395)), line["top"] + 50)
+    xs, ys = drawn(page)
+    steps = [20.5 + 19 * x for x in xs]
+    assert ys == pytest.approx(shares([sign * math.pow(1.1, step) for step in steps]), abs=0.02)
+    (zoomed,) = page.each("#return .line", "e.getBoundingClientRect().toJSON()")
+    assert len(xs) == 21 and zoomed["height"] > 200
+    assert len(page.each("[aria-label=Entropy] .line", "e.getAttribute('d')")[0].split("L")) == 21
+    press("Whole")
+    assert len(drawn(page)[0]) == 101
 
 
 def test_names_and_folders_stay_text(eligo, browser):
@@ -132,8 +197,8 @@ def test_names_and_folders_stay_text(eligo, browser):
     assert page.each("img") == [] and len(page.each("script")) == 2
 
     page = report(eligo, browser, folder, "plain")
-    assert page.each(".legend button")[0] == HOSTILE
-    assert table(page, "#details > :nth-child(2)")[0][0] == folder
+    assert HOSTILE in page.each(".ranked button") and HOSTILE in page.each("#legend > span")
+    assert folder in [row[0] for row in table(page, ".runs")]
     assert page.each("img, [onclick]") == []
 
 

@@ -77,6 +77,17 @@ def test_a_state_folder_opens_whole_and_its_jobs_go_on(eligo, stored):
     assert cluster.wait(queued["job_id"])["mean_return"] > 200  # Only a trained start does that.
 
 
+def test_jobs_from_before_there_were_users_are_the_administrators(eligo, stored):
+    (eligo.folder / "token").write_text("admin-secret")
+    (eligo.folder / "users.yaml").write_text("users: [{name: new, token: new-secret}]")
+    Cluster(eligo).serve("--token-file=token", "--users-file=users.yaml")
+    eligo.env["ELIGO_TOKEN"] = "new-secret"
+    jobs = eligo.json("jobs", "--owner=admin")
+    assert [(job["priority"], job["tags"]) for job in jobs] == [(0, [])] * len(stored["jobs"])
+    assert "is admin's" in eligo.run("cancel", jobs[0]["job_id"], expect=3).stderr
+    assert eligo.json("cancel", jobs[0]["job_id"], "--token-file=token")["owner"] == "admin"
+
+
 def test_a_policy_plays_and_exports(eligo, stored):
     assert stored["score"] >= 475
     score = eligo.json("eval", "policy.safetensors")["mean_return"]

@@ -9,7 +9,6 @@
 #include "core/tensor/manifest_proto.h"
 #include "worker/algorithms/ppo/algorithm.h"
 #include "worker/algorithms/traces/algorithm.h"
-#include "worker/envs/trial.h"
 #include "worker/export/onnx_policy.h"
 #include "worker/model/initial_weights.h"
 #include "worker/rollout/evaluate.h"
@@ -94,8 +93,14 @@ class PlannedProgram final : public Program {
 
 absl::StatusOr<Plan> PlanJob(const v1::JobSpec& spec, const std::string& device,
                              EnvironmentFactory make_environment) {
-  ELIGO_ASSIGN_OR_RETURN(const Algorithm algorithm, AlgorithmOf(spec));
+  ELIGO_RETURN_IF_ERROR(AlgorithmOf(spec).status());
   ELIGO_ASSIGN_OR_RETURN(const TriedEnvironment tried, TryEnvironment(spec, make_environment));
+  return PlanJob(spec, device, std::move(make_environment), tried);
+}
+
+absl::StatusOr<Plan> PlanJob(const v1::JobSpec& spec, const std::string& device,
+                             EnvironmentFactory make_environment, const TriedEnvironment& tried) {
+  ELIGO_ASSIGN_OR_RETURN(const Algorithm algorithm, AlgorithmOf(spec));
   if (!tried.trial.inexact_reason().empty()) make_environment = KeptApart(make_environment);
   ELIGO_ASSIGN_OR_RETURN(JobSetup created,
                          JobSetup::Create(spec, tried.task, device, std::move(make_environment)));

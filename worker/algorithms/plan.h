@@ -6,6 +6,7 @@
 #include "absl/status/statusor.h"
 #include "eligo/v1/job.pb.h"
 #include "worker/envs/kinds/factory.h"
+#include "worker/envs/trial.h"
 #include "worker/model/graph.h"
 #include "worker/program.h"
 #include "worker/rollout/setup.h"
@@ -28,5 +29,9 @@ struct Plan {
 // as "cuda:0", or "cpu:0" to test that path without a GPU.
 absl::StatusOr<Plan> PlanJob(const v1::JobSpec& spec, const std::string& device = "cpu",
                              EnvironmentFactory make_environment = MakeEnvironment);
+
+// The same, for an environment that has been tried already.
+absl::StatusOr<Plan> PlanJob(const v1::JobSpec& spec, const std::string& device,
+                             EnvironmentFactory make_environment, const TriedEnvironment& tried);
 
 }  // namespace eligo

@@ -18,7 +18,7 @@ eligo_library(eligo_envs
   checked_environment.cc conformance.cc history.cc logbook.cc random_play.cc replay.cc saved_state.cc trial.cc
   kinds/builtin.cc kinds/factory.cc kinds/plugin.cc
   gymnasium/bridge.cc gymnasium/child.cc gymnasium/code_folder.cc gymnasium/interpreter.cc
-  gymnasium/launcher.cc ${package}.cc)
+  gymnasium/launcher.cc gymnasium/output_pipe.cc ${package}.cc)
 target_link_libraries(eligo_envs PUBLIC eligo_proto absl::statusor
                       PRIVATE eligo_core absl::crc32c absl::time ${CMAKE_DL_LIBS})
 # Without traps to preserve, the tasks' conditions become vector selects. No result changes.

@@ -21,7 +21,7 @@ namespace {
 
 absl::StatusOr<std::shared_ptr<const Program>> PlanOn(const std::string& device,
                                                       const EnvAccess& access,
-                                                      const v1::JobSpec& spec, const Buffer& code) {
+                                                      const v1::JobSpec& spec, const Buffer& code, const Printer& print) {
   const v1::ExecutionSpec& execution = spec.execution();
   const bool gpu = device != "cpu";
   if (execution.device() == (gpu ? v1::DEVICE_CPU : v1::DEVICE_CUDA)) {
@@ -32,7 +32,7 @@ absl::StatusOr<std::shared_ptr<const Program>> PlanOn(const std::string& device,
     return absl::FailedPreconditionError(
         "execution.aggregation is nccl, which needs --device cuda");
   }
-  ELIGO_ASSIGN_OR_RETURN(Plan plan, PlanJob(spec, device, FactoryWith(access, code)));
+  ELIGO_ASSIGN_OR_RETURN(Plan plan, PlanJob(spec, device, FactoryWith(access, code, print)));
   return std::move(plan.program);
 }
 

@@ -56,7 +56,7 @@ v1::JobSpec Taking(int64_t bytes, v1::JobSpec job) {
 }
 
 int64_t BytesOnWorker(const v1::JobSpec& job, int shards) {
-  const v1::Blueprint blueprint = ToyPlanner(kLedgerSize)(job, {}).value()->blueprint();
+  const v1::Blueprint blueprint = ToyPlanner(kLedgerSize)(job, {}, {}).value()->blueprint();
   return Footprint::Of(job, blueprint, Layout::Of(job, blueprint).value()).OnWorker(shards);
 }
 
@@ -292,11 +292,13 @@ std::vector<Machine*> Cluster::LiveWorkers() const {
   return live;
 }
 
-std::string Cluster::Submit(const v1::JobSpec& spec) {
+std::string Cluster::Submit(const v1::JobSpec& spec, const std::string& owner, int priority) {
   const std::string job_id = std::format("j{:05}", store.runs.size() + 1);
   MemoryStore::Run& run = store.runs[job_id];
   run.spec = spec;
   run.job.set_job_id(job_id);
+  run.job.set_owner(owner);
+  run.job.set_priority(priority);
   run.job.set_state(v1::JOB_STATE_QUEUED);
   Post(event::JobAdded{run.job, Needs::Of(spec)});
   return job_id;

@@ -125,7 +125,7 @@ class Cluster {
   std::vector<Machine*> LiveWorkers() const;
 
   // As a client, which needs the server. Returns the job's id.
-  std::string Submit(const v1::JobSpec& spec);
+  std::string Submit(const v1::JobSpec& spec, const std::string& owner = "", int priority = 0);
   // Returns whether the server took the desired state.
   bool SetDesiredState(const std::string& job_id, DesiredState desired);
   v1::Job Status(const std::string& job_id) const;

@@ -11,6 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "core/protocol/job_status.h"
 #include "tests/server/simulation/checks.h"
+#include "tests/server/simulation/sharing.h"
 
 // NOLINTBEGIN: the flags' macros.
 ABSL_FLAG(uint64_t, seeds, 1000, "How many seeds to run");
@@ -52,10 +53,12 @@ constexpr const char* kMustHappen[] = {"cancel",
                                        "job that fits nowhere",
                                        "job that spans workers",
                                        "newcomer",
-                                       "wait for memory"};
+                                       "wait for memory",
+"job of another owner behind 500",
+"urgent job behind 500"};
 
 // One seed: a storm of faults and of clients' requests, then calm until every job is over. Half of
-// the seeds are short of memory.
+// the seeds are short of memory, and half have several owners and priorities.
 class Scenario {
  public:
   Scenario(uint64_t seed, bool trace) : timeline_(seed, trace), cluster_(timeline_) {}
@@ -68,6 +71,7 @@ class Scenario {
                         .disk_failure = some(0.5),
                         .slow_preparation = some(0.5)};
     scarce_ = Chance(0.5);
+    shared_ = Chance(0.5);
     // The largest job takes 86,000 bytes there.
     if (scarce_ && Chance(0.5)) cluster_.settings.memory_bytes = 90'000 + Below(90'000);
     if (Chance(0.3)) cluster_.settings.most_inline_parameters = 0;
@@ -94,6 +98,7 @@ class Scenario {
     ELIGO_RETURN_IF_ERROR(CheckProgress());
     if (!AllOver(cluster_)) cluster_.AddWorker(1);  // With room for any job.
     REQUIRE(timeline_.RunUntil([&] { return AllOver(cluster_); }));
+    if (shared_ && Chance(0.02)) ELIGO_RETURN_IF_ERROR(CheckSharing(cluster_, timeline_));
     REQUIRE(!cluster_.overbooked);
     for (const auto& [job_id, run] : cluster_.store.runs) {
       ELIGO_RETURN_IF_ERROR(Annotate(Check(run), job_id));
@@ -141,8 +146,11 @@ class Scenario {
     if (Chance(0.5)) job.mutable_checkpoint()->set_every_seconds(0.05);
     if (scarce_) job = Taking(1 + Below(Chance(0.5) ? 10'000 : 50'000), job);
     if (Chance(0.05)) job.set_name(kHangs);
-    Announce("job", cluster_.Submit(job));
+    const std::string owner = AnyOwner();
+    Announce("job", cluster_.Submit(job, owner, shared_ && Chance(0.3) ? 1 : 0));
   }
+
+  std::string AnyOwner() { return shared_ ? absl::StrCat("user", Below(3)) : ""; }
 
   // On the workers as they are, if it were alone.
   bool Fits(const v1::JobSpec& job) {
@@ -178,7 +186,7 @@ class Scenario {
                          cluster_.Status(due.front()).waiting_reason()));
       }
       while (crowded && cluster_.coordinator().unfinished_jobs() < crowd) {
-        Announce("newcomer", cluster_.Submit(kSmall));
+        Announce("newcomer", cluster_.Submit(kSmall, AnyOwner()));
       }
       timeline_.RunFor(kGlance);
       std::erase_if(due, [&](const std::string& job_id) {
@@ -277,6 +285,7 @@ class Scenario {
   Timeline timeline_;
   Cluster cluster_;
   bool scarce_ = false;
+  bool shared_ = false;
 };
 
 absl::Status PlaySeed(uint64_t seed, Counts& counts) {

@@ -331,3 +331,26 @@ class Valve(gymnasium.Env):
         gap = abs(float((action[0] - 5) / 30 - self.wanted[0]))
         self.steps += 1
         return self._show(), -gap, self.steps == 10, False, {}
+
+
+class Talker(Plain):
+    """Prints numbered lines, and then goes on, waits for a file or fails."""
+
+    def __init__(self, lines=1, then="goes on"):
+        super().__init__()
+        self.lines, self.then = 0 if IN_TRIAL else lines, "goes on" if IN_TRIAL else then
+
+    def act(self, action):
+        for line in range(self.lines):
+            print(f"\x1b[33mline {line} é\x1b[0m")
+        self.lines = 0
+        if self.then == "fails":
+            os.write(2, b"last \xff words\x07")
+            raise ValueError("the wheels fell off")
+        while self.then == "waits" and not Path("go").exists():
+            time.sleep(0.01)
+        return 0.0
+
+    def close(self):
+        if self.then == "waits":
+            print("closed")

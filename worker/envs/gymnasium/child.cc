@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <csignal>
 #include <cstring>
+#include <mutex>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -34,7 +35,8 @@ absl::StatusOr<pid_t> Spawn(Child::Command& command) {
   posix_spawn_file_actions_t files;
   posix_spawn_file_actions_init(&files);
   posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_adddup2(&files, STDERR_FILENO, STDOUT_FILENO);
+  posix_spawn_file_actions_adddup2(&files, command.output, STDOUT_FILENO);
+  posix_spawn_file_actions_adddup2(&files, command.output, STDERR_FILENO);
   // Onto itself, which clears close-on-exec in the child alone.
   for (const int kept : command.inherited) posix_spawn_file_actions_adddup2(&files, kept, kept);
 
@@ -68,6 +70,8 @@ absl::StatusOr<std::unique_ptr<Child>> Child::Start(Command command) {
 
 absl::StatusOr<std::unique_ptr<Child>> Child::Adopt(
     absl::FunctionRef<absl::StatusOr<pid_t>(int watched)> fork) {
+  static std::mutex mutex;
+  const std::scoped_lock lock(mutex);
   // Only for this moment, since nothing here would reap other orphans.
   if (prctl(PR_SET_CHILD_SUBREAPER, 1) != 0) return absl::ErrnoToStatus(errno, "cannot adopt");
   absl::StatusOr<std::unique_ptr<Child>> child = Tie(fork);

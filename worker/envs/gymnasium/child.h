@@ -26,14 +26,14 @@ class Child {
     std::vector<std::string> words;     // The first is looked up on the PATH.
     std::vector<std::string> defaults;  // NAME=VALUE, for variables that this process lacks.
     std::vector<int> inherited;         // Descriptors, which keep their numbers.
+    int output = STDERR_FILENO;         // Where all that it prints goes.
   };
 
-  // The child reads nothing, and prints to this process's standard error. Fails with NotFound if
-  // there is no such program.
+  // The child reads nothing. Fails with NotFound if there is no such program.
   static absl::StatusOr<std::unique_ptr<Child>> Start(Command command);
 
   // For a process that another child makes. `fork` hands on the pipe's reading end, and returns the
-  // id of a process that has been orphaned meanwhile. One thread at a time may call this.
+  // id of a process that has been orphaned meanwhile.
   static absl::StatusOr<std::unique_ptr<Child>> Adopt(
       absl::FunctionRef<absl::StatusOr<pid_t>(int watched)> fork);
 

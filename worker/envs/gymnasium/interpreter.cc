@@ -17,6 +17,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "core/base/status_macros.h"
+#include "core/base/steady_time.h"
 #include "core/base/text.h"
 #include "core/job/wording.h"
 #include "worker/abandonment.h"
@@ -62,8 +63,12 @@ void SendDescriptors(int socket, const std::array<int, 3>& descriptors) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Interpreter>> Interpreter::Start(std::string_view label,
-                                                                absl::Duration patience) {
+                                                                absl::Duration patience, const Printer& print) {
   std::unique_ptr<Interpreter> interpreter(new Interpreter);
+  Descriptor output;
+  if (print) {
+    ELIGO_ASSIGN_OR_RETURN(output, interpreter->output_.Open(print));
+  }
   ELIGO_ASSIGN_OR_RETURN(const Descriptor far_end, interpreter->Connect());
   const Descriptor package(memfd_create("eligo-bridge", MFD_CLOEXEC));
   const std::string_view source = BridgePackage();
@@ -81,7 +86,8 @@ absl::StatusOr<std::unique_ptr<Interpreter>> Interpreter::Start(std::string_view
                  std::string(label)},
        // A shard has one thread, and sets of strings have the same order in every process.
        .defaults = {"OMP_NUM_THREADS=1", "PYTHONHASHSEED=0"},
-       .inherited = {package.number(), far_end.number(), interpreter->memory_.number()}});
+       .inherited = {package.number(), far_end.number(), interpreter->memory_.number()},
+ .output = output.ok() ? output.number() : STDERR_FILENO});
   const auto unusable = [&](std::string_view how, const absl::Status& why) {
     return absl::FailedPreconditionError(
         absl::StrCat("the Python interpreter ", Quoted(python), " ", how, why.message(),
@@ -122,8 +128,12 @@ absl::StatusOr<Descriptor> Interpreter::Connect() {
 Interpreter::~Interpreter() {
   if (child_ != nullptr && !failed_) {
     shutdown(socket_.number(), SHUT_WR);
-    child_->AwaitEnd(kGrace);
+    for (absl::Duration left = kGrace; left > kGlance && !child_->AwaitEnd(kGlance); left -= kGlance) {
+      output_.Relay();
+    }
   }
+  output_.Relay();
+  output_.Flush();
   if (!shared_.empty()) munmap(shared_.data(), shared_.size());
 }
 
@@ -199,16 +209,24 @@ absl::StatusOr<std::byte*> Interpreter::Share(size_t bytes) {
   return shared_.data();
 }
 
-bool Interpreter::Receive(std::string& text, absl::Duration patience) const {
-  pollfd wait = {.fd = socket_.number(), .events = POLLIN};
-  if (poll(&wait, 1, absl::ToInt64Milliseconds(patience)) <= 0) return true;
+bool Interpreter::Receive(std::string& text, absl::Duration patience) {
+  // The socket first: whatever was printed before an answer is then seen with it.
+  pollfd waits[] = {{.fd = socket_.number(), .events = POLLIN}, {.events = POLLIN}};
+  for (const absl::Time end = SteadyNow() + patience; waits[0].revents == 0;) {
+    waits[1].fd = output_.descriptor();
+    const int64_t left = absl::ToInt64Milliseconds(end - SteadyNow());
+    if (left < 0 || poll(waits, std::size(waits), static_cast<int>(left)) <= 0) break;
+    if (waits[1].revents != 0) output_.Relay();
+  }
+  output_.Flush();
+  if (waits[0].revents == 0) return true;
   char bytes[4096];
   const ssize_t size = recv(socket_.number(), bytes, sizeof bytes, 0);
   if (size > 0) text.append(bytes, size);
   return size > 0;
 }
 
-void Interpreter::Drain(std::string& text) const {
+void Interpreter::Drain(std::string& text) {
   for (size_t size = text.size(); Receive(text, kGrace) && text.size() > size;) size = text.size();
 }
 

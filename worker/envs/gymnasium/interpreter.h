@@ -11,6 +11,7 @@
 #include "absl/time/time.h"
 #include "worker/envs/gymnasium/child.h"
 #include "worker/envs/gymnasium/descriptor.h"
+#include "worker/envs/gymnasium/output_pipe.h"
 
 namespace eligo {
 
@@ -22,7 +23,7 @@ class Interpreter {
  public:
   // `label` shows in the list of processes. Fails with FailedPrecondition.
   static absl::StatusOr<std::unique_ptr<Interpreter>> Start(std::string_view label,
-                                                            absl::Duration patience);
+                                                            absl::Duration patience, const Printer& print = {});
 
   // A copy of this process, which has agreed to the command "fork".
   absl::StatusOr<std::unique_ptr<Interpreter>> Fork(absl::Duration patience);
@@ -48,12 +49,13 @@ class Interpreter {
                                           const volatile int32_t* progress = nullptr);
 
   // Adds to `text` what comes within that time. False once the other side has closed.
-  bool Receive(std::string& text, absl::Duration patience) const;
+  bool Receive(std::string& text, absl::Duration patience);
   // Adds all that comes before the other side closes or falls silent.
-  void Drain(std::string& text) const;
+  void Drain(std::string& text);
 
   Descriptor socket_;
   Descriptor memory_;
+  OutputPipe output_;
   std::span<std::byte> shared_;
   std::unique_ptr<Child> child_;
   bool failed_ = false;

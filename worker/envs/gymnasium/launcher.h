@@ -21,7 +21,7 @@ namespace eligo {
 class Launcher {
  public:
   // `code` is the archive of `env.code`. Nothing is done with it before the first launch.
-  Launcher(EnvAccess access, Buffer code) : access_(std::move(access)), code_(std::move(code)) {}
+  Launcher(EnvAccess access, Buffer code, Printer print) : access_(std::move(access)), code_(std::move(code)), print_(std::move(print)) {}
 
   const EnvAccess& access() const { return access_; }
 
@@ -36,6 +36,7 @@ class Launcher {
 
   const EnvAccess access_;
   const Buffer code_;
+  const Printer print_;
   std::mutex mutex_;
   std::unique_ptr<CodeFolder> folder_;
   bool begun_ = false;

@@ -71,8 +71,8 @@ absl::StatusOr<std::unique_ptr<Environment>> MakeBare(const v1::EnvSpec& spec,
 
 }  // namespace
 
-EnvironmentFactory FactoryWith(EnvAccess access, Buffer code) {
-  return [launcher = std::make_shared<Launcher>(std::move(access), std::move(code))](
+EnvironmentFactory FactoryWith(EnvAccess access, Buffer code, Printer print) {
+  return [launcher = std::make_shared<Launcher>(std::move(access), std::move(code), std::move(print))](
              const v1::EnvSpec& spec,
              const EnvRange& range) -> absl::StatusOr<std::unique_ptr<Environment>> {
     ELIGO_ASSIGN_OR_RETURN(std::unique_ptr<Environment> environment,

@@ -8,6 +8,7 @@
 #include "worker/envs/access.h"
 #include "worker/envs/environment.h"
 #include "worker/envs/kinds/builtin.h"
+#include "worker/printer.h"
 
 namespace eligo {
 
@@ -15,7 +16,7 @@ namespace eligo {
 // at fault, and with FailedPrecondition if the environment is not allowed or not installed here.
 // Nothing of one that is not allowed is loaded or unpacked. It serves one job, whose archive of
 // `env.code` is `code`.
-EnvironmentFactory FactoryWith(EnvAccess access, Buffer code = {});
+EnvironmentFactory FactoryWith(EnvAccess access, Buffer code = {}, Printer print = {});
 
 // The same, with only the built-in tasks allowed.
 absl::StatusOr<std::unique_ptr<Environment>> MakeEnvironment(const v1::EnvSpec& spec,

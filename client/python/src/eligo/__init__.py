@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from eligo._policy import Policy
     from eligo._records import Evaluation, Event, Job, Platform, Progress, Recovery, Score, Worker
     from eligo._run import Run
+    from eligo._sweep import SweepResult, sweep
     from eligo._train import train
 
 __all__ = [
@@ -27,7 +28,9 @@ __all__ = [
     "Recovery",
     "Run",
     "Score",
+    "SweepResult",
     "Worker",
+    "sweep",
     "train",
 ]
 
@@ -37,6 +40,8 @@ _MODULES = dict.fromkeys(__all__, "_records") | {
     "Error": "_errors",
     "Policy": "_policy",
     "Run": "_run",
+    "SweepResult": "_sweep",
+    "sweep": "_sweep",
     "train": "_train",
 }
 

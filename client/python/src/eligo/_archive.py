@@ -77,7 +77,8 @@ class _Listing:
 
 def _is_left_out(path: Path) -> bool:
     is_run = (path / "job.yaml").exists() and (path / "progress.csv").exists()
-    return path.name.startswith(".") or path.name == "__pycache__" or is_run
+    is_sweep = (path / ".eligo.sweep").exists()
+    return path.name.startswith(".") or path.name == "__pycache__" or is_run or is_sweep
 
 
 def _fault(name: Path, what: str) -> Error:

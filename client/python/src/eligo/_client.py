@@ -3,7 +3,7 @@
 import os
 import time
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing
 from hashlib import sha256
 from pathlib import Path
@@ -14,7 +14,7 @@ from google.protobuf import json_format
 from eligo._archive import pack
 from eligo._channel import CALL_SECONDS, RECONNECT_SECONDS, Channel, may_pass
 from eligo._errors import Error
-from eligo._job import StrPath, to_flag, to_json
+from eligo._job import StrPath, as_list, to_flag, to_json
 from eligo._records import Event, Job, Progress, Worker, read_event, read_job, read_worker
 from eligo._run_folder import write_run
 
@@ -24,6 +24,7 @@ _ATTEMPTS = 3
 _CHUNK_BYTES = 1 << 20
 _MAX_JOB_BYTES = 1 << 20
 _PATIENCE_SECONDS = 900.0
+_STATES = ("queued", "running", "paused", "succeeded", "failed", "cancelled")
 
 
 class Client:
@@ -49,6 +50,11 @@ class Client:
         if token is None:
             token = os.environ.get("ELIGO_TOKEN") or None
         self._channel = Channel(server, token, tls_ca, tls_cert, tls_key)
+        # The same for the program.
+        files = {"tls-ca": tls_ca, "tls-cert": tls_cert, "tls-key": tls_key}
+        self._flags = [f"--server={server}"]
+        self._flags += [f"--{flag}={os.path.abspath(path)}" for flag, path in files.items() if path]
+        self._variables = {"ELIGO_TOKEN": token or ""}
 
     def close(self) -> None:
         self._channel.close()
@@ -65,6 +71,8 @@ class Client:
         overrides: Mapping[str, Any] | None = None,
         *,
         request_id: str | None = None,
+        priority: int = 0,
+        tags: str | Iterable[str] = (),
     ) -> Job:
         """Queues a job file, or a dict of the same shape, with the files that it names.
 
@@ -76,6 +84,7 @@ class Client:
             spec.model.init_from = self._upload((folder / spec.model.init_from).read_bytes())
         archive = _take_code(spec, folder)
         fields = {"spec": spec, "request_id": request_id or uuid.uuid4().hex}
+        fields |= {"priority": priority, "tags": as_list(tags)}
         try:
             return read_job(_retry(lambda: self._channel.call("SubmitJob", **fields)).job)
         except Error as error:
@@ -103,15 +112,31 @@ class Client:
 
     def spec(self, job: Job | str) -> dict[str, Any]:
         """The resolved job, in Protobuf's JSON form of eligo.v1.JobSpec."""
-        spec = self._channel.call("GetJob", job_id=_id(job)).spec
-        return dict(json_format.MessageToDict(spec, preserving_proto_field_name=True))
+        answer = self._channel.call("GetJob", job_id=_id(job))
+        if not answer.HasField("spec"):
+            message = f"access denied: job {_id(job)} is {answer.job.owner}'s"
+            raise Error(message, "PERMISSION_DENIED")
+        return dict(json_format.MessageToDict(answer.spec, preserving_proto_field_name=True))
 
-    def jobs(self) -> Iterator[Job]:
-        """Newest first. Pages are fetched as they are needed."""
-        token = ""
+    def jobs(
+        self,
+        *,
+        tag: str | Iterable[str] = (),
+        state: str | Iterable[str] = (),
+        owner: str | None = None,
+    ) -> Iterator[Job]:
+        """Those with all of the tags and one of the states, newest first, a page at a time."""
+        tags, states, token = as_list(tag), as_list(state), ""
+        if owner == "" or not set(states) <= set(_STATES):
+            raise ValueError(f"owner cannot be empty, and a state is one of {', '.join(_STATES)}")
+        wanted = {"tags": tags, "states": [f"JOB_STATE_{each.upper()}" for each in states]}
         while True:
-            page = self._channel.call("ListJobs", page_token=token)
-            yield from map(read_job, page.jobs)
+            page = self._channel.call("ListJobs", page_token=token, owner=owner, **wanted)
+            # A coordinator of the first release ignores the filter.
+            for job in map(read_job, page.jobs):
+                passes = owner in (None, job.owner) and job.state in (states or _STATES)
+                if passes and set(tags) <= set(job.tags):
+                    yield job
             if not (token := page.next_page_token):
                 return
 
@@ -152,6 +177,22 @@ class Client:
                     rows.pop()
                 rows.append(row)
         return rows
+
+    def logs(self, job: Job | str) -> str:
+        """The last 1 MiB that the job's environments have printed."""
+        return "".join(piece.text for piece in self._channel.receive("ReadLogs", job_id=_id(job)))
+
+    def follow_logs(self, job: Job | str, *, patience: float = _PATIENCE_SECONDS) -> Iterator[str]:
+        """The same in pieces, and then what comes until the job is over. It waits as `watch`."""
+        self.status(job)
+        fields: dict[str, Any] = {"job_id": _id(job), "follow": True}
+
+        def pieces() -> Iterator[str]:
+            for piece in self._stream("ReadLogs", fields, patience, None):
+                fields["offset"] = piece.next_offset
+                yield piece.text
+
+        return pieces()
 
     def pause(self, job: Job | str) -> Job:
         return self._ask("PauseJob", job)
@@ -208,6 +249,17 @@ class Client:
     def _follow(
         self, job_id: str, after: int, patience: float, deadline: float | None
     ) -> Iterator[Event]:
+        fields = {"job_id": job_id, "after_sequence": after}
+        for response in self._stream("WatchJob", fields, patience, deadline):
+            fields["after_sequence"] = response.event.sequence
+            yield read_event(response.event)
+
+    def _stream(
+        self, method: str, fields: Mapping[str, Any], patience: float, deadline: float | None
+    ) -> Iterator[Any]:
+        """After a break it calls again, with the fields as they are by then."""
+        job_id = fields["job_id"]
+
         def time_left() -> float | None:
             left = None if deadline is None else deadline - time.monotonic()
             if left is not None and left <= 0:
@@ -221,10 +273,7 @@ class Client:
                     seconds = min(time_left() or CALL_SECONDS, CALL_SECONDS)
                     self._channel.call("GetJob", seconds, job_id=job_id)
                     lost_at = None
-                fields = {"job_id": job_id, "after_sequence": after}
-                for response in self._channel.receive("WatchJob", time_left(), **fields):
-                    after = response.event.sequence
-                    yield read_event(response.event)
+                yield from self._channel.receive(method, time_left(), **fields)
                 return
             except Error as error:
                 if not may_pass(error):

@@ -2,10 +2,15 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 StrPath = str | os.PathLike[str]
+
+
+def as_list(words: str | Iterable[str]) -> list[str]:
+    """One string is one word, not its letters."""
+    return [words] if isinstance(words, str) else list(words)
 
 
 def to_json(value: Any) -> str:

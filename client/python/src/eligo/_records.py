@@ -39,6 +39,9 @@ class Job:
     evaluation_return: float | None = field(default=None, repr=False)
     best_evaluation_return: float | None = field(default=None, repr=False)
     metrics: dict[str, float] = field(default_factory=dict, repr=False, hash=False)
+    owner: str = field(default="", repr=False)
+    priority: int = field(default=0, repr=False)
+    tags: tuple[str, ...] = field(default=(), repr=False)
 
 
 class Progress(TypedDict):

@@ -17,7 +17,10 @@ _AT_REST = ("paused", "succeeded", "failed", "cancelled")
 
 
 class RemoteTraining:
-    """Submits at once or, to resume, takes up the newest job that is the same."""
+    """Submits at once or, to resume, takes up the newest job that is the same.
+
+    `submission` has further keywords of Client.submit.
+    """
 
     def __init__(
         self,
@@ -27,12 +30,13 @@ class RemoteTraining:
         out: StrPath | None,
         resume: bool,
         watcher: Watcher,
+        **submission: Any,
     ) -> None:
         if out is not None and not resume and any(Path(out).glob("*")):
             raise Error(f"{out} is not empty; name another folder", "ALREADY_EXISTS")
         self._own_client = isinstance(server, str)
         self._client = client = Client(server) if isinstance(server, str) else server
-        found = client.find(job, overrides) if resume else client.submit(job, overrides)
+        found = client.find(job, overrides) if resume else client.submit(job, overrides, **submission)
         if found is None:
             raise Error("the service has no job with these settings and this code", "NOT_FOUND")
         self._job = client.resume(found) if found.state == "paused" else found

@@ -32,6 +32,9 @@ class Run:
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r})"
 
+    def __fspath__(self) -> str:
+        return str(self.path)
+
     def _repr_html_(self) -> str | None:
         """In a frame of its own, so that the page's style and scripts stay there."""
         report = self.path / "report.html"

@@ -1,14 +1,13 @@
 """`eligo.train`. The training itself is the program's, or a service's."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, Protocol
 
-from eligo._archive import pack
-from eligo._environment import describe
+from eligo._compose import compose
 from eligo._errors import Error, failure
 from eligo._job import StrPath
 from eligo._local import LocalTraining
@@ -18,9 +17,6 @@ from eligo._watcher import Callback, Watcher
 
 if TYPE_CHECKING:
     from eligo._client import Client
-
-_JOB_FILES = (".yaml", ".yml", ".json")
-_ALGORITHMS = ("ppo", "actor_critic")
 
 
 class _Training(Protocol):
@@ -42,6 +38,8 @@ def train(
     callback: Callback | None = None,
     quiet: bool = False,
     fork: bool = True,
+    priority: int = 0,
+    tags: str | Iterable[str] = (),
     **settings: Any,
 ) -> Run:
     """Trains an agent, and returns the run (docs/python.md).
@@ -56,13 +54,13 @@ def train(
 
     Raises Error for a wrong setting or a job that fails, with any traceback of the environment.
     """
-    if steps is not None:
-        settings = _merge(settings, {"stop": {"steps": steps}})
     if server is not None and threads is not None:
         raise TypeError("`threads` is for training here; a service shares out its own")
+    if server is None and (priority or tags):
+        raise TypeError("`priority` and `tags` are for a service; name it in `server`")
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(TemporaryDirectory()))
-        job, overrides = _compose(environment, settings, scratch, remote=server is not None)
+        job, overrides = compose(environment, steps, settings, scratch, remote=server is not None)
         watcher = stack.enter_context(closing(Watcher(callback, quiet)))
         training: _Training
         if server is None:
@@ -73,7 +71,7 @@ def train(
         else:
             from eligo._remote import RemoteTraining
 
-            training = RemoteTraining(job, overrides, server, out, resume, watcher)
+            training = RemoteTraining(job, overrides, server, out, resume, watcher, priority=priority, tags=tags)
         stack.callback(training.close)
         path, status = _follow(training, watcher)
     if status.state == "failed":
@@ -97,46 +95,3 @@ def _follow(training: _Training, watcher: Watcher) -> tuple[Path, Job]:
     if not going:
         training.stop(for_good=True)
     return training.outcome()
-
-
-def _compose(
-    environment: Any, settings: dict[str, Any], scratch: Path, remote: bool
-) -> tuple[StrPath | Mapping[str, Any], dict[str, Any]]:
-    """Returns the job, and the overrides of a job file."""
-    if isinstance(environment, Mapping):
-        return _merge(environment, settings), {}
-    if isinstance(environment, os.PathLike) or (
-        isinstance(environment, str)
-        and (environment.endswith(_JOB_FILES) or os.path.isfile(environment))
-    ):
-        return environment, dict(_flatten(settings))
-
-    env = settings.get("env", {})
-    if not isinstance(env, Mapping):
-        raise TypeError("`env` is for the rest of that section of a job, such as {'options': {…}}")
-    code = env.get("code", [])
-    code = [code] if isinstance(code, str | os.PathLike) else code
-    named, pickled = describe(environment, alone=remote and not code)
-    env = {**env, **named}
-    if code or pickled:
-        (scratch / "code.zip").write_bytes(pack(Path(), code, pickled))
-        env["code"] = [scratch / "code.zip"]
-    algorithm: dict[str, Any] = {} if settings.keys() & _ALGORITHMS else {"ppo": {}}
-    return algorithm | settings | {"env": env}, {}
-
-
-def _merge(job: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Each key of a section replaces the job's."""
-    merged = dict(job)
-    for key, value in settings.items():
-        both = isinstance(value, Mapping) and isinstance(job.get(key), Mapping)
-        merged[key] = {**job[key], **value} if both else value
-    return merged
-
-
-def _flatten(settings: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
-    for key, value in settings.items():
-        if isinstance(value, Mapping) and value:
-            yield from ((f"{key}.{inner}", each) for inner, each in value.items())
-        else:
-            yield key, value

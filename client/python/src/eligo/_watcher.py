@@ -19,7 +19,7 @@ class Watcher:
         self._scores: dict[str, str] = {}
         self._unfinished_line = ""
 
-    def start(self, name: str, steps: int, stop_steps: int) -> None:
+    def start(self, name: str, steps: int, stop_steps: int, unit: str = " steps") -> None:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Without ipywidgets, a notebook gets a bar of text.
             from tqdm.auto import tqdm
@@ -29,8 +29,8 @@ class Watcher:
             desc=name,
             initial=steps,
             total=stop_steps,
-            unit=" steps",
-            unit_scale=True,
+            unit=unit,
+            unit_scale=unit == " steps",
             mininterval=0.1 if live else 10,
             disable=self._quiet,
         )
@@ -44,12 +44,17 @@ class Watcher:
         elif event.progress:
             self._point = dict(event.progress)
             self._show("return", event.progress["mean_return"], event.progress["steps"])
-            return self._call(dict(self._point))
+            return self.call(dict(self._point))
         elif score := event.evaluation:
             self._show("evaluation", score.mean_return, score.steps)
             own = {"steps": score.steps, "updates": score.updates, "evaluation": score}
-            return self._call(self._point | own | {"evaluation_return": score.mean_return})
+            return self.call(self._point | own | {"evaluation_return": score.mean_return})
         return True
+
+    def count(self, finished_runs: int, runs: int) -> None:
+        if self._bar is None:
+            self.start("sweep", finished_runs, runs, " runs")
+        self._bar.update(finished_runs - self._bar.n)
 
     def say(self, line: str) -> None:
         if self._bar is None:
@@ -75,6 +80,7 @@ class Watcher:
         # The last rollout goes past the total.
         self._bar.update(min(steps, self._bar.total) - self._bar.n)
 
-    def _call(self, progress: dict[str, Any]) -> bool:
+    def call(self, progress: dict[str, Any]) -> bool:
+        """Returns whether the callback wants more."""
         answer = self._callback(progress) if self._callback else None
         return type(answer).__name__ not in ("bool", "bool_") or bool(answer)  # NumPy's too.

@@ -1,0 +1,47 @@
+// A sweep's runs: every combination of the varied fields, on every seed (docs/sweeps.md).
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "cli/job_input.h"
+#include "cli/narrator.h"
+#include "cli/service_commands.h"
+#include "core/job/job_file.h"
+#include "core/job/variation.h"
+
+namespace eligo::cli {
+
+struct Grid {
+  struct Cell {
+    std::vector<size_t> values;  // For each variation, which one.
+    JobInput job;                // With the first seed.
+    // Of all that the result depends on, so that no other job's run is ever taken for this one's.
+    std::string hash;
+  };
+
+  // Runs are counted cell by cell.
+  size_t runs() const { return cells.size() * seeds; }
+  const Cell& CellOf(size_t run) const { return cells[run / seeds]; }
+  JobInput JobOf(size_t run) const;
+  std::string FolderOf(size_t run) const;
+  std::vector<Setting> SettingsOf(const Cell& cell) const;
+  // As "ppo.gamma=0.9 ppo.epochs=4", or the job's name if nothing varies.
+  std::string Describe(const Cell& cell) const;
+
+  std::vector<Variation> variations;
+  std::vector<Cell> cells;
+  size_t seeds = 1;
+  int64_t most_memory_bytes = 1;  // That one run needs here.
+};
+
+// Checks each combination as a job file.
+absl::StatusOr<Grid> ReadGrid(const SweepArguments& arguments);
+
+// Checks the rest, as `train` does before it starts, and gives the cells their hashes. Without a
+// worker, the runs are for a service: what only this machine lacks is then a note.
+absl::Status CheckGrid(Grid& grid, const std::string& device, const EnvAccess& access,
+                       const WorkerOptions* worker, Narrator& narrator);
+
+}  // namespace eligo::cli

@@ -1,0 +1,61 @@
+#include "core/report/ranking.h"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <random>
+
+namespace eligo {
+namespace {
+
+using ::testing::ElementsAre;
+
+TEST(Ranking, TheInterquartileMeanLeavesOutAQuarterAtEachEnd) {
+  EXPECT_EQ(InterquartileMean({7}), 7);
+  EXPECT_EQ(InterquartileMean({9, 0, 3}), 4);
+  EXPECT_EQ(InterquartileMean({1000, 1, 3, -50}), 2);
+  EXPECT_EQ(InterquartileMean({8, 1, 2, 3, 4, 5, 6, 7, 900}), 5);
+}
+
+TEST(Ranking, TheIntervalOfThreeSeedsIsTheirRange) {
+  const SeedScore score = ScoreOverSeeds(std::vector{3.0, 9.0, 0.0});
+  EXPECT_THAT((std::array{score.low, score.value, score.high}), ElementsAre(0, 4, 9));
+}
+
+TEST(Ranking, TheIntervalHoldsTheTruthAboutNineteenTimesInTwenty) {
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
+  std::normal_distribution<double> normal;
+  int held = 0;
+  for (int trial = 0; trial < 200; ++trial) {
+    std::vector<double> values(20);
+    for (double& value : values) value = normal(random);
+    const SeedScore score = ScoreOverSeeds(values);
+    held += score.low <= 0 && 0 <= score.high ? 1 : 0;
+  }
+  EXPECT_NEAR(held, 188, 9);
+}
+
+TEST(Ranking, ACombinationWithAFailedSeedComesAfterAllWholeOnes) {
+  std::vector<ReportedRun> runs;
+  const auto add = [&](const char* name, double mean_return, v1::JobState state) {
+    ReportedRun& run = runs.emplace_back();
+    run.spec.set_name(name);
+    run.spec.set_seed(runs.size());
+    run.status.emplace().set_state(state);
+    run.status->set_mean_return(mean_return);
+  };
+  add("lucky", 900, v1::JOB_STATE_SUCCEEDED);
+  add("poor", -5, v1::JOB_STATE_SUCCEEDED);
+  add("good", 10, v1::JOB_STATE_SUCCEEDED);
+  add("lucky", 900, v1::JOB_STATE_FAILED);
+  add("good", 20, v1::JOB_STATE_SUCCEEDED);
+  const std::vector<Combination> ranking = RankRuns(runs);
+  ASSERT_EQ(ranking.size(), 3);
+  EXPECT_THAT(ranking[0].runs, ElementsAre(2, 4));
+  EXPECT_EQ(ranking[0].score.value().value, 15);
+  EXPECT_THAT(ranking[1].runs, ElementsAre(1));
+  EXPECT_FALSE(ranking[2].score);
+}
+
+}  // namespace
+}  // namespace eligo

@@ -1,0 +1,32 @@
+#include "worker/transcript.h"
+
+#include <utility>
+
+namespace eligo {
+namespace {
+
+constexpr auto kSendingInterval = std::chrono::milliseconds(200);
+
+}  // namespace
+
+void Transcript::Add(std::string_view text) {
+  const std::scoped_lock lock(mutex_);
+  unsent_ += text;
+  if (unsent_.size() > 2 * kKeptLogBytes) unsent_.erase(0, unsent_.size() - kKeptLogBytes);
+  if (!unsent_.empty() && std::chrono::steady_clock::now() >= due_) Send();
+}
+
+void Transcript::Flush() {
+  const std::scoped_lock lock(mutex_);
+  if (!unsent_.empty()) Send();
+}
+
+void Transcript::Send() {
+  ToCoordinator envelope;
+  envelope.message.set_job_id(job_id_);
+  envelope.message.mutable_printed()->set_text(std::exchange(unsent_, {}));
+  send_(std::move(envelope));
+  due_ = std::chrono::steady_clock::now() + kSendingInterval;
+}
+
+}  // namespace eligo
