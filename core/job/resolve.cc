@@ -13,6 +13,7 @@
 #include "core/job/job_file.h"
 #include "core/job/limits.h"
 #include "core/job/metrics.h"
+#include "core/job/model.h"
 #include "core/job/scalars.h"
 #include "core/job/schema.h"
 #include "core/job/wording.h"
@@ -307,6 +308,11 @@ absl::Status CheckCombination(const v1::JobSpec& spec) {
     if (conflict.holds) return Fault(conflict.path, conflict.message);
   }
   const int64_t samples = int64_t{spec.rollout().envs_per_shard()} * spec.rollout().steps();
+  if (IsRecurrent(spec.model()) && spec.ppo().minibatches() > spec.rollout().envs_per_shard()) {
+    return Fault("ppo.minibatches", "is ", spec.ppo().minibatches(),
+                 ", but with a min_gru each is of whole sequences, and a shard has ",
+                 spec.rollout().envs_per_shard(), "; lower it, or raise rollout.envs_per_shard");
+  }
   if (spec.ppo().minibatches() > samples) {
     return Fault("ppo.minibatches", "is ", spec.ppo().minibatches(),
                  ", which is more than a shard's ", samples,
@@ -328,7 +334,11 @@ absl::StatusOr<v1::JobSpec> ResolveJob(v1::JobSpec spec) {
   ELIGO_RETURN_IF_ERROR(CheckOptions(spec.evaluation().options(), "evaluation.options", 2));
   if (spec.ByteSizeLong() > kMaxJobBytes) return Fault("", "is over the limit of 1 MiB");
   schema::ApplyImplied(spec);
+  const bool default_minibatches = spec.has_ppo() && !spec.ppo().has_minibatches();
   ELIGO_RETURN_IF_ERROR(ResolveMessage(spec, ""));
+  if (default_minibatches && IsRecurrent(spec.model())) {
+    spec.mutable_ppo()->set_minibatches(std::min(spec.ppo().minibatches(), spec.rollout().envs_per_shard()));
+  }
   ELIGO_RETURN_IF_ERROR(CheckMetrics(spec.env()));
   if (spec.env().has_builtin() || spec.env().has_plugin()) {
     ELIGO_RETURN_IF_ERROR(DropGymnasiumFields(*spec.mutable_env()));

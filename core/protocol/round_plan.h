@@ -41,7 +41,9 @@ class RoundPlan {
 
   RoundSpec Next() const { return next_; }
   // How many of each shard's samples that round's gradient is summed over.
-  int64_t samples() const { return Minibatch(samples_, plan_.minibatches(), next_.minibatch).size; }
+  int64_t samples() const {
+    return Minibatch(sequences_, plan_.minibatches(), next_.minibatch).size * sequence_steps_;
+  }
 
   // That round is done, and gave these figures.
   void Advance(const Figures& figures);
@@ -51,7 +53,8 @@ class RoundPlan {
 
  private:
   v1::UpdatePlan plan_;
-  int64_t samples_;  // Of one shard's rollout.
+  int64_t sequence_steps_;  // Of what a minibatch takes whole, which may be 1.
+  int64_t sequences_;  // In one shard's rollout.
   RoundSpec next_;
   Average limited_;  // Over this epoch.
 };

@@ -18,6 +18,7 @@ ALGORITHMS = {
     "ppo": {"ppo": PPO},
     "ppo_with_target_kl": {"ppo": PPO | {"target_kl": 2e-3}},
 }
+RECURRENT = {"layers": {"shared": ["flatten", {"linear": {"size": 6}}, {"min_gru": {"size": 5}}]}}
 PENDULUM = {"builtin": "Pendulum-v1", "max_episode_steps": 30}
 MAZE = {"builtin": "Maze-v0"}  # It has masks.
 
@@ -86,6 +87,22 @@ def test_a_kill_in_mid_epoch_changes_no_bit(eligo, cluster, algorithm, victim):
     stuck.end(SIGKILL)
     if victim == "server":
         cluster.serve()
+    cluster.worker(), cluster.worker()
+    status = cluster.wait(job_id)
+    assert (status["recoveries"], outcome(status)) == (1, outcome(eligo.json("train", job)))
+
+
+@pytest.mark.parametrize("backend", ["simd", "torch"])
+@pytest.mark.parametrize("rule", [{"actor_critic": {"lambda_actor": 0.7}}, {"ppo": {"epochs": 2}}], ids=["actor_critic", "ppo"])
+def test_a_recurrent_job_keeps_its_bits_through_a_kill_in_mid_episode(eligo, cluster, rule, backend):
+    (algorithm,) = rule
+    fields = {"model": RECURRENT, "execution": {"backend": backend}, "checkpoint": {"every_updates": 1}}
+    job = job_of(eligo, algorithm, MAZE, **rule | fields)
+    update = 7 if algorithm == "actor_critic" else 7 * 2 * ENVS + 2
+    stuck = cluster.trick_worker(f"--hang_after={update * SHARDS}")
+    job_id = cluster.submit(job)
+    cluster.reach(job_id, lambda job: job["updates"] == update and job["checkpoint_update"] > 0)
+    stuck.end(SIGKILL)
     cluster.worker(), cluster.worker()
     status = cluster.wait(job_id)
     assert (status["recoveries"], outcome(status)) == (1, outcome(eligo.json("train", job)))

@@ -14,6 +14,7 @@ from run_folder import metadata
 from safetensors.numpy import load_file, save_file
 
 RANDOM_POLICIES = 200
+EPISODES = 16  # Side by side in each recording.
 
 
 def train(eligo, job, fields=None):
@@ -47,15 +48,18 @@ def test_every_operation_acts_as_in_eval(eligo, package):
         # Actions are float32 either way, so in float64 only their last bit may differ.
         tolerance = 1e-4 if precision == "PRECISION_FLOAT32" else 2e-7
         for act in (Exported(eligo, policy), package.Policy(policy)):
-            for rows in (len(taken), 1, 0):
-                actions = act(**{name: value[:rows] for name, value in inputs.items()})
-                np.testing.assert_allclose(
-                    actions.reshape(rows, taken.shape[1]),
-                    taken[:rows],
-                    tolerance,
-                    tolerance,
-                    err_msg=str(seed),
-                )
+            for count in (EPISODES, 1, 0):
+                act.reset()
+                for first in range(0, len(taken), EPISODES):
+                    rows = slice(first, first + count)
+                    actions = act(**{name: value[rows] for name, value in inputs.items()})
+                    np.testing.assert_allclose(
+                        actions.reshape(count, taken.shape[1]),
+                        taken[rows],
+                        tolerance,
+                        tolerance,
+                        err_msg=str(seed),
+                    )
 
     schema = (ROOT / "proto/eligo/v1/model.proto").read_text()
     operations = set(re.findall(r"(\w+) = \d+;", re.search(r"oneof operation {[^}]*", schema)[0]))

@@ -95,6 +95,8 @@ double EstimateTorchMemory(const Graph& graph, const NetworkConfig& config,
   double largest = 0;
   for (const Node& node : graph.nodes) {
     const double values = ElementCount(node.shape) + KeptValues(graph, node);
+    // Its gate, its change and a scan's pieces.
+    if (const auto* gru = std::get_if<op::MinGru>(&node.operation)) per_sample += 4.0 * gru->size;
     per_sample += values;
     largest = std::max(largest, values);
   }

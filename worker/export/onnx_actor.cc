@@ -18,10 +18,11 @@ Shape AfterBatch(Shape axes) {
 // LeakyRelu, so those are spelled out in operators that it has.
 class Translator {
  public:
-  Translator(const eligo::Graph& model, const Value& observation,
+  Translator(const eligo::Graph& model, const Value& observation, Value state,
              const std::function<Value(int)>& tensor, Graph& out)
       : model_(model),
         real_(RealType(model)),
+        state_(std::move(state)),
         make_tensor_(tensor),
         out_(out),
         tensors_(model.parameters.entries()),
@@ -30,8 +31,9 @@ class Translator {
   }
 
   std::vector<Value> Run(const std::vector<int>& heads) {
-    const int last = std::ranges::max(heads);
+    const int last = std::ssize(model_.nodes) - 1;
     std::vector<bool> needed(last + 1);
+    for (const int node : model_.recurrent) needed[node] = true;
     for (const int head : heads) needed[head] = true;
     for (int i = last; i > 0; --i) {
       for (const int input : model_.nodes[i].inputs) needed[input] = needed[input] || needed[i];
@@ -44,6 +46,7 @@ class Translator {
     std::vector<Value> values;
     values.reserve(heads.size());
     for (const int head : heads) values.push_back(results_[head]);
+    if (!next_states_.empty()) values.push_back(out_.Apply("Concat", next_states_, {{"axis", 1}}));
     return values;
   }
 
@@ -142,6 +145,17 @@ class Translator {
     return node_->weight == kNone ? x : Biased(out_.Apply("Mul", {x, Weight()}));
   }
 
+  Value Add(const op::MinGru& gru) {
+    const auto part = [&](const Value& x, int64_t start) {
+      return out_.Apply("Slice", {x, out_.Integers({start}), out_.Integers({start + gru.size}), out_.Integers({1})});
+    };
+    const Value before = part(state_, gru.start);
+    const Value change = out_.Apply("Sub", {part(Input(), gru.size), before});
+    const Value step = out_.Apply("Div", {change, OneOverSigmoid(part(Input(), 0))});
+    next_states_.push_back(out_.Apply("Add", {before, step}));
+    return out_.Apply("Concat", {next_states_.back(), Input(1)}, {{"axis", 1}});
+  }
+
   Value Add(op::Parameter) {
     const Value batch =
         out_.Apply("Gather", {out_.Apply("Shape", {results_.front()}), out_.Integers({0})});
@@ -169,8 +183,11 @@ class Translator {
   // ONNX Runtime fuses x·Sigmoid(x) into an operator that it lacks in float64.
   Value Sigmoid(const Value& x) {
     if (real_ == Type::kFloat32) return out_.Apply("Sigmoid", {x});
-    const Value odds = out_.Apply("Exp", {out_.Apply("Neg", {x})});
-    return out_.Apply("Div", {Real(1), out_.Apply("Add", {odds, Real(1)})});
+    return out_.Apply("Div", {Real(1), OneOverSigmoid(x)});
+  }
+  // Unlike the runtime's own sigmoid, it keeps its digits where that is near 0.
+  Value OneOverSigmoid(const Value& x) {
+    return out_.Apply("Add", {out_.Apply("Exp", {out_.Apply("Neg", {x})}), Real(1)});
   }
 
   // In float64 it is the Fourier series of Φ, which within ±kReach is exact to rounding:
@@ -245,10 +262,12 @@ class Translator {
 
   const eligo::Graph& model_;
   const Type real_;
+  const Value state_;
   const std::function<Value(int)>& make_tensor_;
   Graph& out_;
   std::vector<Value> tensors_;  // By entry; empty until used.
   std::vector<Value> results_;  // By node.
+  std::vector<Value> next_states_;  // Of each MinGru.
   const Node* node_ = nullptr;  // That is being added.
 };
 
@@ -259,9 +278,9 @@ Type RealType(const eligo::Graph& model) {
 }
 
 std::vector<Value> AddHeads(const eligo::Graph& model, const std::vector<int>& heads,
-                            const Value& observation, const std::function<Value(int entry)>& tensor,
+                            const Value& observation, const Value& state, const std::function<Value(int entry)>& tensor,
                             Graph& out) {
-  return Translator(model, observation, tensor, out).Run(heads);
+  return Translator(model, observation, state, tensor, out).Run(heads);
 }
 
 }  // namespace eligo::onnx

@@ -121,9 +121,13 @@ class Exporter {
     };
     std::vector<int> nodes = {graph_.policy.front()};
     if (sampling) nodes.insert(nodes.end(), {graph_.policy.back(), graph_.value});
-    const std::vector<Value> heads = onnx::AddHeads(graph_, nodes, x, tensor, out_);
+    const std::vector<Value> heads = onnx::AddHeads(graph_, nodes, x, "state", tensor, out_);
     ELIGO_RETURN_IF_ERROR(Act(sampling ? Perturb(heads[0], heads[1]) : heads[0]));
     if (sampling) out_.Output("value", out_.Reshape(heads[2], {}), real_, {});
+    if (graph_.state_size > 0) {
+      out_.Input("state", real_, {graph_.state_size});
+      out_.Output("next_state", heads.back(), real_, {graph_.state_size});
+    }
     return out_.Serialize(metadata);
   }
 

@@ -66,6 +66,22 @@ void Prune(Graph& graph) {
   graph.value = moved_to[graph.value];
 }
 
+// Gives each MinGru its place in the state, and marks the nodes that it depends on.
+void LayOutState(Graph& graph) {
+  for (size_t i = graph.nodes.size(); i-- > 0;) {
+    Node& node = graph.nodes[i];
+    if (auto* gru = std::get_if<op::MinGru>(&node.operation)) {
+      gru->below_another = std::exchange(node.feeds_state, true);
+      graph.recurrent.insert(graph.recurrent.begin(), i);
+    }
+    for (const int input : node.inputs) graph.nodes[input].feeds_state |= node.feeds_state;
+  }
+  for (const int node : graph.recurrent) {
+    auto& gru = std::get<op::MinGru>(graph.nodes[node].operation);
+    gru.start = std::exchange(graph.state_size, graph.state_size + gru.size);
+  }
+}
+
 class Builder {
  public:
   Builder(const v1::GraphSpec& spec, const NodeNames& names, double input_variance,
@@ -107,6 +123,7 @@ class Builder {
       graph_.initializers.back().mean = log_std;
     }
     Prune(graph_);
+    LayOutState(graph_);
     ELIGO_RETURN_IF_ERROR(MakeManifests(type));
     return std::move(graph_);
   }
@@ -127,6 +144,8 @@ class Builder {
       return ModelError("has no tensors to freeze");
     }
 
+    if (spec.has_min_gru()) SplitOffGates(node);
+
     v1::Node attributes = spec;
     attributes.clear_name();
     attributes.clear_inputs();
@@ -146,6 +165,19 @@ class Builder {
     }
     results = merged;
     return absl::OkStatus();
+  }
+
+  // Moves a min_gru's tensors to a Linear before it.
+  void SplitOffGates(Node& node) {
+    const int gates = Append({.name = node.name + ".gates",
+                              .operation = op::Linear{},
+                              .inputs = node.inputs,
+                              .shape = entries_[node.bias].shape,
+                              .weight = node.weight,
+                              .bias = node.bias,
+                              .kind = "linear"});
+    node.inputs.insert(node.inputs.begin(), gates);
+    node.weight = node.bias = kNone;
   }
 
   // With a history, the part has its dimension in front too.
@@ -240,7 +272,12 @@ class Builder {
     }
     node.weight = tensors.weight;
     node.bias = tensors.bias;
-    if (owner == &spec) graph_.initializers[node.weight] = WeightInitializer(spec, node);
+    if (owner != &spec) return absl::OkStatus();
+    graph_.initializers[node.weight] = WeightInitializer(spec, node);
+    if (spec.has_min_gru()) {
+      graph_.initializers[node.bias] = {.ramp_size = spec.min_gru().size(),
+                                        .ramp_end = -std::log(spec.min_gru().horizon())};
+    }
     return absl::OkStatus();
   }
 

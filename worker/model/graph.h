@@ -46,6 +46,13 @@ struct LayerNorm {
   int axes = 1;
   double epsilon = 1e-5;
 };
+// The recurrence of `min_gru` (docs/memory.md). Its inputs are the gates [2·size], which the Linear
+// just before it makes of x, and then x. The result is the new state h, followed by x.
+struct MinGru {
+  int64_t size = 1;
+  int64_t start = 0;  // Of h, within the model's state.
+  bool below_another = false;
+};
 // A learned constant: the node's weight, the same for every sample.
 struct Parameter {};
 enum class Activation { kTanh, kRelu, kLeakyRelu, kGelu, kSigmoid };
@@ -78,7 +85,7 @@ struct Reduce {
 using Operation =
     std::variant<op::Observation, op::Reshape, op::Linear, op::Conv1d, op::RowConv, op::Conv2d,
                  op::LayerNorm, op::Parameter, op::Activation, op::WeightedSum, op::Multiply,
-                 op::Concat, op::Slice, op::Permute, op::Reduce>;
+                 op::Concat, op::Slice, op::Permute, op::Reduce, op::MinGru>;
 
 // Every node's shape is within these, and so are a convolution's padded input and its patches.
 inline constexpr int kMaxRank = 8;
@@ -94,6 +101,8 @@ struct Node {
   int weight = kNone;       // Entries of the graph's manifests. Nodes may share them.
   int bias = kNone;
   bool feeds[kHeads] = {};  // Whether each head depends on this node.
+  // Whether the model's state does. Errors at such a node flow back through time.
+  bool feeds_state = false;
   std::string kind;         // The operation as the job file names it, for messages.
 };
 
@@ -101,6 +110,9 @@ struct Node {
 struct Initializer {
   double mean = 0;
   double deviation = 0;
+  // The means of the first so many values run evenly from 0 to `ramp_end`.
+  int64_t ramp_size = 0;
+  double ramp_end = 0;
 };
 
 struct Graph {
@@ -112,11 +124,17 @@ struct Graph {
   std::vector<int> policy;
   int value = kNone;
 
+  // The MinGru nodes. Their states side by side are the model's, which is 0 when an episode begins.
+  std::vector<int> recurrent;
+  int64_t state_size = 0;
+
   Manifest parameters;
   Manifest gradient;  // The same entries, unset where a parameter is not learned.
   std::vector<Initializer> initializers;  // By entry.
 
   int64_t observation_size() const { return ElementCount(nodes.front().shape); }
+  const op::MinGru& MinGruAt(int node) const { return std::get<op::MinGru>(nodes[node].operation); }
+  const Node& GatesOf(int node) const { return nodes[nodes[node].inputs.front()]; }
   int64_t policy_size() const {
     int64_t size = 0;
     for (const int node : policy) size += ElementCount(nodes[node].shape);

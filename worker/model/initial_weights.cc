@@ -8,11 +8,13 @@ TensorList InitialParameters(const Graph& graph, uint64_t seed) {
   TensorList parameters = TensorList::Uninitialized(graph.parameters);
   WithReal(graph.parameters.type(), [&]<typename Real>(Real) {
     for (int entry = 0; entry < graph.parameters.entries(); ++entry) {
-      const auto [mean, deviation] = graph.initializers[entry];
+      const auto [mean, deviation, ramp_size, ramp_end] = graph.initializers[entry];
       RandomStream random(seed, Purpose::kInitialWeights, entry, 0);
-      for (Real& value : parameters.MutableValues<Real>(entry)) {
+      const std::span<Real> values = parameters.MutableValues<Real>(entry);
+      for (Real& value : values) {
         value = deviation == 0 ? mean : mean + deviation * random.Normal();
       }
+      for (int64_t i = 1; i < ramp_size; ++i) values[i] += ramp_end * i / (ramp_size - 1);
     }
   });
   return parameters;

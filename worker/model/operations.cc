@@ -148,6 +148,13 @@ absl::StatusOr<Signature> Infer(const v1::LayerNorm& spec, const Shape& input) {
   return signature;
 }
 
+absl::StatusOr<Signature> Infer(const v1::MinGru& spec, const Shape& input) {
+  ELIGO_RETURN_IF_ERROR(CheckRank(input, 1, "[features], as `flatten` gives"));
+  const int64_t size = spec.size();
+  ELIGO_RETURN_IF_ERROR(CheckShapeLimits("has gates of", {2 * size}));
+  return Layer(op::MinGru{.size = size}, {size + input[0]}, {2 * size, input[0]}, /*bias=*/true);
+}
+
 absl::StatusOr<Signature> Infer(const v1::Parameter& spec) {
   if (spec.shape().empty()) return ModelError("needs a shape, such as [8]");
   const Shape shape(spec.shape().begin(), spec.shape().end());
@@ -311,6 +318,8 @@ absl::StatusOr<Signature> Dispatch(const v1::Node& node, std::span<const Shape> 
       return Infer(node.sum(), /*mean=*/false, inputs[0]);
     case v1::Node::kMean:
       return Infer(node.mean(), /*mean=*/true, inputs[0]);
+    case v1::Node::kMinGru:
+      return Infer(node.min_gru(), inputs[0]);
     case v1::Node::OPERATION_NOT_SET:
       break;
   }

@@ -7,6 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "core/tensor/tensor_list.h"
+#include "worker/envs/step.h"
 #include "worker/model/graph.h"
 #include "worker/network/traces.h"
 
@@ -20,7 +21,8 @@ struct NetworkConfig {
 };
 
 // A graph that a backend has made ready to compute. A pass over a batch is SetParameters, Act for
-// each step in order, Evaluate and Backward. Its numbers depend on these calls' arguments alone.
+// each step in order or else Unroll, Evaluate and Backward. Its numbers depend on these calls'
+// arguments alone. A span of `states` has Graph::state_size values for each observation.
 // Not thread-safe, and it computes on the calling thread. After an error, only the destructor may
 // be called.
 template <typename Real>
@@ -31,16 +33,25 @@ class Network {
   // Keeps no reference to the list, so that the optimiser can write it in place.
   virtual absl::Status SetParameters(const TensorList& parameters) = 0;
 
-  // observations [envs, observation size] → policy [envs, policy size]. A caller that never learns
-  // may repeat step 0.
-  virtual absl::Status Act(int step, std::span<const Real> observations,
+  // observations [envs, observation size] → policy [envs, policy size]. It moves the states on. A
+  // caller that never learns may repeat step 0.
+  virtual absl::Status Act(int step, std::span<const Real> observations, std::span<Real> states,
                            std::span<Real> policy) = 0;
 
-  // Writes the critic's `values` [steps, envs] of the observations that Act got.
+  // Says where the batch's episodes end, [steps, envs], so that no state and no error passes there. A
+  // model with a state needs this before Unroll or Evaluate.
+  virtual absl::Status SetEndings(std::span<const Ending> endings) = 0;
+
+  // All steps at once, [steps, envs, ...], from the states before the first. Either result may be
+  // empty. The `later_states` are those that each step leaves, even where its episode ends.
+  virtual absl::Status Unroll(std::span<const Real> observations, std::span<const Real> first_states,
+                              std::span<Real> policy, std::span<Real> later_states) = 0;
+
+  // Writes the critic's `values` [steps, envs] of the batch's observations.
   virtual absl::Status Evaluate(std::span<Real> values) = 0;
 
   // Those of any number of other observations. It leaves a pass that is under way as it is.
-  virtual absl::Status Values(std::span<const Real> observations, std::span<Real> values) = 0;
+  virtual absl::Status Values(std::span<const Real> observations, std::span<const Real> states, std::span<Real> values) = 0;
 
   // From the gradient at each head's output, [steps, envs, its size], overwrites `gradient` with
   // that of the parameters, summed over the batch. It has the graph's gradient manifest.

@@ -25,6 +25,12 @@ TraceLayout::TraceLayout(const Graph& graph, bool carried, bool equal_decay)
       }
     }
   }
+  for (const int node : graph.recurrent) {
+    const Node& gates = graph.GatesOf(node);
+    if (graph.MinGruAt(node).below_another || graph.gradient[gates.weight].unset) continue;
+    sensitivities[node] = size;
+    size += graph.gradient.size(gates.weight) + graph.gradient.size(gates.bias);
+  }
 }
 
 }  // namespace eligo

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <map>
 #include <vector>
 
 #include "worker/model/graph.h"
@@ -28,6 +29,9 @@ struct TraceLayout {
   // equal decay, both heads of a shared parameter have the same offset, and that trace is the sum
   // of the two.
   std::vector<std::array<int64_t, kHeads>> offsets;
+  // By MinGru node, the offset of the derivative of its state by its weight, which that by its bias
+  // follows. They have those tensors' shapes, since each row moves one unit only.
+  std::map<int, int64_t> sensitivities;
   int64_t size = 0;
 };
 

@@ -17,7 +17,8 @@ namespace eligo {
 //   gradient += Σe A[0, e]·c[e] + Σt,e A[t, e]·u[t, e]
 //   c[e]      ←    W[0, e]·c[e] + Σt   W[t, e]·u[t, e]
 //
-// W[t, e] is 0 up to and including an environment's last ending in the rollout.
+// W[t, e] is 0 up to and including an environment's last ending in the rollout. Through a
+// model's state, u[t, e] reaches back to earlier steps, as docs/memory.md says.
 template <typename Real>
 struct HeadTerms {
   std::span<const Real> output_gradient;       // [steps, envs, size of the head's output]
@@ -38,6 +39,7 @@ class Traces {
   // As [envs, TraceLayout::size], in the same form for every backend.
   virtual absl::Status Save(std::span<Real> traces) const = 0;
   virtual absl::Status Restore(std::span<const Real> traces) = 0;
+  // Without the sensitivities.
   virtual absl::StatusOr<double> SquareSum() const = 0;
 };
 

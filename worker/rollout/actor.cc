@@ -28,6 +28,7 @@ Actor<Real>::Actor(const JobSetup& setup, const EnvRange& range, const NetworkCo
       steps_(config.steps),
       width_(setup.graph.observation_size()),
       step_size_(range.count * width_),
+      state_size_(setup.graph.state_size),
       distribution_(Distribution<Real>::Create(setup.task, range, config.steps,
                                                setup.spec.normalize().actions())),
       observations_((steps_ + 1) * step_size_),
@@ -38,7 +39,10 @@ Actor<Real>::Actor(const JobSetup& setup, const EnvRange& range, const NetworkCo
       endings_(steps_ * range.count),
       inputs_(config.envs * width_),
       policy_(config.envs * setup.graph.policy_size()),
-      bootstrap_(Buffer::Uninitialized(observations_.size() * sizeof(Real))) {
+      bootstrap_(Buffer::Uninitialized(observations_.size() * sizeof(Real))),
+      bootstrap_states_(Buffer::Uninitialized((steps_ + 1) * range.count * state_size_ * sizeof(Real))),
+      states_(config.envs * state_size_),
+      first_states_(states_.size()) {
   if (setup.spec.normalize().observations()) {
     constexpr size_t kValues = 256;
     mean_.resize(width_ * std::clamp<size_t>(kValues / width_, 1, range.count));
@@ -64,11 +68,12 @@ template <typename Real>
 absl::Status Actor<Real>::Play(const Exploration& exploration) {
   std::ranges::copy(Before(steps_).values, observations_.begin());
   std::ranges::copy(Before(steps_).masks, masks_.begin());
-  bootstrap_size_ = 0;
+  first_states_ = states_;
+  bootstraps_ = 0;
   for (int step = 0; std::cmp_less(step, steps_); ++step) {
     ELIGO_RETURN_IF_ERROR(Step({exploration, step, environment_->clock()}));
   }
-  AddBootstrap(Before(steps_).values);
+  AddBootstrap(Before(steps_).values, 0, range_.count);
   return absl::OkStatus();
 }
 
@@ -82,7 +87,7 @@ template <typename Real>
 absl::Status Actor<Real>::Step(const Draw& draw) {
   const size_t envs = range_.count;
   Normalize(Before(draw.step).values, inputs_);
-  ELIGO_RETURN_IF_ERROR(network_->Act(draw.step, inputs_, policy_));
+  ELIGO_RETURN_IF_ERROR(network_->Act(draw.step, inputs_, states_, policy_));
   const size_t policy_size = setup_.graph.policy_size();
   const std::span<const Real> policy = std::span(policy_).first(envs * policy_size);
   ELIGO_RETURN_IF_ERROR(environment_->CheckFinite("the actor's output", policy, policy_size));
@@ -96,8 +101,9 @@ absl::Status Actor<Real>::Step(const Draw& draw) {
   ELIGO_RETURN_IF_ERROR(environment_->Step(actions, out));
   PhaseClock::Enter(Phase::kForward);
   for (size_t env = 0; env < envs; ++env) {
-    if (out.endings[env] != Ending::kTruncated) continue;
-    AddBootstrap(out.last_observations.subspan(env * width_, width_));
+    if (out.endings[env] == Ending::kNone) continue;
+    if (out.endings[env] == Ending::kTruncated) AddBootstrap(out.last_observations, env, 1);
+    std::fill_n(states_.begin() + env * state_size_, state_size_, 0);
   }
   return absl::OkStatus();
 }
@@ -112,9 +118,11 @@ void Actor<Real>::Normalize(std::span<const float> raw, std::span<Real> normaliz
 }
 
 template <typename Real>
-void Actor<Real>::AddBootstrap(std::span<const float> raw) {
-  Normalize(raw, bootstrap_.Mutable<Real>().subspan(bootstrap_size_));
-  bootstrap_size_ += raw.size();
+void Actor<Real>::AddBootstrap(std::span<const float> raw, size_t env, size_t count) {
+  Normalize(raw.subspan(env * width_, count * width_), bootstrap_.Mutable<Real>().subspan(bootstraps_ * width_));
+  std::copy_n(states_.begin() + env * state_size_, count * state_size_,
+              bootstrap_states_.Mutable<Real>().begin() + bootstraps_ * state_size_);
+  bootstraps_ += count;
 }
 
 template class Actor<float>;

@@ -45,7 +45,16 @@ class Actor {
   // The normalised observations whose values the rollout bootstraps from: the last of each episode
   // that was cut off, by step and then by environment, and after those every environment's current.
   std::span<const Real> bootstrap_observations() const {
-    return bootstrap_.As<Real>().first(bootstrap_size_);
+    return bootstrap_.As<Real>().first(bootstraps_ * width_);
+  }
+
+  // Of a recurrent model, [envs, state size]: the states that the next step meets, which may be
+  // restored, and those that the last rollout's first step met.
+  std::span<Real> states() { return states_; }
+  std::span<const Real> first_states() const { return first_states_; }
+  // Those that the bootstrap observations meet.
+  std::span<const Real> bootstrap_states() const {
+    return bootstrap_states_.As<Real>().first(bootstraps_ * state_size_);
   }
 
   // As the network gets them, for any number of observations.
@@ -63,13 +72,15 @@ class Actor {
   // Where the observations before this step of the rollout go.
   Observations Before(size_t step);
   absl::Status Step(const Draw& draw);
-  void AddBootstrap(std::span<const float> raw);
+  // For so many environments from `env` on.
+  void AddBootstrap(std::span<const float> raw, size_t env, size_t count);
 
   const JobSetup& setup_;
   const EnvRange range_;
   const size_t steps_;
   const size_t width_;      // Of an observation.
   const size_t step_size_;  // Of one step's observations.
+  const size_t state_size_;
 
   std::unique_ptr<CheckedEnvironment> environment_;
   std::unique_ptr<Network<Real>> network_;
@@ -88,7 +99,10 @@ class Actor {
   std::vector<Real> inputs_;  // The network's, for one step.
   std::vector<Real> policy_;
   Buffer bootstrap_;  // Room for the worst case, most of which is never touched.
-  size_t bootstrap_size_ = 0;
+  Buffer bootstrap_states_;
+  size_t bootstraps_ = 0;
+  std::vector<Real> states_;
+  std::vector<Real> first_states_;
 };
 
 }  // namespace eligo

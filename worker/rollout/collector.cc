@@ -24,8 +24,9 @@ Collector<Real>::Collector(const JobSetup& setup, int shard, double gamma, doubl
 
 template <typename Real>
 double Collector<Real>::EstimateMemory(const JobSetup& setup) {
-  // Raw and normalised observations; the distribution's record; the rest.
+  // Raw and normalised observations; states; the distribution's record; the rest.
   const double per_sample = (4.0 + sizeof(Real)) * setup.graph.observation_size() +
+                            1.0 * sizeof(Real) * setup.graph.state_size +
                             (17.0 + 2 * sizeof(Real)) * setup.graph.policy_size() + sizeof(Real) +
                             17;
   return setup.config.envs * (setup.config.steps + 2.0) * per_sample + EstimateSavedShard(setup);
@@ -42,7 +43,7 @@ absl::Status Collector<Real>::Start(const Buffer& saved, SectionReader read_sect
   if (saved.empty()) return actor_->Start();
   ELIGO_ASSIGN_OR_RETURN(abandoned_episodes_,
                          RestoreShard(setup_, saved, actor_->environment(), actor_->current(),
-                                      episodes_, read_sections));
+                                      episodes_, std::as_writable_bytes(actor_->states()), read_sections));
   return absl::OkStatus();
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "absl/strings/str_cat.h"
+#include "core/base/finite.h"
 #include "core/base/status_macros.h"
 
 namespace eligo {
@@ -43,6 +44,17 @@ absl::Status ReadEpisodes(Sections& sections, std::span<EpisodeProgress> episode
   return absl::OkStatus();
 }
 
+absl::Status ReadStates(Sections& sections, DataType type, std::span<std::byte> states) {
+  if (states.empty()) return absl::OkStatus();
+  ELIGO_ASSIGN_OR_RETURN(const std::string_view bytes, sections.Take(kStatesSection));
+  const auto finite = [&]<typename Real>(Real) { return AllFinite(ValuesIn<Real>(bytes)); };
+  if (bytes.size() != states.size() || !WithReal(type, finite)) {
+    return absl::DataLossError("the model's states are of another size, or not finite");
+  }
+  std::ranges::copy(std::as_bytes(std::span(bytes)), states.begin());
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 EnvRange RangeOf(const JobSetup& setup, int shard) {
@@ -53,14 +65,16 @@ EnvRange RangeOf(const JobSetup& setup, int shard) {
 double EstimateSavedShard(const JobSetup& setup) {
   // A guess, since only the environment knows.
   const double environment = 64 + 4.0 * setup.graph.observation_size();
-  return setup.config.envs * (sizeof(EpisodeProgress) + environment);
+  const double state = 1.0 * SizeOf(setup.graph.parameters.type()) * setup.graph.state_size;
+  return setup.config.envs * (sizeof(EpisodeProgress) + environment + state);
 }
 
 absl::StatusOr<Buffer> SaveShard(const JobSetup& setup, const CheckedEnvironment& environment,
-                                 std::span<const EpisodeProgress> episodes,
+                                 std::span<const EpisodeProgress> episodes, std::span<const std::byte> states,
                                  std::vector<SectionWriter> sections, Spool* spool) {
   const std::string state = environment.unchecked().Save();
   sections.push_back(SectionWriter::Copying(kEpisodesSection, std::as_bytes(episodes)));
+  if (!states.empty()) sections.push_back(SectionWriter::Copying(kStatesSection, states));
   sections.push_back(SectionWriter::Copying(kEnvironmentSection, std::as_bytes(std::span(state))));
   return EncodeShardState(IdentityOf(setup, environment.range()), environment.clock(), sections,
                           spool);
@@ -68,7 +82,7 @@ absl::StatusOr<Buffer> SaveShard(const JobSetup& setup, const CheckedEnvironment
 
 absl::StatusOr<int> RestoreShard(const JobSetup& setup, const Buffer& saved,
                                  CheckedEnvironment& environment, const Observations& current,
-                                 std::span<EpisodeProgress> episodes, SectionReader read_sections) {
+                                 std::span<EpisodeProgress> episodes, std::span<std::byte> states, SectionReader read_sections) {
   absl::StatusOr<ShardState> state = DecodeShardState(saved);
   if (!state.ok()) return AboutSavedState(state.status());
   if (const ShardIdentity mine = IdentityOf(setup, environment.range()); state->identity != mine) {
@@ -79,11 +93,15 @@ absl::StatusOr<int> RestoreShard(const JobSetup& setup, const Buffer& saved,
   const absl::StatusOr<std::string_view> environments = state->sections.Take(kEnvironmentSection);
   if (!environments.ok()) return AboutSavedState(environments.status());
   ELIGO_RETURN_IF_ERROR(AboutSavedState(ReadEpisodes(state->sections, episodes)));
+  ELIGO_RETURN_IF_ERROR(AboutSavedState(ReadStates(state->sections, setup.graph.parameters.type(), states)));
 
   std::vector<uint8_t> abandoned(episodes.size());
   ELIGO_RETURN_IF_ERROR(environment.Restore(*environments, state->clock, current, abandoned));
+  const size_t state_bytes = states.size() / episodes.size();
   for (size_t env = 0; env < episodes.size(); ++env) {
-    if (abandoned[env] != 0) episodes[env] = {};
+    if (abandoned[env] == 0) continue;
+    episodes[env] = {};
+    std::ranges::fill(states.subspan(env * state_bytes, state_bytes), std::byte{0});
   }
   ELIGO_RETURN_IF_ERROR(AboutSavedState(read_sections(state->sections, abandoned)));
   ELIGO_RETURN_IF_ERROR(AboutSavedState(state->sections.CheckAllTaken()));

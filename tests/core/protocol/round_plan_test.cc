@@ -44,6 +44,14 @@ TEST(RoundPlan, CutsEachEpochIntoPartsThatDifferByAtMostOne) {
   EXPECT_EQ(last.first + last.size, int64_t{1} << 36);
 }
 
+TEST(RoundPlan, CutsOnlyBetweenEnvironmentsForWholeSequences) {
+  v1::Blueprint blueprint = WithPlan(1, 2);
+  blueprint.mutable_updates()->set_whole_sequences(true);
+  RoundPlan plan(JobWith("rollout: {envs_per_shard: 3, steps: 7}"), blueprint);
+  EXPECT_THAT(OneRollout(plan), ElementsAre(7, 14));
+  EXPECT_THAT(RoundPlan::Check(SevenSamples(), blueprint), FailsWith("2 minibatches over 1 sequences"));
+}
+
 TEST(RoundPlan, EndsARolloutAfterTheEpochWhoseMeanIsOverTheLimit) {
   RoundPlan plan(SevenSamples(), WithPlan(4, 2));
   EXPECT_EQ(OneRollout(plan, {2, 0, 0, 2.5}).size(), 4);

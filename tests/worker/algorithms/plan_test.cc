@@ -97,7 +97,7 @@ TEST(TorchBackend, NamesTheNodeWhoseBackwardPassThrowsAndWritesNoGradient) {
   std::vector<float> three(3, 1);
   std::vector<float> one(1, 1);
   ASSERT_OK(backend->SetParameters(TensorList::Zeros(graph.parameters)));
-  ASSERT_OK(backend->Act(0, three, three));
+  ASSERT_OK(backend->Act(0, three, {}, three));
   ASSERT_OK(backend->Evaluate(one));
   one = {1};
   TensorList gradient = TensorList::Zeros(graph.gradient);
@@ -128,7 +128,7 @@ class Convolution : public testing::TestWithParam<bool> {
     ASSERT_OK_AND_ASSIGN(const auto backend,
                          BackendChoice{.simd = GetParam()}.MakeNetwork<float>(graph, {}));
     ASSERT_OK(backend->SetParameters(parameters_));
-    ASSERT_OK(backend->Act(0, x_, actual_));
+    ASSERT_OK(backend->Act(0, x_, {}, actual_));
   }
 
   float X(int i) const { return x_.at(i); }

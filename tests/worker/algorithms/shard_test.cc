@@ -98,6 +98,20 @@ TEST(Shard, TreatsATerminationOnTheLimitsOwnStepAsATermination) {
   EXPECT_EQ(last_update(length).gradient.buffer(), unlimited.gradient.buffer());
 }
 
+// The one environment's episode is abandoned just where that of the other shard ends.
+TEST(Shard, ForgetsTheStateAndSensitivitiesOfAnAbandonedEpisode) {
+  const std::vector<std::string> job = {"model={layers: {shared: [{min_gru: {size: 3}}]}}", "rollout.envs_per_shard=1"};
+  Script endless = EndingAt(-1, Ending::kNone);
+  endless.abandoned = {0};
+  Trainer cut(job, endless);
+  Trainer ended(job, EndingAt(3, Ending::kTerminated));
+  cut.Update();
+  ended.Update();
+  cut.shard = cut.program->StartShard(0, cut.shard->Save(nullptr).value()).value();
+  cut.snapshot = ended.snapshot;
+  EXPECT_EQ(cut.Update().gradient.buffer(), ended.Update().gradient.buffer());
+}
+
 TEST(Shard, LearnsWithOneEnvironmentAndOneStep) {
   // The reward is half the action's index, plus noise.
   Trainer trainer(

@@ -71,11 +71,14 @@ TYPED_TEST(Gymnasium, FollowsEachRecordedSceneFromItsStartAlone) {
       state = std::bit_cast<typename TestFixture::State>(variables);
       rules = {};
     } else if (line.word == "option") {
+      bool found = false;
       const auto set = [&](std::string_view name, auto& option) {
-        ASSERT_EQ(name, line.name);
+        if (name != line.name) return;
         option = line.values[0];
+        found = true;
       };
       if constexpr (requires { rules.VisitOptions(set); }) rules.VisitOptions(set);
+      ASSERT_TRUE(found) << line.name;
     } else if (line.word == "step") {
       std::array<float, TypeParam::kShape[0]> observation;
       ASSERT_EQ(line.values.size(), 3 + observation.size());

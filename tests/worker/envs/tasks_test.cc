@@ -8,6 +8,8 @@
 #include <map>
 #include <set>
 
+#include "core/job/job_file.h"
+#include "core/tensor/moments.h"
 #include "tests/support/status.h"
 #include "tests/worker/envs/player.h"
 #include "worker/envs/history.h"
@@ -242,6 +244,52 @@ TEST(Maze, ReturnsOneLessTheShareOfStepsAwayAndOfTheWayLeft) {
       total += player.frame(0).reward;
     } while (player.frame(0).ending == Ending::kNone);
     EXPECT_NEAR(total, 1 - (steps_away + image.Distance(cell)) / first, 1e-9);
+  }
+}
+
+TEST(Recall, AsksAfterItsDelayAmidNoiseThatComesBackFromASavedState) {
+  const v1::EnvSpec spec = ParseJob("env: {builtin: Recall-v0, options: {delay: [20, 22], noise: 0.5}}\nstop: {steps: 1}", "job")->env();
+  Player player(spec, {});
+  ASSERT_OK(player.Start());
+  ASSERT_THAT(player.task().observation_shape(), ElementsAre(7));
+  std::set<int> delays;
+  std::vector<float> noise;
+  for (int episode = 0; episode < 200; ++episode) {
+    const std::vector<float> first = player.frame(0).observation;
+    const auto cue = static_cast<float>(std::ranges::find(first, 1) - first.begin());
+    int delay = -1;
+    do {
+      ASSERT_OK(player.Step({cue}));
+      noise.insert(noise.end(), {player.frame(0).observation[5], player.frame(0).observation[6]});
+      ++delay;
+    } while (player.frame(0).ending == Ending::kNone);
+    ASSERT_EQ(player.frame(0).reward, 1);
+    delays.insert(delay);
+  }
+  EXPECT_THAT(delays, ElementsAre(20, 21, 22));
+  const Moments moments = Moments::Of(std::span<const float>(noise), 2);
+  EXPECT_THAT(moments.mean(), Each(testing::DoubleNear(0, 0.03)));
+  EXPECT_THAT(moments.variance(), Each(testing::DoubleNear(0.25, 0.02)));
+  Player again(spec, {});
+  ASSERT_OK(again.Restore(player.Save()));
+  EXPECT_EQ(again.frame(0).observation, player.frame(0).observation);
+}
+
+TEST(BuiltinBatch, HidesVelocitiesAndChangesNothingElse) {
+  for (const auto& [name, second] : {std::pair("CartPole-v1", 2), {"Pendulum-v1", 1}}) {
+    v1::EnvSpec spec = Builtin(name);
+    Player whole(spec, {.count = 3});
+    (*spec.mutable_options())["hide_velocities"].set_flag(true);
+    Player hidden(spec, {.count = 3});
+    ASSERT_OK(whole.Start());
+    ASSERT_OK(hidden.Start());
+    std::vector<Frame> expected = whole.Play(0, 250)[2];
+    for (Frame& frame : expected) {
+      frame.observation = {frame.observation[0], frame.observation[second]};
+      if (std::vector<float>& last = frame.last_observation; !last.empty()) last = {last[0], last[second]};
+    }
+    EXPECT_EQ(hidden.Play(0, 250)[2], expected);
+    EXPECT_THAT(whole.Restore(hidden.Save()), FailsWith("hide_velocities"));
   }
 }
 

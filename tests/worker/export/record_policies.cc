@@ -62,13 +62,14 @@ absl::Status Record(int seed) {
                 .task = TaskFor(seed / 2, graph.observation)};
   *policy.spec.mutable_model() = graph.model;
 
-  // The first observation is not shown to `tamper`, and the last gets no action.
+  // The first observation is not shown to `tamper`, so it is an episode of its own. The last gets no
+  // action.
   std::string observations;
   std::string masks;
   std::string actions;
   const Script script = {
       .task = policy.task,
-      .ending = [](int, int step) { return step == kSteps ? Ending::kTerminated : Ending::kNone; },
+      .ending = [](int, int step) { return step % kSteps == 0 ? Ending::kTerminated : Ending::kNone; },
       .watch =
           [&](const Actions& taken) {
             if (observations.empty()) return;
@@ -88,7 +89,7 @@ absl::Status Record(int seed) {
   Shake(seed, policy.weights);
   ELIGO_ASSIGN_OR_RETURN(const Evaluator evaluator,
                          Evaluator::Create(policy.spec, policy.task, Scripted(script)));
-  ELIGO_RETURN_IF_ERROR(evaluator.Play(policy.weights, 0, {.episodes = kEpisodes}).status());
+  ELIGO_RETURN_IF_ERROR(evaluator.Play(policy.weights, 0, {.episodes = 2 * kEpisodes}).status());
 
   constexpr int64_t kRows = int64_t{kEpisodes} * kSteps;
   Shape shape = graph.observation;

@@ -44,6 +44,7 @@ TEST(Operations, GiveTheShapesOfTheirDefinitions) {
       {"permute: {axes: [-1, 0, 1]}", {2, 3, 4}, "[4, 2, 3]"},
       {"reshape: {shape: [-1, 8]}", {2, 3, 4}, "[3, 8]"},
       {"flatten: {}", {2, 3, 4}, "[24]"},
+      {"min_gru: {size: 7}", {3}, "[10]"},
       {"sum: {axes: [0, -1]}", {2, 3, 4}, "[3]"},
       {"sum: {}", {2, 3, 4}, "[]"},
       {"mean: {axes: 1, keep_axes: true}", {2, 3, 4}, "[2, 1, 4]"},

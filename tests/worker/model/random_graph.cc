@@ -57,9 +57,12 @@ class Generator {
     while (nodes > 0) {
       v1::Node node;
       std::vector<Value> inputs = {tip};
-      const int choice = Between(0, 17);
+      const int choice = Between(0, 18);
       if (tip.shape.empty()) {
         node.mutable_flatten();
+      } else if (choice == 18) {
+        node.mutable_min_gru()->set_size(Between(1, 20));
+        node.mutable_min_gru()->set_horizon(Between(1, 50));
       } else if (choice < 8) {
         ProposeLayer(choice, tip.shape, node);
       } else if (choice < 12) {

@@ -9,6 +9,7 @@
 #include "core/base/random.h"
 #include "core/base/status_macros.h"
 #include "core/base/vectorize.h"
+#include "core/job/model.h"
 #include "core/job/task.h"
 #include "worker/algorithms/ppo/rule.h"
 #include "worker/algorithms/ppo/surrogate.h"
@@ -23,11 +24,13 @@ constexpr double kDeviationEpsilon = 1e-8;
 
 int64_t SamplesOf(const JobSetup& setup) { return int64_t{setup.config.envs} * setup.config.steps; }
 
-// The network that learns takes the largest minibatch, as one step of that many environments.
+// A minibatch is of sequences: single samples or, for a recurrent model, whole environments. The
+// network that learns takes the largest, with each sequence as an environment.
 NetworkConfig MinibatchConfig(const JobSetup& setup) {
+  const int steps = IsRecurrent(setup.spec.model()) ? setup.config.steps : 1;
   const int64_t parts = setup.spec.ppo().minibatches();
-  const int64_t largest = std::min<int64_t>((SamplesOf(setup) + parts - 1) / parts, INT32_MAX);
-  return {.envs = static_cast<int>(largest), .device = setup.config.device};
+  const int64_t largest = std::min<int64_t>((SamplesOf(setup) / steps + parts - 1) / parts, INT32_MAX);
+  return {.envs = static_cast<int>(largest), .steps = steps, .device = setup.config.device};
 }
 
 template <typename Real>
@@ -40,7 +43,9 @@ class PpoShard final : public Shard {
         samples_(SamplesOf(*setup_)),
         width_(setup_->graph.observation_size()),
         policy_size_(setup_->graph.policy_size()),
-        most_(MinibatchConfig(*setup_).envs),
+        state_size_(setup_->graph.state_size),
+        batch_(MinibatchConfig(*setup_)),
+        most_(static_cast<size_t>(batch_.envs) * batch_.steps),
         collector_(*setup_, index, spec_.gamma()),
         surrogate_(setup_->task, setup_->spec.normalize().actions(), policy_size_, most_),
         inputs_(samples_ * width_),
@@ -51,8 +56,13 @@ class PpoShard final : public Shard {
         bootstrap_values_(samples_ + envs_),
         advantages_(samples_),
         targets_(samples_),
-        order_(samples_),
-        minibatch_{.inputs = std::vector<Real>(most_ * width_),
+        states_(samples_ * state_size_),
+        bootstrap_states_((samples_ + envs_) * state_size_),
+        order_(samples_ / batch_.steps),
+        minibatch_{.samples = std::vector<int64_t>(most_),
+                   .inputs = std::vector<Real>(most_ * width_),
+                   .first_states = std::vector<Real>(batch_.envs * state_size_),
+                   .endings = std::vector<Ending>(most_),
                    .policy = std::vector<Real>(most_ * policy_size_),
                    .values = std::vector<Real>(most_),
                    .actor_gradient = std::vector<Real>(most_ * policy_size_),
@@ -61,7 +71,7 @@ class PpoShard final : public Shard {
   absl::Status Start(const Buffer& saved) {
     ELIGO_RETURN_IF_ERROR(collector_.Open());
     ELIGO_ASSIGN_OR_RETURN(
-        network_, setup_->backend.MakeNetwork<Real>(setup_->graph, MinibatchConfig(*setup_)));
+        network_, setup_->backend.MakeNetwork<Real>(setup_->graph, batch_));
     return collector_.Start(saved,
                             [](Sections&, std::span<const uint8_t>) { return absl::OkStatus(); });
   }
@@ -78,11 +88,11 @@ class PpoShard final : public Shard {
     ELIGO_RETURN_IF_ERROR(network_->SetParameters(snapshot.weights.parameters));
     if (round.minibatch == 0) {
       if (round.collects() || spec_.recompute_advantages()) {
-        ELIGO_RETURN_IF_ERROR(Estimate(round.collects() ? &result.report : nullptr));
+        ELIGO_RETURN_IF_ERROR(Estimate(snapshot.weights.parameters, round.collects() ? &result.report : nullptr));
       }
       Shuffle(round.epoch);
     }
-    const Minibatch part(samples_, spec_.minibatches(), round.minibatch);
+    const Minibatch part(std::ssize(order_), spec_.minibatches(), round.minibatch);
     ELIGO_RETURN_IF_ERROR(
         Learn(std::span(order_).subspan(part.first, part.size), snapshot.steps, result));
     PhaseClock::Enter(Phase::kAggregation);
@@ -112,14 +122,14 @@ class PpoShard final : public Shard {
 
   // Fills the advantages and the critic's targets, from the present parameters. With a report, it
   // also says how good the critic is.
-  absl::Status Estimate(v1::RolloutReport* report) {
+  absl::Status Estimate(const TensorList& parameters, v1::RolloutReport* report) {
     const Actor<Real>& actor = collector_.actor();
     const std::span<const Real> successors = actor.bootstrap_observations();
     const std::span<Real> bootstrap =
         std::span(bootstrap_values_).first(successors.size() / width_);
     // They hold the values and the TD errors first.
-    ELIGO_RETURN_IF_ERROR(network_->Values(inputs_, targets_));
-    ELIGO_RETURN_IF_ERROR(network_->Values(successors, bootstrap));
+    ELIGO_RETURN_IF_ERROR(state_size_ == 0 ? network_->Values(inputs_, {}, targets_) : Unroll(parameters));
+    ELIGO_RETURN_IF_ERROR(network_->Values(successors, std::span(bootstrap_states_).first(bootstrap.size() * state_size_), bootstrap));
     ELIGO_RETURN_IF_ERROR(collector_.ComputeTdErrors(targets_, bootstrap, advantages_));
 
     const double decay = spec_.gamma() * spec_.gae_lambda();
@@ -145,6 +155,23 @@ class PpoShard final : public Shard {
     return absl::OkStatus();
   }
 
+  // Computes the rollout's states again from its first ones, for its values and its bootstraps.
+  absl::Status Unroll(const TensorList& parameters) {
+    const Actor<Real>& actor = collector_.actor();
+    Network<Real>& network = actor.network();
+    ELIGO_RETURN_IF_ERROR(network.SetParameters(parameters));
+    ELIGO_RETURN_IF_ERROR(network.SetEndings(actor.endings()));
+    ELIGO_RETURN_IF_ERROR(network.Unroll(inputs_, actor.first_states(), {}, states_));
+    auto next = bootstrap_states_.begin();
+    for (size_t i = 0; i < samples_; ++i) {
+      if (actor.endings()[i] != Ending::kTruncated) continue;
+      next = std::copy_n(&states_[i * state_size_], state_size_, next);
+    }
+    // Where an episode has just ended, the value of the next one's start goes unused.
+    std::ranges::copy(std::span(states_).last(envs_ * state_size_), next);
+    return network.Evaluate(targets_);
+  }
+
   // Fisher and Yates's.
   void Shuffle(int epoch) {
     const CheckedEnvironment& environment = collector_.actor().environment();
@@ -152,20 +179,32 @@ class PpoShard final : public Shard {
     RandomStream random(environment.range().seed, Purpose::kShuffle, environment.range().first,
                         rollout * spec_.epochs() + epoch);
     std::iota(order_.begin(), order_.end(), 0);
-    for (size_t left = samples_; left > 1; --left)
+    for (size_t left = order_.size(); left > 1; --left)
       std::swap(order_[left - 1], order_[random.Bits64() % left]);
   }
 
-  absl::Status Learn(std::span<const int64_t> samples, int64_t steps, RoundResult& result) {
-    auto& [inputs, policy, values, actor_gradient, critic_gradient] = minibatch_;
-    // A smaller minibatch repeats its last sample, with no gradient.
-    for (size_t i = 0; i < most_; ++i) {
-      std::copy_n(&inputs_[samples[std::min(i, samples.size() - 1)] * width_], width_,
-                  &inputs[i * width_]);
+  // Fills the minibatch. A smaller one repeats its last sequence, as samples that count for nothing.
+  void Gather(std::span<const int64_t> sequences) {
+    const Actor<Real>& actor = collector_.actor();
+    for (size_t row = 0, step = 0; row < most_; ++step) {
+      for (size_t i = 0; std::cmp_less(i, batch_.envs); ++i, ++row) {
+        const int64_t sample = step * envs_ + sequences[std::min(i, sequences.size() - 1)];
+        minibatch_.samples[row] = i < sequences.size() ? sample : kNone;
+        std::copy_n(&inputs_[sample * width_], width_, &minibatch_.inputs[row * width_]);
+        if (state_size_ == 0) continue;
+        minibatch_.endings[row] = actor.endings()[sample];
+        if (step > 0) continue;
+        std::copy_n(&actor.first_states()[sample * state_size_], state_size_,
+                    &minibatch_.first_states[i * state_size_]);
+      }
     }
-    std::fill(actor_gradient.begin() + samples.size() * policy_size_, actor_gradient.end(), 0);
-    std::fill(critic_gradient.begin() + samples.size(), critic_gradient.end(), 0);
-    ELIGO_RETURN_IF_ERROR(network_->Act(0, inputs, policy));
+  }
+
+  absl::Status Learn(std::span<const int64_t> sequences, int64_t steps, RoundResult& result) {
+    Gather(sequences);
+    auto& [samples, inputs, first_states, endings, policy, values, actor_gradient, critic_gradient] = minibatch_;
+    ELIGO_RETURN_IF_ERROR(network_->SetEndings(endings));
+    ELIGO_RETURN_IF_ERROR(network_->Unroll(inputs, first_states, policy, {}));
     ELIGO_RETURN_IF_ERROR(network_->Evaluate(values));
 
     PhaseClock::Enter(Phase::kBackward);
@@ -178,9 +217,9 @@ class PpoShard final : public Shard {
          .bound_weight = spec_.bound_weight()},
         samples, policy, actor_gradient);
     for (size_t i = 0; i < samples.size(); ++i) {
-      critic_gradient[i] = CriticSlope(values[i], targets_[samples[i]], spec_.critic_weight());
+      critic_gradient[i] = samples[i] == kNone ? 0 : CriticSlope(values[i], targets_[samples[i]], spec_.critic_weight());
     }
-    const double count = samples.size();
+    const double count = sequences.size() * batch_.steps;
     ReportFigure(kDivergenceFigure, {sums.divergence, count}, result.report);
     ReportFigure("ppo/clipped_ratios", {sums.clipped, count}, result.report);
     return network_->Backward({actor_gradient, critic_gradient}, result.gradient);
@@ -192,6 +231,8 @@ class PpoShard final : public Shard {
   const size_t samples_;  // In a rollout.
   const size_t width_;    // Of an observation.
   const size_t policy_size_;
+  const size_t state_size_;
+  const NetworkConfig batch_;
   const size_t most_;  // Samples in a minibatch.
   Collector<Real> collector_;
   std::unique_ptr<Network<Real>> network_;  // The one that learns. The actor has its own.
@@ -204,10 +245,16 @@ class PpoShard final : public Shard {
   std::vector<Real> bootstrap_values_;
   std::vector<Real> advantages_;
   std::vector<Real> targets_;
-  std::vector<int64_t> order_;  // Of its samples in this epoch.
+  std::vector<Real> states_;  // After each step, under the present parameters.
+  std::vector<Real> bootstrap_states_;
+  std::vector<int64_t> order_;  // Of its sequences in this epoch.
 
+  // Each [steps, sequences, ...].
   struct {
+    std::vector<int64_t> samples;  // Within the rollout, or kNone.
     std::vector<Real> inputs;
+    std::vector<Real> first_states;
+    std::vector<Ending> endings;
     std::vector<Real> policy;
     std::vector<Real> values;
     std::vector<Real> actor_gradient;
@@ -220,11 +267,11 @@ double ShardMemory(const JobSetup& setup) {
   const NetworkConfig minibatch = MinibatchConfig(setup);
   return WithReal(graph.parameters.type(), [&]<typename Real>(Real) {
     const double per_sample =
-        sizeof(Real) * (graph.observation_size() + 3.0) + 4.0 * graph.policy_size() + 16;
+        sizeof(Real) * (graph.observation_size() + 2.0 * graph.state_size + 3) + 4.0 * graph.policy_size() + 16;
     const double in_minibatch =
-        sizeof(Real) * (graph.observation_size() + 4.0 * graph.policy_size() + 2);
+        sizeof(Real) * (graph.observation_size() + 4.0 * graph.policy_size() + 2) + 9;
     return Collector<Real>::EstimateMemory(setup) + per_sample * SamplesOf(setup) +
-           in_minibatch * minibatch.envs + graph.gradient.bytes() +
+           in_minibatch * minibatch.envs * minibatch.steps + graph.gradient.bytes() +
            setup.backend.EstimateMemory(graph, setup.config) +
            setup.backend.EstimateMemory(graph, minibatch);
   });
@@ -234,6 +281,7 @@ v1::UpdatePlan Updates(const v1::JobSpec& spec) {
   v1::UpdatePlan plan;
   plan.set_epochs(spec.ppo().epochs());
   plan.set_minibatches(spec.ppo().minibatches());
+  plan.set_whole_sequences(IsRecurrent(spec.model()));
   if (spec.ppo().has_target_kl()) {
     plan.set_limited_figure(kDivergenceFigure);
     plan.set_limit(spec.ppo().target_kl());

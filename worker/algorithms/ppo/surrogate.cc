@@ -1,5 +1,6 @@
 #include "worker/algorithms/ppo/surrogate.h"
 
+#include <algorithm>
 #include <cmath>
 #include <utility>
 
@@ -33,6 +34,10 @@ auto Surrogate<Real>::Differentiate(const Rollout& rollout, std::span<const int6
   const size_t amounts = noises_.size();
   for (size_t row = 0; row < samples.size(); ++row) {
     const int64_t sample = samples[row];
+    if (sample < 0) {
+      std::ranges::fill(gradient.subspan(row * policy_size_, policy_size_), 0);
+      continue;
+    }
     const Real* const exponents = exponents_.data() + row * options_;
     const Real* const exponentials = exponentials_.data() + row * options_;
     const int32_t* const taken = rollout.actions.discrete.data() + sample * choices;
@@ -79,7 +84,7 @@ template <typename Real>
 void Surrogate<Real>::Exponentiate(const Rollout& rollout, std::span<const int64_t> samples,
                                    const Real* policy) {
   for (size_t row = 0; row < samples.size(); ++row) {
-    for (size_t i = 0, at = 0; i < sizes_.size(); at += sizes_[i++]) {
+    for (size_t i = 0, at = 0; i < sizes_.size() && samples[row] >= 0; at += sizes_[i++]) {
       const uint8_t* mask =
           rollout.masks.empty() ? nullptr : &rollout.masks[samples[row] * options_ + at];
       categorical::Exponents<Real>(policy + row * policy_size_ + at, mask, sizes_[i],

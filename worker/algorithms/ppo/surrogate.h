@@ -32,7 +32,7 @@ class Surrogate {
   Surrogate(const v1::Task& task, bool normalize_actions, size_t policy_size, size_t most_samples);
 
   // `policy` [samples, policy size] is the actor's present output for those samples of the rollout.
-  // Writes the gradient at it.
+  // Writes the gradient at it, which is 0 in a row whose sample is negative.
   Sums Differentiate(const Rollout& rollout, std::span<const int64_t> samples,
                      std::span<const Real> policy, std::span<Real> gradient);
 

@@ -63,7 +63,7 @@ class Rollout final : public DeviceRollout {
         model_(graph, config) {}
 
   absl::Status Load(const Observations& current, std::span<const EpisodeProgress> episodes,
-                    std::string_view traces) override {
+std::span<const std::byte> states, std::string_view traces) override {
     ELIGO_RETURN_IF_ERROR(Guarded([&] {
       const at::Device device(model_.config().device);
       arena_.emplace(device);
@@ -73,14 +73,18 @@ class Rollout final : public DeviceRollout {
     return OnQueue([&] {
       Allocate(episodes);
       stage_->Load(current);
+      if (!states.empty()) {
+        states_ = arena_->View(reinterpret_cast<Real*>(arena_->CopyOf(states)), {envs_, model_.graph().state_size});
+      }
       if (!traces.empty()) traces_->Restore(std::as_bytes(std::span(traces)));
     });
   }
 
-  absl::Status Store(std::span<EpisodeProgress> episodes) override {
+  absl::Status Store(std::span<EpisodeProgress> episodes, std::span<std::byte> states) override {
     return OnQueue([&] {
       stage_->Store();
       arena_->Download(buffers_.episodes, episodes, /*pinned=*/false);
+      if (!states.empty()) arena_->Download(states_.const_data_ptr(), states, /*pinned=*/false);
     });
   }
 
@@ -195,16 +199,22 @@ class Rollout final : public DeviceRollout {
   }
 
   absl::Status PlayAndLearn() {
+    const bool recurrent = states_.defined();
+    const Tensor first_states = recurrent ? states_.clone() : Tensor();
+    const Tensor endings =
+        arena_->View(reinterpret_cast<const uint8_t*>(acting_.play.endings), {steps_, envs_, 1});
     for (int step = 0; step < steps_; ++step) {
       acting_.Observe(step);
       const Tensor policy =
-          model_.Policy(arena_->View(acting_.current, {envs_, width_})).contiguous();
+          model_.Policy(arena_->View(acting_.current, {envs_, width_}), states_).contiguous();
       acting_.Choose(step, policy.const_data_ptr<Real>());
       ELIGO_RETURN_IF_ERROR(stage_->Step(step));
+      if (recurrent) states_.masked_fill_(endings[step].ne(0), 0);
     }
     acting_.ObserveSuccessors();
-    const Tensor next = model_.Values(Samples(acting_.successors, width_)).contiguous();
-    const Tensor values = model_.Record(Samples(acting_.inputs, width_)).contiguous();
+    model_.Record(Samples(acting_.inputs, width_), first_states, recurrent ? endings.ne(0).transpose(0, 1) : Tensor());
+    const Tensor values = model_.RecordedValues().contiguous();
+    const Tensor next = model_.Values(Samples(acting_.successors, width_), model_.RecordedStates()).contiguous();
     buffers_.Assess(values.const_data_ptr<Real>(), next.const_data_ptr<Real>());
     acting_.Gradient(buffers_.objectives, actor_gradient_, entropies_);
     const auto coefficients = [&](Head head) {
@@ -294,6 +304,7 @@ class Rollout final : public DeviceRollout {
   double* entropies_ = nullptr;
   Real* actor_gradient_ = nullptr;  // At each head's output.
   Tensor critic_gradient_;
+  Tensor states_;  // Undefined unless the model is recurrent.
   std::optional<torch_backend::Stage> stage_;
   std::unique_ptr<Queue> queue_;  // Last, so that its work has ended before any memory is freed.
 };

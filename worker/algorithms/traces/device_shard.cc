@@ -43,9 +43,10 @@ class DeviceShard final : public Shard {
     std::vector<float> observations(range_.count * widths.observation);
     std::vector<uint8_t> masks(range_.count * widths.mask);
     std::vector<EpisodeProgress> episodes(range_.count);
+    std::vector<std::byte> states = BlankStates();
     const Observations current{observations, masks};
     const auto load = [&](std::string_view traces) {
-      return device_->Load(current, episodes, traces);
+      return device_->Load(current, episodes, states, traces);
     };
     if (saved.empty()) {
       ELIGO_RETURN_IF_ERROR(environment_->Start(current));
@@ -55,7 +56,7 @@ class DeviceShard final : public Shard {
       return ReadTraces(*setup_, sections, abandoned, load);
     };
     ELIGO_ASSIGN_OR_RETURN(abandoned_episodes_,
-                           RestoreShard(*setup_, saved, *environment_, current, episodes, read));
+                           RestoreShard(*setup_, saved, *environment_, current, episodes, states, read));
     return absl::OkStatus();
   }
 
@@ -104,14 +105,20 @@ class DeviceShard final : public Shard {
 
   absl::StatusOr<Buffer> Save(Spool* spool) const override {
     std::vector<EpisodeProgress> episodes(range_.count);
-    ELIGO_RETURN_IF_ERROR(device_->Store(episodes));
+    std::vector<std::byte> states = BlankStates();
+    ELIGO_RETURN_IF_ERROR(device_->Store(episodes, states));
     const auto write = [&](std::span<std::byte> traces) { return device_->StoreTraces(traces); };
-    return SaveShard(*setup_, *environment_, episodes, {WriteTraces(*setup_, write)}, spool);
+    return SaveShard(*setup_, *environment_, episodes, states, {WriteTraces(*setup_, write)}, spool);
   }
 
   int abandoned_episodes() const override { return abandoned_episodes_; }
 
  private:
+  std::vector<std::byte> BlankStates() const {
+    const Graph& graph = setup_->graph;
+    return std::vector<std::byte>(range_.count * graph.state_size * SizeOf(graph.parameters.type()));
+  }
+
   const std::shared_ptr<const JobSetup> setup_;
   const EnvRange range_;
   std::unique_ptr<CheckedEnvironment> environment_;

@@ -33,12 +33,6 @@ class RowTable {
   std::array<std::vector<Index>, 2> offsets_;
 };
 
-std::vector<Index> Multiples(Index count, Index step) {
-  std::vector<Index> multiples = NaturalOrder(count);
-  for (Index& multiple : multiples) multiple *= step;
-  return multiples;
-}
-
 class Dense final : public Layer {
  public:
   Dense(Workspace& workspace, const Node& node, Patches patches, Value& in, Value& out)
@@ -57,7 +51,7 @@ class Dense final : public Layer {
         run_shape_(kernels_.Shape(outputs_, inputs_ / runs_)),
         tiles_input_(runs_ == 1 && in.size() == positions_ * inputs_ &&
                      patches.starts == Multiples(positions_, inputs_)),
-        narrow_(runs_ == 1 && 2 * run_shape_.size() <= kernels_.Shape(inputs_, outputs_).size()),
+        narrow_(!patches.wide && runs_ == 1 && 2 * run_shape_.size() <= kernels_.Shape(inputs_, outputs_).size()),
         packing_((narrow_ ? Packing::Upright : Packing::Transposed)(kernels_, outputs_,
                                                                     std::move(patches.order))),
         weight_(packing_.shape().size()),

@@ -14,6 +14,7 @@
 // These follow foreach_target.h, which reads this file again for each target.
 #include "hwy/highway.h"
 #include "worker/backends/simd/activations-inl.h"
+#include "worker/backends/simd/min_gru-inl.h"
 #include "worker/backends/simd/products-inl.h"
 #include "worker/backends/simd/rows-inl.h"
 #include "worker/backends/simd/traces-inl.h"
@@ -33,6 +34,9 @@ const Kernels* Table() {
       .activate_backward = ActivateBackward,
       .normalize = Normalize,
       .normalize_backward = NormalizeBackward,
+      .remember = Remember,
+      .remember_backward = RememberBackward,
+      .scale_columns = ScaleColumns,
       .correlate = Correlate,
       .sum_rows = SumRows,
       .copy_rows = CopyRows,

@@ -51,8 +51,8 @@ struct Product {
 
 // Where one tensor's per-sample gradients u[e, t] go, for a run of environments with traces c[e]:
 //
-//   gradient += Σe gradient_coefficient[e, 0]·c[e] + Σe,t gradient_coefficient[e, t]·u[e, t]
-//   c[e]      ←    carry_coefficient[e, 0]·c[e]    + Σt   carry_coefficient[e, t]·u[e, t]
+//   gradient += Σe take[e, 0]·c[e] + Σe,t gradient_coefficient[e, t]·u[e, t]
+//   c[e]      ←    keep[e, 0]·c[e] + Σt   carry_coefficient[e, t]·u[e, t]
 //
 // Without traces, the gradient gains Σ u[e, t] and the coefficients are not read.
 struct Sums {
@@ -60,6 +60,8 @@ struct Sums {
   Index steps;
   const float* gradient_coefficient;
   const float* carry_coefficient;
+  const float* take;
+  const float* keep;
   float* gradient;
   float* traces;  // Or null. Followed by kTraceSlack floats, which may be prefetched.
   Index trace_stride;
@@ -118,6 +120,16 @@ struct Correlation {
   bool accumulate;
 };
 
+// The samples of a min_gru of `size` units. A row of gates is f and then u, and so is its error.
+struct GatedRows {
+  Index rows;
+  Index size;
+  Out gates;
+  Out before;  // The state.
+  // If the rows are one environment's steps, whether its episode ends at each.
+  const uint8_t* ended;
+};
+
 // Only `transpose` looks at the order of its rows.
 struct Kernels {
   const char* name;
@@ -148,6 +160,16 @@ struct Kernels {
   // in_error becomes or gains its gradient, and scale_gradient becomes its. Either may be null.
   void (*normalize_backward)(const Normalization& norm, const float* in, const float* error,
                              float* in_error, bool accumulate, float* scale_gradient);
+
+  // Takes the sigmoid of f in place, and writes the states `after`. With `ended`, it first fills
+  // `before`, from its second row on.
+  void (*remember)(const GatedRows& rows, Out after);
+  // From the errors at the states after each step, writes those at the gates, and `first_error` at
+  // the state before the first step, twice over. Without errors, the last step's is 1.
+  void (*remember_backward)(const GatedRows& rows, In errors, Out gate_errors, float* first_error);
+  // Column j of `out` becomes or gains factors[j] times that of `in`. They may be one matrix.
+  void (*scale_columns)(const Panels& shape, const float* factors, const float* in, float* out,
+                        bool accumulate);
 
   void (*correlate)(const Correlation& correlation);
   void (*sum_rows)(Index rows, Index columns, In in, float* out);

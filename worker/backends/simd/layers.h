@@ -30,6 +30,7 @@ struct Batch {
   Index first;
   Index count;
   bool across_envs = false;
+  bool unrolls = false;  // It is of whole environments, whose states pass from step to step.
 };
 
 // An intermediate result for every sample, and its error for the samples of one chunk. Each sample
@@ -54,6 +55,7 @@ class Value {
   bool ClaimError() { return std::exchange(claimed_, true); }
   // For a reader that can only add.
   void ClaimErrorAsSum(Index samples);
+  bool error_claimed() const { return claimed_; }
   void ReleaseError() { claimed_ = false; }
 
  private:
@@ -75,6 +77,7 @@ struct Workspace {
   Dimensions dimensions;
   Manifest gradient;
   std::vector<std::optional<Accumulator>> accumulators;  // By entry.
+  std::vector<uint8_t> ended;  // By sample, if the model has a state.
 };
 
 class Layer {
@@ -86,6 +89,9 @@ class Layer {
   // From the output's error, which must exist: adds to the layer's accumulators, and gives the
   // input its error if it has one.
   virtual void Backward(const Chunk& chunk) = 0;
+  // For a layer with a state, after the whole pass: adds what its errors owe to the steps before the
+  // rollout. That goes to the traces if the chunk has coefficients, and else to the gradient.
+  virtual void AddEarlierSteps(const Chunk& /*chunk*/) {}
 };
 
 // A bias, a scale or another tensor whose per-sample gradient is written out in full.
@@ -122,6 +128,7 @@ struct Patches {
   Index runs = 1;
   Index run_stride = 0;
   Order order;  // Where in a patch each column of the weight applies.
+  bool wide = false;  // The weight is to be kept transposed, however few its rows.
 };
 
 // A term of a sum, which adds weight·in[from[i]] to the value at to[i].

@@ -90,8 +90,10 @@ class Lowering {
   }
 
   Value& AddValue(Index size, bool has_error) {
-    return lowered_.values.emplace_back(size, workspace_.dimensions, workspace_.kernels.lanes,
+    Value& value = lowered_.values.emplace_back(size, workspace_.dimensions, workspace_.kernels.lanes,
                                         has_error);
+    if (has_error && node_->feeds_state) lowered_.below_state.push_back(&value);
+    return value;
   }
 
   Value& AddResult() {
@@ -104,7 +106,7 @@ class Lowering {
 
   void AddStep(std::unique_ptr<Layer> layer, const Value& out) {
     lowered_.steps.push_back(
-        {std::move(layer), {node_->feeds[kActor], node_->feeds[kCritic]}, out.has_error()});
+        {std::move(layer), {node_->feeds[kActor], node_->feeds[kCritic]}, node_->feeds_state, out.has_error()});
   }
 
   // The view's elements at `order`, among zeros that make `size` values in all.
@@ -159,6 +161,11 @@ class Lowering {
 
   View Lower(op::Linear /*unused*/) {
     const Index width = input_shape().back();
+    if (std::ranges::count(graph_.recurrent, std::ssize(views_) + 1) > 0) {
+      gated_input_ = &InNaturalOrder(input());
+      return AddDense(*gated_input_, {.starts = {0}, .order = NaturalOrder(width), .wide = true},
+                      NaturalOrder(size()));
+    }
     const Index rows = input().value->size() / width;
     if (rows == 1 && !SharesTensors()) {
       return AddDense(*input().value, {.starts = {0}, .order = input().order},
@@ -167,6 +174,17 @@ class Lowering {
     return AddDense(InNaturalOrder(input()),
                     {.starts = StridedOrder({rows}, {width}), .order = NaturalOrder(width)},
                     NaturalOrder(size()));
+  }
+
+  // The node after its gates, whose input is in natural order.
+  View Lower(const op::MinGru& operation) {
+    const int index = std::ssize(views_);
+    Value& out = AddResult();
+    auto layer = std::make_unique<MinGruLayer>(workspace_, operation, graph_.GatesOf(index),
+                                               *input().value, *gated_input_, out);
+    lowered_.recurrent[index] = layer.get();
+    AddStep(std::move(layer), out);
+    return {&out, NaturalOrder(size())};
   }
 
   View Lower(const op::Conv1d& conv) {
@@ -290,6 +308,7 @@ class Lowering {
   std::vector<int> users_;    // By entry.
   std::vector<View> views_;   // By node.
   const Node* node_ = nullptr;
+  Value* gated_input_ = nullptr;  // Of the last gates.
 };
 
 }  // namespace
@@ -299,6 +318,7 @@ LoweredGraph::LoweredGraph(const Graph& graph, const NetworkConfig& config, Inde
                 .dimensions = {config.envs, config.steps, chunk_envs},
                 .gradient = graph.gradient} {
   workspace.accumulators.resize(graph.gradient.entries());
+  if (graph.state_size > 0) workspace.ended.resize(workspace.dimensions.samples());
   Lowering(graph, *this).Run();
 }
 

@@ -3,10 +3,12 @@
 
 #include <array>
 #include <deque>
+#include <map>
 #include <memory>
 #include <vector>
 
 #include "worker/backends/simd/layers.h"
+#include "worker/backends/simd/min_gru_layer.h"
 #include "worker/network/network.h"
 
 namespace eligo::simd {
@@ -22,6 +24,7 @@ struct LoweredGraph {
   struct Step {
     std::unique_ptr<Layer> layer;
     std::array<bool, kHeads> feeds;
+    bool feeds_state;
     bool has_error;
   };
 
@@ -29,6 +32,8 @@ struct LoweredGraph {
   std::deque<Value> values;                         // The first is the observation.
   std::vector<Step> steps;                          // In forward order.
   std::array<std::vector<Value*>, kHeads> outputs;  // Each in row-major order.
+  std::vector<Value*> below_state;  // The values with errors that steps which feed the state write.
+  std::map<int, MinGruLayer*> recurrent;  // By node.
 };
 
 }  // namespace eligo::simd

@@ -1,53 +1,21 @@
 #include "worker/backends/simd/simd_network.h"
 
 #include <algorithm>
+#include <functional>
 #include <ranges>
-#include <variant>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "core/base/vectorize.h"
 #include "worker/backends/simd/lowering.h"
+#include "worker/backends/simd/recurrent_backward.h"
 
 namespace eligo::simd {
 namespace {
 
-template <typename... Kinds>
-bool IsAnyOf(const Node& node) {
-  return (std::holds_alternative<Kinds>(node.operation) || ...);
-}
-
-// The backward pass takes a few whole environments through all layers, so that their errors stay in
-// cache. Every chunk reads all parameters, so it should hold about as many values as there are
-// parameters.
-Index ChunkEnvs(const Graph& graph, const NetworkConfig& config) {
-  double values = 0;
-  for (const Node& node : graph.nodes) {
-    if (node.weight != kNone || node.inputs.empty()) values += ElementCount(node.shape);
-  }
-  const double samples = std::clamp(graph.parameters.total_size() / values, 64.0, 256.0);
-  return std::clamp<Index>(static_cast<Index>(samples) / config.steps, 1, config.envs);
-}
-
-// About how many floats a node keeps for each sample: its result, and a padded copy of its input.
-double SampleFloats(const Graph& graph, const Node& node, Index lanes) {
-  if (IsAnyOf<op::Reshape, op::Permute>(node)) return 0;
-  double floats = RoundUp(ElementCount(node.shape), lanes);
-  if (node.inputs.empty()) return floats;
-  const Node& input = graph.nodes[node.inputs.front()];
-  if (const auto* kind = std::get_if<op::Activation>(&node.operation)) {
-    if (*kind != op::Activation::kGelu && input.weight != kNone) return 0;  // In place.
-  } else if (IsAnyOf<op::Multiply>(node)) {
-    floats *= 2.0 * node.inputs.size() - 1;  // Each factor broadcast, and each partial product.
-  } else if (const auto* image = std::get_if<op::Conv2d>(&node.operation)) {
-    const double height = input.shape[1] + image->padding_before[0] + image->padding_after[0];
-    const double width = input.shape[2] + image->padding_before[1] + image->padding_after[1];
-    floats += input.shape[0] * height * width;
-  } else if (const auto* rows = std::get_if<op::RowConv>(&node.operation)) {
-    floats += (input.shape[0] + 2.0 * rows->padding) * input.shape[1];
-  }
-  return floats;
-}
+// Act runs these steps, and Evaluate the others.
+bool Acts(const LoweredGraph::Step& step) { return step.feeds[kActor] || step.feeds_state; }
+bool FeedsCritic(const LoweredGraph::Step& step) { return step.feeds[kCritic]; }
 
 class SimdNetwork final : public Network<float> {
  public:
@@ -57,6 +25,7 @@ class SimdNetwork final : public Network<float> {
         dimensions_(lowered_.workspace.dimensions),
         observation_(lowered_.values.front()),
         output_sizes_{graph.policy_size(), 1},
+        state_size_(graph.state_size),
         gradient_coefficient_(dimensions_.chunk_samples()),
         carry_coefficient_(dimensions_.chunk_samples()),
         one_pass_(std::ranges::any_of(lowered_.steps, [](const LoweredGraph::Step& step) {
@@ -68,28 +37,68 @@ class SimdNetwork final : public Network<float> {
     return absl::OkStatus();
   }
 
-  absl::Status Act(int step, std::span<const float> observations,
+  absl::Status Act(int step, std::span<const float> observations, std::span<float> states,
                    std::span<float> policy) override {
     const FlushSubnormals flush;
     for (Index env = 0; env < dimensions_.envs; env += dimensions_.chunk_samples()) {
       const Batch batch = {.first = env * dimensions_.steps + step,
                            .count = std::min(dimensions_.chunk_samples(), dimensions_.envs - env),
                            .across_envs = true};
-      Observe(batch, &observations[env * observation_.size()]);
-      Forward(batch, [](const auto& feeds) { return feeds[kActor]; });
-      ReadOutput(kActor, batch, &policy[env * output_sizes_[kActor]]);
+      Observe(batch, observations, env);
+      SetStates(batch, states, env);
+      Forward(batch, Acts);
+      ReadOutput(kActor, batch, policy, env);
+      GetStates(batch, states, env);
     }
     return absl::OkStatus();
   }
 
-  absl::Status Values(std::span<const float> observations, std::span<float> values) override {
+  absl::Status SetEndings(std::span<const Ending> endings) override {
+    std::vector<uint8_t>& ended = lowered_.workspace.ended;
+    for (Index env = 0, sample = 0; sample < std::ssize(ended); ++env) {
+      for (Index step = 0; step < dimensions_.steps; ++step) {
+        ended[sample++] = endings[step * dimensions_.envs + env] != Ending::kNone;
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Unroll(std::span<const float> observations, std::span<const float> first_states,
+                      std::span<float> policy, std::span<float> later_states) override {
+    const FlushSubnormals flush;
+    const auto [envs, steps, chunk_envs] = dimensions_;
+    for (Index first = 0; first < envs; first += chunk_envs) {
+      const Index count = std::min(chunk_envs, envs - first);
+      // A copy for each step or for each environment, whichever are fewer.
+      const auto in_pieces = [&](const auto& copy) {
+        for (Index i = 0; i < std::min(steps, count); ++i) {
+          steps <= count ? copy({first * steps + i, count, true}, i * envs + first, 1)
+                         : copy({(first + i) * steps, steps}, first + i, envs);
+        }
+      };
+      in_pieces([&](const Batch& piece, Index row, Index hop) { Observe(piece, observations, row, hop); });
+      SetStates({first * steps, count, true}, first_states, first);
+      Forward({.first = first * steps, .count = count * steps, .unrolls = true}, [&](const auto& step) {
+        return Acts(step) && (!policy.empty() || step.feeds_state || FeedsCritic(step));
+      });
+      in_pieces([&](const Batch& piece, Index row, Index hop) {
+        if (!policy.empty()) ReadOutput(kActor, piece, policy, row, hop);
+        if (!later_states.empty()) GetStates(piece, later_states, row, hop);
+      });
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Values(std::span<const float> observations, std::span<const float> states,
+                      std::span<float> values) override {
     const FlushSubnormals flush;
     const Index chunk = dimensions_.chunk_samples();
     for (Index first = 0; first < std::ssize(values); first += chunk) {
       const Batch batch = {dimensions_.samples(), std::min(chunk, std::ssize(values) - first)};
-      Observe(batch, &observations[first * observation_.size()]);
-      Forward(batch, [](const auto& feeds) { return feeds[kCritic]; });
-      ReadOutput(kCritic, batch, &values[first]);
+      Observe(batch, observations, first);
+      SetStates(batch, states, first);
+      Forward(batch, FeedsCritic);
+      ReadOutput(kCritic, batch, values, first);
     }
     return absl::OkStatus();
   }
@@ -100,9 +109,7 @@ class SimdNetwork final : public Network<float> {
     Value& value = *lowered_.outputs[kCritic].front();
     for (Index first = 0; first < envs; first += chunk_envs) {
       const Index end = std::min(envs, first + chunk_envs);
-      // Act has run what the heads share.
-      Forward({first * steps, (end - first) * steps},
-              [](const auto& feeds) { return !feeds[kActor]; });
+      Forward({first * steps, (end - first) * steps}, std::not_fn(Acts));
       for (Index env = first; env < end; ++env) {
         for (Index step = 0; step < steps; ++step) {
           values[step * envs + env] = *value.sample(env * steps + step);
@@ -122,6 +129,7 @@ class SimdNetwork final : public Network<float> {
   std::vector<std::optional<Accumulator>>& accumulators() {
     return lowered_.workspace.accumulators;
   }
+  auto recurrent_layers() { return std::views::values(lowered_.recurrent); }
 
   // As Traces::Learn. Without coefficients, it is a plain backward pass.
   absl::Status Contract(const std::array<HeadTerms<float>, kHeads>& terms, TensorList& gradient) {
@@ -135,6 +143,7 @@ class SimdNetwork final : public Network<float> {
       BackwardPass(terms, {kCritic});  // First, while its values are in cache.
       BackwardPass(terms, {kActor});
     }
+    for (MinGruLayer* const layer : recurrent_layers()) layer->MoveSensitivities();
     for (int entry = 0; entry < std::ssize(accumulators()); ++entry) {
       const std::span<float> values = gradient.MutableValues<float>(entry);
       if (const std::optional<Accumulator>& accumulator = accumulators()[entry]) {
@@ -147,23 +156,38 @@ class SimdNetwork final : public Network<float> {
   }
 
  private:
-  void Observe(const Batch& batch, const float* observations) {
-    kernels_.copy_rows(batch.count, observation_.size(), {observations, observation_.size()},
-                       nullptr, observation_.Write(batch), false);
+  // These four copy between a batch and every `hop`-th row of a caller's matrix, from `row` on.
+  void Observe(const Batch& batch, std::span<const float> observations, Index row, Index hop = 1) {
+    const Index size = observation_.size();
+    kernels_.copy_rows(batch.count, size, {&observations[row * size], hop * size}, nullptr,
+                       observation_.Write(batch), false);
+  }
+
+  void SetStates(const Batch& batch, std::span<const float> states, Index row) {
+    for (MinGruLayer* const layer : recurrent_layers()) {
+      layer->SetStates(batch, {&states[row * state_size_], state_size_});
+    }
+  }
+
+  void GetStates(const Batch& batch, std::span<float> states, Index row, Index hop = 1) {
+    for (MinGruLayer* const layer : recurrent_layers()) {
+      layer->GetStates(batch, {&states[row * state_size_], hop * state_size_});
+    }
+  }
+
+  void ReadOutput(Head head, const Batch& batch, std::span<float> rows, Index row, Index hop = 1) {
+    float* to = &rows[row * output_sizes_[head]];
+    for (Value* const output : lowered_.outputs[head]) {
+      kernels_.copy_rows(batch.count, output->size(), output->Read(batch), nullptr,
+                         {to, hop * output_sizes_[head]}, false);
+      to += output->size();
+    }
   }
 
   template <typename Predicate>
   void Forward(const Batch& batch, Predicate wanted) {
     for (const LoweredGraph::Step& step : lowered_.steps) {
-      if (wanted(step.feeds)) step.layer->Forward(batch);
-    }
-  }
-
-  void ReadOutput(Head head, const Batch& batch, float* to) {
-    for (Value* const output : lowered_.outputs[head]) {
-      kernels_.copy_rows(batch.count, output->size(), output->Read(batch), nullptr,
-                         {to, output_sizes_[head]}, false);
-      to += output->size();
+      if (wanted(step)) step.layer->Forward(batch);
     }
   }
 
@@ -177,12 +201,16 @@ class SimdNetwork final : public Network<float> {
                            .envs = std::min(dimensions_.chunk_envs, dimensions_.envs - env),
                            .steps = dimensions_.steps,
                            .gradient_coefficient = gradient_coefficient_.data(),
-                           .carry_coefficient = carry_coefficient_.data()};
+                           .carry_coefficient = carry_coefficient_.data(),
+                           .take = gradient_coefficient_.data(),
+                           .keep = carry_coefficient_.data()};
       for (Value& value : lowered_.values) value.ReleaseError();
       for (const Head head : heads) SetErrors(head, terms[head], chunk);
       for (const LoweredGraph::Step& step : std::views::reverse(lowered_.steps)) {
-        if (step.has_error && (one_pass_ || step.feeds[chunk.head])) step.layer->Backward(chunk);
+        if (!step.has_error || (step.feeds_state && recurrent_backward_)) continue;
+        if (one_pass_ || step.feeds[chunk.head]) step.layer->Backward(chunk);
       }
+      if (recurrent_backward_) recurrent_backward_->Run(chunk, one_pass_);
     }
   }
 
@@ -217,6 +245,8 @@ class SimdNetwork final : public Network<float> {
   Dimensions dimensions_;
   Value& observation_;
   std::array<Index, kHeads> output_sizes_;
+  Index state_size_;
+  std::optional<RecurrentBackward> recurrent_backward_;
   std::vector<float> gradient_coefficient_;  // Of the chunk at hand.
   std::vector<float> carry_coefficient_;
   bool one_pass_;  // For both heads, which pays if they share a trunk.
@@ -238,6 +268,7 @@ class SimdTraces final : public Traces<float> {
     for (const auto& accumulator : network_.accumulators()) {
       if (accumulator) accumulator->SaveTraces(traces);
     }
+    for (const MinGruLayer* layer : network_.recurrent_layers()) layer->SaveSensitivities(traces);
     return absl::OkStatus();
   }
 
@@ -249,6 +280,7 @@ class SimdTraces final : public Traces<float> {
     for (auto& accumulator : network_.accumulators()) {
       if (accumulator) accumulator->RestoreTraces(traces);
     }
+    for (MinGruLayer* layer : network_.recurrent_layers()) layer->RestoreSensitivities(traces);
     return absl::OkStatus();
   }
 
@@ -272,36 +304,14 @@ absl::StatusOr<std::unique_ptr<Traces<float>>> SimdNetwork::MakeTraces(const Tra
     if (accumulator) accumulator->AddTraces(layout.offsets[entry], dimensions_.envs);
     ++entry;
   }
+  for (const auto [node, offset] : layout.sensitivities) lowered_.recurrent[node]->AddSensitivities(offset);
+  if (layout.carried && state_size_ > 0) recurrent_backward_.emplace(lowered_);
   carry_traces_ = layout.carried;
   one_pass_ &= layout.equal_decay || !layout.carried;
   return std::make_unique<SimdTraces>(*this, kernels_, dimensions_.envs * layout.size);
 }
 
 }  // namespace
-
-double EstimateMemory(const Graph& graph, const NetworkConfig& config, const TraceLayout& traces) {
-  const Index lanes = BestKernels().lanes;
-  const double chunk = static_cast<double>(ChunkEnvs(graph, config)) * config.steps;
-  const double samples = static_cast<double>(config.envs) * config.steps;
-  double floats = 0;
-  for (const Node& node : graph.nodes) floats += SampleFloats(graph, node, lanes);
-  floats *= samples + 2 * chunk;
-
-  for (int entry = 0; entry < graph.parameters.entries(); ++entry) {
-    // A matrix is padded along whichever side wastes less.
-    const Index size = graph.parameters.size(entry);
-    const Shape& shape = graph.parameters[entry].shape;
-    const Index rows = shape.empty() ? 1 : shape.front();
-    const Index columns = size / rows;
-    const double packed = std::min(rows * RoundUp(columns, lanes), RoundUp(rows, lanes) * columns);
-    // With its layer and that layer's tables of offsets, which count in a small model.
-    floats += 2 * packed + 192 + 6.0 * (rows + columns);
-    if (graph.gradient[entry].unset) continue;
-    floats += packed;
-    if (traces.carried) floats += (packed * config.envs + kTraceSlack) * traces.Count(entry);
-  }
-  return sizeof(float) * floats;
-}
 
 std::unique_ptr<Network<float>> MakeNetwork(const Graph& graph, const NetworkConfig& config) {
   return std::make_unique<SimdNetwork>(graph, config);

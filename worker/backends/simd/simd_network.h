@@ -5,13 +5,10 @@
 #include <memory>
 #include <string>
 
+#include "worker/backends/simd/sizing.h"
 #include "worker/network/network.h"
 
 namespace eligo::simd {
-
-// About how many bytes a network takes, with any traces. It allocates nothing, and does not
-// overflow.
-double EstimateMemory(const Graph& graph, const NetworkConfig& config, const TraceLayout& traces);
 
 // The network keeps no reference to the graph.
 std::unique_ptr<Network<float>> MakeNetwork(const Graph& graph, const NetworkConfig& config);

@@ -23,6 +23,12 @@ Order NaturalOrder(Index size) {
   return order;
 }
 
+Order Multiples(Index count, Index step) {
+  Order multiples = NaturalOrder(count);
+  for (Index& multiple : multiples) multiple *= step;
+  return multiples;
+}
+
 Packing Packing::Upright(const Kernels& kernels, Index rows, Order order) {
   const Panels shape = kernels.Shape(rows, std::ssize(order));
   return {kernels, shape, std::move(order), false};
@@ -88,9 +94,11 @@ Sums Accumulator::Use(const Chunk& chunk) {
                .steps = chunk.steps,
                .gradient_coefficient = chunk.gradient_coefficient,
                .carry_coefficient = chunk.carry_coefficient,
+               .take = chunk.take,
+               .keep = chunk.keep,
                .gradient = gradient_.data(),
                .trace_stride = shape().size()};
-  if (traces_.empty()) return sums;
+  if (traces_.empty() || chunk.take == nullptr) return sums;
   Trace& trace = chunk.head == kActor ? traces_.front() : traces_.back();
   sums.traces = trace.values.data() + chunk.first_env * sums.trace_stride;
   sums.first_use = trace.moved_envs <= chunk.first_env;

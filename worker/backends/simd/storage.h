@@ -34,6 +34,7 @@ class Floats {
 // For each element in row-major order, where it is kept.
 using Order = std::vector<Index>;
 Order NaturalOrder(Index size);
+Order Multiples(Index count, Index step);
 
 // The map between a row-major matrix and its packed form, which has the matrix's column j at
 // order[j]. Padding is never written, so it stays zero.
@@ -64,8 +65,11 @@ struct Chunk {
   Index first_env;
   Index envs;
   Index steps;
-  const float* gradient_coefficient;  // [envs, steps]
-  const float* carry_coefficient;
+  // As in Sums, each [envs, steps]. Without them, the pass leaves the traces alone.
+  const float* gradient_coefficient = nullptr;
+  const float* carry_coefficient = nullptr;
+  const float* take = nullptr;
+  const float* keep = nullptr;
 
   Index first_sample() const { return first_env * steps; }
   Index samples() const { return envs * steps; }
@@ -78,6 +82,8 @@ class Accumulator {
 
   // `offsets` are the tensor's in a TraceLayout.
   void AddTraces(std::array<int64_t, kHeads> offsets, Index envs);
+
+  const Packing& packing() const { return packing_; }
 
   void BeginUpdate();
   // Within an update, each layer must go through the same chunks in rising order.

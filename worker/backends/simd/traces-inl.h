@@ -75,8 +75,8 @@ class Group {
                                    .live = size_ + dead,
                                    .end = size_ + rows,
                                    .trace = sums_.traces + env_ * sums_.trace_stride,
-                                   .take = carried_in ? *gradient_coefficient : 0,
-                                   .keep = carried_in ? *carry_coefficient : 1,
+                                   .take = carried_in ? sums_.take[env_ * sums_.steps] : 0,
+                                   .keep = carried_in ? sums_.keep[env_ * sums_.steps] : 1,
                                    .gradient_coefficient = *gradient_coefficient,
                                    .carry_coefficient = *carry_coefficient,
                                    .pace = Pace(rows),
@@ -251,8 +251,8 @@ struct VectorSums {
           gradient.AddScaled(gradient_coefficient[step], term);
           carried.AddScaled(carry_coefficient[step], term);
         }
-        if (sums.first_use) gradient.AddScaled(gradient_coefficient[0], trace);
-        carried.AddTo(sums.first_use ? carry_coefficient[0] : 1, trace);
+        if (sums.first_use) gradient.AddScaled(sums.take[env * sums.steps], trace);
+        carried.AddTo(sums.first_use ? sums.keep[env * sums.steps] : 1, trace);
       }
       gradient.AddTo(1, sums.gradient + first);
     }

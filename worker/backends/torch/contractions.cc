@@ -22,7 +22,7 @@ void AddSamples(SampleGradients u, const TraceCoefficients& coefficients,
   }
   if (!u.inputs.defined()) {
     const at::Tensor rows = u.errors.reshape({samples, -1}).contiguous();
-    gradient.addmv_(rows.t(), coefficients.gradient.view({samples}));
+    if (gradient.defined()) gradient.addmv_(rows.t(), coefficients.gradient.view({samples}));
     if (trace.defined()) {
       trace.unsqueeze(1).baddbmm_(coefficients.carry.unsqueeze(1),
                                   rows.view({envs, -1, rows.size(1)}));
@@ -35,8 +35,10 @@ void AddSamples(SampleGradients u, const TraceCoefficients& coefficients,
   const at::Tensor errors = u.errors.contiguous();
   const at::Tensor inputs = u.inputs.contiguous();
   const auto scaled = [&](const at::Tensor& by) { return errors.mul(by.view({samples, 1, 1})); };
+  if (gradient.defined()) {
   gradient.view({rows, columns})
       .addmm_(scaled(coefficients.gradient).reshape({-1, rows}).t(), inputs.view({-1, columns}));
+  }
   if (trace.defined()) {
     trace.view({envs, rows, columns})
         .baddbmm_(scaled(coefficients.carry).reshape({envs, -1, rows}).transpose(1, 2),

@@ -20,7 +20,7 @@ struct TraceCoefficients {
 void SpendTrace(const TraceCoefficients& coefficients, const at::Tensor& gradient,
                 const at::Tensor& trace);
 
-// gradient += Σe,t A[e, t]·u[e, t], and trace[e] += Σt W[e, t]·u[e, t] unless it is undefined.
+// gradient += Σe,t A[e, t]·u[e, t], and trace[e] += Σt W[e, t]·u[e, t]. Either may be undefined.
 void AddSamples(SampleGradients u, const TraceCoefficients& coefficients,
                 const at::Tensor& gradient, const at::Tensor& trace);
 

@@ -13,7 +13,7 @@ namespace {
 using at::Tensor;
 
 bool Feeds(const Node& node, std::array<bool, kHeads> heads) {
-  return (heads[kActor] && node.feeds[kActor]) || (heads[kCritic] && node.feeds[kCritic]);
+  return (heads[kActor] && (node.feeds[kActor] || node.feeds_state)) || (heads[kCritic] && node.feeds[kCritic]);
 }
 
 Tensor Entry(const Tensor& list, const Manifest& manifest, int entry) {
@@ -54,28 +54,40 @@ void Model::SetParameters(const Tensor& parameters) {
   }
 }
 
-Tensor Model::Policy(const Tensor& observations) {
-  const std::vector<Call> calls = Run(kActorOnly, observations);
+Tensor Model::Policy(const Tensor& observations, const Tensor& states) {
+  const std::vector<Call> calls = Run(kActorOnly, observations, states);
+  if (graph_.state_size > 0) states.copy_(StatesOf(calls));
+  return PolicyOf(calls);
+}
+
+Tensor Model::Values(const Tensor& observations, const Tensor& states) {
+  return Run(kCriticOnly, observations, states)[graph_.value].output;
+}
+
+void Model::Record(const Tensor& observations, const Tensor& first_states, const Tensor& ended) {
+  rollout_ = Run(kBothHeads, observations, first_states, ended);
+}
+
+Tensor Model::PolicyOf(const std::vector<Call>& calls) const {
   std::vector<Tensor> parts;
   parts.reserve(graph_.policy.size());
   for (const int node : graph_.policy) parts.push_back(calls[node].output);
   return parts.size() == 1 ? parts.front() : at::cat(parts, 1);
 }
 
-Tensor Model::Values(const Tensor& observations) {
-  return Run(kCriticOnly, observations)[graph_.value].output;
-}
-
-Tensor Model::Record(const Tensor& observations) {
-  rollout_ = Run(kBothHeads, observations);
-  return rollout_[graph_.value].output.reshape({config_.envs, config_.steps});
+Tensor Model::StatesOf(const std::vector<Call>& calls) const {
+  std::vector<Tensor> parts;
+  parts.reserve(graph_.recurrent.size());
+  for (const int node : graph_.recurrent) {
+    parts.push_back(calls[node].output.slice(1, 0, graph_.MinGruAt(node).size));
+  }
+  return parts.empty() ? Tensor() : at::cat(parts, 1);
 }
 
 void Model::Backward(const OutputGradients& output_gradients) {
   BeginGradient();
   AddBackward(kBothHeads, output_gradients,
-              {.gradient = at::ones({config_.envs, config_.steps}, options_)},
-              [](int /*entry*/) { return Tensor(); });
+              {.gradient = at::ones({config_.envs, config_.steps}, options_)}, {});
   EndGradient();
 }
 
@@ -95,7 +107,7 @@ bool Model::AnyInputLearns(const Node& node) const {
   return std::ranges::any_of(node.inputs, [&](int input) { return learns_[input]; });
 }
 
-std::vector<Call> Model::Run(Heads heads, const Tensor& observations) {
+std::vector<Call> Model::Run(Heads heads, const Tensor& observations, const Tensor& states, const Tensor& ended) {
   const int64_t batch = observations.numel() / graph_.observation_size();
   std::vector<Call> calls(graph_.nodes.size());
   calls[0].output = observations.view(Batched(batch, graph_.nodes[0].shape));
@@ -108,6 +120,10 @@ std::vector<Call> Model::Run(Heads heads, const Tensor& observations) {
     if (node.weight != kNone) call.weight = tensors_[node.weight];
     if (node.bias != kNone) call.bias = tensors_[node.bias];
     if (node.inputs.empty()) call.output = call.weight.expand(Batched(batch, node.shape));
+    if (const auto* gru = std::get_if<op::MinGru>(&node.operation)) {
+      call.state = states.narrow(1, gru->start, gru->size);
+      call.ended = ended;
+    }
     Forward(call);
   }
   running_ = nullptr;
@@ -115,44 +131,70 @@ std::vector<Call> Model::Run(Heads heads, const Tensor& observations) {
 }
 
 void Model::AddBackward(Heads heads, const OutputGradients& output_gradients,
-                        const TraceCoefficients& coefficients,
-                        const std::function<Tensor(int)>& trace_of) {
-  for (int entry = 0; entry < graph_.gradient.entries(); ++entry) {
-    const Tensor trace = trace_of(entry);
-    if (trace.defined()) SpendTrace(coefficients, gradients_[entry], trace);
-  }
+                        const TraceCoefficients& coefficients, const Carried& carried) {
+  for (const auto& [entry, trace] : carried.traces) SpendTrace(coefficients, gradients_[entry], trace);
 
   std::vector<Tensor> errors(graph_.nodes.size());
-  const auto add_error = [&](int node, const Tensor& error) {
-    if (learns_[node]) errors[node] = errors[node].defined() ? errors[node].add(error) : error;
-  };
   if (heads[kActor]) {
     int64_t start = 0;
     for (const int node : graph_.policy) {
       const int64_t size = ElementCount(graph_.nodes[node].shape);
-      add_error(node, output_gradients[kActor].narrow(1, std::exchange(start, start + size), size));
+      AddError(node, output_gradients[kActor].narrow(1, std::exchange(start, start + size), size), errors);
     }
   }
-  if (heads[kCritic]) add_error(graph_.value, output_gradients[kCritic]);
+  if (heads[kCritic]) AddError(graph_.value, output_gradients[kCritic], errors);
+  Propagate(/*feeds_state=*/false, {coefficients, carried, true, true}, errors);
+  if (graph_.state_size == 0) return;
 
-  for (size_t i = errors.size(); i-- > 0;) {
-    const Tensor error = std::move(errors[i]);
-    if (!error.defined()) continue;
+  // From here on the errors of different steps meet, so they must get their coefficients first. That
+  // takes one pass for the gradient and one for the traces.
+  const Tensor ones = at::ones({config_.envs, config_.steps}, options_);
+  for (const bool for_traces : {false, true}) {
+    if (for_traces && carried.traces.empty()) break;
+    std::vector<Tensor> weighted = errors;
+    for (Tensor& error : weighted) {
+      if (!error.defined()) continue;
+      const Tensor& by = for_traces ? coefficients.carry : coefficients.gradient;
+      error = error.mul(by.reshape(Batched(-1, Shape(error.dim() - 1, 1))));
+    }
+    Propagate(/*feeds_state=*/true, {{ones, ones}, carried, !for_traces, for_traces}, weighted);
+  }
+}
+
+void Model::AddError(int node, const Tensor& error, std::vector<Tensor>& errors) const {
+  if (learns_[node]) errors[node] = errors[node].defined() ? errors[node].add(error) : error;
+}
+
+void Model::Propagate(bool feeds_state, const Targets& targets, std::vector<Tensor>& errors) {
+  const auto add = [&](int entry, const SampleGradients& samples) {
+    const auto trace = targets.carried.traces.find(entry);
+    AddSamples(samples, targets.coefficients, targets.gradient ? gradients_[entry] : Tensor(),
+               targets.traces && trace != targets.carried.traces.end() ? trace->second : Tensor());
+  };
+  for (int i = std::ssize(errors); i-- > 0;) {
+    if (!errors[i].defined() || graph_.nodes[i].feeds_state != feeds_state) continue;
+    const Tensor error = std::exchange(errors[i], {});
     const Node& node = *(running_ = &graph_.nodes[i]);
     const Call& call = rollout_[i];
-    if (IsLearned(node.weight)) {
-      AddSamples(WeightGradients(call, error), coefficients, gradients_[node.weight],
-                 trace_of(node.weight));
-    }
-    if (IsLearned(node.bias)) {
-      AddSamples(BiasGradients(call, error), coefficients, gradients_[node.bias],
-                 trace_of(node.bias));
-    }
+    if (IsLearned(node.weight)) add(node.weight, WeightGradients(call, error));
+    if (IsLearned(node.bias)) add(node.bias, BiasGradients(call, error));
+    if (targets.carried.sensitivities.contains(i)) AddEarlierSteps(i, error, targets);
     if (!AnyInputLearns(node)) continue;
     const std::vector<Tensor> input_errors = InputErrors(call, error);
-    for (size_t k = 0; k < input_errors.size(); ++k) add_error(node.inputs[k], input_errors[k]);
+    for (size_t k = 0; k < input_errors.size(); ++k) AddError(node.inputs[k], input_errors[k], errors);
   }
   running_ = nullptr;
+}
+
+void Model::AddEarlierSteps(int node, const Tensor& error, const Targets& targets) {
+  const Tensor at_first =
+      RememberBackward(rollout_[node], error.slice(1, 0, graph_.MinGruAt(node).size)).at_first;
+  const auto add = [&](int entry, const Tensor& rows) {
+    targets.traces ? targets.carried.traces.at(entry).add_(rows) : gradients_[entry].add_(rows.sum(0));
+  };
+  const auto& [by_weight, by_bias] = targets.carried.sensitivities.at(node);
+  add(graph_.GatesOf(node).weight, by_weight.mul(at_first.unsqueeze(2)).flatten(1));
+  add(graph_.GatesOf(node).bias, by_bias.mul(at_first));
 }
 
 }  // namespace eligo::torch_backend

@@ -3,11 +3,11 @@
 #include <ATen/core/Tensor.h>
 
 #include <array>
-#include <functional>
 #include <map>
 #include <vector>
 
 #include "worker/backends/torch/contractions.h"
+#include "worker/backends/torch/min_gru.h"
 #include "worker/backends/torch/operations.h"
 #include "worker/network/network.h"
 
@@ -33,18 +33,29 @@ class Model {
   // From any device. Pinned memory must stay as it is until the device has caught up.
   void SetParameters(const at::Tensor& parameters);
 
-  // Of any number of observations: [n, policy size] and [n, 1].
-  at::Tensor Policy(const at::Tensor& observations);
-  at::Tensor Values(const at::Tensor& observations);
+  // Of any number of observations, each with its state if the model has one: [n, policy size] and
+  // [n, 1]. Policy moves the states on.
+  at::Tensor Policy(const at::Tensor& observations, const at::Tensor& states);
+  at::Tensor Values(const at::Tensor& observations, const at::Tensor& states);
 
-  // Runs the whole graph over the rollout, for Backward. [envs, steps, size] → values [envs, steps]
-  at::Tensor Record(const at::Tensor& observations);
+  // Runs the whole graph over the rollout's observations [envs, steps, size], for Backward. A model with
+  // a state also needs that before the first step, and `ended` [envs, steps, 1] of booleans.
+  void Record(const at::Tensor& observations, const at::Tensor& first_states, const at::Tensor& ended);
+  // What that gave, each [envs·steps, size]. The states are those after each step, or undefined.
+  at::Tensor RecordedPolicy() const { return PolicyOf(rollout_); }
+  at::Tensor RecordedValues() const { return rollout_[graph_.value].output; }
+  at::Tensor RecordedStates() const { return StatesOf(rollout_); }
+  const Call& RecordedCall(int node) const { return rollout_[node]; }
 
+  // What a backward pass has from before the rollout.
+  struct Carried {
+    std::map<int, at::Tensor> traces;            // By entry.
+    std::map<int, Sensitivities> sensitivities;  // By node.
+  };
   // One backward pass over the recorded rollout, for heads that have the same coefficients. It adds
-  // to the gradient, and to whichever trace `trace_of` gives for an entry.
+  // to the gradient, and moves the traces on.
   void AddBackward(Heads heads, const OutputGradients& output_gradients,
-                   const TraceCoefficients& coefficients,
-                   const std::function<at::Tensor(int)>& trace_of);
+                   const TraceCoefficients& coefficients, const Carried& carried);
   // The passes of one gradient come between these.
   void BeginGradient() { gradient_.zero_(); }
   void EndGradient();
@@ -58,8 +69,24 @@ class Model {
  private:
   bool IsLearned(int entry) const { return entry != kNone && !graph_.gradient[entry].unset; }
   bool AnyInputLearns(const Node& node) const;
-  // The forward pass of what the heads need, by node.
-  std::vector<Call> Run(Heads heads, const at::Tensor& observations);
+  // The forward pass of what the heads need, by node. The actor needs the whole state.
+  std::vector<Call> Run(Heads heads, const at::Tensor& observations, const at::Tensor& states,
+                        const at::Tensor& ended = {});
+  at::Tensor PolicyOf(const std::vector<Call>& calls) const;
+  at::Tensor StatesOf(const std::vector<Call>& calls) const;
+
+  // Where a part of a backward pass goes.
+  struct Targets {
+    const TraceCoefficients& coefficients;
+    const Carried& carried;
+    bool gradient;
+    bool traces;
+  };
+  void AddError(int node, const at::Tensor& error, std::vector<at::Tensor>& errors) const;
+  // Takes the errors, by node, back through the nodes that feed the state, or else through the others.
+  void Propagate(bool feeds_state, const Targets& targets, std::vector<at::Tensor>& errors);
+  // What the error at a MinGru's state owes to the steps before the rollout.
+  void AddEarlierSteps(int node, const at::Tensor& error, const Targets& targets);
 
   const Graph graph_;
   const NetworkConfig config_;

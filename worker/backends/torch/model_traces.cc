@@ -17,6 +17,16 @@ ModelTraces::ModelTraces(Model& model, TraceLayout layout)
                          model.KernelOf(entry)};
     }
   }
+  for (auto [node, offset] : layout_.sensitivities) {
+    const auto add = [&](int entry) {
+      Trace& trace = traces_[std::exchange(offset, offset + learned.size(entry))];
+      trace = {.values = at::zeros({model.config().envs, learned.size(entry)}, model.options()),
+               .is_sensitivity = true};
+      return trace.values.view(Batched(-1, learned[entry].shape));
+    };
+    const Node& gates = model.graph().GatesOf(node);
+    sensitivities_[node] = {add(gates.weight), add(gates.bias)};
+  }
 }
 
 void ModelTraces::Learn(Model::OutputGradients output_gradients,
@@ -30,8 +40,7 @@ void ModelTraces::Learn(Model::OutputGradients output_gradients,
     return model_.Backward(output_gradients);
   }
   const auto pass = [&](Model::Heads heads, Head of_coefficients) {
-    model_.AddBackward(heads, output_gradients, coefficients[of_coefficients],
-                       [&](int entry) { return TraceOf(heads, entry); });
+    model_.AddBackward(heads, output_gradients, coefficients[of_coefficients], CarriedFor(heads));
   };
   model_.BeginGradient();
   if (layout_.equal_decay) {
@@ -40,12 +49,13 @@ void ModelTraces::Learn(Model::OutputGradients output_gradients,
     pass(kActorOnly, kActor);
     pass(kCriticOnly, kCritic);
   }
+  for (const auto& [node, sensitivities] : sensitivities_) sensitivities.Move(model_.RecordedCall(node));
   model_.EndGradient();
 }
 
 void ModelTraces::Save(std::span<std::byte> traces) const {
   for (const auto& [offset, trace] : traces_) {
-    const auto& [values, kernel] = trace;
+    const auto& [values, kernel, is_sensitivity] = trace;
     Columns(traces.data(), offset, values)
         .copy_(kernel ? KernelsToStoredOrder(*kernel, values) : values);
   }
@@ -53,7 +63,7 @@ void ModelTraces::Save(std::span<std::byte> traces) const {
 
 void ModelTraces::Restore(std::span<const std::byte> traces) {
   for (const auto& [offset, trace] : traces_) {
-    const auto& [values, kernel] = trace;
+    const auto& [values, kernel, is_sensitivity] = trace;
     values.copy_(Columns(traces.data(), offset, values));
     if (kernel) values.copy_(KernelsToWorkingOrder(*kernel, values));
   }
@@ -63,7 +73,7 @@ at::Tensor ModelTraces::SquareSum() const {
   at::Tensor sum = at::zeros({}, model_.options().dtype(at::kDouble));
   // Row by row first, so that no copy of a trace is made.
   for (const auto& [offset, trace] : traces_) {
-    sum.add_(trace.values.norm(2, 1).to(at::kDouble).square().sum());
+    if (!trace.is_sensitivity) sum.add_(trace.values.norm(2, 1).to(at::kDouble).square().sum());
   }
   return sum;
 }
@@ -75,12 +85,15 @@ at::Tensor ModelTraces::Columns(const std::byte* saved, int64_t offset,
       .narrow(1, offset, trace.size(1));
 }
 
-at::Tensor ModelTraces::TraceOf(Model::Heads heads, int entry) const {
-  for (const Head head : {kActor, kCritic}) {
-    const int64_t offset = layout_.offsets[entry][head];
-    if (heads[head] && offset != kNone) return traces_.at(offset).values;
+Model::Carried ModelTraces::CarriedFor(Model::Heads heads) const {
+  Model::Carried carried = {.sensitivities = sensitivities_};
+  for (int entry = 0; entry < std::ssize(layout_.offsets); ++entry) {
+    for (const Head head : {kActor, kCritic}) {
+      const int64_t offset = layout_.offsets[entry][head];
+      if (heads[head] && offset != kNone) carried.traces[entry] = traces_.at(offset).values;
+    }
   }
-  return {};
+  return carried;
 }
 
 }  // namespace eligo::torch_backend

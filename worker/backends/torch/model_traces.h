@@ -30,16 +30,18 @@ class ModelTraces {
   struct Trace {
     at::Tensor values;              // [envs, size]
     const Shape* kernel = nullptr;  // If it is of a conv2d's weight.
+    bool is_sensitivity = false;
   };
 
   // Where one trace lies in the saved form.
   at::Tensor Columns(const std::byte* saved, int64_t offset, const at::Tensor& trace) const;
-  // The trace that a pass over these heads adds to. Undefined if there is none.
-  at::Tensor TraceOf(Model::Heads heads, int entry) const;
+  // What a pass over these heads takes.
+  Model::Carried CarriedFor(Model::Heads heads) const;
 
   Model& model_;
   const TraceLayout layout_;
   std::map<int64_t, Trace> traces_;  // By offset in the layout.
+  std::map<int, Sensitivities> sensitivities_;  // By node, views of some of those.
 };
 
 }  // namespace eligo::torch_backend

@@ -21,6 +21,8 @@
 #include <utility>
 #include <variant>
 
+#include "worker/backends/torch/min_gru.h"
+
 namespace eligo::torch_backend {
 namespace {
 
@@ -156,6 +158,11 @@ Tensors Back(const op::LayerNorm& norm, const Call& call, const Tensor& error) {
   return {std::get<0>(at::native_layer_norm_backward(
       error.contiguous(), call.inputs[0], NormalizedShape(norm, call), call.mean,
       call.inverse_deviation, call.weight, call.bias, {true, false, false}))};
+}
+
+Tensor Apply(const op::MinGru&, Call& call) { return at::cat({Remember(call), call.inputs[1]}, 1); }
+Tensors Back(const op::MinGru& gru, const Call& call, const Tensor& error) {
+  return {RememberBackward(call, error.slice(1, 0, gru.size)).at_gates.flatten(0, 1), error.slice(1, gru.size)};
 }
 
 Tensor Apply(op::Activation activation, Call& call) {

@@ -18,12 +18,18 @@ struct Call {
   std::vector<at::Tensor> inputs;
   at::Tensor weight;  // Undefined where the node has none.
   at::Tensor bias;
+  // Of a MinGru: its part of the states before the batch, [envs, size]. Unless each sample is an
+  // environment of its own, also whether the episode ends at each, [envs, steps, 1].
+  at::Tensor state;
+  at::Tensor ended;
 
   // Set by Forward.
   at::Tensor output;
   at::Tensor patches;  // What the weight multiplied.
   at::Tensor mean;     // Of a layer norm.
   at::Tensor inverse_deviation;
+  at::Tensor gate;    // Of a MinGru, each [envs, steps, size]: f,
+  at::Tensor change;  // and u less the state before.
 };
 
 // The gradient of one tensor for each sample, left in factors where that is smaller.

@@ -42,6 +42,13 @@ Tensor ByEnvironment(const Model& model, std::span<const Real> values) {
   return CopyIn(model, values).view({config.steps, config.envs, -1}).transpose(0, 1).contiguous();
 }
 
+// [envs·steps, n] → [steps, envs, n]
+template <typename Real>
+void CopyOutByStep(const Model& model, const Tensor& samples, std::span<Real> values) {
+  const NetworkConfig& config = model.config();
+  if (!values.empty()) CopyOut(samples.reshape({config.envs, config.steps, -1}).transpose(0, 1), values);
+}
+
 template <typename Real>
 class TorchTraces final : public Traces<Real> {
  public:
@@ -104,23 +111,50 @@ class TorchNetwork final : public Network<Real> {
     });
   }
 
-  absl::Status Act(int step, std::span<const Real> observations, std::span<Real> policy) override {
+  absl::Status Act(int step, std::span<const Real> observations, std::span<Real> states,
+                   std::span<Real> policy) override {
+    unrolled_ = false;
     return Guard([&] {
       Real* record = observations_.template data_ptr<Real>() + step * width_;
       for (int64_t env = 0; env < config_.envs; ++env) {
         std::copy_n(&observations[env * width_], width_, record + env * config_.steps * width_);
       }
-      CopyOut(model_.Policy(CopyIn(model_, observations)), policy);
+      if (step == 0) first_states_ = States(states);
+      const Tensor moving = States(states);
+      CopyOut(model_.Policy(CopyIn(model_, observations), moving), policy);
+      if (moving.defined()) CopyOut(moving, states);
     });
   }
 
-  absl::Status Values(std::span<const Real> observations, std::span<Real> values) override {
+  absl::Status SetEndings(std::span<const Ending> endings) override {
+    if (model_.graph().state_size == 0) return absl::OkStatus();
+    return Guard([&] {
+      ended_ = at::from_blob(const_cast<Ending*>(endings.data()), {config_.steps, config_.envs, 1}, at::kByte)
+                   .ne(0).transpose(0, 1).to(model_.options().device());
+    });
+  }
+
+  absl::Status Unroll(std::span<const Real> observations, std::span<const Real> first_states,
+                      std::span<Real> policy, std::span<Real> later_states) override {
+    unrolled_ = true;
+    return Guard([&] {
+      model_.Record(ByEnvironment(model_, observations), States(first_states), ended_);
+      CopyOutByStep(model_, model_.RecordedPolicy(), policy);
+      CopyOutByStep(model_, model_.RecordedStates(), later_states);
+    });
+  }
+
+  absl::Status Values(std::span<const Real> observations, std::span<const Real> states,
+                      std::span<Real> values) override {
     if (values.empty()) return absl::OkStatus();
-    return Guard([&] { CopyOut(model_.Values(CopyIn(model_, observations)), values); });
+    return Guard([&] { CopyOut(model_.Values(CopyIn(model_, observations), States(states)), values); });
   }
 
   absl::Status Evaluate(std::span<Real> values) override {
-    return Guard([&] { CopyOut(model_.Record(observations_.to(model_.options())).t(), values); });
+    return Guard([&] {
+      if (!unrolled_) model_.Record(observations_.to(model_.options()), first_states_, ended_);
+      CopyOutByStep(model_, model_.RecordedValues(), values);
+    });
   }
 
   absl::Status Backward(const std::array<std::span<const Real>, kHeads>& output_gradients,
@@ -144,10 +178,18 @@ class TorchNetwork final : public Network<Real> {
     return Guarded(work, model_.running());
   }
 
+  Tensor States(std::span<const Real> states) const {
+    const int64_t size = model_.graph().state_size;
+    return size == 0 ? Tensor() : CopyIn(model_, states).view({-1, size});
+  }
+
   Model model_;
   const NetworkConfig& config_;
   const int64_t width_;
   Tensor observations_;  // [envs, steps, width]
+  Tensor first_states_;  // These two are on the device.
+  Tensor ended_;
+  bool unrolled_ = false;  // Whether the model has recorded this pass already.
 };
 
 template <typename Real>

@@ -26,7 +26,7 @@ class OptionReader {
       if (!value->has_flag()) Refuse(name, "true or false");
       option = value->flag();
     }
-    absl::StrAppend(&summary_, name, option ? " true, " : " false, ");
+    if (option || name == "sutton_barto_reward") absl::StrAppend(&summary_, name, option ? " true, " : " false, ");
   }
 
   void operator()(std::string_view name, double& option) {
@@ -39,7 +39,31 @@ class OptionReader {
     absl::StrAppend(&summary_, name, " ", FormatReal(option), ", ");
   }
 
-  // Every option with its value, or the first fault.
+  void operator()(std::string_view name, Deviation& option) {
+    const size_t before = summary_.size();
+    (*this)(name, option.value);
+    if (option.value == 0) summary_.resize(before);
+    if (option.value < 0 || option.value > Deviation::kMost) {
+      Refuse(name, absl::StrCat("from 0 to ", Deviation::kMost));
+    }
+  }
+
+  void operator()(std::string_view name, StepRange& option) {
+    const v1::Value* value = Find(name);
+    if (value == nullptr) return;
+    const bool pair = value->list().items_size() == 2;
+    const int64_t least = (pair ? value->list().items(0) : *value).integer();
+    const int64_t most = (pair ? value->list().items(1) : *value).integer();
+    if (least < 1 || most < least || most > StepRange::kMost) {
+      return Refuse(name, absl::StrCat("a whole number from 1 to ", StepRange::kMost,
+                                       ", or a range of them such as [32, 64]"));
+    }
+    const StepRange given = {static_cast<int>(least), static_cast<int>(most)};
+    if (std::exchange(option, given) != given) absl::StrAppend(&summary_, name, " ", least, " to ", most, ", ");
+  }
+
+  // The options with their values, or the first fault. Saved states hold this text, so an option that
+  // the first release lacks is left out at its default.
   absl::StatusOr<std::string> Finish() const {
     ELIGO_RETURN_IF_ERROR(status_);
     for (const auto& [key, value] : spec_.options()) {
@@ -79,7 +103,7 @@ absl::StatusOr<std::unique_ptr<Environment>> MakeBatch(const v1::EnvSpec& spec,
   }
   ELIGO_ASSIGN_OR_RETURN(const std::string options, reader.Finish());
   const int64_t max_steps =
-      spec.has_max_episode_steps() ? spec.max_episode_steps() : Rules::kMaxSteps;
+      spec.has_max_episode_steps() ? spec.max_episode_steps() : MaxStepsOf(rules);
   return std::make_unique<BuiltinBatch<Rules>>(rules, options, max_steps, range);
 }
 

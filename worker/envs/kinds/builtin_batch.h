@@ -33,7 +33,7 @@ class BuiltinBatch final : public Environment {
         states_(range.count),
         episodes_(range.count),
         terminated_(range.count) {
-    task_.mutable_observation_shape()->Assign(Rules::kShape.begin(), Rules::kShape.end());
+    for (const int size : ShapeOf(rules)) task_.add_observation_shape(size);
     task_.set_max_episode_steps(max_steps);
     if constexpr (kDiscrete) {
       task_.mutable_discrete()->add_sizes(Rules::kActions);
@@ -72,7 +72,7 @@ class BuiltinBatch final : public Environment {
       const bool out_of_time = ++episodes_[env].steps == max_steps;
       out.endings[env] = EndingOf(terminated_[env], out_of_time);
       if (out.endings[env] == Ending::kNone) continue;
-      rules_.Observe(states_[env], &out.last_observations[env * kSize]);
+      rules_.Observe(states_[env], &out.last_observations[env * ObservationSize(rules_)]);
       BeginEpisode(env, episodes_[env].number + 1);
     }
     Show(out.next);
@@ -112,7 +112,6 @@ class BuiltinBatch final : public Environment {
   using Action = ActionOf<Rules>;
   static constexpr bool kDiscrete = kIsDiscrete<Rules>;
   static constexpr bool kMasked = kIsMasked<Rules>;
-  static constexpr size_t kSize = kObservationSize<Rules>;
 
   // These two loops hold nothing but the rules, so that they vectorise.
   [[gnu::flatten]] ELIGO_VECTORIZED static void StepAll(const Rules& __restrict rules, size_t count,
@@ -131,7 +130,8 @@ class BuiltinBatch final : public Environment {
                                                            size_t count,
                                                            const State* __restrict states,
                                                            float* __restrict out) {
-    for (size_t env = 0; env < count; ++env) rules.Observe(states[env], out + env * kSize);
+    const size_t size = ObservationSize(rules);
+    for (size_t env = 0; env < count; ++env) rules.Observe(states[env], out + env * size);
   }
 
   bool Accepts([[maybe_unused]] const State& state, Action action) const {

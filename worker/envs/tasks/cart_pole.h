@@ -22,7 +22,13 @@ struct CartPole {
 
   // Pays -1 for the fall and nothing else, instead of 1 for every step.
   bool sutton_barto_reward = false;
-  void VisitOptions(auto visit) { visit("sutton_barto_reward", sutton_barto_reward); }
+  // Shows the position and the angle alone.
+  bool hide_velocities = false;
+  void VisitOptions(auto visit) {
+    visit("sutton_barto_reward", sutton_barto_reward);
+    visit("hide_velocities", hide_velocities);
+  }
+  constexpr int Width() const { return hide_velocities ? 2 : kShape[0]; }
 
   constexpr State Reset(RandomStream& random) const {
     return {random.Uniform(-0.05, 0.05), random.Uniform(-0.05, 0.05), random.Uniform(-0.05, 0.05),
@@ -54,7 +60,8 @@ struct CartPole {
 
   constexpr void Observe(const State& state, float* out) const {
     out[0] = static_cast<float>(state.position);
-    out[1] = static_cast<float>(state.velocity);
+    out[1] = static_cast<float>(hide_velocities ? state.angle : state.velocity);
+    if (hide_velocities) return;
     out[2] = static_cast<float>(state.angle);
     out[3] = static_cast<float>(state.spin);
   }

@@ -18,7 +18,12 @@ struct Pendulum {
   };
 
   double gravity = 10;
-  void VisitOptions(auto visit) { visit("g", gravity); }
+  bool hide_velocities = false;
+  void VisitOptions(auto visit) {
+    visit("g", gravity);
+    visit("hide_velocities", hide_velocities);
+  }
+  constexpr int Width() const { return hide_velocities ? 2 : kShape[0]; }
 
   constexpr State Reset(RandomStream& random) const {
     return {random.Uniform(-kPi, kPi), random.Uniform(-1, 1)};
@@ -40,7 +45,7 @@ struct Pendulum {
     auto [sin, cos] = SinCos(state.angle);
     out[0] = static_cast<float>(cos);
     out[1] = static_cast<float>(sin);
-    out[2] = static_cast<float>(state.spin);
+    if (!hide_velocities) out[2] = static_cast<float>(state.spin);
   }
 
   constexpr bool IsValid(const State& state) const {

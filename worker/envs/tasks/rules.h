@@ -14,6 +14,8 @@
 //   bool IsValid(const State& state) const;                   // Whether Step and Observe take it.
 //   bool IsLegal(const State& state, int action) const;       // Only in a masked task.
 //   void VisitOptions(auto visit);                            // Only in a task that has any.
+//   int Width() const;                                        // Only if options change the shape,
+//   int MaxSteps() const;                                     // or the limit.
 //
 // Local structs are not const: GCC would keep them in memory, and not vectorise.
 #pragma once
@@ -42,10 +44,40 @@ inline constexpr bool kIsDiscrete = requires { Rules::kActions; };
 template <typename Rules>
 inline constexpr bool kIsMasked = requires { &Rules::IsLegal; };
 template <typename Rules>
-inline constexpr size_t kObservationSize =
-    std::accumulate(Rules::kShape.begin(), Rules::kShape.end(), 1, std::multiplies<>());
-template <typename Rules>
 using ActionOf = std::conditional_t<kIsDiscrete<Rules>, int32_t, float>;
+
+template <typename Rules>
+constexpr auto ShapeOf(const Rules& rules) {
+  if constexpr (requires { rules.Width(); }) return std::array{rules.Width()};
+  else return Rules::kShape;
+}
+
+template <typename Rules>
+constexpr size_t ObservationSize(const Rules& rules) {
+  const auto shape = ShapeOf(rules);
+  return std::accumulate(shape.begin(), shape.end(), 1, std::multiplies<>());
+}
+
+template <typename Rules>
+constexpr int MaxStepsOf(const Rules& rules) {
+  if constexpr (requires { rules.MaxSteps(); }) return rules.MaxSteps();
+  else return Rules::kMaxSteps;
+}
+
+// An option that is a number of steps, or a range of them with both ends.
+struct StepRange {
+  static constexpr int kMost = 1'000'000;
+  bool operator==(const StepRange&) const = default;
+
+  int least;
+  int most;
+};
+
+// An option that is a standard deviation.
+struct Deviation {
+  static constexpr int kMost = 1'000'000;
+  double value = 0;
+};
 
 inline constexpr double kPi = std::numbers::pi;
 

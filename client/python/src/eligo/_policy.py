@@ -31,6 +31,8 @@ class Policy:
         except (LookupError, TypeError, ValueError, AttributeError, StopIteration) as error:
             raise ValueError(f"{path} has damaged metadata: {error!r}") from error
         self._stack: Array | None = None
+        self._state: Array | None = None
+        self._last: dict[str, Array] = {}  # What the model got last, unless `reset` came since.
         self._random = np.random.default_rng(seed)
         self._path, self._metadata, self._tensors = path, metadata, tensors
         self._greedy = _Model(path, metadata["eligo.onnx"], tensors)
@@ -43,8 +45,8 @@ class Policy:
         With `sample` they are drawn as in training, and a `seed` starts those draws afresh.
 
         A task with masks needs `mask`, as its environment gives it, unless the observation has it
-        as "action_mask"; others ignore it. With `env.history`, pass only the newest observation,
-        and call `reset` when an episode begins.
+        as "action_mask"; others ignore it. With `env.history` or a `min_gru`, pass each
+        observation once, and call `reset` when an episode begins.
         """
         model = self._sampling if sample else self._greedy
         rows = self._rows(observation)
@@ -58,42 +60,53 @@ class Policy:
                     " policy(observation, env.action_masks())"
                 )
             inputs["mask"] = read_masks(mask, rows, self._actions, self._sizes)
-        frames = self._encode(observation, rows)
-        if self._history:
-            frames = self._stack = self._after_history(frames, self._history)
-        inputs["observation"] = frames
+        inputs |= self._next_inputs(self._encode(observation, rows))
+        frames = inputs["observation"]
         if seed is not None:
             self._random = np.random.default_rng(seed)
         if sample:
             inputs["noise"] = self._noise(len(frames))
-        return assemble(self._actions, iter(model.run(inputs)), rows is not None)
+        outputs = model.run(inputs)
+        if self._history:
+            self._stack = frames
+        if "state" in inputs:
+            self._state = outputs.pop()
+        self._last = inputs
+        return assemble(self._actions, iter(outputs), rows is not None)
 
     def value(self, observation: Any) -> Any:
         """The discounted return that the critic expects, in the units of the rewards.
 
-        For a batch, an array. With `env.history`, call it after the policy has had the observation.
+        For a batch, an array. With `env.history` or a `min_gru`, it is of the observation that the
+        policy has just had, or else of one that would come next. It remembers nothing.
         """
         rows = self._rows(observation)
         frames = self._encode(observation, rows)
-        if self._history:
-            if self._stack is not None and np.array_equal(self._stack[:, -1], frames):
-                frames = self._stack
-            else:
-                frames = self._after_history(frames, self._history)
-        inputs = {"observation": frames, "noise": np.zeros((len(frames), self._width), np.float32)}
+        seen = self._last.get("observation")
+        if seen is not None and np.array_equal(seen[:, -1] if self._history else seen, frames):
+            inputs = dict(self._last)
+        else:
+            inputs = self._next_inputs(frames)
+        inputs["noise"] = np.zeros((len(frames), self._width), np.float32)
         if self._masked:
             inputs["mask"] = np.ones((len(frames), sum(self._sizes)), bool)
-        values = self._sampling.run(inputs)[-1]
+        values = self._sampling.run(inputs)[-2 if "state" in inputs else -1]
         if (variance := self._tensors.get("normalizer.returns.variance")) is not None:
             values = values * np.sqrt(variance + 1e-8)
         return float(values[0]) if rows is None else values
 
     def reset(self, where: ArrayLike | None = None) -> None:
-        """Forgets the history of all episodes, or of the rows of a batch where this is true."""
+        """Forgets all episodes so far, or those of the rows of a batch where this is true."""
         if where is None:
-            self._stack = None
-        elif self._stack is not None:
-            self._stack[np.asarray(where, bool)] = self._blank()
+            self._stack, self._state, self._last = None, None, {}
+            return
+        rows = np.asarray(where, bool)
+        if rows.any():
+            self._last = {}
+        if self._stack is not None:
+            self._stack[rows] = self._blank()
+        if self._state is not None:
+            self._state[rows] = 0
 
     def _load(self, metadata: dict[str, str]) -> None:
         task = json.loads(metadata["eligo.task"])
@@ -144,6 +157,17 @@ class Policy:
         starts = self._leaves[0].starts
         return 0 if self._composite or starts is None else starts - 1
 
+    def _next_inputs(self, frames: Array) -> dict[str, Array]:
+        """The model's observation and any state, if these frames come next."""
+        if self._history:
+            frames = self._after_history(frames, self._history)
+        if (blank := self._greedy.blank_state) is None:
+            return {"observation": frames.copy()}
+        state = np.tile(blank, (len(frames), 1)) if self._state is None else self._state
+        if len(frames) != len(state):
+            raise ValueError(f"the state is of {len(state)} episodes, not {len(frames)}; call reset()")
+        return {"observation": frames.copy(), "state": state}
+
     def _after_history(self, frames: Array, length: int) -> Array:
         if self._stack is None:
             shape = (len(frames), length, *frames.shape[1:])
@@ -168,8 +192,12 @@ class _Model:
         except Exception as error:  # ONNX Runtime's errors have no other base in common.
             raise ValueError(f"{path} has damaged metadata: {error!r}") from error
         self._tensors = {}
+        self.blank_state: Array | None = None  # Of one episode, if the model is recurrent.
         for port in self._session.get_inputs():
-            if port.name in ("observation", "mask", "noise"):
+            if port.name == "state":
+                wide = port.type == "tensor(double)"
+                self.blank_state = np.zeros(port.shape[1], np.float64 if wide else np.float32)
+            if port.name in ("observation", "mask", "noise", "state"):
                 continue
             if port.name not in tensors or list(tensors[port.name].shape) != port.shape:
                 raise ValueError(f"{path} has no tensor {port.name!r} of shape {port.shape}")

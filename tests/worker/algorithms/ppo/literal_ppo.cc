@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "core/base/random.h"
+#include "core/job/model.h"
 #include "core/job/schedule.h"
 #include "core/job/task.h"
 #include "worker/model/forms.h"
@@ -20,8 +21,19 @@ double Variance(const std::vector<double>& values) {
 }  // namespace
 
 LiteralModel LiteralPpo::ModelAt(const NamedTensors& parameters,
-                                 const std::vector<float>& observation) const {
-  return {graph_, parameters, Observe(observation, normalizer_.observations, task_)};
+                                 const std::vector<float>& observation, const LiteralState& state) const {
+  return {graph_, parameters, Observe(observation, normalizer_.observations, task_), state};
+}
+
+std::vector<LiteralModel> LiteralPpo::Unroll(const NamedTensors& parameters) const {
+  std::map<uint32_t, LiteralState> states = first_states_;
+  std::vector<LiteralModel> models;
+  for (const Sample& sample : samples_) {
+    LiteralState& state = states[sample.transition.env];
+    LiteralModel& model = models.emplace_back(ModelAt(parameters, sample.transition.observation, state));
+    if (IsRecurrent(spec_.model())) state = sample.transition.ending == Ending::kNone ? model.NextState() : LiteralState();
+  }
+  return models;
 }
 
 PolicyTerms LiteralPpo::TermsOf(const NamedTensors& parameters, LiteralModel& model,
@@ -49,9 +61,13 @@ LiteralPpo::Summary LiteralPpo::Collect(const Snapshot& snapshot,
   ++rollouts_;
   samples_.clear();
   double entropy_sum = 0;
-  for (Transition& transition : transitions) {
-    Sample& sample = samples_.emplace_back(std::move(transition));
-    LiteralModel model = ModelAt(parameters, sample.transition.observation);
+  for (Transition& transition : transitions) samples_.emplace_back(std::move(transition));
+  first_states_ = last_states_;
+  for (auto& [env, state] : first_states_) state.Reattach(graph_, parameters, /*carried=*/false);
+  std::vector<LiteralModel> models = Unroll(parameters);
+  for (size_t i = 0; Sample& sample : samples_) {
+    LiteralModel& model = models[i++];
+    last_states_[sample.transition.env] = sample.transition.ending == Ending::kNone ? model.NextState() : LiteralState();
     sample.action =
         Redraw(model.Actor(), parameters, spec_, task_, sample.transition,
                ScheduleValue(spec_.ppo().held_noise(), snapshot.steps, spec_.stop().steps()));
@@ -68,10 +84,12 @@ LiteralPpo::Summary LiteralPpo::Estimate(const NamedTensors& parameters) {
   const v1::PpoSpec& ppo = spec_.ppo();
   Summary summary;
   std::vector<double> deltas;
-  for (Sample& sample : samples_) {
+  std::vector<LiteralModel> models = Unroll(parameters);
+  for (size_t i = 0; Sample& sample : samples_) {
     const Transition& step = sample.transition;
-    const auto next = ModelAt(parameters, step.next_observation).Value().item<double>();
-    sample.target = ModelAt(parameters, step.observation).Value().item<double>();
+    LiteralModel& model = models[i++];
+    const auto next = ModelAt(parameters, step.next_observation, model.NextState()).Value().item<double>();
+    sample.target = model.Value().item<double>();
     deltas.push_back(Scale(step.reward, normalizer_.returns) +
                      ppo.gamma() * next * (step.ending == Ending::kTerminated ? 0 : 1) -
                      sample.target);
@@ -103,7 +121,8 @@ LiteralPpo::Update LiteralPpo::Round(const Snapshot& snapshot) {
   const NamedTensors parameters = Leaves(snapshot.weights.parameters);
   if (epoch > 0 && minibatch == 0 && ppo.recompute_advantages()) Estimate(parameters);
 
-  const size_t count = samples_.size();
+  // Of what is shuffled: samples, or a recurrent model's environments.
+  const size_t count = IsRecurrent(spec_.model()) ? spec_.rollout().envs_per_shard() : samples_.size();
   std::vector<size_t> order(count);
   std::iota(order.begin(), order.end(), 0);
   RandomStream random(spec_.seed(), Purpose::kShuffle, samples_.front().transition.env,
@@ -114,10 +133,13 @@ LiteralPpo::Update LiteralPpo::Round(const Snapshot& snapshot) {
   const double entropy_weight =
       ScheduleValue(ppo.entropy_weight(), snapshot.steps, spec_.stop().steps());
   Update update;
-  for (size_t i = count * minibatch / ppo.minibatches();
-       i < count * (minibatch + 1) / ppo.minibatches(); ++i) {
-    const Sample& sample = samples_[order[i]];
-    LiteralModel model = ModelAt(parameters, sample.transition.observation);
+  const auto first = order.begin() + count * minibatch / ppo.minibatches();
+  const auto end = order.begin() + count * (minibatch + 1) / ppo.minibatches();
+  std::vector<LiteralModel> models = Unroll(parameters);
+  for (size_t i = 0; i < samples_.size(); ++i) {
+    if (std::find(first, end, i % count) == end) continue;
+    const Sample& sample = samples_[i];
+    LiteralModel& model = models[i];
     const auto [log_probability, entropy] = TermsOf(parameters, model, sample);
     const at::Tensor ratio = log_probability.sub(sample.log_probability).exp();
     const at::Tensor plain = ratio.mul(sample.advantage);
@@ -127,7 +149,7 @@ LiteralPpo::Update LiteralPpo::Round(const Snapshot& snapshot) {
         .add(entropy.mul(entropy_weight))
         .sub(overshoot.mul(ppo.bound_weight()))
         .sub(model.Value().sub(sample.target).square().mul(ppo.critic_weight()))
-        .backward();
+        .backward({}, /*retain_graph=*/true);
 
     const auto rho = ratio.item<double>();
     ++update.samples;

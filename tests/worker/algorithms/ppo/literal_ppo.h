@@ -2,6 +2,7 @@
 // autograd. It shares no code with the shard or the backends.
 #pragma once
 
+#include <map>
 #include <utility>
 #include <vector>
 
@@ -48,7 +49,9 @@ class LiteralPpo {
     double target = 0;
   };
 
-  LiteralModel ModelAt(const NamedTensors& parameters, const std::vector<float>& observation) const;
+  LiteralModel ModelAt(const NamedTensors& parameters, const std::vector<float>& observation, const LiteralState& state) const;
+  // Of each sample, from the states that the rollout began with.
+  std::vector<LiteralModel> Unroll(const NamedTensors& parameters) const;
   PolicyTerms TermsOf(const NamedTensors& parameters, LiteralModel& model,
                       const Sample& sample) const;
   at::Tensor SquaredOvershoot(const at::Tensor& mean) const;
@@ -59,6 +62,8 @@ class LiteralPpo {
   v1::GraphSpec graph_;
   Normalizer normalizer_;
   std::vector<Sample> samples_;
+  std::map<uint32_t, LiteralState> first_states_;  // By environment.
+  std::map<uint32_t, LiteralState> last_states_;
   int64_t rollouts_ = 0;
 };
 

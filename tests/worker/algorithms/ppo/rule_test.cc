@@ -161,6 +161,13 @@ TEST_P(PpoRule, HoldsForASharedConvolutionalTrunk) {
                     "{flatten: {}}, {layer_norm: {}}]}}"});
 }
 
+TEST_P(PpoRule, HoldsForMinGrusInUnevenMinibatchesOfWholeSequences) {
+  ExpectLiteralPpo(DiscreteTask({3}, {4}, /*masked=*/true),
+                   {"ppo.minibatches=2",
+                    "model={layers: {shared: [{linear: {size: 4}}, {min_gru: {size: 18}}], "
+                    "actor: [{min_gru: {size: 2}}, tanh], critic: [{min_gru: {size: 3}}]}}"});
+}
+
 INSTANTIATE_TEST_SUITE_P(On, PpoRule,
                          testing::Values(Runner{"simd", "{backend: simd}", "cpu"},
                                          Runner{"torch", "{backend: torch}", "cpu"},

@@ -134,6 +134,19 @@ TEST_P(DeviceShard, GoesOnFromMidEpisodeWithTheSameBitsAndOnTheProcessor) {
   }
 }
 
+TEST_P(DeviceShard, TakesAMinGrusStateAndSensitivitiesToTheProcessorAndBack) {
+  const v1::JobSpec spec = Job("Recall-v0", {"execution.precision=float64", "env.options={noise: 1, delay: [9, 30]}",
+                                             "model={layers: {shared: [{min_gru: {size: 5}}]}}"});
+  Running whole(spec, device());
+  Buffer saved;
+  for (const std::string& place : {device(), std::string("cpu"), device(), device()}) {
+    Running part(spec, place, MakeEnvironment, saved);
+    part.snapshot = whole.snapshot;
+    ExpectAlike(part.Update(), whole.Update());
+    saved = part.shard->Save(nullptr).value();
+  }
+}
+
 TEST_P(DeviceShard, GivesTheSameBitsBesideOtherShards) {
   const v1::JobSpec spec = Job("Acrobot-v1");
   Running alone(spec, device());

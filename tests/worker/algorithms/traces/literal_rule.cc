@@ -52,15 +52,19 @@ LiteralRule::Update LiteralRule::Replay(const Snapshot& snapshot,
   const v1::GraphSpec graph = ExpandModel(spec_.model(), /*actor_size=*/1).value();
   const NamedTensors parameters = Leaves(snapshot.weights.parameters);
 
-  if (rule.traces() == v1::TRACES_TRUNCATED) {
-    for (auto& [env, traces] : traces_) traces = {.intensity = traces.intensity};
+  const bool carried = rule.traces() != v1::TRACES_TRUNCATED;
+  for (auto& [env, traces] : traces_) {
+    if (!carried) traces.actor = traces.critic = {};
+    traces.state.Reattach(graph, parameters, carried);
   }
   Update update;
   for (const Transition& transition : transitions) {
+    Traces& z = traces_[transition.env];
     LiteralModel now(graph, parameters,
-                     Observe(transition.observation, normalizer.observations, task_));
+                     Observe(transition.observation, normalizer.observations, task_), z.state);
+    z.state = now.NextState();
     LiteralModel next(graph, parameters,
-                      Observe(transition.next_observation, normalizer.observations, task_));
+                      Observe(transition.next_observation, normalizer.observations, task_), z.state);
     const double terminated = transition.ending == Ending::kTerminated ? 1 : 0;
     const double delta = Scale(transition.reward, normalizer.returns) +
                          gamma * next.Value().item<double>() * (1 - terminated) -
@@ -70,7 +74,6 @@ LiteralRule::Update LiteralRule::Replay(const Snapshot& snapshot,
                       Redraw(now.Actor(), parameters, spec_, task_, transition), temperature);
     const double sign = delta > 0 ? 1 : delta < 0 ? -1 : 0;
 
-    Traces& z = traces_[transition.env];
     Accumulate(now.Value(), parameters, gamma * rule.lambda_critic(), z.critic,
                delta * rule.critic_weight(), update.gradient);
     Accumulate(log_probability.add(entropy.mul(entropy_weight * sign)).mul(z.intensity), parameters,

@@ -28,6 +28,7 @@ class LiteralRule {
     NamedValues actor;
     NamedValues critic;
     double intensity = 1;
+    LiteralState state;
   };
 
   LiteralRule(v1::JobSpec spec, v1::Task task) : spec_(std::move(spec)), task_(std::move(task)) {}

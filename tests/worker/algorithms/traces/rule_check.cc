@@ -45,7 +45,7 @@ class Checker {
     const TraceLayout layout(graph_, rule.traces() == v1::TRACES_CARRIED,
                              rule.lambda_actor() == rule.lambda_critic());
     const std::vector<double> all = SavedTraces(saved);
-    EXPECT_NEAR(std::sqrt(square_sum), Norm(all), tolerance_ * Norm(all));
+    double squares = 0;
     const std::array factors = {rule.gamma() * rule.lambda_actor(),
                                 rule.gamma() * rule.lambda_critic() * rule.critic_weight()};
     auto row = all.begin();
@@ -69,8 +69,10 @@ class Checker {
         }
       }
       ExpectClose(actual, expected, tolerance_, check_.norm_floor);
+      for (const auto& [key, trace] : actual) squares += Norm(trace) * Norm(trace);
       row += layout.size;
     }
+    EXPECT_NEAR(std::sqrt(square_sum), std::sqrt(squares), tolerance_ * std::sqrt(squares));
   }
 
  private:
@@ -135,8 +137,8 @@ void Check(const v1::JobSpec& spec, const EnvironmentFactory& make_environment,
         coverage.nonzero_gradients.insert(plan.graph->gradient[entry].name);
       }
     }
-    ASSERT_OK(snapshot.weights.parameters.DecayAndAdd(1, rollout.gradient,
-                                                      0.1 / (1 + rollout.gradient.Norm())));
+    const double rate = check.parameters_move ? 0.1 / (1 + rollout.gradient.Norm()) : 0;
+    ASSERT_OK(snapshot.weights.parameters.DecayAndAdd(1, rollout.gradient, rate));
     snapshot.weights.normalizer.Merge(rollout.statistics);
     snapshot.steps += log.size();
   }

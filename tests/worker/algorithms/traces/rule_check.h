@@ -18,6 +18,7 @@ struct RuleCheck {
   // its error is taken relative to no less than this share of the largest tensor's norm.
   double norm_floor = 0;
   std::string device = "cpu";
+  bool parameters_move = true;
 };
 
 // What the check met.

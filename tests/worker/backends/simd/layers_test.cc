@@ -186,7 +186,7 @@ std::vector<float> Activations(op::Activation kind, const std::vector<float>& in
   const int node = g.Activate(0, kind);
   std::vector<float> outputs(inputs.size());
   const Backend backend(g.Finish({node}, node), {static_cast<int>(inputs.size())});
-  EXPECT_OK(backend.network->Act(0, inputs, outputs));
+  EXPECT_OK(backend.network->Act(0, inputs, {}, outputs));
   return outputs;
 }
 

@@ -57,10 +57,10 @@ void PlayForward(Network<float>& network, int steps, const Rollout& rollout, Ans
   const size_t out = answers.policy.size() / steps;
   ASSERT_OK(network.SetParameters(rollout.parameters));
   for (int step = 0; step < steps; ++step) {
-    ASSERT_OK(network.Act(step, std::span(rollout.observations).subspan(step * in, in),
+    ASSERT_OK(network.Act(step, std::span(rollout.observations).subspan(step * in, in), {},
                           std::span(answers.policy).subspan(step * out, out)));
   }
-  ASSERT_OK(network.Values(rollout.extra_observations, answers.extra_values));
+  ASSERT_OK(network.Values(rollout.extra_observations, {}, answers.extra_values));
   ASSERT_OK(network.Evaluate(answers.values));
 }
 

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <numbers>
 #include <span>
+#include <stdexcept>
 #include <variant>
 
 #include "core/base/random.h"
@@ -81,6 +82,10 @@ class Tape {
   int Element(op::Observation /*unused*/, int64_t i) { return Constant(observation_[i]); }
   int Element(op::Reshape /*unused*/, int64_t i) { return Input(i); }
   int Element(op::Parameter /*unused*/, int64_t i) { return Weight(i); }
+
+  static int Element(const op::MinGru& /*unused*/, int64_t /*unused*/) {
+    throw std::logic_error("a tape is of one step; rule_test.cc checks min_gru");
+  }
 
   int Element(const op::Permute& permute, int64_t i) {
     int64_t from = 0;
