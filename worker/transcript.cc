@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "core/protocol/logs.h"
+
 namespace eligo {
 namespace {
 
@@ -11,8 +13,9 @@ constexpr auto kSendingInterval = std::chrono::milliseconds(200);
 
 void Transcript::Add(std::string_view text) {
   const std::scoped_lock lock(mutex_);
-  unsent_ += text;
-  if (unsent_.size() > 2 * kKeptLogBytes) unsent_.erase(0, unsent_.size() - kKeptLogBytes);
+  // Counted as it will be kept, and cut well before that, so that what is kept has no gap.
+  unsent_ += AsPlainText(text);
+  if (unsent_.size() > 3 * kKeptLogBytes) unsent_.erase(0, unsent_.size() - 2 * kKeptLogBytes);
   if (!unsent_.empty() && std::chrono::steady_clock::now() >= due_) Send();
 }
 

@@ -28,11 +28,10 @@ bool IsUserName(std::string_view name) {
 // The parser's message may quote a token, so only its place is kept.
 absl::Status WithoutQuotes(const absl::Status& fault, const std::string& file_name) {
   const std::string_view message = fault.message();
-  if (!absl::StrContains(message.substr(file_name.size()), '"')) return fault;
   return absl::InvalidArgumentError(
       absl::StrCat(message.substr(0, message.find(": ", file_name.size())),
                    ": this is not valid YAML; check the indentation and brackets, repeat no key, "
-                   "and put a token with punctuation in quotes"));
+                   "use plain spaces and quotes, and quote a token with punctuation"));
 }
 
 // With the token.

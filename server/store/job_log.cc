@@ -7,10 +7,9 @@
 #include <ranges>
 
 #include "absl/strings/numbers.h"
-#include "absl/strings/str_replace.h"
 #include "core/base/files.h"
 #include "core/base/status_macros.h"
-#include "core/base/text.h"
+#include "core/protocol/logs.h"
 #include "core/protocol/protocol.h"
 
 namespace eligo {
@@ -19,19 +18,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int64_t kSegmentBytes = kKeptLogBytes;
-
-// A control sequence is ESC, "[", parameters and a letter.
-std::string AsPlainText(std::string_view printed) {
-  std::string plain;
-  for (size_t at = 0; (at = printed.find("\x1b[")) != std::string_view::npos;) {
-    plain += printed.substr(0, at);
-    const size_t last = printed.find_first_not_of("0123456789;?", at + 2);
-    printed.remove_prefix(std::min(last, printed.size() - 1) + 1);
-  }
-  plain += printed;
-  return Printable(absl::StrReplaceAll(plain, {{"\r\n", "\n"}, {"\r", "\n"}, {"\t", "    "}}),
-                   SIZE_MAX);
-}
 
 int64_t SizeOfSegment(const fs::path& path) {
   std::error_code error;

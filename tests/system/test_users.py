@@ -147,7 +147,7 @@ def test_knowing_a_hash_or_a_request_id_gives_nothing_of_another_user(eligo, tea
     spec = json.loads(team.ask("owner", "eligo.v1.JobService/GetJob", {"job_id": first}).stdout)
     spec = {"spec": spec["spec"]}
     digest = sha256((eligo.folder / "run/policy.safetensors").read_bytes()).hexdigest()
-    assert spec["spec"]["model"]["initFrom"] == digest
+    assert spec["spec"]["model"]["init_from"] == digest
     assert "has been uploaded" in team.ask("other", "eligo.v1.JobService/SubmitJob", spec).stderr
 
     second = team.json("other", *words, "--request-id=a")["job_id"]
