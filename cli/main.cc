@@ -319,6 +319,10 @@ class CommandLine {
                "A worker that is silent for this long is dead");
     AddSeconds(server, "--nccl-timeout-seconds", server_.nccl_timeout_seconds,
                "How long the workers of an NCCL group wait for each other");
+    server.add_option("--nccl-min-bytes", server_.nccl_min_bytes,
+                      "What NCCL must spare the server in each round, for `aggregation: auto`. Default: 4MiB")
+        ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
+        ->type_name("SIZE");
 
     ConnectArguments& connect = client_.connect;
     CLI::App& worker = Add("worker", "Run a worker", "--server 127.0.0.1:7470 --threads 4",

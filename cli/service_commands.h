@@ -40,6 +40,7 @@ struct ServerArguments {
   int64_t memory_bytes = 0;  // 0 is most of what may be used.
   double worker_timeout_seconds = 10;
   double nccl_timeout_seconds = 60;
+  int64_t nccl_min_bytes = 4 << 20;
 };
 int RunServer(const ServerArguments& arguments);
 

@@ -114,6 +114,7 @@ struct Server::Parts {
         host(*state, {.settings = {.build = BuildId(),
                                    .worker_timeout = options.worker_timeout,
                                    .nccl_timeout = options.nccl_timeout,
+ .nccl_min_bytes = options.nccl_min_bytes,
                                    .memory_bytes = memory},
                       .disk_threads = kDiskThreads,
                       .log = options.log,

@@ -24,6 +24,7 @@ struct ServerOptions {
   int64_t memory_bytes = 0;  // For its jobs. 0 is most of what it may use.
   absl::Duration worker_timeout = absl::Seconds(10);
   absl::Duration nccl_timeout = absl::Seconds(60);
+  int64_t nccl_min_bytes = 4 << 20;
   std::function<void(std::string_view)> log = [](std::string_view) {};
 };
 

@@ -5,7 +5,6 @@ if(NOT ELIGO_SANITIZE STREQUAL "thread")
   add_subdirectory(fuzz)
   add_subdirectory(support)
   add_subdirectory(server/simulation)
-  add_subdirectory(worker/collective)
 endif()
 
 # The other tests spend longer in the compiler than on the processor.

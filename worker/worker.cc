@@ -38,6 +38,7 @@ struct Worker::Reply {
     if (result.ok()) {
       answer = *std::move(result);
     } else {
+      if (before_failure) before_failure();
       v1::Failure& failure = *answer.message.mutable_failure();
       failure.set_kind(Blame(result.status()));
       failure.set_reason(Printable(result.status().message()));
@@ -65,6 +66,7 @@ struct Worker::Reply {
   std::string job_id;
   bool starting;
   std::shared_ptr<const Sender> send;
+  std::function<void()> before_failure;
   std::shared_ptr<Transcript> transcript;  // Null unless the worker sends logs.
 };
 
@@ -141,7 +143,7 @@ ToCoordinator Worker::Hello() const {
 
 Worker::Reply Worker::ReplyTo(const v1::CoordinatorMessage& request) {
   Reply reply = {request.request(), request.job_id(), request.has_prepare() || request.has_assign(),
-                 send_};
+                 send_, options_.before_failure};
   if (!options_.sends_logs) return reply;
   std::erase_if(transcripts_, [](const auto& entry) { return entry.second.expired(); });
   std::weak_ptr<Transcript>& known = transcripts_[reply.job_id];
@@ -197,18 +199,24 @@ void Worker::Prepare(const ToWorker& request) {
 }
 
 absl::Status Worker::Assign(ToWorker& request) {
-  const v1::Assign& assign = request.message.assign();
-  const auto assignment = std::make_shared<Assignment>();
-  if (const auto before = jobs_.find(request.message.job_id()); before != jobs_.end()) {
-    for (const int shard : assign.keep()) {
-      if (!before->second->shards.contains(shard)) continue;
-      assignment->shards[shard].shard = before->second->shards[shard].shard;
-      assignment->program = before->second->program;
-    }
-  }
+  const absl::StatusOr<std::shared_ptr<Assignment>> assignment = Arrange(request);
   Release(request.message.job_id());
-  if (std::ssize(assignment->shards) != assign.keep_size())
-    return Confused("no such shard to keep");
+  ELIGO_RETURN_IF_ERROR(assignment.status());
+  jobs_[request.message.job_id()] = *assignment;
+  const Reply reply = ReplyTo(request.message);
+  Spread(*assignment, reply,
+         StartTask(request.message.assign(), std::move(request.attachments), **assignment, options_.plan, reply.printer()));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::shared_ptr<Assignment>> Worker::Arrange(const ToWorker& request) {
+  const v1::Assign& assign = request.message.assign();
+  const std::shared_ptr<Assignment> before = Find(request.message.job_id()).value_or(nullptr);
+  const auto assignment = std::make_shared<Assignment>();
+  for (const int shard : assign.keep()) {
+    if (before == nullptr || !before->shards.contains(shard)) return Confused("no such shard to keep");
+    assignment->shards[shard];
+  }
   ELIGO_ASSIGN_OR_RETURN(assignment->layout, Layout::Of(assign.spec(), assign.blueprint()));
   assignment->job_shards = assign.spec().rollout().shards();
   for (const int shard : assign.start()) assignment->shards[shard];
@@ -219,7 +227,7 @@ absl::Status Worker::Assign(ToWorker& request) {
   }
 
   int64_t available = options_.memory_bytes;
-  for (const auto& [job_id, other] : jobs_) available -= other->memory_bytes;
+  for (const auto& [job_id, other] : jobs_) available -= other == before ? 0 : other->memory_bytes;
   const Footprint footprint = Footprint::Of(assign.spec(), assign.blueprint(), assignment->layout);
   ELIGO_RETURN_IF_ERROR(CheckMemory(footprint, count, available));
   assignment->memory_bytes = footprint.OnWorker(count);
@@ -234,11 +242,12 @@ absl::Status Worker::Assign(ToWorker& request) {
   for (int position = 0; auto& [shard, held] : assignment->shards) {
     held.slot = position++ * slots / count;
   }
-  jobs_[request.message.job_id()] = assignment;
-  const Reply reply = ReplyTo(request.message);
-  Spread(assignment, reply,
-         StartTask(assign, std::move(request.attachments), *assignment, options_.plan, reply.printer()));
-  return absl::OkStatus();
+  // Last, so that a refusal never leaves this thread to destroy them.
+  for (const int shard : assign.keep()) {
+    assignment->shards[shard].shard = before->shards[shard].shard;
+    assignment->program = before->program;
+  }
+  return assignment;
 }
 
 absl::Status Worker::FormGroup(const ToWorker& request) {
@@ -287,7 +296,8 @@ void Worker::Release(const std::string& job_id) {
   auto held = jobs_.extract(job_id);
   if (held.empty()) return;
   held.mapped()->dropped = true;
-  // Environments may take their time to close, which must not hold up other jobs' messages.
+  // Environments may take their time to close, and freeing a GPU's memory waits for other jobs'
+  // kernels. Neither must hold up other jobs' messages.
   const std::shared_ptr<Lane> lane = held.mapped()->slots.front().lane;
   lane->Post([assignment = std::move(held.mapped())] {});
 }

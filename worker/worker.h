@@ -23,6 +23,8 @@ struct WorkerOptions {
   bool sends_logs = false;  // Whether the coordinator gets what environments print.
   std::shared_ptr<Collective> collective;  // Null if it cannot be in a group.
   std::function<GpuMemory()> gpu_memory;   // Empty without a GPU.
+  std::function<absl::Status()> gpu_health;  // Likewise. See Gpu::health.
+  std::function<void()> before_failure;  // If set, it is called before each Failure is sent.
 };
 
 // The worker's side of one connection (proto/eligo/v1/worker.proto). It knows no transport, and all
@@ -50,6 +52,8 @@ class Worker {
   Reply ReplyTo(const v1::CoordinatorMessage& request);
   void Prepare(const ToWorker& request);
   absl::Status Assign(ToWorker& request);
+  // The assignment that the request asks for, with the shards that it keeps.
+  absl::StatusOr<std::shared_ptr<Assignment>> Arrange(const ToWorker& request);
   absl::Status FormGroup(const ToWorker& request);
   absl::Status Round(ToWorker& request);
   absl::Status Evaluate(const ToWorker& request);

@@ -16,6 +16,8 @@ struct CoordinatorSettings {
   absl::Duration worker_timeout = absl::Seconds(10);
   // How long the ranks of an NCCL group wait for each other.
   absl::Duration nccl_timeout = absl::Seconds(60);
+  // `aggregation: auto` takes NCCL if that spares the coordinator sending this much in each round.
+  int64_t nccl_min_bytes = 4 << 20;
   // A job fails once its workers have died this often with no new checkpoint in between.
   int max_crashes = 5;
   // A cancelled job gets this long to take a last checkpoint.

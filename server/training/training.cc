@@ -196,7 +196,7 @@ void Training::Assign(EventContext& context) {
   checkpoint.shards = held_;
   generation_ = Generation(
       status_.job_id(), checkpoint, code_, claim_.placement,
-      aggregation_.ChooseGroup(learner_->spec().execution(), claim_.placement, context.workers),
+      aggregation_.ChooseGroup(learner_->spec().execution(), checkpoint.weights.parameters.buffer().size(), claim_.placement, context),
       generation_ ? &*generation_ : nullptr, context);
   moved_ = false;
   status_.set_workers(static_cast<int>(claim_.placement.size()));

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <csignal>
 #include <iostream>
+#include <optional>
 #include <thread>
 
 #include "absl/flags/flag.h"
@@ -10,9 +11,11 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "core/base/status_macros.h"
+#include "tests/support/fake_gpu/fake_device.h"
+#include "tests/support/fake_gpu/fake_library.h"
 #include "tests/support/toy_program.h"
 #include "worker/algorithms/plan.h"
-#include "worker/collective/nccl_group.h"
+#include "worker/device/cuda/open_gpu.h"
 #include "worker/process/connection.h"
 #include "worker/process/local_machine.h"
 
@@ -26,21 +29,49 @@ ABSL_FLAG(double, slowdown, 1, "Each rollout takes this many times as long");
 ABSL_FLAG(absl::Duration, delay, absl::ZeroDuration(), "And this much longer");
 ABSL_FLAG(std::string, poison, "", "Die in the first rollout of a job with this name");
 ABSL_FLAG(absl::Duration, keepalive, absl::Seconds(10), "As the real worker's");
-ABSL_FLAG(bool, gpu, false, "Act as a GPU, on LibTorch's CPU device and the tests' NCCL");
+ABSL_FLAG(bool, gpu, false, "Act as a GPU, on LibTorch's CPU device and the tests' CUDA and NCCL");
+ABSL_FLAG(int64_t, gpu_dies_at, 0, "Its kernel of that number touches an illegal address");
+ABSL_FLAG(bool, gpu_full, false, "Its cudaMalloc fails");
 // NOLINTEND
 
 namespace eligo {
 namespace {
 
+// Runs a kernel that computes nothing, as a GPU's shard would run its rollout.
+class TokenKernel {
+ public:
+  absl::Status Run() {
+    static std::atomic<int64_t> kernels = 0;
+    try {
+      queue_->Repeat([&] {
+        LaunchFakeKernel(queue_->cuda_stream(), [] {
+          if (++kernels == absl::GetFlag(FLAGS_gpu_dies_at)) fake_device.dead = true;
+        });
+      });
+      queue_->Wait();
+      return absl::OkStatus();
+    } catch (const std::exception& error) {
+      return absl::InternalError(error.what());
+    }
+  }
+
+ private:
+  FakeLibrary::Pools pools_;
+  const std::unique_ptr<torch_backend::Queue> queue_ = FakeLibrary::MakeQueue(pools_);
+};
+
 class TrickShard final : public Shard {
  public:
-  TrickShard(std::unique_ptr<Shard> real, bool deadly) : real_(std::move(real)), deadly_(deadly) {}
+  TrickShard(std::unique_ptr<Shard> real, bool deadly) : real_(std::move(real)), deadly_(deadly) {
+ if (absl::GetFlag(FLAGS_gpu)) kernel_.emplace();
+}
 
   absl::Status Begin(const Snapshot& snapshot) override { return real_->Begin(snapshot); }
   absl::StatusOr<RoundResult> Run(const Snapshot& snapshot) override {
     if (deadly_) std::raise(SIGKILL);
     static std::atomic<int64_t> rounds = 0;
     if (rounds++ == absl::GetFlag(FLAGS_hang_after)) absl::SleepFor(absl::InfiniteDuration());
+    if (kernel_) ELIGO_RETURN_IF_ERROR(kernel_->Run());
     const absl::Time start = absl::Now();
     absl::StatusOr<RoundResult> rollout = real_->Run(snapshot);
     absl::SleepFor((absl::Now() - start) * (absl::GetFlag(FLAGS_slowdown) - 1) +
@@ -53,6 +84,7 @@ class TrickShard final : public Shard {
  private:
   const std::unique_ptr<Shard> real_;
   const bool deadly_;
+  std::optional<TokenKernel> kernel_;
 };
 
 class TrickProgram final : public Program {
@@ -81,7 +113,10 @@ void Work(int index) {
   options.name = absl::GetFlag(FLAGS_name) + (index > 0 ? absl::StrCat(".", index) : "");
   if (absl::GetFlag(FLAGS_gpu)) {
     options.platform.set_device("cuda");
-    options.collective = MakeNccl(0);
+    const Gpu gpu = torch_backend::OpenGpu(0).value();
+    options.collective = gpu.collective;
+    options.gpu_health = gpu.health;
+    fake_device.has_memory = !absl::GetFlag(FLAGS_gpu_full);
     options.plan = [](const v1::JobSpec& spec,
                       const Buffer& /*code*/, const Printer& /*print*/) -> absl::StatusOr<std::shared_ptr<const Program>> {
       ELIGO_ASSIGN_OR_RETURN(const Plan plan, PlanJob(spec, "cpu:0"));

@@ -1,4 +1,4 @@
-"""The production NCCL code in real processes, on the library of tests/worker/collective/fake."""
+"""The production NCCL code in real processes, on the library of tests/support/fake_gpu."""
 
 from signal import SIGKILL, SIGSTOP, SIGTERM
 

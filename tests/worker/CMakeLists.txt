@@ -3,3 +3,6 @@ add_subdirectory(model)
 add_subdirectory(backends/simd)
 add_subdirectory(algorithms)
 add_subdirectory(export)
+
+eligo_test(device_test SOURCES collective/nccl_group_test.cc device/stream_queue_test.cc
+           LIBRARIES eligo_fake_gpu)

@@ -23,6 +23,7 @@ constexpr auto kNap = std::chrono::microseconds(200);
 
 absl::Status Check(cudaError_t result) {
   if (result == cudaSuccess) return absl::OkStatus();
+  cudaGetLastError();  // Or the thread's next launch, perhaps another job's, would report it.
   return absl::CancelledError(absl::StrCat("CUDA: ", cudaGetErrorString(result)));
 }
 
@@ -121,7 +122,10 @@ class NcclGroup final : public Group {
     ELIGO_RETURN_IF_ERROR(Check(state));
     if (state == ncclInProgress) return false;
     const cudaError_t progress = cudaStreamQuery(stream_);
-    if (progress == cudaErrorNotReady) return false;
+    if (progress == cudaErrorNotReady) {
+      cudaGetLastError();
+      return false;
+    }
     ELIGO_RETURN_IF_ERROR(Check(progress));
     return true;
   }
@@ -162,20 +166,28 @@ class Nccl final : public Collective {
   explicit Nccl(int device) : device_(device) {}
 
   absl::StatusOr<std::string> NewGroupId() override {
+    if (unformed_ >= kMostUnformedGroups) {
+      return absl::CancelledError(absl::StrCat(
+          kMostUnformedGroups, " groups that it was to lead never formed, and NCCL keeps a thread and a "
+          "port for each; mend the workers' network, and restart it"));
+    }
     ncclUniqueId id;
     ELIGO_RETURN_IF_ERROR(Check(cudaSetDevice(device_)));
     ELIGO_RETURN_IF_ERROR(Check(ncclGetUniqueId(&id)));
+    ++unformed_;
     return std::string(id.internal, sizeof(id));
   }
 
   absl::StatusOr<std::unique_ptr<Group>> Join(const GroupTerms& terms) override {
     auto group = std::make_unique<NcclGroup>(device_, terms);
     ELIGO_RETURN_IF_ERROR(group->Join());
+    if (group->leads()) --unformed_;
     return group;
   }
 
  private:
   const int device_;
+  std::atomic<int> unformed_ = 0;
 };
 
 }  // namespace

@@ -1,6 +1,9 @@
 #include "worker/process/connection.h"
 
+#include <unistd.h>
+
 #include <condition_variable>
+#include <cstdlib>
 #include <mutex>
 #include <thread>
 
@@ -134,10 +137,19 @@ absl::Status Serve(const Endpoint& endpoint, const WorkerOptions& options, Execu
 
 }  // namespace
 
-absl::Status ServeCoordinator(const Endpoint& endpoint, const WorkerOptions& options,
+absl::Status ServeCoordinator(const Endpoint& endpoint, WorkerOptions options,
                               Executor& executor, const std::atomic<bool>& leave,
                               const std::function<void(std::string_view)>& log,
                               WorkerMetrics* metrics) {
+  if (options.gpu_health) {
+    // The job that fails may not be at fault, and every later one would fail too.
+    options.before_failure = [health = options.gpu_health, log] {
+      const absl::Status status = health();
+      if (status.ok()) return;
+      log(absl::StrCat(status.message(), "; exiting, so that its jobs go on elsewhere"));
+      _exit(EXIT_FAILURE);
+    };
+  }
   absl::Status last;
   const auto on_welcome = [&] {
     log(absl::StrCat("connected to ", endpoint.address, " as ", options.name, ", with ",

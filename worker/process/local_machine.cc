@@ -70,6 +70,7 @@ absl::StatusOr<WorkerOptions> OpenDevice(std::string_view device, const EnvAcces
   options.plan = std::bind_front(PlanOn, name, access);
   options.collective = gpu->collective;
   options.gpu_memory = gpu->memory;
+  options.gpu_health = gpu->health;
   options.platform.set_device("cuda");
   options.platform.set_instruction_set(gpu->model);
   return options;

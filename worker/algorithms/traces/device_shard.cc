@@ -143,7 +143,9 @@ double EstimateDeviceShard(const JobSetup& setup) {
   // gradient and masks; the rest.
   const double per_sample = (16 + 2 * real) * graph.observation_size() +
                             (9 + 4 * real) * graph.policy_size() + 7 * real + 58;
-  return setup.config.envs * (setup.config.steps + 1.0) * per_sample;
+  // LibTorch gives each stream a cuBLAS workspace, of this size at most.
+  const double workspace = setup.config.device.starts_with("cuda") ? 32 << 20 : 0;
+  return setup.config.envs * (setup.config.steps + 1.0) * per_sample + workspace;
 }
 
 }  // namespace eligo::traces

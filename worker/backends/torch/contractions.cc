@@ -18,7 +18,9 @@ void AddSamples(SampleGradients u, const TraceCoefficients& coefficients,
   // With many places, as in most convolutions, a sample's product is no larger than its factors.
   // Forming it once then serves both contractions.
   if (u.inputs.defined() && u.errors.size(1) >= std::min(u.errors.size(2), u.inputs.size(2))) {
-    u = {u.errors.transpose(1, 2).bmm(u.inputs)};
+    // With one place it is a broadcast, where a GPU would run a batch of tiny products.
+    const at::Tensor errors = u.errors.transpose(1, 2);
+    u = {errors.size(2) == 1 ? errors.mul(u.inputs) : errors.bmm(u.inputs)};
   }
   if (!u.inputs.defined()) {
     const at::Tensor rows = u.errors.reshape({samples, -1}).contiguous();

@@ -1,9 +1,11 @@
 // Rollouts on a device, against those on the processor. rule_test.cc holds them to the literal
 // rule.
+#include <algorithm>
 #include <cmath>
 #include <string>
 #include <vector>
 
+#include "core/formats/shard_state.h"
 #include "tests/support/status.h"
 #include "tests/worker/algorithms/devices.h"
 #include "tests/worker/algorithms/scripted_environment.h"
@@ -90,7 +92,21 @@ class DeviceShard : public testing::TestWithParam<std::string> {
   static std::string device() { return GetParam() + ":0"; }
 };
 
-TEST_P(DeviceShard, StepsEveryBuiltinTaskToTheProcessorsBits) {
+// With parameters of 0 both backends' policies are exactly alike, and so are their choices.
+TEST_P(DeviceShard, StepsEveryTaskOfChoicesToTheBitsOfAShardOnTheProcessor) {
+  const auto environments = [](std::string_view task, const std::string& place) {
+    Running running(Job(task), place);
+    std::ranges::fill(running.snapshot.weights.parameters.MutableValues<float>(), 0);
+    for (int update = 0; update < 7; ++update) EXPECT_OK(running.shard->Run(running.snapshot));
+    const Buffer saved = running.shard->Save(nullptr).value();
+    return std::string(DecodeShardState(saved).value().sections.Take(kEnvironmentSection).value());
+  };
+  for (const char* task : {"Acrobot-v1", "CartPole-v1", "Maze-v0", "MountainCar-v0", "Recall-v0"}) {
+    EXPECT_EQ(environments(task, device()), environments(task, "cpu")) << task;
+  }
+}
+
+TEST_P(DeviceShard, LearnsTheSameWhetherItOrTheProcessorStepsABuiltinTask) {
   for (const std::string_view task : BuiltinTaskNames()) {
     SCOPED_TRACE(task);
     Running there(Job(task), device());
@@ -151,8 +167,9 @@ TEST_P(DeviceShard, GivesTheSameBitsBesideOtherShards) {
   const v1::JobSpec spec = Job("Acrobot-v1");
   Running alone(spec, device());
   std::vector<Running> crowd;
-  crowd.reserve(3);
-  for (int i = 0; i < 3; ++i) crowd.emplace_back(spec, device());
+  const int others = device() == "cuda:0" ? 40 : 3;  // LibTorch's own pool has 32 streams.
+  crowd.reserve(others);
+  for (int i = 0; i < others; ++i) crowd.emplace_back(spec, device());
   for (int update = 0; update < 3; ++update) {
     const RoundResult expected = alone.Update();
     for (Running& each : crowd) ASSERT_OK(each.shard->Begin(each.snapshot));

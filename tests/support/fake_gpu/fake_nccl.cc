@@ -10,11 +10,12 @@
 #include <cstring>
 #include <iostream>
 #include <span>
+#include <thread>
 #include <vector>
 
 #include "absl/flags/flag.h"
 #include "absl/time/clock.h"
-#include "tests/worker/collective/fake/fake_device.h"
+#include "tests/support/fake_gpu/fake_device.h"
 
 // NOLINTBEGIN: the flags' macros.
 ABSL_FLAG(int, nccl_die_at, 0, "Die in this process's reduction of that number");
@@ -28,7 +29,8 @@ namespace {
 
 struct Address {
   sockaddr_in where{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-  int listener = -1;  // In the process that made it.
+  int listener = -1;  // These two are in the process that made it.
+  std::atomic<bool>* joined = nullptr;
   pid_t process = getpid();
 
   sockaddr* get() { return reinterpret_cast<sockaddr*>(&where); }
@@ -81,9 +83,10 @@ struct FakeCommunicator {
       if (connect(peers[0], address.get(), sizeof(address.where)) != 0) return Hang();
     }
     for (int joined = 1; rank == 0 && joined < ranks; ++joined) {
-      if (!Ready(listener, POLLIN)) return false;
-      peers.push_back(accept(listener, nullptr, nullptr));
+      if (!Ready(address.listener, POLLIN)) return false;
+      peers.push_back(accept(address.listener, nullptr, nullptr));
     }
+    if (rank == 0) *address.joined = true;
     char go = 1;
     for (const int peer : peers) {
       const int on = 1;
@@ -114,7 +117,6 @@ struct FakeCommunicator {
   }
 
   int rank = 0;
-  int listener = -1;
   std::vector<int> peers;
   std::atomic<ncclResult_t> state = ncclInProgress;
   std::atomic<bool> aborted = false;
@@ -136,6 +138,12 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
       getsockname(address.listener, address.get(), &size) != 0) {
     return ncclSystemError;
   }
+  auto joined = std::make_unique<std::atomic<bool>>(false);
+  address.joined = joined.get();
+  std::thread([listener = address.listener, joined = std::move(joined)] {
+    while (!*joined) absl::SleepFor(absl::Milliseconds(20));
+    close(listener);
+  }).detach();
   *id = {};
   std::memcpy(id->internal, &address, sizeof(address));
   return ncclSuccess;
@@ -148,7 +156,7 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* communicator, int ranks, ncclUni
   std::memcpy(static_cast<void*>(&address), id.internal, sizeof(address));
   if (config->blocking != 0 || (rank == 0 && address.process != getpid())) return ncclInvalidUsage;
   FakeCommunicator* made = *communicator =
-      new FakeCommunicator{.rank = rank, .listener = rank == 0 ? address.listener : -1};
+      new FakeCommunicator{.rank = rank};
   ++made->running;
   made->thread.Post([=] {
     if (made->Connect(address, ranks)) made->state = ncclSuccess;
@@ -167,7 +175,6 @@ ncclResult_t ncclCommAbort(ncclComm_t communicator) {
   communicator->aborted = true;
   while (communicator->running > 0) absl::SleepFor(absl::Milliseconds(1));
   for (const int peer : communicator->peers) close(peer);
-  if (communicator->listener >= 0) close(communicator->listener);
   delete communicator;
   return ncclSuccess;
 }

@@ -31,7 +31,8 @@ struct ncclConfig_t {
 const char* ncclGetErrorString(ncclResult_t result);
 const char* ncclGetLastError(ncclComm_t communicator);
 
-// Rank 0 must be in the process that calls this.
+// Rank 0 must be in the process that calls this. It starts a thread and a listener, which end once
+// every rank has joined. Aborting does not end them.
 ncclResult_t ncclGetUniqueId(ncclUniqueId* id);
 ncclResult_t ncclCommInitRankConfig(ncclComm_t* communicator, int ranks, ncclUniqueId id, int rank,
                                     ncclConfig_t* config);
