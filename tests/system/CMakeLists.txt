@@ -11,7 +11,7 @@ foreach(file IN LISTS files)
 endforeach()
 add_test(NAME slow CONFIGURATIONS slow COMMAND python3 -B -m pytest -q -m slow ${CMAKE_CURRENT_SOURCE_DIR})
 set_tests_properties(slow PROPERTIES ENVIRONMENT ELIGO_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY} TIMEOUT 3600)
-set_tests_properties(system_test_gpu PROPERTIES LABELS gpu SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped in")
+set_tests_properties(system_test_gpu PROPERTIES LABELS gpu)
 
 # For the linter's compile commands. test_install.py builds it as a project of its own.
 add_library(eligo::client ALIAS eligo_client)

@@ -4,6 +4,7 @@ from signal import SIGKILL
 
 import numpy as np
 import pytest
+from cluster import Cluster
 from exported import Exported
 from harness import settings, until
 from run_folder import progress
@@ -108,7 +109,8 @@ def test_a_recurrent_job_keeps_its_bits_through_a_kill_in_mid_episode(eligo, clu
     assert (status["recoveries"], outcome(status)) == (1, outcome(eligo.json("train", job)))
 
 
-def test_an_nccl_group_follows_train(eligo, cluster, algorithm):
+def test_an_nccl_group_follows_train(eligo, algorithm):
+    cluster = Cluster(eligo).serve("--nccl-min-bytes", 0)
     job = job_of(eligo, algorithm, PENDULUM, rollouts=3, execution={"precision": "float64"})
     cluster.trick_worker("--gpu=true"), cluster.trick_worker("--gpu=true"), cluster.worker()
     status, alone = cluster.wait(cluster.submit(job)), eligo.json("train", job)

@@ -5,6 +5,7 @@ from signal import SIGKILL, SIGSTOP, SIGTERM
 import numpy as np
 import pytest
 from cluster import Cluster
+from harness import PATIENCE
 from safetensors.numpy import load_file
 
 # In float64, the order in which gradients are added hardly shows, and a missing one would.
@@ -17,11 +18,17 @@ JOB = {
     "checkpoint": {"every_updates": 10},
 }
 ABORTED = "NCCL was aborted in a call"
+EAGER = ("--nccl-min-bytes", 0)
+
+
+@pytest.fixture
+def cluster(eligo):
+    return Cluster(eligo).serve(*EAGER)
 
 
 @pytest.fixture
 def hasty(eligo):
-    return Cluster(eligo).serve("--nccl-timeout-seconds", 2)
+    return Cluster(eligo).serve(*EAGER, "--nccl-timeout-seconds", 2)
 
 
 def gpu(cluster, *flags):
@@ -73,6 +80,54 @@ def test_the_job_chooses_between_nccl_and_grpc(eligo, cluster):
         assert status["parameters_sha256"] == alone["parameters_sha256"]
 
 
+def test_auto_takes_nccl_only_where_it_spares_the_server_enough(eligo):
+    cluster = Cluster(eligo).serve()
+    gpu(cluster), gpu(cluster)
+
+    def ranks(width):
+        fields = {"model.mlp.hidden": [width, width], "stop.steps": 80}
+        status = cluster.wait(cluster.submit(eligo.job(**JOB), fields))
+        assert status["bit_exact"] == (status["nccl_workers"] == 0)
+        return status["nccl_workers"]
+
+    assert [ranks(width) for width in (64, 400, 512)] == [0, 0, 2]  # 0.07, 2.5 and 4.1 MiB.
+    gpu(cluster)
+    assert ranks(400) == 3
+
+
+def test_two_ranks_add_eight_shards_in_the_order_of_grpc(eligo, cluster):
+    def bits(aggregation):
+        execution = {"aggregation": aggregation, "precision": "float32"}
+        job = eligo.job(**JOB | {"execution": execution})
+        return cluster.wait(cluster.submit(job, {"rollout.shards": 8}))["parameters_sha256"]
+
+    gpu(cluster), gpu(cluster)
+    expected = bits("grpc")
+    assert bits("nccl") == expected
+    gpu(cluster)
+    assert bits("nccl") != expected  # So this job shows another order.
+
+
+def test_a_rank_without_memory_for_its_buffer_means_grpc(eligo, cluster):
+    gpu(cluster), gpu(cluster, "--gpu_full=true")
+    job_id = cluster.submit(eligo.job(**JOB))
+    status = finish(cluster, job_id)
+    assert (status["workers"], status["nccl_workers"], status["recoveries"]) == (2, 0, 0)
+    (notice,) = texts(cluster, job_id, "notice", "text")
+    assert "going on over gRPC" in notice and "CUDA: out of memory" in notice
+
+
+@pytest.mark.parametrize("aggregation", ["grpc", "nccl"])
+def test_a_worker_whose_gpu_dies_exits_and_the_job_recovers(eligo, cluster, aggregation):
+    gpu(cluster)
+    doomed = gpu(cluster, "--gpu_dies_at=50")
+    job_id = cluster.submit(eligo.job(**JOB), {"execution.aggregation": aggregation})
+    status = finish(cluster, job_id)
+    assert status["workers"] == 1 and status["recoveries"] >= 1
+    assert doomed.wait(PATIENCE) == 1
+    assert "can no longer use its GPU: an illegal address; exiting" in doomed.log()
+
+
 def test_a_job_that_needs_gpus_waits_for_them_and_leaves_cpus_alone(eligo, cluster):
     processor = cluster.worker()
     jobs = [
@@ -109,7 +164,7 @@ def test_a_rank_that_hangs_is_aborted_at_the_deadline(eligo, hasty):
 
 
 def test_a_frozen_rank_is_left_out(eligo):
-    cluster = Cluster(eligo).serve("--worker-timeout-seconds", 3)
+    cluster = Cluster(eligo).serve(*EAGER, "--worker-timeout-seconds", 3)
     workers = [gpu(cluster, "--delay=5ms") for _ in range(3)]
     job_id = cluster.submit(eligo.job(**JOB), {"stop.steps": 8000})
     cluster.reach(job_id, lambda job: job["updates"] > 0)
