@@ -4,13 +4,16 @@ import pytest
 from harness import EXAMPLES, settings
 from run_folder import parameters
 
-# For the last three, 90% of the best return.
+# For the last four, 90% of the best return.
 SOLVED = {
     "cartpole": 475,
     "acrobot": -100,
     "mountain_car": -110,
     "pendulum": -200,
+    "cartpole_no_velocities": 475,
+    "pendulum_no_velocities": -250,
     "maze": 0.9,
+    "recall_min_gru": 0.9,
     "recall_conv1d": 0.9,
     "recall_row_conv": 0.9,
 }
