@@ -120,7 +120,7 @@ bool Training::Load(EventContext& context) {
 }
 
 bool Training::Roll(EventContext& context) {
-  if (turn_timer_.Over(learner_->spec().checkpoint(), context.now) && claim_.turn &&
+  if (turn_timer_.Over(claim_.turn, learner_->spec().checkpoint(), context.now) &&
       !claim_.placement.empty()) {
     claim_.turn.reset();
     context.reschedule = true;

@@ -53,17 +53,22 @@ class ShardTeardown : public testing::Test {
     ASSERT_EQ(alive_, 3);
   }
 
-  void Assign(const std::vector<int>& keep, const std::vector<int>& start) {
+  void Assign(const std::vector<int>& keep, const std::vector<int>& start, int slots = 1) {
     ToWorker request;
     v1::Assign& assign = *request.message.mutable_assign();
     *assign.mutable_spec() = spec_;
     *assign.mutable_blueprint() = program_->blueprint();
-    assign.set_slots(1);
+    assign.set_slots(slots);
     assign.mutable_keep()->Assign(keep.begin(), keep.end());
     assign.mutable_start()->Assign(start.begin(), start.end());
     request.attachments.resize(start.size());
-    worker_.Receive(request);
+    Send(request);
   }
+
+  void Send(ToWorker& request) {
+request.message.set_request(++requests_);
+worker_.Receive(request);
+}
 
   void ExpectALaneToLeave(int shards) {
     EXPECT_EQ(alive_, 3);
@@ -72,6 +77,7 @@ class ShardTeardown : public testing::Test {
   }
 
   int alive_ = 0;
+  uint64_t requests_ = 0;
   const v1::JobSpec spec_ = simulation::ToyJob(3, 1);
   const std::shared_ptr<const Program> program_ =
       std::make_shared<CountingProgram>(ToyPlanner(8)(spec_, {}, {}).value(), alive_);
@@ -85,7 +91,7 @@ class ShardTeardown : public testing::Test {
 TEST_F(ShardTeardown, IsLeftToALaneOnARelease) {
   ToWorker request;
   request.message.mutable_release();
-  worker_.Receive(request);
+  Send(request);
   ExpectALaneToLeave(0);
 }
 
@@ -95,7 +101,7 @@ TEST_F(ShardTeardown, IsLeftToALaneWhenShardsMoveAway) {
 }
 
 TEST_F(ShardTeardown, IsLeftToALaneWhenAnAssignIsRefused) {
-  Assign({0, 1}, {7});
+  Assign({0, 1}, {}, /*slots=*/0);
   ExpectALaneToLeave(0);
   EXPECT_TRUE(answer_.has_failure());
 }
