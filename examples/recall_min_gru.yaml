@@ -9,9 +9,9 @@ model:
     shared: [{min_gru: {size: 32}}]
     actor: [{linear: {size: 32}}, tanh]
     critic: [{linear: {size: 32}}, tanh]
-actor_critic: {lambda_actor: 0.9, lambda_critic: 0.9}
+actor_critic: {lambda_actor: 0.5, lambda_critic: 0.5}
 optimizer:
   learning_rate: {start: 5e-3, end: 0}
-normalize: {observations: false}
+normalize: {observations: false, rewards: false}
 rollout: {envs_per_shard: 16, steps: 8}
-stop: {steps: 2_000_000, mean_return: 0.95}
+stop: {steps: 1_000_000, mean_return: 0.95}

@@ -1,7 +1,7 @@
 """sb3-contrib's RecurrentPPO on one thread, until a target, a step budget or a time limit.
 
 Prints one JSON object, whose seconds leave out start-up. The two classic tasks have the settings of
-the RL Baselines3 Zoo. It has none for POPGym, which gets those for CartPole with a longer reach.
+the RL Baselines3 Zoo. It has none for POPGym, where it gets eligo's discount and λ.
 """
 
 import argparse
@@ -35,7 +35,7 @@ CARTPOLE = dict(
     clip_range=lambda left: 0.2 * left,
 )
 PENDULUM = dict(n_steps=1024, gamma=0.9, learning_rate=1e-3, use_sde=True, sde_sample_freq=4)
-POPGYM = dict(n_steps=128, batch_size=256, n_epochs=4, learning_rate=1e-3)
+POPGYM = dict(n_steps=128, batch_size=256, n_epochs=4, gamma=0.9, gae_lambda=0.5, learning_rate=1e-3)
 # The environments, the features that are no velocities, and the constructor's arguments.
 SETTINGS: dict[str, tuple[int, list[int], dict[str, Any]]] = {
     "CartPole-v1": (8, [0, 2], CARTPOLE),

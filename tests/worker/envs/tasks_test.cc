@@ -289,7 +289,7 @@ TEST(BuiltinBatch, HidesVelocitiesAndChangesNothingElse) {
       if (std::vector<float>& last = frame.last_observation; !last.empty()) last = {last[0], last[second]};
     }
     EXPECT_EQ(hidden.Play(0, 250)[2], expected);
-    EXPECT_THAT(whole.Restore(hidden.Save()), FailsWith("hide_velocities"));
+    EXPECT_THAT(hidden.Restore(whole.Save()), FailsWith("hide_velocities"));
   }
 }
 
