@@ -45,7 +45,9 @@ def steps_per_second(eligo: Path, fields: dict[str, Any], device: str, envs: int
         words = [str(eligo), "train", "job.json", "--out=run", "--threads=1", f"--device={device}"]
         with subprocess.Popen(words, cwd=folder, stdout=log, stderr=log) as process:
             try:
-                while len(rows := rows_of(Path(folder, "run/progress.csv"))) <= WARM_ROWS + TIMED_ROWS:
+                while (
+                    len(rows := rows_of(Path(folder, "run/progress.csv"))) <= WARM_ROWS + TIMED_ROWS
+                ):
                     if process.poll() is not None:
                         log.seek(0)
                         sys.exit(log.read())
@@ -63,10 +65,17 @@ def main() -> None:
     parser.add_argument("--envs", type=int, help="in place of each case's own numbers")
     options = parser.parse_args()
     eligo = options.eligo.resolve()
-    print("| Job | Device | Environments | Steps a second | Times one thread |\n|---|---|---|---|---|")
+    print(
+        "| Job | Device | Environments | Steps a second | Times one thread |\n|---|---|---|---|---|"
+    )
     for name, (fields, sizes) in CASES.items():
-        entrants = [("cpu", 16), *((options.device, envs) for envs in ([options.envs] if options.envs else sizes))]
-        rounds = [[steps_per_second(eligo, fields, *each) for each in entrants] for _ in range(ROUNDS)]
+        entrants = [
+            ("cpu", 16),
+            *((options.device, envs) for envs in ([options.envs] if options.envs else sizes)),
+        ]
+        rounds = [
+            [steps_per_second(eligo, fields, *each) for each in entrants] for _ in range(ROUNDS)
+        ]
         for index, (device, envs) in enumerate(entrants):
             rate = statistics.median(rates[index] for rates in rounds)
             ratio = statistics.median(rates[index] / rates[0] for rates in rounds)

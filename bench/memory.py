@@ -33,12 +33,18 @@ Outcome = dict[str, Any]  # Has `reached`, `steps`, `seconds` and `mean_return`.
 def run_eligo(job: Path, fields: Fields, seeds: range = SEEDS) -> list[Outcome]:
     """The seconds are from start to exit."""
     runs = [train(job, {**fields, "seed": seed}) for seed in seeds]
-    return [run.report | {"reached": run.report["reached_target"], "seconds": run.seconds} for run in runs]
+    return [
+        run.report | {"reached": run.report["reached_target"], "seconds": run.seconds}
+        for run in runs
+    ]
 
 
 def run_peer(seeds: int, **flags: object) -> list[Outcome]:
     words = [f"--{key}={value}" for key, value in flags.items()]
-    return [peer("memory", "sb3_recurrent.py", f"--seed={seed}", *words).report for seed in SEEDS[:seeds]]
+    return [
+        peer("memory", "sb3_recurrent.py", f"--seed={seed}", *words).report
+        for seed in SEEDS[:seeds]
+    ]
 
 
 def summary(outcomes: list[Outcome]) -> dict[str, str]:
@@ -52,7 +58,10 @@ def summary(outcomes: list[Outcome]) -> dict[str, str]:
 
 def recall(_: argparse.Namespace) -> Rows:
     job = example("recall_min_gru")
-    return [{"Traces": traces} | summary(run_eligo(job, {"actor_critic.traces": traces})) for traces in ("carried", "truncated")]
+    return [
+        {"Traces": traces} | summary(run_eligo(job, {"actor_critic.traces": traces}))
+        for traces in ("carried", "truncated")
+    ]
 
 
 def delays(_: argparse.Namespace) -> Rows:
@@ -62,7 +71,10 @@ def delays(_: argparse.Namespace) -> Rows:
             "env.options.delay": [most // 2, most],
             "model.layers.shared": f"[{{min_gru: {{size: 32, horizon: {32 * most}}}}}]",
         }
-        rows.append({"Delay": f"{most // 2} to {most}"} | summary(run_eligo(example("recall_min_gru"), fields)))
+        rows.append(
+            {"Delay": f"{most // 2} to {most}"}
+            | summary(run_eligo(example("recall_min_gru"), fields))
+        )
     return rows
 
 
@@ -70,12 +82,16 @@ def race(options: argparse.Namespace) -> Rows:
     rows = []
     for task, (name, target) in RACES.items():
         ours = run_eligo(example(f"{name}_no_velocities"), {})
-        theirs = run_peer(options.peer_seeds, task=task, target=target, steps=ZOO_STEPS, limit=options.limit)
+        theirs = run_peer(
+            options.peer_seeds, task=task, target=target, steps=ZOO_STEPS, limit=options.limit
+        )
         seconds = median(each["seconds"] if each["reached"] else math.inf for each in ours)
         ratio = number(median(each["seconds"] for each in theirs) / seconds)
         sooner = ratio if all(each["reached"] for each in theirs) else f"over {ratio}"
         rows.append({"Task": task, "Entrant": "eligo"} | summary(ours) | {"Times sooner": sooner})
-        rows.append({"Task": task, "Entrant": "RecurrentPPO"} | summary(theirs) | {"Times sooner": ""})
+        rows.append(
+            {"Task": task, "Entrant": "RecurrentPPO"} | summary(theirs) | {"Times sooner": ""}
+        )
     return rows
 
 
@@ -93,7 +109,14 @@ def popgym(options: argparse.Namespace) -> Rows:
         }
         for entrant, outcomes in entrants.items():
             cells = summary(outcomes)
-            rows.append({"Task": name, "Entrant": entrant, "Return": cells["Return"], "Seconds": cells["Seconds"]})
+            rows.append(
+                {
+                    "Task": name,
+                    "Entrant": entrant,
+                    "Return": cells["Return"],
+                    "Seconds": cells["Seconds"],
+                }
+            )
     return rows
 
 
@@ -120,7 +143,10 @@ def speed(_: argparse.Namespace) -> Rows:
     for name, algorithm in algorithms.items():
         for inputs, below in ((4, ""), (64, "{linear: {size: 64}}, tanh, ")):
             pairs = [
-                [rate(algorithm, below, layer) for layer in ("{min_gru: {size: 64}}", "{linear: {size: 128}}")]
+                [
+                    rate(algorithm, below, layer)
+                    for layer in ("{min_gru: {size: 64}}", "{linear: {size: 128}}")
+                ]
                 for _round in range(SPEED_ROUNDS)
             ]
             rows.append(
@@ -141,9 +167,18 @@ SUITES: dict[str, Callable[[argparse.Namespace], Rows]] = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="bench/memory", description=__doc__)
-    parser.add_argument("suites", nargs="*", choices=SUITES, metavar="SUITE", help=", ".join(SUITES))
-    parser.add_argument("--peer-seeds", type=int, choices=SEEDS, default=3, metavar="N", help="default: 3")
-    parser.add_argument("--limit", type=float, default=600, help="the seconds that the peer gets in a race; default: 600")
+    parser.add_argument(
+        "suites", nargs="*", choices=SUITES, metavar="SUITE", help=", ".join(SUITES)
+    )
+    parser.add_argument(
+        "--peer-seeds", type=int, choices=SEEDS, default=3, metavar="N", help="default: 3"
+    )
+    parser.add_argument(
+        "--limit",
+        type=float,
+        default=600,
+        help="the seconds that the peer gets in a race; default: 600",
+    )
     options = parser.parse_args()
     for name in options.suites or SUITES:
         print(f"### {name}\n\n{table(SUITES[name](options))}", flush=True)

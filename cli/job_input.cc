@@ -29,7 +29,8 @@ absl::StatusOr<JobReader> JobReader::Open(const JobArguments& arguments) {
   return reader;
 }
 
-absl::StatusOr<JobInput> JobReader::Read(std::span<const std::string> further, std::string* resumed) {
+absl::StatusOr<JobInput> JobReader::Read(std::span<const std::string> further,
+                                         std::string* resumed) {
   std::vector<std::string> overrides = arguments_.overrides;
   overrides.insert(overrides.end(), further.begin(), further.end());
   JobInput job = {.label = arguments_.path == "-" ? "job" : arguments_.path};
@@ -39,8 +40,8 @@ absl::StatusOr<JobInput> JobReader::Read(std::span<const std::string> further, s
   }
   const std::optional<Checkpoint> stored =
       resumed != nullptr ? RunFolder(*resumed).Newest() : std::nullopt;
-  ELIGO_ASSIGN_OR_RETURN(job.typed, ParseJob(text_, job.label, overrides,
-                                             stored ? &stored->header.spec() : nullptr));
+  ELIGO_ASSIGN_OR_RETURN(
+      job.typed, ParseJob(text_, job.label, overrides, stored ? &stored->header.spec() : nullptr));
   job.spec = job.typed;
 
   const std::filesystem::path base = std::filesystem::path(arguments_.path).parent_path();
@@ -120,10 +121,10 @@ absl::Status CheckInitialWeights(const JobInput& job, const v1::Blueprint& bluep
   if (!job.spec.model().has_init_from()) return absl::OkStatus();
   ELIGO_ASSIGN_OR_RETURN(const Layout layout, Layout::Of(job.spec, blueprint));
   const Normalizer blank{Moments(layout.observation_width), Moments(layout.return_width)};
-  return Annotate(
-      ParseInitialWeights(job.init_file.bytes(), layout.parameters, blank, job.spec.normalize().actions())
-          .status(),
-      absl::StrCat("model.init_from: ", job.typed.model().init_from()));
+  return Annotate(ParseInitialWeights(job.init_file.bytes(), layout.parameters, blank,
+                                      job.spec.normalize().actions())
+                      .status(),
+                  absl::StrCat("model.init_from: ", job.typed.model().init_from()));
 }
 
 std::vector<std::string> Warnings(const v1::JobSpec& spec, const v1::Blueprint& blueprint,

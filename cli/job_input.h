@@ -33,7 +33,8 @@ class JobReader {
   static absl::StatusOr<JobReader> Open(const JobArguments& arguments);
 
   // `further` overrides come after those of the arguments. `resumed` is as ReadJob's.
-  absl::StatusOr<JobInput> Read(std::span<const std::string> further, std::string* resumed = nullptr);
+  absl::StatusOr<JobInput> Read(std::span<const std::string> further,
+                                std::string* resumed = nullptr);
 
  private:
   struct Content {

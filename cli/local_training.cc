@@ -42,7 +42,8 @@ class LocalCluster {
       : host_(run, {.settings = {.build = BuildId(),
                                  .worker_timeout = absl::InfiniteDuration(),
                                  .wait_for_disk = false,
-                                 .most_inline_parameters = INT64_MAX}, .observer = &observer}),
+                                 .most_inline_parameters = INT64_MAX},
+                    .observer = &observer}),
         pool_(/*spin=*/worker.slots > 1),
         worker_(worker, pool_, [this](ToCoordinator envelope) { Deliver(std::move(envelope)); }),
         id_(host_.Connect([this](ToWorker envelope) { worker_.Receive(std::move(envelope)); })) {

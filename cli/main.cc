@@ -183,7 +183,8 @@ class CommandLine {
   }
 
   static CLI::Option* AddPriority(CLI::App& command, int& priority) {
-    return command.add_option("--priority", priority, "Higher takes slots first")->capture_default_str();
+    return command.add_option("--priority", priority, "Higher takes slots first")
+        ->capture_default_str();
   }
 
   static CLI::Option* AddTags(CLI::App& command, std::vector<std::string>& tags,
@@ -197,9 +198,10 @@ class CommandLine {
   }
 
   void AddSweep() {
-    CLI::App& sweep = WithJson(Add("sweep", "Train every combination of some settings, and rank them",
-                                   "examples/cartpole.yaml --vary 'actor_critic.gamma=[0.9, 0.99]'",
-                                   [this] { return Sweep(sweep_, json_); }));
+    CLI::App& sweep =
+        WithJson(Add("sweep", "Train every combination of some settings, and rank them",
+                     "examples/cartpole.yaml --vary 'actor_critic.gamma=[0.9, 0.99]'",
+                     [this] { return Sweep(sweep_, json_); }));
     AddJob(sweep, sweep_.job);
     AddRepeatable(sweep, "--vary", sweep_.variations, "A field, and the values to try")
         ->type_name("FIELD=[A,B]");
@@ -310,7 +312,9 @@ class CommandLine {
     server.add_option("--worker-token-file", server_.worker_token_file, "The same for workers")
         ->type_name("FILE")
         ->check(NotEmpty);
-    server.add_option("--users-file", server_.users_file, "Users and their tokens; read again on SIGHUP")
+    server
+        .add_option("--users-file", server_.users_file,
+                    "Users and their tokens; read again on SIGHUP")
         ->type_name("FILE")
         ->check(NotEmpty);
     server.add_flag("--insecure", server_.insecure, "Listen beyond loopback without tokens");
@@ -319,8 +323,10 @@ class CommandLine {
                "A worker that is silent for this long is dead");
     AddSeconds(server, "--nccl-timeout-seconds", server_.nccl_timeout_seconds,
                "How long the workers of an NCCL group wait for each other");
-    server.add_option("--nccl-min-bytes", server_.nccl_min_bytes,
-                      "What NCCL must spare the server in each round, for `aggregation: auto`. Default: 4MiB")
+    server
+        .add_option(
+            "--nccl-min-bytes", server_.nccl_min_bytes,
+            "What NCCL must spare the server in each round, for `aggregation: auto`. Default: 4MiB")
         ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
         ->type_name("SIZE");
 
@@ -387,7 +393,8 @@ class CommandLine {
     for (CLI::App* command :
          {&about_job(kCancel, "cancel", "End a job for good, or all that pass a filter"),
           &about_job(kDelete, "delete", "Remove a job that is over, or all that pass a filter")}) {
-      WithFilters(*command).get_option("ID")->required(false)->check(NotEmpty)->excludes("--tag", "--state", "--owner");
+      WithFilters(*command).get_option("ID")->required(false)->check(NotEmpty)->excludes(
+          "--tag", "--state", "--owner");
     }
     about_job(kLogs, "logs", "Print what a job's environments printed", " --follow")
         .add_flag("--follow", client_.follow, "Go on until the job is over");

@@ -53,7 +53,8 @@ void Narrator::Show(double done, size_t finished_runs, size_t runs, std::string_
     if (display_.due()) display_.Show(done, std::string(words));
   } else if (done == 1 || absl::Now() >= next_event_) {
     next_event_ = absl::Now() + absl::Milliseconds(100);
-    PrintJson({{"event", "progress"}, {"done", done}, {"finished_runs", finished_runs}, {"runs", runs}});
+    PrintJson(
+        {{"event", "progress"}, {"done", done}, {"finished_runs", finished_runs}, {"runs", runs}});
   }
 }
 

@@ -88,7 +88,8 @@ class Commands {
     ELIGO_ASSIGN_OR_RETURN(const JobInput input, ReadJob(arguments_.job));
     for (const std::string& warning : Warnings(input.spec, {}, 1))
       Say(absl::StrCat("note: ", warning));
-    const SubmitOptions options = {Printable(arguments_.request_id), arguments_.priority, arguments_.tags};
+    const SubmitOptions options = {Printable(arguments_.request_id), arguments_.priority,
+                                   arguments_.tags};
     ELIGO_ASSIGN_OR_RETURN(const v1::Job job, SubmitJob(client_, input, options));
     if (job.owner().empty() && (options.priority != 0 || !options.tags.empty())) {
       Say("note: the coordinator is too old for priorities and tags, so the job has none");
@@ -123,8 +124,8 @@ class Commands {
     return filter;
   }
 
-  // Cancels the jobs that pass the filter and are not over, or deletes those that are. Newest first,
-  // so that none starts in the place of another.
+  // Cancels the jobs that pass the filter and are not over, or deletes those that are. Newest
+  // first, so that none starts in the place of another.
   Result ChangeAll(bool cancel) const {
     if (arguments_.tags.empty() && arguments_.states.empty() && arguments_.owner.empty()) {
       return absl::InvalidArgumentError("name a job's ID, or several by --tag, --state or --owner");
@@ -144,13 +145,15 @@ class Commands {
       } else if (absl::IsPermissionDenied(done.status()) && arguments_.owner.empty()) {
         ++denied;
       } else if (!absl::IsNotFound(done.status()) &&
-                 !(cancel && absl::IsFailedPrecondition(done.status()))) {  // It has ended meanwhile.
+                 !(cancel &&
+                   absl::IsFailedPrecondition(done.status()))) {  // It has ended meanwhile.
         return done.status();
       }
     }
     if (denied > 0) Say(absl::StrCat("left alone, as other users': ", Plural(denied, "job")));
     if (unfinished > 0) Say(absl::StrCat("left alone, as not over: ", Plural(unfinished, "job")));
-    return Confirm(changed, absl::StrCat(cancel ? "cancelled " : "deleted ", Plural(std::ssize(changed), "job")));
+    return Confirm(changed, absl::StrCat(cancel ? "cancelled " : "deleted ",
+                                         Plural(std::ssize(changed), "job")));
   }
 
   absl::StatusOr<Json> Cancel(const std::string& job_id) const {
@@ -206,7 +209,8 @@ class Commands {
   }
 
   Result Jobs() const {
-    ELIGO_ASSIGN_OR_RETURN(const std::vector<v1::Job> jobs, client_.Find(Filter(), arguments_.limit));
+    ELIGO_ASSIGN_OR_RETURN(const std::vector<v1::Job> jobs,
+                           client_.Find(Filter(), arguments_.limit));
     Json list = Json::array();
     std::vector<std::vector<std::string>> rows = {
         {"ID", "NAME", "STATE", "STEPS", "RETURN", "OWNER", "PRIORITY", "TAGS", "NOTE"}};

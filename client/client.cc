@@ -143,8 +143,8 @@ absl::StatusOr<v1::Job> Client::Get(const std::string& job_id) const {
 absl::StatusOr<v1::JobSpec> Client::GetSpec(const std::string& job_id) const {
   ELIGO_ASSIGN_OR_RETURN(const auto response, connection_->About(&Stub::GetJob, job_id));
   if (response.has_spec()) return response.spec();
-  return absl::PermissionDeniedError(
-      absl::StrCat("access denied: job ", response.job().job_id(), " is ", response.job().owner(), "'s"));
+  return absl::PermissionDeniedError(absl::StrCat("access denied: job ", response.job().job_id(),
+                                                  " is ", response.job().owner(), "'s"));
 }
 
 absl::StatusOr<std::vector<v1::Job>> Client::List(size_t limit) const { return Find({}, limit); }

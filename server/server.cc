@@ -38,9 +38,10 @@ absl::Status CheckAccess(const ServerOptions& options) {
   const bool open =
       (options.client_token.empty() && options.users_file.empty()) || options.worker_token.empty();
   if (open && !options.insecure && !IsLoopback(options.listen)) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "anyone who reaches ", options.listen,
-        " could use this server; give --worker-token-file with --token-file or --users-file, or --insecure"));
+    return absl::InvalidArgumentError(
+        absl::StrCat("anyone who reaches ", options.listen,
+                     " could use this server; give --worker-token-file with --token-file or "
+                     "--users-file, or --insecure"));
   }
   if (!open && options.client_token == options.worker_token) {
     return absl::InvalidArgumentError(
@@ -110,11 +111,12 @@ void Configure(grpc::ServerBuilder& builder, int64_t memory) {
 
 struct Server::Parts {
   Parts(std::unique_ptr<StateFolder> folder, const ServerOptions& options, int64_t memory)
-      : options(options), state(std::move(folder)),
+      : options(options),
+        state(std::move(folder)),
         host(*state, {.settings = {.build = BuildId(),
                                    .worker_timeout = options.worker_timeout,
                                    .nccl_timeout = options.nccl_timeout,
- .nccl_min_bytes = options.nccl_min_bytes,
+                                   .nccl_min_bytes = options.nccl_min_bytes,
                                    .memory_bytes = memory},
                       .disk_threads = kDiskThreads,
                       .log = options.log,
@@ -196,7 +198,8 @@ absl::Status Server::ReloadUsers() {
   if (!users) return absl::OkStatus();
   const size_t count = users->size();
   parts_->clients.SetUsers(*std::move(users));
-  parts_->options.log(absl::StrCat("read ", Plural(count, "user"), " from ", parts_->options.users_file));
+  parts_->options.log(
+      absl::StrCat("read ", Plural(count, "user"), " from ", parts_->options.users_file));
   return absl::OkStatus();
 }
 

@@ -35,11 +35,13 @@ absl::StatusOr<std::string> CompareTrials(const v1::Trial& mine, const v1::Assig
 
 class Start final : public ShardTask {
  public:
-  Start(v1::Assign assign, std::vector<Buffer> attachments, Assignment& assignment, Planner plan, Printer print)
+  Start(v1::Assign assign, std::vector<Buffer> attachments, Assignment& assignment, Planner plan,
+        Printer print)
       : ShardTask(ShardsOf(assignment)),
         assign_(std::move(assign)),
         assignment_(assignment),
-        plan_(std::move(plan)), print_(std::move(print)) {
+        plan_(std::move(plan)),
+        print_(std::move(print)) {
     for (int i = 0; i < assign_.start_size(); ++i)
       states_[assign_.start(i)] = std::move(attachments[i]);
     if (BringsCode(assign_)) code_ = std::move(attachments.back());
@@ -65,7 +67,8 @@ class Start final : public ShardTask {
   absl::StatusOr<std::shared_ptr<const Program>> PlanOnce() {
     const std::scoped_lock lock(mutex_);
     if (planned_) return assignment_.program;
-    ELIGO_ASSIGN_OR_RETURN(std::shared_ptr<const Program> program, plan_(assign_.spec(), code_, print_));
+    ELIGO_ASSIGN_OR_RETURN(std::shared_ptr<const Program> program,
+                           plan_(assign_.spec(), code_, print_));
     ELIGO_ASSIGN_OR_RETURN(const Layout mine, Layout::Of(assign_.spec(), program->blueprint()));
     if (mine != assignment_.layout) {
       return absl::FailedPreconditionError("it builds other tensors than the job began with");

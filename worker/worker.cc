@@ -183,7 +183,8 @@ void Worker::Prepare(const ToWorker& request) {
   auto prepare = [options = options_, code, dropped, print = reply.printer(),
                   spec = request.message.prepare().spec()]() -> absl::StatusOr<ToCoordinator> {
     const Abandonment abandonment(*dropped);
-    ELIGO_ASSIGN_OR_RETURN(const std::shared_ptr<const Program> program, options.plan(spec, code, print));
+    ELIGO_ASSIGN_OR_RETURN(const std::shared_ptr<const Program> program,
+                           options.plan(spec, code, print));
     const v1::Blueprint& blueprint = program->blueprint();
     ELIGO_ASSIGN_OR_RETURN(const Layout layout, Layout::Of(spec, blueprint));
     ELIGO_RETURN_IF_ERROR(
@@ -205,7 +206,8 @@ absl::Status Worker::Assign(ToWorker& request) {
   jobs_[request.message.job_id()] = *assignment;
   const Reply reply = ReplyTo(request.message);
   Spread(*assignment, reply,
-         StartTask(request.message.assign(), std::move(request.attachments), **assignment, options_.plan, reply.printer()));
+         StartTask(request.message.assign(), std::move(request.attachments), **assignment,
+                   options_.plan, reply.printer()));
   return absl::OkStatus();
 }
 
@@ -214,7 +216,8 @@ absl::StatusOr<std::shared_ptr<Assignment>> Worker::Arrange(const ToWorker& requ
   const std::shared_ptr<Assignment> before = Find(request.message.job_id()).value_or(nullptr);
   const auto assignment = std::make_shared<Assignment>();
   for (const int shard : assign.keep()) {
-    if (before == nullptr || !before->shards.contains(shard)) return Confused("no such shard to keep");
+    if (before == nullptr || !before->shards.contains(shard))
+      return Confused("no such shard to keep");
     assignment->shards[shard];
   }
   ELIGO_ASSIGN_OR_RETURN(assignment->layout, Layout::Of(assign.spec(), assign.blueprint()));
@@ -253,9 +256,8 @@ absl::StatusOr<std::shared_ptr<Assignment>> Worker::Arrange(const ToWorker& requ
 absl::Status Worker::FormGroup(const ToWorker& request) {
   ELIGO_ASSIGN_OR_RETURN(const auto assignment, Find(request.message.job_id()));
   if (options_.collective == nullptr) return Confused("it cannot be in a group");
-  assignment->slots.front().lane->Post([reply = ReplyTo(request.message),
-                                        message = request.message, assignment,
-                                        collective = options_.collective] {
+  assignment->slots.front().lane->Post([reply = ReplyTo(request.message), message = request.message,
+                                        assignment, collective = options_.collective] {
     reply.Send(message.has_open_group()
                    ? OpenGroup(*collective)
                    : JoinGroup(*collective, message.join_group(), *assignment));
@@ -308,10 +310,9 @@ absl::StatusOr<std::shared_ptr<Assignment>> Worker::Find(const std::string& job_
   return found->second;
 }
 
-void Worker::Spread(const std::shared_ptr<Assignment>& assignment,
-                    Reply reply, std::unique_ptr<ShardTask> task) {
-  const auto spreading =
-      std::make_shared<Spreading>(assignment, std::move(task), std::move(reply));
+void Worker::Spread(const std::shared_ptr<Assignment>& assignment, Reply reply,
+                    std::unique_ptr<ShardTask> task) {
+  const auto spreading = std::make_shared<Spreading>(assignment, std::move(task), std::move(reply));
   const std::vector<int>& shards = spreading->shards();
   const auto home = [&](size_t position) { return assignment->shards.at(shards[position]).slot; };
   for (size_t begin = 0, end = 0; begin < shards.size(); begin = end) {

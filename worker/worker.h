@@ -20,11 +20,11 @@ struct WorkerOptions {
   int slots = 1;
   int64_t memory_bytes = 0;  // For the shards of all its jobs.
   Planner plan;
-  bool sends_logs = false;  // Whether the coordinator gets what environments print.
+  bool sends_logs = false;                 // Whether the coordinator gets what environments print.
   std::shared_ptr<Collective> collective;  // Null if it cannot be in a group.
   std::function<GpuMemory()> gpu_memory;   // Empty without a GPU.
   std::function<absl::Status()> gpu_health;  // Likewise. See Gpu::health.
-  std::function<void()> before_failure;  // If set, it is called before each Failure is sent.
+  std::function<void()> before_failure;      // If set, it is called before each Failure is sent.
 };
 
 // The worker's side of one connection (proto/eligo/v1/worker.proto). It knows no transport, and all
@@ -63,7 +63,7 @@ class Worker {
   absl::StatusOr<std::shared_ptr<Assignment>> Find(const std::string& job_id) const;
   // Runs the task for each of its shards, on the assignment's lanes, and sends its answer.
   static void Spread(const std::shared_ptr<Assignment>& assignment, Reply reply,
-              std::unique_ptr<ShardTask> task);
+                     std::unique_ptr<ShardTask> task);
 
   WorkerOptions options_;
   Executor& executor_;

@@ -35,7 +35,9 @@ CARTPOLE = dict(
     clip_range=lambda left: 0.2 * left,
 )
 PENDULUM = dict(n_steps=1024, gamma=0.9, learning_rate=1e-3, use_sde=True, sde_sample_freq=4)
-POPGYM = dict(n_steps=128, batch_size=256, n_epochs=4, gamma=0.9, gae_lambda=0.5, learning_rate=1e-3)
+POPGYM = dict(
+    n_steps=128, batch_size=256, n_epochs=4, gamma=0.9, gae_lambda=0.5, learning_rate=1e-3
+)
 # The environments, the features that are no velocities, and the constructor's arguments.
 SETTINGS: dict[str, tuple[int, list[int], dict[str, Any]]] = {
     "CartPole-v1": (8, [0, 2], CARTPOLE),
@@ -63,7 +65,9 @@ def main() -> None:
     envs, shown, arguments = SETTINGS.get(options.task, (8, [], POPGYM))
     env = make_vec_env(lambda: make(options.task, shown), envs, seed=options.seed)
     env = VecNormalize(env, norm_obs=bool(shown), gamma=arguments.get("gamma", 0.99))
-    model = RecurrentPPO("MlpLstmPolicy", env, seed=options.seed, policy_kwargs=NETWORK, **arguments)
+    model = RecurrentPPO(
+        "MlpLstmPolicy", env, seed=options.seed, policy_kwargs=NETWORK, **arguments
+    )
     start = time.perf_counter()
     stop = StopWhenSolved(options.target, start + options.limit)
     model.learn(options.steps, callback=stop)

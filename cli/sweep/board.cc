@@ -42,8 +42,8 @@ absl::StatusOr<std::string> SweepId(const FolderLock& folder) {
   AtomicFile::RemoveLeftovers(folder.path());
   for (const fs::path& entry : fs::directory_iterator(folder.path(), error)) {
     if (entry.filename() == FolderLock::kFile) continue;
-    return absl::AlreadyExistsError(
-        absl::StrCat(folder.path().string(), " is not empty, and holds no sweep; name another folder"));
+    return absl::AlreadyExistsError(absl::StrCat(
+        folder.path().string(), " is not empty, and holds no sweep; name another folder"));
   }
   std::random_device random;
   std::string id = std::format("{:06x}{:06x}", random() >> 8, random() >> 8);
@@ -53,7 +53,8 @@ absl::StatusOr<std::string> SweepId(const FolderLock& folder) {
 
 // It is not synced. If it is lost, the run is resumed at its end.
 absl::Status WriteStatus(const fs::path& run, const v1::Job& status) {
-  ELIGO_ASSIGN_OR_RETURN(File file, File::Open(run / run_files::kStatus, O_WRONLY | O_CREAT | O_TRUNC));
+  ELIGO_ASSIGN_OR_RETURN(File file,
+                         File::Open(run / run_files::kStatus, O_WRONLY | O_CREAT | O_TRUNC));
   return file.Write(ToJson(status).dump(1) + "\n");
 }
 
@@ -77,10 +78,12 @@ absl::StatusOr<std::unique_ptr<Board>> Board::Open(const Grid& grid, fs::path pa
   if (path.empty()) path = DefaultSweepFolder(grid);
   ELIGO_RETURN_IF_ERROR(MakeFolder(path));
   ELIGO_ASSIGN_OR_RETURN(
-      FolderLock lock, FolderLock::Take(path, absl::StrCat("another eligo is using ", path.string())));
+      FolderLock lock,
+      FolderLock::Take(path, absl::StrCat("another eligo is using ", path.string())));
   std::unique_ptr<Board> board(new Board(grid, std::move(lock), narrator));
   ELIGO_ASSIGN_OR_RETURN(board->id_, SweepId(board->lock_));
-  for (size_t run = 0; run < grid.runs(); ++run) board->statuses_[run] = ReadStatus(board->PathOf(run));
+  for (size_t run = 0; run < grid.runs(); ++run)
+    board->statuses_[run] = ReadStatus(board->PathOf(run));
   board->finished_ = board->finished_before_ = grid.runs() - board->RunsToDo().size();
   board->begun_ = absl::Now();
   return board;
@@ -102,7 +105,8 @@ v1::Job Board::StatusOf(size_t run) const {
 void Board::Update(size_t run, const v1::Job& status) {
   const std::scoped_lock lock(mutex_);
   statuses_[run] = status;
-  if (status.steps() > 0) under_way_[run] = std::min(1.0, 1.0 * status.steps() / status.stop_steps());
+  if (status.steps() > 0)
+    under_way_[run] = std::min(1.0, 1.0 * status.steps() / status.stop_steps());
 }
 
 void Board::Finish(size_t run, const v1::Job& status) {
@@ -141,8 +145,10 @@ bool Board::Show() {
   std::string words = absl::StrCat(FormatCount(finished_), " of ", Plural(grid_.runs(), "run"));
   if (failed_ > 0) absl::StrAppend(&words, ", ", failed_, " failed");
   if (finished_ > finished_before_) {
-    const absl::Duration left = (absl::Now() - begun_) * ((grid_.runs() - done) / (done - finished_before_));
-    absl::StrAppend(&words, ", about ", absl::FormatDuration(absl::Ceil(left, absl::Seconds(1))), " left");
+    const absl::Duration left =
+        (absl::Now() - begun_) * ((grid_.runs() - done) / (done - finished_before_));
+    absl::StrAppend(&words, ", about ", absl::FormatDuration(absl::Ceil(left, absl::Seconds(1))),
+                    " left");
   }
   narrator_.Show(done / grid_.runs(), finished_, grid_.runs(), words);
   return !interrupted && !narrator_.unheard();

@@ -42,7 +42,8 @@ absl::StatusOr<std::vector<Variation>> ReadVariations(const SweepArguments& argu
   }
   if (runs <= kMaxRuns) return variations;
   return absl::InvalidArgumentError(absl::StrCat("that makes ", FormatCount(std::min(runs, 1e18)),
-                                                 " runs, and the limit is ", FormatCount(kMaxRuns)));
+                                                 " runs, and the limit is ",
+                                                 FormatCount(kMaxRuns)));
 }
 
 std::vector<std::string> AssignmentsOf(std::span<const Setting> settings) {
@@ -84,13 +85,15 @@ class GridChecker {
       factory_ = FactoryWith(access_, job.code);
       tried_ = TryEnvironment(job.spec, factory_);
     }
-    cell.hash = Sha256().Add(FormatJob(WithoutSeed(job.spec)))
+    cell.hash = Sha256()
+                    .Add(FormatJob(WithoutSeed(job.spec)))
                     .Add(tried_.ok() ? tried_->trial.code_sha256() : "")
                     .Finish();
     const std::string device = DeviceFor(job.spec, "");
     if (worker_ != nullptr && job.spec.execution().device() != v1::DEVICE_ANY &&
         (device == "cpu") != (device_ == "cpu")) {
-      return absl::InvalidArgumentError(absl::StrCat("execution.device rules out the sweep's device, ", device_));
+      return absl::InvalidArgumentError(
+          absl::StrCat("execution.device rules out the sweep's device, ", device_));
     }
     const absl::StatusOr<Plan> plan =
         tried_.ok() ? PlanJob(job.spec, device_, factory_, *tried_) : tried_.status();
@@ -139,10 +142,11 @@ std::string Grid::FolderOf(size_t run) const {
   const Cell& cell = CellOf(run);
   std::vector<std::string> words;
   for (const auto& [path, value] : SettingsOf(cell)) {
-    words.push_back(absl::StrCat(path.substr(path.rfind('.') + 1), "_", absl::StrReplaceAll(value, {{"[", ""}, {"]", ""}, {", ", "_"}})));
+    words.push_back(absl::StrCat(path.substr(path.rfind('.') + 1), "_",
+                                 absl::StrReplaceAll(value, {{"[", ""}, {"]", ""}, {", ", "_"}})));
   }
-  return absl::StrCat(FolderName(words.empty() ? cell.job.spec.name() : absl::StrJoin(words, "-")), "-",
-                      cell.hash.substr(0, 10), "-seed_", cell.job.spec.seed() + run % seeds);
+  return absl::StrCat(FolderName(words.empty() ? cell.job.spec.name() : absl::StrJoin(words, "-")),
+                      "-", cell.hash.substr(0, 10), "-seed_", cell.job.spec.seed() + run % seeds);
 }
 
 std::vector<Setting> Grid::SettingsOf(const Cell& cell) const {
@@ -155,7 +159,8 @@ std::vector<Setting> Grid::SettingsOf(const Cell& cell) const {
 }
 
 std::string Grid::Describe(const Cell& cell) const {
-  return variations.empty() ? cell.job.spec.name() : absl::StrJoin(AssignmentsOf(SettingsOf(cell)), " ");
+  return variations.empty() ? cell.job.spec.name()
+                            : absl::StrJoin(AssignmentsOf(SettingsOf(cell)), " ");
 }
 
 absl::StatusOr<Grid> ReadGrid(const SweepArguments& arguments) {
@@ -178,7 +183,8 @@ absl::StatusOr<Grid> ReadGrid(const SweepArguments& arguments) {
     if (const auto [same, added] = jobs.emplace(FormatJob(cell.job.spec), &cell); !added) {
       return absl::InvalidArgumentError(
           absl::StrCat(grid.Describe(*same->second), " and ", grid.Describe(cell),
-                       " are the same job; a value that is a list needs brackets of its own, as in [[64, 64], [128]]"));
+                       " are the same job; a value that is a list needs brackets of its own, as in "
+                       "[[64, 64], [128]]"));
     }
   }
   return grid;

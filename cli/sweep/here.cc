@@ -1,5 +1,5 @@
-// Each run is trained as by `train`, so none waits for another's lock. There are two threads for each
-// slot, so that one run's files are written while the next one computes.
+// Each run is trained as by `train`, so none waits for another's lock. There are two threads for
+// each slot, so that one run's files are written while the next one computes.
 #include <algorithm>
 #include <atomic>
 #include <condition_variable>
@@ -59,7 +59,8 @@ class LocalSweep {
     if (--working_ == 0) idle_.notify_one();
   }
 
-  static absl::StatusOr<std::unique_ptr<LocalRun>> OpenRun(const fs::path& path, const JobInput& job) {
+  static absl::StatusOr<std::unique_ptr<LocalRun>> OpenRun(const fs::path& path,
+                                                           const JobInput& job) {
     std::error_code error;
     if (fs::exists(path / run_files::kJob, error)) {
       return LocalRun::Resume(path, job.spec, nullptr, job.code.bytes());
@@ -81,11 +82,12 @@ class LocalSweep {
       return (*opened)->job().job;
     }
     worker.plan = PlanningOnce(worker.plan);
-    const v1::Job status = TrainLocally(**opened, worker,
-                                        {.should_pause = [this] { return stopping_.load(); },
-                                         .tell = [](const v1::JobEvent& /*event*/) {},
-                                         .show = [&](const v1::Job& now) { board_.Update(run, now); },
-                                         .closing = release});
+    const v1::Job status =
+        TrainLocally(**opened, worker,
+                     {.should_pause = [this] { return stopping_.load(); },
+                      .tell = [](const v1::JobEvent& /*event*/) {},
+                      .show = [&](const v1::Job& now) { board_.Update(run, now); },
+                      .closing = release});
     release();
     WriteReport((*opened)->lock(), status).IgnoreError();
     if (status.state() != v1::JOB_STATE_QUEUED) return status;

@@ -45,7 +45,8 @@ class ServiceSweep {
   // Whether the coordinator has answered before, and may only be restarting.
   bool MayReturn(const absl::Status& status) const {
     return !IsFileError(status) && absl::Now() < last_answer_ + Client::kDefaultPatience &&
-           (absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status) || absl::IsCancelled(status));
+           (absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status) ||
+            absl::IsCancelled(status));
   }
 
   // As many as the queue takes.
@@ -74,8 +75,9 @@ class ServiceSweep {
 
   absl::Status Collect() {
     const absl::Time asked = absl::Now();
-    const JobFilter filter = {.tags = {SweepTag(board_)},
-                              .states = {v1::JOB_STATE_QUEUED, v1::JOB_STATE_RUNNING, v1::JOB_STATE_PAUSED}};
+    const JobFilter filter = {
+        .tags = {SweepTag(board_)},
+        .states = {v1::JOB_STATE_QUEUED, v1::JOB_STATE_RUNNING, v1::JOB_STATE_PAUSED}};
     ELIGO_ASSIGN_OR_RETURN(const std::vector<v1::Job> unfinished, client_.Find(filter));
     last_answer_ = absl::Now();
     pause_ = std::max(kShortestPause, 10 * (last_answer_ - asked));  // To go easy on the server.
@@ -126,7 +128,8 @@ class ServiceSweep {
 
   // Returns whether the sweep should go on.
   bool Pause() {
-    for (const absl::Time end = absl::Now() + pause_; absl::Now() < end; absl::SleepFor(kShortestPause)) {
+    for (const absl::Time end = absl::Now() + pause_; absl::Now() < end;
+         absl::SleepFor(kShortestPause)) {
       if (!board_.Show()) return false;
     }
     return true;

@@ -32,11 +32,13 @@ Outcome::Outcome(const Grid& grid, const Board& board) : grid_(grid), board_(boa
 }
 
 bool Outcome::complete() const {
-  return std::ranges::all_of(runs_, [](const ReportedRun& run) { return IsFinal(run.status->state()); });
+  return std::ranges::all_of(runs_,
+                             [](const ReportedRun& run) { return IsFinal(run.status->state()); });
 }
 
 absl::Status Outcome::Write() const {
-  ELIGO_RETURN_IF_ERROR(WriteFileAtomically(board_.path() / run_files::kReport, RenderReport(runs_)));
+  ELIGO_RETURN_IF_ERROR(
+      WriteFileAtomically(board_.path() / run_files::kReport, RenderReport(runs_)));
   const std::filesystem::path best = board_.path() / run_files::kBestJob;
   if (complete() && has_winner()) return WriteFileAtomically(best, BestJob());
   std::error_code ignored;
@@ -48,8 +50,10 @@ std::string Outcome::BestJob() const {
   const size_t first = ranking_.front().runs.front();
   v1::JobSpec spec = runs_[first].spec;
   const std::filesystem::path run = grid_.FolderOf(first);
-  if (spec.model().has_init_from()) spec.mutable_model()->set_init_from((run / run_files::kInit).string());
-  if (!spec.env().code().empty()) spec.mutable_env()->set_code(0, (run / run_files::kCode).string());
+  if (spec.model().has_init_from())
+    spec.mutable_model()->set_init_from((run / run_files::kInit).string());
+  if (!spec.env().code().empty())
+    spec.mutable_env()->set_code(0, (run / run_files::kCode).string());
   return FormatJob(spec);
 }
 
@@ -84,7 +88,9 @@ void Outcome::PrintBest() const {
     std::vector<std::string>& row = rows.emplace_back();
     if (const std::optional<SeedScore>& score = combination.score) {
       row = {FormatScore(score->value),
-             grid_.seeds > 1 ? absl::StrCat(FormatScore(score->low), " to ", FormatScore(score->high)) : "-"};
+             grid_.seeds > 1
+                 ? absl::StrCat(FormatScore(score->low), " to ", FormatScore(score->high))
+                 : "-"};
     } else {
       row = {"-", absl::StrCat(combination.unscored_runs, " of ", grid_.seeds, " without a score")};
     }
@@ -93,7 +99,8 @@ void Outcome::PrintBest() const {
     }
   }
   PrintTable(rows);
-  if (ranking_.size() > kMostRowsPrinted) Say(absl::StrCat("and ", ranking_.size() - kMostRowsPrinted, " more"));
+  if (ranking_.size() > kMostRowsPrinted)
+    Say(absl::StrCat("and ", ranking_.size() - kMostRowsPrinted, " more"));
 }
 
 }  // namespace eligo::cli

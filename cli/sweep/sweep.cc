@@ -36,7 +36,8 @@ absl::StatusOr<Venue> CheckSweep(const SweepArguments& arguments, Grid& grid, Na
     ELIGO_ASSIGN_OR_RETURN(const Endpoint endpoint, ReadEndpoint(arguments.connect));
     ELIGO_RETURN_IF_ERROR(venue.client.emplace(endpoint).Workers().status());
   }
-  ELIGO_RETURN_IF_ERROR(CheckGrid(grid, device, access, venue.worker ? &*venue.worker : nullptr, narrator));
+  ELIGO_RETURN_IF_ERROR(
+      CheckGrid(grid, device, access, venue.worker ? &*venue.worker : nullptr, narrator));
   return venue;
 }
 
@@ -50,7 +51,8 @@ void PrintSweep(const Outcome& outcome, const Board& board, const Venue& venue, 
   Say(absl::StrCat("the report is ", (board.path() / run_files::kReport).string()));
   if (!outcome.complete()) {
     Say("interrupted; to go on, repeat the command");
-    if (venue.client) Say("its jobs go on meanwhile; to end them: eligo cancel --tag " + SweepTag(board));
+    if (venue.client)
+      Say("its jobs go on meanwhile; to end them: eligo cancel --tag " + SweepTag(board));
   } else if (outcome.has_winner()) {
     Say(absl::StrCat("the best job is ", (board.path() / run_files::kBestJob).string()));
   } else {
@@ -73,15 +75,17 @@ int Sweep(const SweepArguments& arguments, bool json) {
   if (!opened.ok()) return narrator.Refuse(opened.status());
   Board& board = **opened;
   const size_t done = grid->runs() - board.RunsToDo().size();
-  narrator.Note(absl::StrCat(
-      "sweeping ", Plural(std::ssize(grid->cells), "combination"), " on ", Plural(arguments.seeds, "seed"),
-      " in ", board.path().string(), ": ",
-      venue->worker ? Plural(venue->worker->slots, "thread") : "as jobs with the tag " + SweepTag(board),
-      done > 0 ? absl::StrCat("; finished already: ", Plural(done, "run")) : ""));
+  narrator.Note(
+      absl::StrCat("sweeping ", Plural(std::ssize(grid->cells), "combination"), " on ",
+                   Plural(arguments.seeds, "seed"), " in ", board.path().string(), ": ",
+                   venue->worker ? Plural(venue->worker->slots, "thread")
+                                 : "as jobs with the tag " + SweepTag(board),
+                   done > 0 ? absl::StrCat("; finished already: ", Plural(done, "run")) : ""));
   if (venue->worker) {
     SweepHere(*grid, *venue->worker, board);
-  } else if (const absl::Status swept = SweepOnService(
-                 *grid, *venue->client, {.priority = arguments.priority, .tags = arguments.tags}, board);
+  } else if (const absl::Status swept =
+                 SweepOnService(*grid, *venue->client,
+                                {.priority = arguments.priority, .tags = arguments.tags}, board);
              !swept.ok()) {
     narrator.End();
     return RefuseSweep(swept, narrator);

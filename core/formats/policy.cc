@@ -150,8 +150,8 @@ absl::Status WritePolicy(const std::filesystem::path& path, const Policy& policy
   ELIGO_RETURN_IF_ERROR(MessageToJsonString(policy.task, &file.metadata["eligo.task"], options));
   // Protobuf's order of a map's keys differs from one process to the next.
   file.metadata["eligo.job"] = nlohmann::json::parse(file.metadata["eligo.job"]).dump();
-  file.metadata["eligo.format"] =
-      absl::StrCat(HasParts(policy.task.action_space()) || IsRecurrent(spec.model()) ? kFormatVersion : 1);
+  file.metadata["eligo.format"] = absl::StrCat(
+      HasParts(policy.task.action_space()) || IsRecurrent(spec.model()) ? kFormatVersion : 1);
   file.metadata["eligo.steps"] = absl::StrCat(policy.steps);
   file.metadata["eligo.onnx"] = absl::Base64Escape(policy.onnx_outline);
   file.metadata["eligo.onnx_sampling"] = absl::Base64Escape(policy.onnx_sampling_outline);

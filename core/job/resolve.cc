@@ -337,7 +337,8 @@ absl::StatusOr<v1::JobSpec> ResolveJob(v1::JobSpec spec) {
   const bool default_minibatches = spec.has_ppo() && !spec.ppo().has_minibatches();
   ELIGO_RETURN_IF_ERROR(ResolveMessage(spec, ""));
   if (default_minibatches && IsRecurrent(spec.model())) {
-    spec.mutable_ppo()->set_minibatches(std::min(spec.ppo().minibatches(), spec.rollout().envs_per_shard()));
+    spec.mutable_ppo()->set_minibatches(
+        std::min(spec.ppo().minibatches(), spec.rollout().envs_per_shard()));
   }
   ELIGO_RETURN_IF_ERROR(CheckMetrics(spec.env()));
   if (spec.env().has_builtin() || spec.env().has_plugin()) {

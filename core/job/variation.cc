@@ -42,7 +42,8 @@ std::string FlowText(const YamlNode& node) {
 
 OrderedJson JsonOf(const YamlNode& node) {
   if (node.kind == YamlNode::Kind::kScalar) {
-    const v1::Value typed = node.quoted ? v1::Value() : ParseUntyped(node.text).value_or(v1::Value());
+    const v1::Value typed =
+        node.quoted ? v1::Value() : ParseUntyped(node.text).value_or(v1::Value());
     if (typed.has_flag()) return typed.flag();
     if (typed.has_integer()) return typed.integer();
     if (typed.has_real() && std::isfinite(typed.real())) return typed.real();
@@ -67,8 +68,8 @@ bool IsThousands(const YamlNode& node) {
 absl::StatusOr<Variation> ParseVariation(std::string_view flag) {
   const std::string quoted = Quoted(flag);
   const Source source = {"--vary " + quoted.substr(1, quoted.size() - 2), /*has_lines=*/false};
-  const absl::Status misshapen =
-      source.Error(0, "write it as 'path.to.field=[A, B]', with the brackets, and in quotes for the shell");
+  const absl::Status misshapen = source.Error(
+      0, "write it as 'path.to.field=[A, B]', with the brackets, and in quotes for the shell");
   const size_t equals = flag.find('=');
   Variation variation = {std::string(absl::StripAsciiWhitespace(flag.substr(0, equals)))};
   if (equals == std::string_view::npos || variation.field.empty() ||

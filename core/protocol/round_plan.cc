@@ -19,9 +19,9 @@ absl::Status RoundPlan::Check(const v1::JobSpec& spec, const v1::Blueprint& blue
   const RoundPlan rounds(spec, blueprint);
   const v1::UpdatePlan& plan = rounds.plan_;
   if (plan.epochs() < 1 || plan.minibatches() < 1 || plan.minibatches() > rounds.sequences_) {
-    return absl::InvalidArgumentError(absl::StrCat("there cannot be ", plan.epochs(), " epochs of ",
-                                                   plan.minibatches(), " minibatches over ",
-                                                   rounds.sequences_, plan.whole_sequences() ? " sequences" : " samples"));
+    return absl::InvalidArgumentError(absl::StrCat(
+        "there cannot be ", plan.epochs(), " epochs of ", plan.minibatches(), " minibatches over ",
+        rounds.sequences_, plan.whole_sequences() ? " sequences" : " samples"));
   }
   if (blueprint.has_updates() && spec.execution().max_staleness() > 0) {
     return absl::InvalidArgumentError("an update plan needs execution.max_staleness to be 0");

@@ -54,7 +54,7 @@ class RoundPlan {
  private:
   v1::UpdatePlan plan_;
   int64_t sequence_steps_;  // Of what a minibatch takes whole, which may be 1.
-  int64_t sequences_;  // In one shard's rollout.
+  int64_t sequences_;       // In one shard's rollout.
   RoundSpec next_;
   Average limited_;  // Over this epoch.
 };

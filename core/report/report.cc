@@ -109,7 +109,8 @@ bool Has(std::span<const Setting> settings, const Setting& wanted) {
 // With no points, it has only where the run ended.
 std::string RunJson(const ReportedRun& run, size_t points) {
   const std::vector<CurvePoint>& all = run.curve.points;
-  const std::vector<CurvePoint> thin = points > 0 ? ThinCurve(all, points) : std::vector<CurvePoint>();
+  const std::vector<CurvePoint> thin =
+      points > 0 ? ThinCurve(all, points) : std::vector<CurvePoint>();
   const auto column = [&](size_t i) {
     return List(thin, [&](const CurvePoint& point) { return Number(point[i], i == 0 ? 10 : 6); });
   };
@@ -160,7 +161,8 @@ std::string RenderReport(std::span<const ReportedRun> runs) {
                    {"varied", List(first.varied, SettingJson)},
                    {"evaluated", Flag(first.spec.has_evaluation())},
                    {"score", Number(score.value)},
-                   {"interval", List(std::array{score.low, score.high}, [](double end) { return Number(end); })},
+                   {"interval", List(std::array{score.low, score.high},
+                                     [](double end) { return Number(end); })},
                    {"runs", List(combination.runs, run_json)}});
   };
   const std::string data =

@@ -21,7 +21,9 @@ constexpr char kUsersShape[] =
     "write `users:`, and below it a line `- {name: NAME, token: TOKEN}` for each";
 
 bool IsUserName(std::string_view name) {
-  const auto allowed = [](char c) { return absl::ascii_isalnum(c) || absl::StrContains("._-@", c); };
+  const auto allowed = [](char c) {
+    return absl::ascii_isalnum(c) || absl::StrContains("._-@", c);
+  };
   return !name.empty() && name.size() <= kMaxUserNameBytes && std::ranges::all_of(name, allowed);
 }
 

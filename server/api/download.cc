@@ -143,8 +143,8 @@ absl::Status JobApi::Download(const std::string& job_id,
   const auto send = [&]() -> absl::Status {
     ELIGO_RETURN_IF_ERROR(sending.Text(Piece::FILE_JOB, FormatRunJob(spec)));
     if (spec.model().has_init_from()) {
-      ELIGO_ASSIGN_OR_RETURN(const auto init,
-                             state_.FindUpload(job.owner(), "model.init_from", spec.model().init_from()));
+      ELIGO_ASSIGN_OR_RETURN(const auto init, state_.FindUpload(job.owner(), "model.init_from",
+                                                                spec.model().init_from()));
       ELIGO_RETURN_IF_ERROR(sending.Copy(Piece::FILE_INIT, init));
     }
     if (!spec.env().code().empty()) {

@@ -59,9 +59,9 @@ absl::StatusOr<v1::Job> JobApi::Submit(const v1::SubmitJobRequest& request, cons
         absl::StrCat("that request id belongs to job ", *earlier, ", which has another spec"));
   }
   if (host_.UnfinishedJobsOf(caller.name) >= kMaxUnfinishedJobs) {
-    return absl::ResourceExhaustedError(
-        absl::StrCat("the queue is at its limit of ", Plural(kMaxUnfinishedJobs, "unfinished job"),
-                     " for ", caller.name));
+    return absl::ResourceExhaustedError(absl::StrCat("the queue is at its limit of ",
+                                                     Plural(kMaxUnfinishedJobs, "unfinished job"),
+                                                     " for ", caller.name));
   }
   event::JobAdded added = NewJob(spec);
   added.job.set_owner(caller.name);
@@ -99,8 +99,8 @@ absl::StatusOr<v1::Job> JobApi::SetDesiredState(const std::string& job_id, Desir
   }
 }
 
-absl::StatusOr<std::string> JobApi::Upload(const User& caller,
-    const std::function<absl::StatusOr<std::string>()>& next) {
+absl::StatusOr<std::string> JobApi::Upload(
+    const User& caller, const std::function<absl::StatusOr<std::string>()>& next) {
   {
     const std::scoped_lock lock(changes_);
     ELIGO_RETURN_IF_ERROR(state_.SweepUploads());

@@ -39,7 +39,8 @@ class JobApi {
   absl::StatusOr<v1::Job> SetDesiredState(const std::string& job_id, DesiredState desired,
                                           const Wanted& wanted);
   absl::Status Delete(const std::string& job_id) { return state_.Delete(job_id); }
-  absl::StatusOr<std::string> Upload(const User& caller, const std::function<absl::StatusOr<std::string>()>& next);
+  absl::StatusOr<std::string> Upload(const User& caller,
+                                     const std::function<absl::StatusOr<std::string>()>& next);
   std::vector<v1::Worker> Workers() const { return host_.Workers(); }
 
   // These read from the disk at the caller's pace, so a slow one holds up nobody else. `write`

@@ -12,7 +12,7 @@ namespace eligo {
 // The jobs that want slots and have none, and whose turn it is. It does not own the claims.
 class Queue {
  public:
-  using Line = std::map<uint64_t, Claim*>;                    // Oldest first.
+  using Line = std::map<uint64_t, Claim*>;                 // Oldest first.
   using Lines = std::map<Standing, Line, std::greater<>>;  // Highest priority first.
 
   Standing StandingOf(const v1::Job& job) {

@@ -78,7 +78,8 @@ class Sharing {
     const auto has_slots = [](const auto& worker) { return worker.second.slots > 0; };
     if (!next && std::ranges::none_of(room_.workers(), has_slots)) return std::nullopt;
     const Queue::Lines& lines = queue_.lines();
-    const auto line = above > INT_MAX ? lines.begin() : lines.upper_bound({static_cast<int>(above)});
+    const auto line =
+        above > INT_MAX ? lines.begin() : lines.upper_bound({static_cast<int>(above)});
     return line == lines.end() ? next : std::max(next, std::optional(line->first.priority));
   }
 
@@ -191,7 +192,8 @@ class Sharing {
       std::ranges::stable_sort(slots, std::greater(), &Slot::rank);
       return std::ranges::any_of(std::exchange(slots, {}), [&](const Slot& slot) {
         const size_t before = room_.changes();
-        const bool freed = slot.holder == nullptr || FreeSlot(*slot.holder, slot.worker, slot.right);
+        const bool freed =
+            slot.holder == nullptr || FreeSlot(*slot.holder, slot.worker, slot.right);
         if (freed && take(slot.worker)) return true;
         room_.Undo(before);
         return false;
@@ -199,8 +201,12 @@ class Sharing {
     };
     for (const auto& [worker, free] : room_.workers()) {
       if (free.slots == 0 || !Allows(claim, worker)) continue;
-      slots.push_back({{Prefers(claim, worker), 0, fitting(worker), {},
-                        claim.placement.contains(worker), static_cast<uint64_t>(free.slots)},
+      slots.push_back({{Prefers(claim, worker),
+                        0,
+                        fitting(worker),
+                        {},
+                        claim.placement.contains(worker),
+                        static_cast<uint64_t>(free.slots)},
                        worker});
     }
     if (offer_best_first()) return true;

@@ -67,7 +67,8 @@ class WorkerService final : public v1::WorkerService::Service {
  public:
   WorkerService(Host& host, StateFolder& state, const std::string& token, uint64_t receive_bytes,
                 std::function<void(const grpc::Status&)> on_end)
-      : host_(host), state_(state),
+      : host_(host),
+        state_(state),
         gate_("worker", token, kMaxWorkers),
         budget_(receive_bytes),
         on_end_(std::move(on_end)) {}
@@ -130,8 +131,8 @@ class WorkerService final : public v1::WorkerService::Service {
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> MakeWorkerService(Host& host, StateFolder& state, const std::string& token,
-                                                 uint64_t receive_bytes,
+std::unique_ptr<grpc::Service> MakeWorkerService(Host& host, StateFolder& state,
+                                                 const std::string& token, uint64_t receive_bytes,
                                                  std::function<void(const grpc::Status&)> on_end) {
   return std::make_unique<WorkerService>(host, state, token, receive_bytes, std::move(on_end));
 }

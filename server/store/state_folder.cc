@@ -66,7 +66,8 @@ absl::Status StateFolder::Insert(const v1::Job& job, const v1::JobSpec& spec,
     return absl::UnavailableError(absl::StrCat(filled.message(), "; delete jobs to make room"));
   }
   if (spec.model().has_init_from()) {
-    ELIGO_RETURN_IF_ERROR(FindUpload(job.owner(), "model.init_from", spec.model().init_from()).status());
+    ELIGO_RETURN_IF_ERROR(
+        FindUpload(job.owner(), "model.init_from", spec.model().init_from()).status());
   }
   if (const auto& code = spec.env().code(); !code.empty()) {
     ELIGO_ASSIGN_OR_RETURN(const fs::path archive,
@@ -105,8 +106,8 @@ absl::Status StateFolder::Delete(const std::string& job_id) {
   });
 }
 
-absl::StatusOr<std::string> StateFolder::Upload(const std::string& owner,
-    const std::function<absl::StatusOr<std::string>()>& next) {
+absl::StatusOr<std::string> StateFolder::Upload(
+    const std::string& owner, const std::function<absl::StatusOr<std::string>()>& next) {
   ELIGO_RETURN_IF_ERROR(CheckInPlace());
   ELIGO_RETURN_IF_ERROR(MakeFolder(uploads()));
   ELIGO_ASSIGN_OR_RETURN(AtomicFile file, AtomicFile::Create(uploads()));

@@ -41,7 +41,8 @@ class StateFolder final : public JobStore {
   absl::Status Delete(const std::string& job_id);
 
   // Stores the pieces that `next` gives until it returns an empty one, and returns their SHA-256.
-  absl::StatusOr<std::string> Upload(const std::string& owner, const std::function<absl::StatusOr<std::string>()>& next);
+  absl::StatusOr<std::string> Upload(const std::string& owner,
+                                     const std::function<absl::StatusOr<std::string>()>& next);
   // Fails, naming the job's field, unless that file has been uploaded.
   absl::StatusOr<std::filesystem::path> FindUpload(const std::string& owner, std::string_view field,
                                                    const std::string& sha256) const;

@@ -11,8 +11,8 @@ namespace eligo {
 class Aggregation {
  public:
   // The group of the next generation, leader first. Empty if all keep to gRPC.
-  std::vector<WorkerId> ChooseGroup(const v1::ExecutionSpec& execution, int64_t weight_bytes, const Placement& placement,
-                                    const EventContext& context) {
+  std::vector<WorkerId> ChooseGroup(const v1::ExecutionSpec& execution, int64_t weight_bytes,
+                                    const Placement& placement, const EventContext& context) {
     std::vector<WorkerId> able;
     for (const auto& [worker, share] : placement) {
       if (context.workers.at(worker).nccl()) able.push_back(worker);
@@ -21,7 +21,7 @@ class Aggregation {
     demanded_ = execution.aggregation() == v1::AGGREGATION_NCCL;
     const int64_t spared_bytes = (std::ssize(able) - 1) * weight_bytes;
     const bool pays = execution.aggregation() == v1::AGGREGATION_AUTO && able.size() > 1 &&
- spared_bytes >= context.settings.nccl_min_bytes &&
+                      spared_bytes >= context.settings.nccl_min_bytes &&
                       execution.max_staleness() == 0 && !execution.reproducible();
     return (demanded_ || pays) && failures_ < kTries ? able : std::vector<WorkerId>();
   }

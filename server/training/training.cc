@@ -194,10 +194,11 @@ void Training::Assign(EventContext& context) {
   }
   Checkpoint checkpoint = learner_->state();
   checkpoint.shards = held_;
-  generation_ = Generation(
-      status_.job_id(), checkpoint, code_, claim_.placement,
-      aggregation_.ChooseGroup(learner_->spec().execution(), checkpoint.weights.parameters.buffer().size(), claim_.placement, context),
-      generation_ ? &*generation_ : nullptr, context);
+  generation_ = Generation(status_.job_id(), checkpoint, code_, claim_.placement,
+                           aggregation_.ChooseGroup(learner_->spec().execution(),
+                                                    checkpoint.weights.parameters.buffer().size(),
+                                                    claim_.placement, context),
+                           generation_ ? &*generation_ : nullptr, context);
   moved_ = false;
   status_.set_workers(static_cast<int>(claim_.placement.size()));
   status_.set_slots(SlotCount(claim_.placement));

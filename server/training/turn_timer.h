@@ -16,7 +16,8 @@ class TurnTimer {
   explicit TurnTimer(absl::Time placed = {}) : placed_(placed) {}
 
   // Called while it trains. A turn lasts for one checkpoint, or so long that starting takes a tenth
-  // of the time. The checkpoint counts from when the turn was given, so that turns end in that order.
+  // of the time. The checkpoint counts from when the turn was given, so that turns end in that
+  // order.
   bool Over(std::optional<uint64_t> turn, const v1::CheckpointSpec& spec, absl::Time now) {
     if (turn != turn_ || !started_) {
       // A job may get its next turn before it has let go of its slots.

@@ -66,7 +66,8 @@ bool ReadVariation(std::string_view input) {
   for (const Variation::Value& value : variation->values) {
     ABSL_CHECK(nlohmann::json::accept(value.json)) << value.json;
     const std::string assignment = variation->field + "=" + value.text;
-    ParseJob("{env: {builtin: Maze}, stop: {steps: 1}}", "job.yaml", {&assignment, 1}).IgnoreError();
+    ParseJob("{env: {builtin: Maze}, stop: {steps: 1}}", "job.yaml", {&assignment, 1})
+        .IgnoreError();
   }
   return true;
 }
@@ -87,7 +88,9 @@ bool ReadUsers(std::string_view input) {
 }
 
 Inputs UsersSeeds() {
-  return {"users:\n  - {name: a, token: '1', max_priority: 5}\n  - name: admin\n    token: b\n    admin: yes"};
+  return {
+      "users:\n  - {name: a, token: '1', max_priority: 5}\n  - name: admin\n    token: b\n    "
+      "admin: yes"};
 }
 
 // A coordinator with one job and one worker, whose messages the caller makes.
@@ -320,7 +323,8 @@ Inputs WorkerSeeds() {
 }
 
 constexpr Target kTargets[] = {{"job", ReadJob, JobSeeds},
-{"vary", ReadVariation, VariationSeeds}, {"users", ReadUsers, UsersSeeds},
+                               {"vary", ReadVariation, VariationSeeds},
+                               {"users", ReadUsers, UsersSeeds},
                                {"safetensors", ReadSafetensors, SafetensorsSeeds},
                                {"checkpoint", ReadCheckpoint, CheckpointSeeds},
                                {"shard", ReadShardState, ShardStateSeeds},

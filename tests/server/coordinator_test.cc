@@ -196,8 +196,8 @@ TEST_F(CoordinatorTest, GoesOnWithAnotherBuildOnlyIfTheJobAllowsIt) {
 }
 
 TEST_F(CoordinatorTest, FailsAJobThatCannotBePrepared) {
-  cluster.AddWorker(
-      1, {.plan = [](auto&...) { return absl::InvalidArgumentError("no such task"); }});
+  cluster.AddWorker(1,
+                    {.plan = [](auto&...) { return absl::InvalidArgumentError("no such task"); }});
   EXPECT_EQ(Finish(cluster.Submit(ToyJob(1, 10))).error(), "no such task");
 }
 

@@ -162,7 +162,8 @@ TEST_F(Store, KeepsAnEvaluationOnceThoughItIsWrittenAgain) {
 TEST_F(Store, RemovesOnlyTheOldUploadsThatNoJobNames) {
   ASSERT_OK_AND_ASSIGN(const auto folder, StateFolder::Open(path));
   const auto upload = [&](std::string text, int hours_ago) {
-    std::string sha256 = folder->Upload(kAdministrator, [&] { return std::exchange(text, ""); }).value();
+    std::string sha256 =
+        folder->Upload(kAdministrator, [&] { return std::exchange(text, ""); }).value();
     fs::last_write_time(folder->FindUpload(kAdministrator, "model.init_from", sha256).value(),
                         fs::file_time_type::clock::now() - std::chrono::hours(hours_ago));
     return sha256;
@@ -176,7 +177,8 @@ TEST_F(Store, RemovesOnlyTheOldUploadsThatNoJobNames) {
   ASSERT_OK(folder->SweepUploads());
   EXPECT_OK(folder->FindUpload(kAdministrator, "model.init_from", fresh));
   EXPECT_OK(folder->FindUpload(kAdministrator, "model.init_from", starting.model().init_from()));
-  EXPECT_THAT(folder->FindUpload(kAdministrator, "model.init_from", stale), FailsWith("has been uploaded"));
+  EXPECT_THAT(folder->FindUpload(kAdministrator, "model.init_from", stale),
+              FailsWith("has been uploaded"));
 }
 
 }  // namespace

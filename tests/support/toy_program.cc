@@ -172,8 +172,8 @@ class ToyProgram final : public Program {
 }  // namespace
 
 Planner ToyPlanner(int64_t ledger_size) {
-  return [ledger_size](const v1::JobSpec& spec,
-                       const Buffer& /*code*/, const Printer& /*print*/) -> absl::StatusOr<std::shared_ptr<const Program>> {
+  return [ledger_size](const v1::JobSpec& spec, const Buffer& /*code*/,
+                       const Printer& /*print*/) -> absl::StatusOr<std::shared_ptr<const Program>> {
     ELIGO_ASSIGN_OR_RETURN(
         Manifest manifest,
         Manifest::Create(DataType::kFloat64, {{"mix", {4}}, {"ledger", {ledger_size}}}));

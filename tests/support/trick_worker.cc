@@ -63,8 +63,8 @@ class TokenKernel {
 class TrickShard final : public Shard {
  public:
   TrickShard(std::unique_ptr<Shard> real, bool deadly) : real_(std::move(real)), deadly_(deadly) {
- if (absl::GetFlag(FLAGS_gpu)) kernel_.emplace();
-}
+    if (absl::GetFlag(FLAGS_gpu)) kernel_.emplace();
+  }
 
   absl::Status Begin(const Snapshot& snapshot) override { return real_->Begin(snapshot); }
   absl::StatusOr<RoundResult> Run(const Snapshot& snapshot) override {
@@ -117,16 +117,16 @@ void Work(int index) {
     options.collective = gpu.collective;
     options.gpu_health = gpu.health;
     fake_device.has_memory = !absl::GetFlag(FLAGS_gpu_full);
-    options.plan = [](const v1::JobSpec& spec,
-                      const Buffer& /*code*/, const Printer& /*print*/) -> absl::StatusOr<std::shared_ptr<const Program>> {
+    options.plan = [](const v1::JobSpec& spec, const Buffer& /*code*/,
+                      const Printer& /*print*/) -> absl::StatusOr<std::shared_ptr<const Program>> {
       ELIGO_ASSIGN_OR_RETURN(const Plan plan, PlanJob(spec, "cpu:0"));
       return plan.program;
     };
   }
   const int64_t toy = absl::GetFlag(FLAGS_toy);
   options.plan = [real = toy > 0 ? ToyPlanner(toy) : options.plan](
-                     const v1::JobSpec& spec,
-                     const Buffer& code, const Printer& print) -> absl::StatusOr<std::shared_ptr<const Program>> {
+                     const v1::JobSpec& spec, const Buffer& code,
+                     const Printer& print) -> absl::StatusOr<std::shared_ptr<const Program>> {
     ELIGO_ASSIGN_OR_RETURN(std::shared_ptr<const Program> program, real(spec, code, print));
     return std::make_shared<const TrickProgram>(std::move(program),
                                                 spec.name() == absl::GetFlag(FLAGS_poison));

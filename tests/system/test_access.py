@@ -23,7 +23,9 @@ def guarded(eligo):
 def test_a_token_must_match_whole(guarded):
     for token in ("worker-secre", "worker-secrets", "client-secret"):
         flags = ["-plaintext", "-H", f"authorization: Bearer {token}"]
-        assert "Unauthenticated" in guarded.grpcurl("eligo.v1.WorkerService/Work", flags=flags).stderr
+        assert (
+            "Unauthenticated" in guarded.grpcurl("eligo.v1.WorkerService/Work", flags=flags).stderr
+        )
 
 
 def test_commands_take_tokens_and_nothing_logs_them(eligo, guarded):

@@ -94,10 +94,20 @@ def test_a_kill_in_mid_epoch_changes_no_bit(eligo, cluster, algorithm, victim):
 
 
 @pytest.mark.parametrize("backend", ["simd", "torch"])
-@pytest.mark.parametrize("rule", [{"actor_critic": {"lambda_actor": 0.7}}, {"ppo": {"epochs": 2}}], ids=["actor_critic", "ppo"])
-def test_a_recurrent_job_keeps_its_bits_through_a_kill_in_mid_episode(eligo, cluster, rule, backend):
+@pytest.mark.parametrize(
+    "rule",
+    [{"actor_critic": {"lambda_actor": 0.7}}, {"ppo": {"epochs": 2}}],
+    ids=["actor_critic", "ppo"],
+)
+def test_a_recurrent_job_keeps_its_bits_through_a_kill_in_mid_episode(
+    eligo, cluster, rule, backend
+):
     (algorithm,) = rule
-    fields = {"model": RECURRENT, "execution": {"backend": backend}, "checkpoint": {"every_updates": 1}}
+    fields = {
+        "model": RECURRENT,
+        "execution": {"backend": backend},
+        "checkpoint": {"every_updates": 1},
+    }
     job = job_of(eligo, algorithm, MAZE, **rule | fields)
     update = 7 if algorithm == "actor_critic" else 7 * 2 * ENVS + 2
     stuck = cluster.trick_worker(f"--hang_after={update * SHARDS}")

@@ -25,7 +25,9 @@ def by_definition(tensors, observations):
         gate, candidate = np.split(t["shared.0.weight"] @ x + t["shared.0.bias"], 2)
         state = state + (candidate - state) / (1 + np.exp(-gate))
         results.append(np.concatenate([state, x]))
-    logits, values = (results @ t[f"{head}.0.weight"].T + t[f"{head}.0.bias"] for head in ("actor", "critic"))
+    logits, values = (
+        results @ t[f"{head}.0.weight"].T + t[f"{head}.0.bias"] for head in ("actor", "critic")
+    )
     return logits, values[:, 0] * np.sqrt(t["normalizer.returns.variance"] + 1e-8)
 
 
@@ -81,12 +83,20 @@ def test_carried_traces_learn_a_cue_that_truncated_ones_cannot_reach(eligo):
     carried = eligo.json("train", job, "--out=carried")
     fields = {"actor_critic.traces": "truncated", "stop.steps": carried["steps"]}
     eligo.run("train", job, "--out=truncated", *settings(fields))
-    scores = [eligo.json("eval", f"{run}/policy.safetensors", "--episodes=2000")["mean_return"] for run in ("carried", "truncated")]
+    scores = [
+        eligo.json("eval", f"{run}/policy.safetensors", "--episodes=2000")["mean_return"]
+        for run in ("carried", "truncated")
+    ]
     assert scores[0] > 0.9 and scores[1] < 0.6
 
 
 def test_ppo_has_at_most_a_minibatch_for_each_environment(eligo):
-    job = eligo.job(model=MEMORY, ppo={"epochs": 1}, rollout={"envs_per_shard": 3, "steps": 8}, stop={"steps": 1})
+    job = eligo.job(
+        model=MEMORY,
+        ppo={"epochs": 1},
+        rollout={"envs_per_shard": 3, "steps": 8},
+        stop={"steps": 1},
+    )
     assert eligo.json("train", job)["updates"] == 3
     refusal = eligo.run("check", job, "--set=ppo.minibatches=4", expect=2).stderr
     assert "each is of whole sequences, and a shard has 3" in refusal

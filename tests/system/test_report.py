@@ -147,7 +147,9 @@ def test_a_sweep_of_200_runs_is_ranked_with_intervals_and_effects(eligo, browser
 
     fields = page.each("#effects h2")
     assert sorted(fields) == sorted(vary) and fields[-1] == "name"  # It has no effect.
-    for value, shown, _ in table(page, f"#effects > :nth-child({fields.index('actor_critic.gamma') + 1})"):
+    for value, shown, _ in table(
+        page, f"#effects > :nth-child({fields.index('actor_critic.gamma') + 1})"
+    ):
         own = [r["score"] for r in scored if r["settings"]["actor_critic.gamma"] == number(value)]
         assert number(shown) == pytest.approx(statistics.mean(own), 1e-3)
 

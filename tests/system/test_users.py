@@ -111,7 +111,9 @@ def test_each_rpc_serves_those_that_its_rule_names_and_no_others(eligo, team):
             request = {"job_id": job_id, "history_only": True, "spec": spec, "list_services": ""}
             request["text"] = "e2Vudjoge2J1aWx0aW46IE1hemV9LCBzdG9wOiB7c3RlcHM6IDF9fQ=="
             result = team.ask(who, method, request)
-            if who in served and method.endswith(("Work", "Health.Watch")):  # These do not end well.
+            if who in served and method.endswith(
+                ("Work", "Health.Watch")
+            ):  # These do not end well.
                 assert "Unauthenticated" not in result.stderr, (method, who)
                 assert method.endswith("Work") or "SERVING" in result.stdout
             elif who in served:
@@ -188,7 +190,10 @@ def test_a_revoked_users_streams_end_and_a_bad_file_changes_nothing(eligo, team)
         ("users: [{name: admin, token: secret}]", "needs `admin: true`"),
         ("users: [{name: a, token: secret, admin: maybe}]", "true or false"),
         ("users: [{name: a, token: secret, max_priority: 1e99}]", "whole number"),
-        ("users:\n- {name: a, token: secret}\n- {name: b, token: secret}", ":3: this token is also"),
+        (
+            "users:\n- {name: a, token: secret}\n- {name: b, token: secret}",
+            ":3: this token is also",
+        ),
         ("users:\n- {name: a, token: secret}\n- {name: a, token: b}", "name is also on line 2"),
         ("users: [{name: a, token: worker-secret}]", "a has the client or the worker token"),
     ],

@@ -26,14 +26,17 @@ class CountedShard final : public Shard {
 
 class CountingProgram final : public Program {
  public:
-  CountingProgram(std::shared_ptr<const Program> toy, int& alive) : toy_(std::move(toy)), alive_(alive) {}
+  CountingProgram(std::shared_ptr<const Program> toy, int& alive)
+      : toy_(std::move(toy)), alive_(alive) {}
 
   const v1::Blueprint& blueprint() const override { return toy_->blueprint(); }
   Weights InitialWeights() const override { return toy_->InitialWeights(); }
-  absl::StatusOr<std::unique_ptr<Shard>> StartShard(int /*index*/, const Buffer& /*state*/) const override {
+  absl::StatusOr<std::unique_ptr<Shard>> StartShard(int /*index*/,
+                                                    const Buffer& /*state*/) const override {
     return std::make_unique<CountedShard>(alive_);
   }
-  absl::StatusOr<v1::Evaluation> Evaluate(const Snapshot& snapshot, const std::atomic<bool>& dropped) const override {
+  absl::StatusOr<v1::Evaluation> Evaluate(const Snapshot& snapshot,
+                                          const std::atomic<bool>& dropped) const override {
     return toy_->Evaluate(snapshot, dropped);
   }
 
@@ -66,9 +69,9 @@ class ShardTeardown : public testing::Test {
   }
 
   void Send(ToWorker& request) {
-request.message.set_request(++requests_);
-worker_.Receive(request);
-}
+    request.message.set_request(++requests_);
+    worker_.Receive(request);
+  }
 
   void ExpectALaneToLeave(int shards) {
     EXPECT_EQ(alive_, 3);

@@ -167,9 +167,10 @@ class Nccl final : public Collective {
 
   absl::StatusOr<std::string> NewGroupId() override {
     if (unformed_ >= kMostUnformedGroups) {
-      return absl::CancelledError(absl::StrCat(
-          kMostUnformedGroups, " groups that it was to lead never formed, and NCCL keeps a thread and a "
-          "port for each; mend the workers' network, and restart it"));
+      return absl::CancelledError(
+          absl::StrCat(kMostUnformedGroups,
+                       " groups that it was to lead never formed, and NCCL keeps a thread and a "
+                       "port for each; mend the workers' network, and restart it"));
     }
     ncclUniqueId id;
     ELIGO_RETURN_IF_ERROR(Check(cudaSetDevice(device_)));

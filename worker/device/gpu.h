@@ -14,8 +14,8 @@ namespace eligo {
 struct Gpu {
   std::string model;
   std::function<GpuMemory()> memory;  // As it is now. Thread-safe.
-  // Fails once an error such as an illegal address has ended CUDA's context, which only a new process
-  // can mend. Thread-safe.
+  // Fails once an error such as an illegal address has ended CUDA's context, which only a new
+  // process can mend. Thread-safe.
   std::function<absl::Status()> health;
   std::shared_ptr<Collective> collective;
 };

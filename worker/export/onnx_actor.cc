@@ -147,7 +147,8 @@ class Translator {
 
   Value Add(const op::MinGru& gru) {
     const auto part = [&](const Value& x, int64_t start) {
-      return out_.Apply("Slice", {x, out_.Integers({start}), out_.Integers({start + gru.size}), out_.Integers({1})});
+      return out_.Apply("Slice", {x, out_.Integers({start}), out_.Integers({start + gru.size}),
+                                  out_.Integers({1})});
     };
     const Value before = part(state_, gru.start);
     const Value change = out_.Apply("Sub", {part(Input(), gru.size), before});
@@ -265,10 +266,10 @@ class Translator {
   const Value state_;
   const std::function<Value(int)>& make_tensor_;
   Graph& out_;
-  std::vector<Value> tensors_;  // By entry; empty until used.
-  std::vector<Value> results_;  // By node.
+  std::vector<Value> tensors_;      // By entry; empty until used.
+  std::vector<Value> results_;      // By node.
   std::vector<Value> next_states_;  // Of each MinGru.
-  const Node* node_ = nullptr;  // That is being added.
+  const Node* node_ = nullptr;      // That is being added.
 };
 
 }  // namespace
@@ -278,8 +279,8 @@ Type RealType(const eligo::Graph& model) {
 }
 
 std::vector<Value> AddHeads(const eligo::Graph& model, const std::vector<int>& heads,
-                            const Value& observation, const Value& state, const std::function<Value(int entry)>& tensor,
-                            Graph& out) {
+                            const Value& observation, const Value& state,
+                            const std::function<Value(int entry)>& tensor, Graph& out) {
   return Translator(model, observation, state, tensor, out).Run(heads);
 }
 

@@ -15,7 +15,7 @@ Type RealType(const eligo::Graph& model);
 // and of the model's type. `tensor` is called once for each entry of the parameters that is used.
 // A recurrent model also takes its `state`, and has the next one as a last result.
 std::vector<Value> AddHeads(const eligo::Graph& model, const std::vector<int>& heads,
-                            const Value& observation, const Value& state, const std::function<Value(int entry)>& tensor,
-                            Graph& out);
+                            const Value& observation, const Value& state,
+                            const std::function<Value(int entry)>& tensor, Graph& out);
 
 }  // namespace eligo::onnx

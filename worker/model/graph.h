@@ -103,7 +103,7 @@ struct Node {
   bool feeds[kHeads] = {};  // Whether each head depends on this node.
   // Whether the model's state does. Errors at such a node flow back through time.
   bool feeds_state = false;
-  std::string kind;         // The operation as the job file names it, for messages.
+  std::string kind;  // The operation as the job file names it, for messages.
 };
 
 // The normal distribution that a tensor's initial values come from.

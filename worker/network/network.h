@@ -38,20 +38,22 @@ class Network {
   virtual absl::Status Act(int step, std::span<const Real> observations, std::span<Real> states,
                            std::span<Real> policy) = 0;
 
-  // Says where the batch's episodes end, [steps, envs], so that no state and no error passes there. A
-  // model with a state needs this before Unroll or Evaluate.
+  // Says where the batch's episodes end, [steps, envs], so that no state and no error passes there.
+  // A model with a state needs this before Unroll or Evaluate.
   virtual absl::Status SetEndings(std::span<const Ending> endings) = 0;
 
   // All steps at once, [steps, envs, ...], from the states before the first. Either result may be
   // empty. The `later_states` are those that each step leaves, even where its episode ends.
-  virtual absl::Status Unroll(std::span<const Real> observations, std::span<const Real> first_states,
-                              std::span<Real> policy, std::span<Real> later_states) = 0;
+  virtual absl::Status Unroll(std::span<const Real> observations,
+                              std::span<const Real> first_states, std::span<Real> policy,
+                              std::span<Real> later_states) = 0;
 
   // Writes the critic's `values` [steps, envs] of the batch's observations.
   virtual absl::Status Evaluate(std::span<Real> values) = 0;
 
   // Those of any number of other observations. It leaves a pass that is under way as it is.
-  virtual absl::Status Values(std::span<const Real> observations, std::span<const Real> states, std::span<Real> values) = 0;
+  virtual absl::Status Values(std::span<const Real> observations, std::span<const Real> states,
+                              std::span<Real> values) = 0;
 
   // From the gradient at each head's output, [steps, envs, its size], overwrites `gradient` with
   // that of the parameters, summed over the batch. It has the graph's gradient manifest.

@@ -137,8 +137,8 @@ absl::Status Serve(const Endpoint& endpoint, const WorkerOptions& options, Execu
 
 }  // namespace
 
-absl::Status ServeCoordinator(const Endpoint& endpoint, WorkerOptions options,
-                              Executor& executor, const std::atomic<bool>& leave,
+absl::Status ServeCoordinator(const Endpoint& endpoint, WorkerOptions options, Executor& executor,
+                              const std::atomic<bool>& leave,
                               const std::function<void(std::string_view)>& log,
                               WorkerMetrics* metrics) {
   if (options.gpu_health) {

@@ -21,7 +21,8 @@ namespace {
 
 absl::StatusOr<std::shared_ptr<const Program>> PlanOn(const std::string& device,
                                                       const EnvAccess& access,
-                                                      const v1::JobSpec& spec, const Buffer& code, const Printer& print) {
+                                                      const v1::JobSpec& spec, const Buffer& code,
+                                                      const Printer& print) {
   const v1::ExecutionSpec& execution = spec.execution();
   const bool gpu = device != "cpu";
   if (execution.device() == (gpu ? v1::DEVICE_CPU : v1::DEVICE_CUDA)) {

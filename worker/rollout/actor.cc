@@ -40,7 +40,8 @@ Actor<Real>::Actor(const JobSetup& setup, const EnvRange& range, const NetworkCo
       inputs_(config.envs * width_),
       policy_(config.envs * setup.graph.policy_size()),
       bootstrap_(Buffer::Uninitialized(observations_.size() * sizeof(Real))),
-      bootstrap_states_(Buffer::Uninitialized((steps_ + 1) * range.count * state_size_ * sizeof(Real))),
+      bootstrap_states_(
+          Buffer::Uninitialized((steps_ + 1) * range.count * state_size_ * sizeof(Real))),
       states_(config.envs * state_size_),
       first_states_(states_.size()) {
   if (setup.spec.normalize().observations()) {
@@ -119,7 +120,8 @@ void Actor<Real>::Normalize(std::span<const float> raw, std::span<Real> normaliz
 
 template <typename Real>
 void Actor<Real>::AddBootstrap(std::span<const float> raw, size_t env, size_t count) {
-  Normalize(raw.subspan(env * width_, count * width_), bootstrap_.Mutable<Real>().subspan(bootstraps_ * width_));
+  Normalize(raw.subspan(env * width_, count * width_),
+            bootstrap_.Mutable<Real>().subspan(bootstraps_ * width_));
   std::copy_n(states_.begin() + env * state_size_, count * state_size_,
               bootstrap_states_.Mutable<Real>().begin() + bootstraps_ * state_size_);
   bootstraps_ += count;

@@ -41,9 +41,10 @@ absl::Status Collector<Real>::Open() {
 template <typename Real>
 absl::Status Collector<Real>::Start(const Buffer& saved, SectionReader read_sections) {
   if (saved.empty()) return actor_->Start();
-  ELIGO_ASSIGN_OR_RETURN(abandoned_episodes_,
-                         RestoreShard(setup_, saved, actor_->environment(), actor_->current(),
-                                      episodes_, std::as_writable_bytes(actor_->states()), read_sections));
+  ELIGO_ASSIGN_OR_RETURN(
+      abandoned_episodes_,
+      RestoreShard(setup_, saved, actor_->environment(), actor_->current(), episodes_,
+                   std::as_writable_bytes(actor_->states()), read_sections));
   return absl::OkStatus();
 }
 

@@ -37,7 +37,8 @@ class Collector {
                                std::span<Real> td_errors) const;
 
   absl::StatusOr<Buffer> Save(std::vector<SectionWriter> sections, Spool* spool) const {
-    return SaveShard(setup_, actor_->environment(), episodes_, std::as_bytes(actor_->states()), std::move(sections), spool);
+    return SaveShard(setup_, actor_->environment(), episodes_, std::as_bytes(actor_->states()),
+                     std::move(sections), spool);
   }
 
   Actor<Real>& actor() const { return *actor_; }

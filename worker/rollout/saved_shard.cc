@@ -70,7 +70,8 @@ double EstimateSavedShard(const JobSetup& setup) {
 }
 
 absl::StatusOr<Buffer> SaveShard(const JobSetup& setup, const CheckedEnvironment& environment,
-                                 std::span<const EpisodeProgress> episodes, std::span<const std::byte> states,
+                                 std::span<const EpisodeProgress> episodes,
+                                 std::span<const std::byte> states,
                                  std::vector<SectionWriter> sections, Spool* spool) {
   const std::string state = environment.unchecked().Save();
   sections.push_back(SectionWriter::Copying(kEpisodesSection, std::as_bytes(episodes)));
@@ -82,7 +83,8 @@ absl::StatusOr<Buffer> SaveShard(const JobSetup& setup, const CheckedEnvironment
 
 absl::StatusOr<int> RestoreShard(const JobSetup& setup, const Buffer& saved,
                                  CheckedEnvironment& environment, const Observations& current,
-                                 std::span<EpisodeProgress> episodes, std::span<std::byte> states, SectionReader read_sections) {
+                                 std::span<EpisodeProgress> episodes, std::span<std::byte> states,
+                                 SectionReader read_sections) {
   absl::StatusOr<ShardState> state = DecodeShardState(saved);
   if (!state.ok()) return AboutSavedState(state.status());
   if (const ShardIdentity mine = IdentityOf(setup, environment.range()); state->identity != mine) {
@@ -93,7 +95,8 @@ absl::StatusOr<int> RestoreShard(const JobSetup& setup, const Buffer& saved,
   const absl::StatusOr<std::string_view> environments = state->sections.Take(kEnvironmentSection);
   if (!environments.ok()) return AboutSavedState(environments.status());
   ELIGO_RETURN_IF_ERROR(AboutSavedState(ReadEpisodes(state->sections, episodes)));
-  ELIGO_RETURN_IF_ERROR(AboutSavedState(ReadStates(state->sections, setup.graph.parameters.type(), states)));
+  ELIGO_RETURN_IF_ERROR(
+      AboutSavedState(ReadStates(state->sections, setup.graph.parameters.type(), states)));
 
   std::vector<uint8_t> abandoned(episodes.size());
   ELIGO_RETURN_IF_ERROR(environment.Restore(*environments, state->clock, current, abandoned));

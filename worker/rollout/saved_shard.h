@@ -22,7 +22,8 @@ double EstimateSavedShard(const JobSetup& setup);
 
 // With the algorithm's own sections.
 absl::StatusOr<Buffer> SaveShard(const JobSetup& setup, const CheckedEnvironment& environment,
-                                 std::span<const EpisodeProgress> episodes, std::span<const std::byte> states,
+                                 std::span<const EpisodeProgress> episodes,
+                                 std::span<const std::byte> states,
                                  std::vector<SectionWriter> sections, Spool* spool);
 
 // Takes the algorithm's own sections. `abandoned` [envs] is set where an episode had to begin anew.
@@ -34,6 +35,7 @@ using SectionReader =
 // DataLoss if the bytes are damaged, and with InvalidArgument if they are another shard's.
 absl::StatusOr<int> RestoreShard(const JobSetup& setup, const Buffer& saved,
                                  CheckedEnvironment& environment, const Observations& current,
-                                 std::span<EpisodeProgress> episodes, std::span<std::byte> states, SectionReader read_sections);
+                                 std::span<EpisodeProgress> episodes, std::span<std::byte> states,
+                                 SectionReader read_sections);
 
 }  // namespace eligo

@@ -49,7 +49,8 @@ TEST(RoundPlan, CutsOnlyBetweenEnvironmentsForWholeSequences) {
   blueprint.mutable_updates()->set_whole_sequences(true);
   RoundPlan plan(JobWith("rollout: {envs_per_shard: 3, steps: 7}"), blueprint);
   EXPECT_THAT(OneRollout(plan), ElementsAre(7, 14));
-  EXPECT_THAT(RoundPlan::Check(SevenSamples(), blueprint), FailsWith("2 minibatches over 1 sequences"));
+  EXPECT_THAT(RoundPlan::Check(SevenSamples(), blueprint),
+              FailsWith("2 minibatches over 1 sequences"));
 }
 
 TEST(RoundPlan, EndsARolloutAfterTheEpochWhoseMeanIsOverTheLimit) {

@@ -54,8 +54,8 @@ constexpr const char* kMustHappen[] = {"cancel",
                                        "job that spans workers",
                                        "newcomer",
                                        "wait for memory",
-"job of another owner behind 500",
-"urgent job behind 500"};
+                                       "job of another owner behind 500",
+                                       "urgent job behind 500"};
 
 // One seed: a storm of faults and of clients' requests, then calm until every job is over. Half of
 // the seeds are short of memory, and half have several owners and priorities.

@@ -1,8 +1,8 @@
 // What eligo calls of the CUDA runtime, without a GPU. Only tests are built with it.
 //
-// It keeps to what CUDA documents of errors. A failed call stays its thread's last error until that is
-// read. After an illegal address every call fails. A call that cannot be captured invalidates the
-// capture, whose later calls say only that there was an error.
+// It keeps to what CUDA documents of errors. A failed call stays its thread's last error until that
+// is read. After an illegal address every call fails. A call that cannot be captured invalidates
+// the capture, whose later calls say only that there was an error.
 #pragma once
 
 #include <cstddef>

@@ -105,14 +105,17 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*device*/) 
   *properties = {"no GPU", 9, 0};
   return cudaSuccess;
 }
-cudaError_t cudaSetDevice(int device) { return Report(device == 0 ? cudaSuccess : cudaErrorInvalidValue); }
+cudaError_t cudaSetDevice(int device) {
+  return Report(device == 0 ? cudaSuccess : cudaErrorInvalidValue);
+}
 
 cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
   *free = *total = size_t{1} << 32;
   return Report();
 }
 cudaError_t cudaMalloc(void** memory, size_t bytes) {
-  return Report(fake_device.has_memory ? device_memory.Allocate(memory, bytes) : cudaErrorMemoryAllocation);
+  return Report(fake_device.has_memory ? device_memory.Allocate(memory, bytes)
+                                       : cudaErrorMemoryAllocation);
 }
 cudaError_t cudaMallocHost(void** memory, size_t bytes) {
   return Report(pinned_memory.Allocate(memory, bytes));
@@ -167,7 +170,8 @@ cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
 }
 
 cudaError_t cudaGraphInstantiate(cudaGraphExec_t* executable, cudaGraph_t graph, size_t /*flags*/) {
-  if (!fake_device.has_room_for_graphs || fake_device.dead) return Report(cudaErrorMemoryAllocation);
+  if (!fake_device.has_room_for_graphs || fake_device.dead)
+    return Report(cudaErrorMemoryAllocation);
   ++fake_device.graphs;
   *executable = new FakeGraph(*graph);
   return cudaSuccess;
@@ -185,4 +189,6 @@ cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
   return Report();
 }
 
-cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable) { return cudaGraphDestroy(executable); }
+cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable) {
+  return cudaGraphDestroy(executable);
+}

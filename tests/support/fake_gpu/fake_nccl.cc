@@ -155,8 +155,7 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* communicator, int ranks, ncclUni
   Address address;
   std::memcpy(static_cast<void*>(&address), id.internal, sizeof(address));
   if (config->blocking != 0 || (rank == 0 && address.process != getpid())) return ncclInvalidUsage;
-  FakeCommunicator* made = *communicator =
-      new FakeCommunicator{.rank = rank};
+  FakeCommunicator* made = *communicator = new FakeCommunicator{.rank = rank};
   ++made->running;
   made->thread.Post([=] {
     if (made->Connect(address, ranks)) made->state = ncclSuccess;

@@ -27,5 +27,7 @@ class Exported:
             return self.session.run(None, inputs)[0]
         if self.state is None:
             self.state = np.zeros((len(observation), shape[1]), "d" if "double" in kind else "f")
-        action, self.state = self.session.run(["action", "next_state"], inputs | {"state": self.state})
+        action, self.state = self.session.run(
+            ["action", "next_state"], inputs | {"state": self.state}
+        )
         return action

@@ -74,7 +74,8 @@ Tensor Single(const v1::Node& node, const std::vector<Tensor>& inputs, const Opt
 }
 
 const v1::Node* FindNode(const v1::GraphSpec& graph, const std::string& reference) {
-  const auto found = std::ranges::find(graph.nodes(), reference.substr(0, reference.find(':')), &v1::Node::name);
+  const auto found =
+      std::ranges::find(graph.nodes(), reference.substr(0, reference.find(':')), &v1::Node::name);
   return found == graph.nodes().end() ? nullptr : &*found;
 }
 
@@ -85,27 +86,33 @@ bool LiesBelow(const v1::GraphSpec& graph, const v1::Node& lower, const v1::Node
   });
 }
 
-std::string OwnerOf(const v1::Node& node) { return node.parameters().empty() ? node.name() : node.parameters(); }
+std::string OwnerOf(const v1::Node& node) {
+  return node.parameters().empty() ? node.name() : node.parameters();
+}
 
 }  // namespace
 
-void LiteralState::Reattach(const v1::GraphSpec& graph, const NamedTensors& parameters, bool carried) {
+void LiteralState::Reattach(const v1::GraphSpec& graph, const NamedTensors& parameters,
+                            bool carried) {
   for (const auto& [name, steps] : std::exchange(past_, {})) {
     const v1::Node& node = *FindNode(graph, name);
     const bool exact = carried && std::ranges::none_of(states_, [&](const auto& other) {
-      return LiesBelow(graph, node, *FindNode(graph, other.first));
-    });
-    // The value that the tensor had then, with the derivative of today's. They are one if it has stood still.
+                         return LiesBelow(graph, node, *FindNode(graph, other.first));
+                       });
+    // The value that the tensor had then, with the derivative of today's. They are one if it has
+    // stood still.
     const auto as_then = [&](const Tensor& then, const char* suffix) {
       const Tensor& leaf = parameters.at(OwnerOf(node) + suffix);
       return exact ? then.add(leaf.sub(leaf.detach())) : then;
     };
     states_[name] = Tensor();
-    for (const auto& [x, weight, bias] : steps) Step(node, x, as_then(weight, ".weight"), as_then(bias, ".bias"));
+    for (const auto& [x, weight, bias] : steps)
+      Step(node, x, as_then(weight, ".weight"), as_then(bias, ".bias"));
   }
 }
 
-Tensor LiteralState::Step(const v1::Node& node, const Tensor& x, const Tensor& weight, const Tensor& bias) {
+Tensor LiteralState::Step(const v1::Node& node, const Tensor& x, const Tensor& weight,
+                          const Tensor& bias) {
   past_[node.name()].push_back({x.detach(), weight.detach(), bias.detach()});
   const std::vector<Tensor> gates = at::linear(x, weight, bias).chunk(2);
   const Tensor f = gates[0].sigmoid();
@@ -122,7 +129,10 @@ const LiteralState& LiteralModel::NextState() {
 
 LiteralModel::LiteralModel(const v1::GraphSpec& graph, const NamedTensors& parameters,
                            Tensor observation, LiteralState state)
-    : graph_(graph), parameters_(parameters), results_{{"observation", {std::move(observation)}}}, state_(std::move(state)) {}
+    : graph_(graph),
+      parameters_(parameters),
+      results_{{"observation", {std::move(observation)}}},
+      state_(std::move(state)) {}
 
 std::vector<Tensor> LiteralModel::Results(const std::string& reference) {
   const size_t colon = reference.find(':');
@@ -145,12 +155,12 @@ std::vector<Tensor> LiteralModel::Compute(const v1::Node& node) {
                              : inputs.front().split_with_sizes(Widen(split.sizes()), split.axis());
   }
   const auto tensor = [&](const char* suffix) -> Optional {
-    const auto found =
-        parameters_.find(OwnerOf(node) + suffix);
+    const auto found = parameters_.find(OwnerOf(node) + suffix);
     return found == parameters_.end() ? Optional() : found->second;
   };
   if (node.has_min_gru()) {
-    return {at::cat({state_.Step(node, inputs[0], *tensor(".weight"), *tensor(".bias")), inputs[0]})};
+    return {
+        at::cat({state_.Step(node, inputs[0], *tensor(".weight"), *tensor(".bias")), inputs[0]})};
   }
   return {Single(node, inputs, tensor(".weight"), tensor(".bias"))};
 }

@@ -17,12 +17,14 @@ using NamedTensors = std::map<std::string, at::Tensor>;
 // What one episode has left in a model's min_gru nodes. It is empty at the episode's start.
 class LiteralState {
  public:
-  // Begins a rollout, with new leaves for the parameters. If `carried`, autograd reaches each node's
-  // own tensors through the whole episode, unless it lies below another. All else is cut off.
+  // Begins a rollout, with new leaves for the parameters. If `carried`, autograd reaches each
+  // node's own tensors through the whole episode, unless it lies below another. All else is cut
+  // off.
   void Reattach(const v1::GraphSpec& graph, const NamedTensors& parameters, bool carried);
 
   // Moves that node's state on, and returns it.
-  at::Tensor Step(const v1::Node& node, const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias);
+  at::Tensor Step(const v1::Node& node, const at::Tensor& x, const at::Tensor& weight,
+                  const at::Tensor& bias);
 
  private:
   struct Past {
@@ -38,7 +40,8 @@ class LiteralState {
 class LiteralModel {
  public:
   // The first two must outlive it. The graph includes its output layers.
-  LiteralModel(const v1::GraphSpec& graph, const NamedTensors& parameters, at::Tensor observation, LiteralState state = {});
+  LiteralModel(const v1::GraphSpec& graph, const NamedTensors& parameters, at::Tensor observation,
+               LiteralState state = {});
 
   at::Tensor Actor() { return Results(graph_.actor()).front().flatten(); }
   at::Tensor Value() { return Results(graph_.critic()).front().sum(); }

@@ -100,7 +100,8 @@ TEST(Shard, TreatsATerminationOnTheLimitsOwnStepAsATermination) {
 
 // The one environment's episode is abandoned just where that of the other shard ends.
 TEST(Shard, ForgetsTheStateAndSensitivitiesOfAnAbandonedEpisode) {
-  const std::vector<std::string> job = {"model={layers: {shared: [{min_gru: {size: 3}}]}}", "rollout.envs_per_shard=1"};
+  const std::vector<std::string> job = {"model={layers: {shared: [{min_gru: {size: 3}}]}}",
+                                        "rollout.envs_per_shard=1"};
   Script endless = EndingAt(-1, Ending::kNone);
   endless.abandoned = {0};
   Trainer cut(job, endless);

@@ -20,10 +20,14 @@ class NcclGroup : public testing::Test {
     const absl::StatusOr<std::string> id = nccl->NewGroupId();
     if (!id.ok()) return id.status();
     const auto timeout = std::chrono::milliseconds(ranks == 1 ? 60'000 : 1);
-    return nccl->Join({.id = *id, .ranks = ranks, .max_bytes = 8, .timeout = timeout, .abandon = &never}).status();
+    return nccl
+        ->Join({.id = *id, .ranks = ranks, .max_bytes = 8, .timeout = timeout, .abandon = &never})
+        .status();
   }
 
-  static int64_t Count(const char* folder) { return std::distance(std::filesystem::directory_iterator(folder), {}); }
+  static int64_t Count(const char* folder) {
+    return std::distance(std::filesystem::directory_iterator(folder), {});
+  }
 
   const std::atomic<bool> never = false;
   const std::unique_ptr<Collective> nccl = MakeNccl(0);

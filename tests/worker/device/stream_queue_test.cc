@@ -51,7 +51,8 @@ class StreamQueue : public testing::Test {
       if (counter.pools.open > 0) in_capture();
       counter.Launch();
     };
-    EXPECT_THAT([&] { counter.queue->Repeat(work); }, ThrowsMessage<std::exception>(HasSubstr(error)));
+    EXPECT_THAT([&] { counter.queue->Repeat(work); },
+                ThrowsMessage<std::exception>(HasSubstr(error)));
     EXPECT_EQ(counter.pools.open, 0);
     EXPECT_EQ(counter.pools.kept, 0);
     EXPECT_OK(Health());
@@ -115,7 +116,8 @@ TEST_F(StreamQueue, ReportsADeadContextAsDoesTheGpusHealth) {
   counter.Repeat(2);
   EXPECT_OK(Health());
   static_cast<cudaStream_t>(counter.queue->cuda_stream())->Enqueue([] { fake_device.dead = true; });
-  EXPECT_THAT([&] { counter.Repeat(1); }, ThrowsMessage<std::exception>(HasSubstr("an illegal address")));
+  EXPECT_THAT([&] { counter.Repeat(1); },
+              ThrowsMessage<std::exception>(HasSubstr("an illegal address")));
   EXPECT_THAT(Health(), FailsWith("can no longer use its GPU: an illegal address"));
 }
 

@@ -248,7 +248,11 @@ TEST(Maze, ReturnsOneLessTheShareOfStepsAwayAndOfTheWayLeft) {
 }
 
 TEST(Recall, AsksAfterItsDelayAmidNoiseThatComesBackFromASavedState) {
-  const v1::EnvSpec spec = ParseJob("env: {builtin: Recall-v0, options: {delay: [20, 22], noise: 0.5}}\nstop: {steps: 1}", "job")->env();
+  const v1::EnvSpec spec =
+      ParseJob(
+          "env: {builtin: Recall-v0, options: {delay: [20, 22], noise: 0.5}}\nstop: {steps: 1}",
+          "job")
+          ->env();
   Player player(spec, {});
   ASSERT_OK(player.Start());
   ASSERT_THAT(player.task().observation_shape(), ElementsAre(7));
@@ -286,7 +290,8 @@ TEST(BuiltinBatch, HidesVelocitiesAndChangesNothingElse) {
     std::vector<Frame> expected = whole.Play(0, 250)[2];
     for (Frame& frame : expected) {
       frame.observation = {frame.observation[0], frame.observation[second]};
-      if (std::vector<float>& last = frame.last_observation; !last.empty()) last = {last[0], last[second]};
+      if (std::vector<float>& last = frame.last_observation; !last.empty())
+        last = {last[0], last[second]};
     }
     EXPECT_EQ(hidden.Play(0, 250)[2], expected);
     EXPECT_THAT(hidden.Restore(whole.Save()), FailsWith("hide_velocities"));

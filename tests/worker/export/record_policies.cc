@@ -62,14 +62,15 @@ absl::Status Record(int seed) {
                 .task = TaskFor(seed / 2, graph.observation)};
   *policy.spec.mutable_model() = graph.model;
 
-  // The first observation is not shown to `tamper`, so it is an episode of its own. The last gets no
-  // action.
+  // The first observation is not shown to `tamper`, so it is an episode of its own. The last gets
+  // no action.
   std::string observations;
   std::string masks;
   std::string actions;
   const Script script = {
       .task = policy.task,
-      .ending = [](int, int step) { return step % kSteps == 0 ? Ending::kTerminated : Ending::kNone; },
+      .ending = [](int,
+                   int step) { return step % kSteps == 0 ? Ending::kTerminated : Ending::kNone; },
       .watch =
           [&](const Actions& taken) {
             if (observations.empty()) return;

@@ -41,11 +41,15 @@ std::vector<std::string> Names(const Graph& graph) {
 }
 
 TEST(MinGru, StartsItsGatesEvenlyFromTwoStepsToItsHorizon) {
-  ASSERT_OK_AND_ASSIGN(const Graph graph, BuildNodes("{name: out, inputs: [observation], min_gru: {size: 3, horizon: 100}}"));
-  EXPECT_THAT(Tensors(graph.parameters), AllOf(Contains("out.weight [6, 4]"), Contains("out.bias [6]")));
+  ASSERT_OK_AND_ASSIGN(
+      const Graph graph,
+      BuildNodes("{name: out, inputs: [observation], min_gru: {size: 3, horizon: 100}}"));
+  EXPECT_THAT(Tensors(graph.parameters),
+              AllOf(Contains("out.weight [6, 4]"), Contains("out.bias [6]")));
   const TensorList parameters = InitialParameters(graph, 1);
-  EXPECT_THAT(parameters.Values<float>(graph.parameters.Find("out.bias").value()),
-              testing::Pointwise(testing::FloatEq(), {0.0F, -2.3025851F, -4.6051702F, 0.0F, 0.0F, 0.0F}));
+  EXPECT_THAT(
+      parameters.Values<float>(graph.parameters.Find("out.bias").value()),
+      testing::Pointwise(testing::FloatEq(), {0.0F, -2.3025851F, -4.6051702F, 0.0F, 0.0F, 0.0F}));
 }
 
 TEST(Forms, MlpNamesItsLinearLayersByCount) {

@@ -29,7 +29,8 @@ int64_t SamplesOf(const JobSetup& setup) { return int64_t{setup.config.envs} * s
 NetworkConfig MinibatchConfig(const JobSetup& setup) {
   const int steps = IsRecurrent(setup.spec.model()) ? setup.config.steps : 1;
   const int64_t parts = setup.spec.ppo().minibatches();
-  const int64_t largest = std::min<int64_t>((SamplesOf(setup) / steps + parts - 1) / parts, INT32_MAX);
+  const int64_t largest =
+      std::min<int64_t>((SamplesOf(setup) / steps + parts - 1) / parts, INT32_MAX);
   return {.envs = static_cast<int>(largest), .steps = steps, .device = setup.config.device};
 }
 
@@ -70,8 +71,7 @@ class PpoShard final : public Shard {
 
   absl::Status Start(const Buffer& saved) {
     ELIGO_RETURN_IF_ERROR(collector_.Open());
-    ELIGO_ASSIGN_OR_RETURN(
-        network_, setup_->backend.MakeNetwork<Real>(setup_->graph, batch_));
+    ELIGO_ASSIGN_OR_RETURN(network_, setup_->backend.MakeNetwork<Real>(setup_->graph, batch_));
     return collector_.Start(saved,
                             [](Sections&, std::span<const uint8_t>) { return absl::OkStatus(); });
   }
@@ -88,7 +88,8 @@ class PpoShard final : public Shard {
     ELIGO_RETURN_IF_ERROR(network_->SetParameters(snapshot.weights.parameters));
     if (round.minibatch == 0) {
       if (round.collects() || spec_.recompute_advantages()) {
-        ELIGO_RETURN_IF_ERROR(Estimate(snapshot.weights.parameters, round.collects() ? &result.report : nullptr));
+        ELIGO_RETURN_IF_ERROR(
+            Estimate(snapshot.weights.parameters, round.collects() ? &result.report : nullptr));
       }
       Shuffle(round.epoch);
     }
@@ -128,8 +129,10 @@ class PpoShard final : public Shard {
     const std::span<Real> bootstrap =
         std::span(bootstrap_values_).first(successors.size() / width_);
     // They hold the values and the TD errors first.
-    ELIGO_RETURN_IF_ERROR(state_size_ == 0 ? network_->Values(inputs_, {}, targets_) : Unroll(parameters));
-    ELIGO_RETURN_IF_ERROR(network_->Values(successors, std::span(bootstrap_states_).first(bootstrap.size() * state_size_), bootstrap));
+    ELIGO_RETURN_IF_ERROR(state_size_ == 0 ? network_->Values(inputs_, {}, targets_)
+                                           : Unroll(parameters));
+    ELIGO_RETURN_IF_ERROR(network_->Values(
+        successors, std::span(bootstrap_states_).first(bootstrap.size() * state_size_), bootstrap));
     ELIGO_RETURN_IF_ERROR(collector_.ComputeTdErrors(targets_, bootstrap, advantages_));
 
     const double decay = spec_.gamma() * spec_.gae_lambda();
@@ -183,7 +186,8 @@ class PpoShard final : public Shard {
       std::swap(order_[left - 1], order_[random.Bits64() % left]);
   }
 
-  // Fills the minibatch. A smaller one repeats its last sequence, as samples that count for nothing.
+  // Fills the minibatch. A smaller one repeats its last sequence, as samples that count for
+  // nothing.
   void Gather(std::span<const int64_t> sequences) {
     const Actor<Real>& actor = collector_.actor();
     for (size_t row = 0, step = 0; row < most_; ++step) {
@@ -202,7 +206,8 @@ class PpoShard final : public Shard {
 
   absl::Status Learn(std::span<const int64_t> sequences, int64_t steps, RoundResult& result) {
     Gather(sequences);
-    auto& [samples, inputs, first_states, endings, policy, values, actor_gradient, critic_gradient] = minibatch_;
+    auto& [samples, inputs, first_states, endings, policy, values, actor_gradient,
+           critic_gradient] = minibatch_;
     ELIGO_RETURN_IF_ERROR(network_->SetEndings(endings));
     ELIGO_RETURN_IF_ERROR(network_->Unroll(inputs, first_states, policy, {}));
     ELIGO_RETURN_IF_ERROR(network_->Evaluate(values));
@@ -217,7 +222,9 @@ class PpoShard final : public Shard {
          .bound_weight = spec_.bound_weight()},
         samples, policy, actor_gradient);
     for (size_t i = 0; i < samples.size(); ++i) {
-      critic_gradient[i] = samples[i] == kNone ? 0 : CriticSlope(values[i], targets_[samples[i]], spec_.critic_weight());
+      critic_gradient[i] =
+          samples[i] == kNone ? 0
+                              : CriticSlope(values[i], targets_[samples[i]], spec_.critic_weight());
     }
     const double count = sequences.size() * batch_.steps;
     ReportFigure(kDivergenceFigure, {sums.divergence, count}, result.report);
@@ -267,7 +274,8 @@ double ShardMemory(const JobSetup& setup) {
   const NetworkConfig minibatch = MinibatchConfig(setup);
   return WithReal(graph.parameters.type(), [&]<typename Real>(Real) {
     const double per_sample =
-        sizeof(Real) * (graph.observation_size() + 2.0 * graph.state_size + 3) + 4.0 * graph.policy_size() + 16;
+        sizeof(Real) * (graph.observation_size() + 2.0 * graph.state_size + 3) +
+        4.0 * graph.policy_size() + 16;
     const double in_minibatch =
         sizeof(Real) * (graph.observation_size() + 4.0 * graph.policy_size() + 2) + 9;
     return Collector<Real>::EstimateMemory(setup) + per_sample * SamplesOf(setup) +

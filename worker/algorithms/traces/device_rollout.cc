@@ -63,7 +63,7 @@ class Rollout final : public DeviceRollout {
         model_(graph, config) {}
 
   absl::Status Load(const Observations& current, std::span<const EpisodeProgress> episodes,
-std::span<const std::byte> states, std::string_view traces) override {
+                    std::span<const std::byte> states, std::string_view traces) override {
     ELIGO_RETURN_IF_ERROR(Guarded([&] {
       const at::Device device(model_.config().device);
       arena_.emplace(device);
@@ -74,7 +74,8 @@ std::span<const std::byte> states, std::string_view traces) override {
       Allocate(episodes);
       stage_->Load(current);
       if (!states.empty()) {
-        states_ = arena_->View(reinterpret_cast<Real*>(arena_->CopyOf(states)), {envs_, model_.graph().state_size});
+        states_ = arena_->View(reinterpret_cast<Real*>(arena_->CopyOf(states)),
+                               {envs_, model_.graph().state_size});
       }
       if (!traces.empty()) traces_->Restore(std::as_bytes(std::span(traces)));
     });
@@ -212,9 +213,11 @@ std::span<const std::byte> states, std::string_view traces) override {
       if (recurrent) states_.masked_fill_(endings[step].ne(0), 0);
     }
     acting_.ObserveSuccessors();
-    model_.Record(Samples(acting_.inputs, width_), first_states, recurrent ? endings.ne(0).transpose(0, 1) : Tensor());
+    model_.Record(Samples(acting_.inputs, width_), first_states,
+                  recurrent ? endings.ne(0).transpose(0, 1) : Tensor());
     const Tensor values = model_.RecordedValues().contiguous();
-    const Tensor next = model_.Values(Samples(acting_.successors, width_), model_.RecordedStates()).contiguous();
+    const Tensor next =
+        model_.Values(Samples(acting_.successors, width_), model_.RecordedStates()).contiguous();
     buffers_.Assess(values.const_data_ptr<Real>(), next.const_data_ptr<Real>());
     acting_.Gradient(buffers_.objectives, actor_gradient_, entropies_);
     const auto coefficients = [&](Head head) {

@@ -58,7 +58,7 @@ class DeviceRollout {
   // Comes first, once. Copies these and a built-in task's memory to the device. Traces are in
   // the form of Traces::Save, or empty if they are zero. `states` are a recurrent model's.
   virtual absl::Status Load(const Observations& current, std::span<const EpisodeProgress> episodes,
-std::span<const std::byte> states, std::string_view traces) = 0;
+                            std::span<const std::byte> states, std::string_view traces) = 0;
   // These copy them back, between rollouts.
   virtual absl::Status Store(std::span<EpisodeProgress> episodes, std::span<std::byte> states) = 0;
   virtual absl::Status StoreTraces(std::span<std::byte> traces) = 0;

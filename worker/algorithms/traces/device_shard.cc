@@ -55,8 +55,8 @@ class DeviceShard final : public Shard {
     const auto read = [&](Sections& sections, std::span<const uint8_t> abandoned) {
       return ReadTraces(*setup_, sections, abandoned, load);
     };
-    ELIGO_ASSIGN_OR_RETURN(abandoned_episodes_,
-                           RestoreShard(*setup_, saved, *environment_, current, episodes, states, read));
+    ELIGO_ASSIGN_OR_RETURN(abandoned_episodes_, RestoreShard(*setup_, saved, *environment_, current,
+                                                             episodes, states, read));
     return absl::OkStatus();
   }
 
@@ -108,7 +108,8 @@ class DeviceShard final : public Shard {
     std::vector<std::byte> states = BlankStates();
     ELIGO_RETURN_IF_ERROR(device_->Store(episodes, states));
     const auto write = [&](std::span<std::byte> traces) { return device_->StoreTraces(traces); };
-    return SaveShard(*setup_, *environment_, episodes, states, {WriteTraces(*setup_, write)}, spool);
+    return SaveShard(*setup_, *environment_, episodes, states, {WriteTraces(*setup_, write)},
+                     spool);
   }
 
   int abandoned_episodes() const override { return abandoned_episodes_; }
@@ -116,7 +117,8 @@ class DeviceShard final : public Shard {
  private:
   std::vector<std::byte> BlankStates() const {
     const Graph& graph = setup_->graph;
-    return std::vector<std::byte>(range_.count * graph.state_size * SizeOf(graph.parameters.type()));
+    return std::vector<std::byte>(range_.count * graph.state_size *
+                                  SizeOf(graph.parameters.type()));
   }
 
   const std::shared_ptr<const JobSetup> setup_;

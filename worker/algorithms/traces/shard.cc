@@ -87,7 +87,8 @@ class TraceShard final : public Shard {
     const std::span<const Real> observations = actor.bootstrap_observations();
     const std::span<Real> bootstrap =
         std::span(bootstrap_values_).first(observations.size() / setup_->graph.observation_size());
-    ELIGO_RETURN_IF_ERROR(actor.network().Values(observations, actor.bootstrap_states(), bootstrap));
+    ELIGO_RETURN_IF_ERROR(
+        actor.network().Values(observations, actor.bootstrap_states(), bootstrap));
     ELIGO_RETURN_IF_ERROR(actor.network().SetEndings(actor.endings()));
     ELIGO_RETURN_IF_ERROR(actor.network().Evaluate(values_));
     return collector_.ComputeTdErrors(values_, bootstrap, td_errors_);

@@ -51,7 +51,8 @@ class Dense final : public Layer {
         run_shape_(kernels_.Shape(outputs_, inputs_ / runs_)),
         tiles_input_(runs_ == 1 && in.size() == positions_ * inputs_ &&
                      patches.starts == Multiples(positions_, inputs_)),
-        narrow_(!patches.wide && runs_ == 1 && 2 * run_shape_.size() <= kernels_.Shape(inputs_, outputs_).size()),
+        narrow_(!patches.wide && runs_ == 1 &&
+                2 * run_shape_.size() <= kernels_.Shape(inputs_, outputs_).size()),
         packing_((narrow_ ? Packing::Upright : Packing::Transposed)(kernels_, outputs_,
                                                                     std::move(patches.order))),
         weight_(packing_.shape().size()),

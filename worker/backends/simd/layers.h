@@ -77,7 +77,7 @@ struct Workspace {
   Dimensions dimensions;
   Manifest gradient;
   std::vector<std::optional<Accumulator>> accumulators;  // By entry.
-  std::vector<uint8_t> ended;  // By sample, if the model has a state.
+  std::vector<uint8_t> ended;                            // By sample, if the model has a state.
 };
 
 class Layer {
@@ -89,8 +89,8 @@ class Layer {
   // From the output's error, which must exist: adds to the layer's accumulators, and gives the
   // input its error if it has one.
   virtual void Backward(const Chunk& chunk) = 0;
-  // For a layer with a state, after the whole pass: adds what its errors owe to the steps before the
-  // rollout. That goes to the traces if the chunk has coefficients, and else to the gradient.
+  // For a layer with a state, after the whole pass: adds what its errors owe to the steps before
+  // the rollout. That goes to the traces if the chunk has coefficients, and else to the gradient.
   virtual void AddEarlierSteps(const Chunk& /*chunk*/) {}
 };
 
@@ -127,7 +127,7 @@ struct Patches {
   // A patch is `runs` pieces of consecutive values, `run_stride` apart.
   Index runs = 1;
   Index run_stride = 0;
-  Order order;  // Where in a patch each column of the weight applies.
+  Order order;        // Where in a patch each column of the weight applies.
   bool wide = false;  // The weight is to be kept transposed, however few its rows.
 };
 

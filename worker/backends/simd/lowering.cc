@@ -90,8 +90,8 @@ class Lowering {
   }
 
   Value& AddValue(Index size, bool has_error) {
-    Value& value = lowered_.values.emplace_back(size, workspace_.dimensions, workspace_.kernels.lanes,
-                                        has_error);
+    Value& value = lowered_.values.emplace_back(size, workspace_.dimensions,
+                                                workspace_.kernels.lanes, has_error);
     if (has_error && node_->feeds_state) lowered_.below_state.push_back(&value);
     return value;
   }
@@ -105,8 +105,10 @@ class Lowering {
   }
 
   void AddStep(std::unique_ptr<Layer> layer, const Value& out) {
-    lowered_.steps.push_back(
-        {std::move(layer), {node_->feeds[kActor], node_->feeds[kCritic]}, node_->feeds_state, out.has_error()});
+    lowered_.steps.push_back({std::move(layer),
+                              {node_->feeds[kActor], node_->feeds[kCritic]},
+                              node_->feeds_state,
+                              out.has_error()});
   }
 
   // The view's elements at `order`, among zeros that make `size` values in all.

@@ -41,7 +41,8 @@ inline void Remember(const GatedRows& rows, Out after) {
   }
 }
 
-inline void RememberBackward(const GatedRows& rows, In errors, Out gate_errors, float* first_error) {
+inline void RememberBackward(const GatedRows& rows, In errors, Out gate_errors,
+                             float* first_error) {
   const auto [count, size, gates, before, ended] = rows;
   for (Index j = 0; j < size; j += kLanes) {
     const Index left = size - j;
@@ -52,7 +53,8 @@ inline void RememberBackward(const GatedRows& rows, In errors, Out gate_errors, 
         error = hn::Add(error, Load(errors.data + i * errors.stride + j, left));
       }
       const float* const row = gates.data + i * gates.stride + j;
-      const Vector change = hn::Sub(Load(row + size, left), Load(before.data + i * before.stride + j));
+      const Vector change =
+          hn::Sub(Load(row + size, left), Load(before.data + i * before.stride + j));
       const Vector f = Load(row, left);
       const Vector at_u = hn::Mul(error, f);
       float* const to = gate_errors.data + i * gate_errors.stride + j;

@@ -39,7 +39,8 @@ void MinGruLayer::Forward(const Batch& batch) {
   kernels_.copy_rows(batch.count, in_.size(), in_.Read(batch), nullptr,
                      {out.data + operation_.size, out.stride}, false);
   if (!batch.unrolls) {
-    kernels_.remember({batch.count, operation_.size, gates_.Write(batch), before_.Write(batch)}, out);
+    kernels_.remember({batch.count, operation_.size, gates_.Write(batch), before_.Write(batch)},
+                      out);
     return;
   }
   for (Index first = batch.first; first < batch.first + batch.count; first += steps_) {
@@ -50,10 +51,9 @@ void MinGruLayer::Forward(const Batch& batch) {
 void MinGruLayer::Backward(const Chunk& chunk) {
   gates_.ClaimError();
   for (Index env = 0; env < chunk.envs; ++env) {
-    kernels_.remember_backward(StepsOf(chunk.first_env + env),
-                               {out_.error(env * steps_), out_.stride()},
-                               {gates_.error(env * steps_), gates_.stride()},
-                               &first_errors_[env * gates_.stride()]);
+    kernels_.remember_backward(
+        StepsOf(chunk.first_env + env), {out_.error(env * steps_), out_.stride()},
+        {gates_.error(env * steps_), gates_.stride()}, &first_errors_[env * gates_.stride()]);
   }
   if (!in_.has_error()) return;
   kernels_.copy_rows(chunk.samples(), in_.size(), {out_.error() + operation_.size, out_.stride()},
@@ -91,12 +91,13 @@ void MinGruLayer::MoveSensitivities() {
     for (const Sensitivity& each : sensitivities_) {
       kernels_.scale_columns(each.shape(), first_errors_.data(), each.of(env), each.of(env), false);
     }
-    kernels_.add_outer_products({.shape = weight.shape(),
-                                 .positions = 1,
-                                 .left = {in_.sample(env * steps_), in_columns_.data(), in_rows_.data()},
-                                 .right = gates_.error(),
-                                 .right_rows = gate_rows_.data()},
-                                {.envs = 1, .steps = steps_, .gradient = weight.of(env)});
+    kernels_.add_outer_products(
+        {.shape = weight.shape(),
+         .positions = 1,
+         .left = {in_.sample(env * steps_), in_columns_.data(), in_rows_.data()},
+         .right = gates_.error(),
+         .right_rows = gate_rows_.data()},
+        {.envs = 1, .steps = steps_, .gradient = weight.of(env)});
     kernels_.add_vectors(gates_.ReadError(), gates_.size(),
                          {.envs = 1, .steps = steps_, .gradient = bias.of(env)});
   }
@@ -106,7 +107,8 @@ void MinGruLayer::SaveSensitivities(std::span<float> rows) const {
   const Index envs = workspace_.dimensions.envs;
   for (const Sensitivity& each : sensitivities_) {
     for (Index env = 0; env < envs; ++env) {
-      each.accumulator->packing().Unpack(each.of(env), &rows[env * (rows.size() / envs) + each.offset]);
+      each.accumulator->packing().Unpack(each.of(env),
+                                         &rows[env * (rows.size() / envs) + each.offset]);
     }
   }
 }
@@ -115,7 +117,8 @@ void MinGruLayer::RestoreSensitivities(std::span<const float> rows) {
   const Index envs = workspace_.dimensions.envs;
   for (const Sensitivity& each : sensitivities_) {
     for (Index env = 0; env < envs; ++env) {
-      each.accumulator->packing().Pack(&rows[env * (rows.size() / envs) + each.offset], each.of(env));
+      each.accumulator->packing().Pack(&rows[env * (rows.size() / envs) + each.offset],
+                                       each.of(env));
     }
   }
 }

@@ -53,9 +53,9 @@ class MinGruLayer final : public Layer {
   Value& gates_;
   Value& in_;
   Value& out_;
-  Value before_;                           // The state that each sample meets.
-  Floats first_errors_;                    // For each environment of a chunk, a row like the gates'.
-  Order in_columns_;  // Offsets within one environment's samples.
+  Value before_;         // The state that each sample meets.
+  Floats first_errors_;  // For each environment of a chunk, a row like the gates'.
+  Order in_columns_;     // Offsets within one environment's samples.
   Order in_rows_;
   Order gate_rows_;
   std::vector<Sensitivity> sensitivities_;  // None, or the weight's and the bias's.

@@ -10,16 +10,19 @@ RecurrentBackward::RecurrentBackward(LoweredGraph& lowered)
       given_(lowered.below_state.size()),
       zeros_(lowered.workspace.dimensions.chunk_samples(), 0),
       ones_(zeros_.size(), 1) {
-  for (const Value* value : lowered.below_state) errors_.emplace_back(zeros_.size() * value->stride());
+  for (const Value* value : lowered.below_state)
+    errors_.emplace_back(zeros_.size() * value->stride());
 }
 
 void RecurrentBackward::Run(const Chunk& chunk, bool both_heads) {
   for (size_t i = 0; Value* const value : lowered_.below_state) {
     given_[i] = value->error_claimed();
-    if (given_[i]) std::copy_n(value->error(), chunk.samples() * value->stride(), errors_[i].data());
+    if (given_[i])
+      std::copy_n(value->error(), chunk.samples() * value->stride(), errors_[i].data());
     ++i;
   }
-  Pass({chunk.head, chunk.first_env, chunk.envs, chunk.steps}, chunk.gradient_coefficient, both_heads);
+  Pass({chunk.head, chunk.first_env, chunk.envs, chunk.steps}, chunk.gradient_coefficient,
+       both_heads);
   Chunk for_traces = chunk;
   for_traces.gradient_coefficient = zeros_.data();
   for_traces.carry_coefficient = ones_.data();

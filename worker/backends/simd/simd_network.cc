@@ -76,11 +76,14 @@ class SimdNetwork final : public Network<float> {
                          : copy({(first + i) * steps, steps}, first + i, envs);
         }
       };
-      in_pieces([&](const Batch& piece, Index row, Index hop) { Observe(piece, observations, row, hop); });
-      SetStates({first * steps, count, true}, first_states, first);
-      Forward({.first = first * steps, .count = count * steps, .unrolls = true}, [&](const auto& step) {
-        return Acts(step) && (!policy.empty() || step.feeds_state || FeedsCritic(step));
+      in_pieces([&](const Batch& piece, Index row, Index hop) {
+        Observe(piece, observations, row, hop);
       });
+      SetStates({first * steps, count, true}, first_states, first);
+      Forward({.first = first * steps, .count = count * steps, .unrolls = true},
+              [&](const auto& step) {
+                return Acts(step) && (!policy.empty() || step.feeds_state || FeedsCritic(step));
+              });
       in_pieces([&](const Batch& piece, Index row, Index hop) {
         if (!policy.empty()) ReadOutput(kActor, piece, policy, row, hop);
         if (!later_states.empty()) GetStates(piece, later_states, row, hop);
@@ -304,7 +307,8 @@ absl::StatusOr<std::unique_ptr<Traces<float>>> SimdNetwork::MakeTraces(const Tra
     if (accumulator) accumulator->AddTraces(layout.offsets[entry], dimensions_.envs);
     ++entry;
   }
-  for (const auto [node, offset] : layout.sensitivities) lowered_.recurrent[node]->AddSensitivities(offset);
+  for (const auto [node, offset] : layout.sensitivities)
+    lowered_.recurrent[node]->AddSensitivities(offset);
   if (layout.carried && state_size_ > 0) recurrent_backward_.emplace(lowered_);
   carry_traces_ = layout.carried;
   one_pass_ &= layout.equal_decay || !layout.carried;

@@ -38,8 +38,8 @@ void AddSamples(SampleGradients u, const TraceCoefficients& coefficients,
   const at::Tensor inputs = u.inputs.contiguous();
   const auto scaled = [&](const at::Tensor& by) { return errors.mul(by.view({samples, 1, 1})); };
   if (gradient.defined()) {
-  gradient.view({rows, columns})
-      .addmm_(scaled(coefficients.gradient).reshape({-1, rows}).t(), inputs.view({-1, columns}));
+    gradient.view({rows, columns})
+        .addmm_(scaled(coefficients.gradient).reshape({-1, rows}).t(), inputs.view({-1, columns}));
   }
   if (trace.defined()) {
     trace.view({envs, rows, columns})

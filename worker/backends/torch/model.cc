@@ -13,7 +13,8 @@ namespace {
 using at::Tensor;
 
 bool Feeds(const Node& node, std::array<bool, kHeads> heads) {
-  return (heads[kActor] && (node.feeds[kActor] || node.feeds_state)) || (heads[kCritic] && node.feeds[kCritic]);
+  return (heads[kActor] && (node.feeds[kActor] || node.feeds_state)) ||
+         (heads[kCritic] && node.feeds[kCritic]);
 }
 
 Tensor Entry(const Tensor& list, const Manifest& manifest, int entry) {
@@ -107,7 +108,8 @@ bool Model::AnyInputLearns(const Node& node) const {
   return std::ranges::any_of(node.inputs, [&](int input) { return learns_[input]; });
 }
 
-std::vector<Call> Model::Run(Heads heads, const Tensor& observations, const Tensor& states, const Tensor& ended) {
+std::vector<Call> Model::Run(Heads heads, const Tensor& observations, const Tensor& states,
+                             const Tensor& ended) {
   const int64_t batch = observations.numel() / graph_.observation_size();
   std::vector<Call> calls(graph_.nodes.size());
   calls[0].output = observations.view(Batched(batch, graph_.nodes[0].shape));
@@ -132,22 +134,24 @@ std::vector<Call> Model::Run(Heads heads, const Tensor& observations, const Tens
 
 void Model::AddBackward(Heads heads, const OutputGradients& output_gradients,
                         const TraceCoefficients& coefficients, const Carried& carried) {
-  for (const auto& [entry, trace] : carried.traces) SpendTrace(coefficients, gradients_[entry], trace);
+  for (const auto& [entry, trace] : carried.traces)
+    SpendTrace(coefficients, gradients_[entry], trace);
 
   std::vector<Tensor> errors(graph_.nodes.size());
   if (heads[kActor]) {
     int64_t start = 0;
     for (const int node : graph_.policy) {
       const int64_t size = ElementCount(graph_.nodes[node].shape);
-      AddError(node, output_gradients[kActor].narrow(1, std::exchange(start, start + size), size), errors);
+      AddError(node, output_gradients[kActor].narrow(1, std::exchange(start, start + size), size),
+               errors);
     }
   }
   if (heads[kCritic]) AddError(graph_.value, output_gradients[kCritic], errors);
   Propagate(/*feeds_state=*/false, {coefficients, carried, true, true}, errors);
   if (graph_.state_size == 0) return;
 
-  // From here on the errors of different steps meet, so they must get their coefficients first. That
-  // takes one pass for the gradient and one for the traces.
+  // From here on the errors of different steps meet, so they must get their coefficients first.
+  // That takes one pass for the gradient and one for the traces.
   const Tensor ones = at::ones({config_.envs, config_.steps}, options_);
   for (const bool for_traces : {false, true}) {
     if (for_traces && carried.traces.empty()) break;
@@ -181,7 +185,8 @@ void Model::Propagate(bool feeds_state, const Targets& targets, std::vector<Tens
     if (targets.carried.sensitivities.contains(i)) AddEarlierSteps(i, error, targets);
     if (!AnyInputLearns(node)) continue;
     const std::vector<Tensor> input_errors = InputErrors(call, error);
-    for (size_t k = 0; k < input_errors.size(); ++k) AddError(node.inputs[k], input_errors[k], errors);
+    for (size_t k = 0; k < input_errors.size(); ++k)
+      AddError(node.inputs[k], input_errors[k], errors);
   }
   running_ = nullptr;
 }
@@ -190,7 +195,8 @@ void Model::AddEarlierSteps(int node, const Tensor& error, const Targets& target
   const Tensor at_first =
       RememberBackward(rollout_[node], error.slice(1, 0, graph_.MinGruAt(node).size)).at_first;
   const auto add = [&](int entry, const Tensor& rows) {
-    targets.traces ? targets.carried.traces.at(entry).add_(rows) : gradients_[entry].add_(rows.sum(0));
+    targets.traces ? targets.carried.traces.at(entry).add_(rows)
+                   : gradients_[entry].add_(rows.sum(0));
   };
   const auto& [by_weight, by_bias] = targets.carried.sensitivities.at(node);
   add(graph_.GatesOf(node).weight, by_weight.mul(at_first.unsqueeze(2)).flatten(1));

@@ -38,9 +38,10 @@ class Model {
   at::Tensor Policy(const at::Tensor& observations, const at::Tensor& states);
   at::Tensor Values(const at::Tensor& observations, const at::Tensor& states);
 
-  // Runs the whole graph over the rollout's observations [envs, steps, size], for Backward. A model with
-  // a state also needs that before the first step, and `ended` [envs, steps, 1] of booleans.
-  void Record(const at::Tensor& observations, const at::Tensor& first_states, const at::Tensor& ended);
+  // Runs the whole graph over the rollout's observations [envs, steps, size], for Backward. A model
+  // with a state also needs that before the first step, and `ended` [envs, steps, 1] of booleans.
+  void Record(const at::Tensor& observations, const at::Tensor& first_states,
+              const at::Tensor& ended);
   // What that gave, each [envs·steps, size]. The states are those after each step, or undefined.
   at::Tensor RecordedPolicy() const { return PolicyOf(rollout_); }
   at::Tensor RecordedValues() const { return rollout_[graph_.value].output; }
@@ -83,7 +84,8 @@ class Model {
     bool traces;
   };
   void AddError(int node, const at::Tensor& error, std::vector<at::Tensor>& errors) const;
-  // Takes the errors, by node, back through the nodes that feed the state, or else through the others.
+  // Takes the errors, by node, back through the nodes that feed the state, or else through the
+  // others.
   void Propagate(bool feeds_state, const Targets& targets, std::vector<at::Tensor>& errors);
   // What the error at a MinGru's state owes to the steps before the rollout.
   void AddEarlierSteps(int node, const at::Tensor& error, const Targets& targets);

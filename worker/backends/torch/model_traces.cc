@@ -49,7 +49,8 @@ void ModelTraces::Learn(Model::OutputGradients output_gradients,
     pass(kActorOnly, kActor);
     pass(kCriticOnly, kCritic);
   }
-  for (const auto& [node, sensitivities] : sensitivities_) sensitivities.Move(model_.RecordedCall(node));
+  for (const auto& [node, sensitivities] : sensitivities_)
+    sensitivities.Move(model_.RecordedCall(node));
   model_.EndGradient();
 }
 

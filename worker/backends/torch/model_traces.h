@@ -40,7 +40,7 @@ class ModelTraces {
 
   Model& model_;
   const TraceLayout layout_;
-  std::map<int64_t, Trace> traces_;  // By offset in the layout.
+  std::map<int64_t, Trace> traces_;             // By offset in the layout.
   std::map<int, Sensitivities> sensitivities_;  // By node, views of some of those.
 };
 

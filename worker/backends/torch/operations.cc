@@ -162,7 +162,8 @@ Tensors Back(const op::LayerNorm& norm, const Call& call, const Tensor& error) {
 
 Tensor Apply(const op::MinGru&, Call& call) { return at::cat({Remember(call), call.inputs[1]}, 1); }
 Tensors Back(const op::MinGru& gru, const Call& call, const Tensor& error) {
-  return {RememberBackward(call, error.slice(1, 0, gru.size)).at_gates.flatten(0, 1), error.slice(1, gru.size)};
+  return {RememberBackward(call, error.slice(1, 0, gru.size)).at_gates.flatten(0, 1),
+          error.slice(1, gru.size)};
 }
 
 Tensor Apply(op::Activation activation, Call& call) {

@@ -46,7 +46,8 @@ Tensor ByEnvironment(const Model& model, std::span<const Real> values) {
 template <typename Real>
 void CopyOutByStep(const Model& model, const Tensor& samples, std::span<Real> values) {
   const NetworkConfig& config = model.config();
-  if (!values.empty()) CopyOut(samples.reshape({config.envs, config.steps, -1}).transpose(0, 1), values);
+  if (!values.empty())
+    CopyOut(samples.reshape({config.envs, config.steps, -1}).transpose(0, 1), values);
 }
 
 template <typename Real>
@@ -129,8 +130,11 @@ class TorchNetwork final : public Network<Real> {
   absl::Status SetEndings(std::span<const Ending> endings) override {
     if (model_.graph().state_size == 0) return absl::OkStatus();
     return Guard([&] {
-      ended_ = at::from_blob(const_cast<Ending*>(endings.data()), {config_.steps, config_.envs, 1}, at::kByte)
-                   .ne(0).transpose(0, 1).to(model_.options().device());
+      ended_ = at::from_blob(const_cast<Ending*>(endings.data()), {config_.steps, config_.envs, 1},
+                             at::kByte)
+                   .ne(0)
+                   .transpose(0, 1)
+                   .to(model_.options().device());
     });
   }
 
@@ -147,7 +151,8 @@ class TorchNetwork final : public Network<Real> {
   absl::Status Values(std::span<const Real> observations, std::span<const Real> states,
                       std::span<Real> values) override {
     if (values.empty()) return absl::OkStatus();
-    return Guard([&] { CopyOut(model_.Values(CopyIn(model_, observations), States(states)), values); });
+    return Guard(
+        [&] { CopyOut(model_.Values(CopyIn(model_, observations), States(states)), values); });
   }
 
   absl::Status Evaluate(std::span<Real> values) override {

@@ -63,7 +63,8 @@ void SendDescriptors(int socket, const std::array<int, 3>& descriptors) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Interpreter>> Interpreter::Start(std::string_view label,
-                                                                absl::Duration patience, const Printer& print) {
+                                                                absl::Duration patience,
+                                                                const Printer& print) {
   std::unique_ptr<Interpreter> interpreter(new Interpreter);
   Descriptor output;
   if (print) {
@@ -87,7 +88,7 @@ absl::StatusOr<std::unique_ptr<Interpreter>> Interpreter::Start(std::string_view
        // A shard has one thread, and sets of strings have the same order in every process.
        .defaults = {"OMP_NUM_THREADS=1", "PYTHONHASHSEED=0"},
        .inherited = {package.number(), far_end.number(), interpreter->memory_.number()},
- .output = output.ok() ? output.number() : STDERR_FILENO});
+       .output = output.ok() ? output.number() : STDERR_FILENO});
   const auto unusable = [&](std::string_view how, const absl::Status& why) {
     return absl::FailedPreconditionError(
         absl::StrCat("the Python interpreter ", Quoted(python), " ", how, why.message(),
@@ -128,7 +129,8 @@ absl::StatusOr<Descriptor> Interpreter::Connect() {
 Interpreter::~Interpreter() {
   if (child_ != nullptr && !failed_) {
     shutdown(socket_.number(), SHUT_WR);
-    for (absl::Duration left = kGrace; left > kGlance && !child_->AwaitEnd(kGlance); left -= kGlance) {
+    for (absl::Duration left = kGrace; left > kGlance && !child_->AwaitEnd(kGlance);
+         left -= kGlance) {
       output_.Relay();
     }
   }

@@ -23,7 +23,8 @@ class Interpreter {
  public:
   // `label` shows in the list of processes. Fails with FailedPrecondition.
   static absl::StatusOr<std::unique_ptr<Interpreter>> Start(std::string_view label,
-                                                            absl::Duration patience, const Printer& print = {});
+                                                            absl::Duration patience,
+                                                            const Printer& print = {});
 
   // A copy of this process, which has agreed to the command "fork".
   absl::StatusOr<std::unique_ptr<Interpreter>> Fork(absl::Duration patience);

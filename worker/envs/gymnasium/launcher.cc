@@ -34,7 +34,8 @@ Launcher::Launched Launcher::Launch(const v1::EnvSpec& spec, const EnvRange& ran
 Launcher::Launched Launcher::Import(const v1::EnvSpec& spec, bool trial,
                                     absl::Duration patience) const {
   const std::string& name = spec.has_factory() ? spec.factory() : spec.gymnasium();
-  ELIGO_ASSIGN_OR_RETURN(std::unique_ptr<Interpreter> python, Interpreter::Start(name, patience, print_));
+  ELIGO_ASSIGN_OR_RETURN(std::unique_ptr<Interpreter> python,
+                         Interpreter::Start(name, patience, print_));
   const std::string load =
       absl::StrCat("load ", trial ? 1 : 0, " ", absl::BytesToHexString(name), " ",
                    absl::BytesToHexString(access_.module_dir), " ",

@@ -21,7 +21,8 @@ namespace eligo {
 class Launcher {
  public:
   // `code` is the archive of `env.code`. Nothing is done with it before the first launch.
-  Launcher(EnvAccess access, Buffer code, Printer print) : access_(std::move(access)), code_(std::move(code)), print_(std::move(print)) {}
+  Launcher(EnvAccess access, Buffer code, Printer print)
+      : access_(std::move(access)), code_(std::move(code)), print_(std::move(print)) {}
 
   const EnvAccess& access() const { return access_; }
 

@@ -26,7 +26,8 @@ class OptionReader {
       if (!value->has_flag()) Refuse(name, "true or false");
       option = value->flag();
     }
-    if (option || name == "sutton_barto_reward") absl::StrAppend(&summary_, name, option ? " true, " : " false, ");
+    if (option || name == "sutton_barto_reward")
+      absl::StrAppend(&summary_, name, option ? " true, " : " false, ");
   }
 
   void operator()(std::string_view name, double& option) {
@@ -59,11 +60,12 @@ class OptionReader {
                                        ", or a range of them such as [32, 64]"));
     }
     const StepRange given = {static_cast<int>(least), static_cast<int>(most)};
-    if (std::exchange(option, given) != given) absl::StrAppend(&summary_, name, " ", least, " to ", most, ", ");
+    if (std::exchange(option, given) != given)
+      absl::StrAppend(&summary_, name, " ", least, " to ", most, ", ");
   }
 
-  // The options with their values, or the first fault. Saved states hold this text, so an option that
-  // the first release lacks is left out at its default.
+  // The options with their values, or the first fault. Saved states hold this text, so an option
+  // that the first release lacks is left out at its default.
   absl::StatusOr<std::string> Finish() const {
     ELIGO_RETURN_IF_ERROR(status_);
     for (const auto& [key, value] : spec_.options()) {

@@ -72,14 +72,15 @@ absl::StatusOr<std::unique_ptr<Environment>> MakeBare(const v1::EnvSpec& spec,
 }  // namespace
 
 EnvironmentFactory FactoryWith(EnvAccess access, Buffer code, Printer print) {
-  return [launcher = std::make_shared<Launcher>(std::move(access), std::move(code), std::move(print))](
-             const v1::EnvSpec& spec,
-             const EnvRange& range) -> absl::StatusOr<std::unique_ptr<Environment>> {
-    ELIGO_ASSIGN_OR_RETURN(std::unique_ptr<Environment> environment,
-                           MakeBare(spec, range, launcher));
-    if (!spec.has_history()) return environment;
-    return WithHistory(std::move(environment), range.count, spec.history());
-  };
+  return
+      [launcher = std::make_shared<Launcher>(std::move(access), std::move(code), std::move(print))](
+          const v1::EnvSpec& spec,
+          const EnvRange& range) -> absl::StatusOr<std::unique_ptr<Environment>> {
+        ELIGO_ASSIGN_OR_RETURN(std::unique_ptr<Environment> environment,
+                               MakeBare(spec, range, launcher));
+        if (!spec.has_history()) return environment;
+        return WithHistory(std::move(environment), range.count, spec.history());
+      };
 }
 
 absl::StatusOr<std::unique_ptr<Environment>> MakeEnvironment(const v1::EnvSpec& spec,

@@ -14,7 +14,7 @@ struct Recall {
   static constexpr int kActions = 4;
 
   struct State {
-    int32_t cue;  // In the last two bits. With noise, the others are its seed.
+    int32_t cue;       // In the last two bits. With noise, the others are its seed.
     int32_t question;  // The time at which it is asked.
     int32_t time;
   };
@@ -41,15 +41,17 @@ struct Recall {
   }
 
   constexpr void Observe(const State& state, float* out) const {
-    for (int cue = 0; cue < kActions; ++cue) out[cue] = state.time == 0 && cue == state.cue % kActions;
+    for (int cue = 0; cue < kActions; ++cue)
+      out[cue] = state.time == 0 && cue == state.cue % kActions;
     out[kActions] = state.time == state.question;
     RandomStream random(state.cue / kActions, Purpose::kDynamics, 0, state.time);
     for (int i = kShape[0]; i < Width(); ++i) out[i] = noise.value * NearlyNormal(random.Bits64());
   }
 
   constexpr bool IsValid(const State& state) const {
-    return state.cue >= 0 && (noise.value > 0 || state.cue < kActions) && state.question >= delay.least &&
-           state.question <= delay.most && state.time >= 0 && state.time <= state.question;
+    return state.cue >= 0 && (noise.value > 0 || state.cue < kActions) &&
+           state.question >= delay.least && state.question <= delay.most && state.time >= 0 &&
+           state.time <= state.question;
   }
 
   // The sum of eight uniform bytes, with mean 0 and variance 1.

@@ -48,8 +48,10 @@ using ActionOf = std::conditional_t<kIsDiscrete<Rules>, int32_t, float>;
 
 template <typename Rules>
 constexpr auto ShapeOf(const Rules& rules) {
-  if constexpr (requires { rules.Width(); }) return std::array{rules.Width()};
-  else return Rules::kShape;
+  if constexpr (requires { rules.Width(); })
+    return std::array{rules.Width()};
+  else
+    return Rules::kShape;
 }
 
 template <typename Rules>
@@ -60,8 +62,10 @@ constexpr size_t ObservationSize(const Rules& rules) {
 
 template <typename Rules>
 constexpr int MaxStepsOf(const Rules& rules) {
-  if constexpr (requires { rules.MaxSteps(); }) return rules.MaxSteps();
-  else return Rules::kMaxSteps;
+  if constexpr (requires { rules.MaxSteps(); })
+    return rules.MaxSteps();
+  else
+    return Rules::kMaxSteps;
 }
 
 // An option that is a number of steps, or a range of them with both ends.

@@ -165,7 +165,9 @@ class Policy:
             return {"observation": frames.copy()}
         state = np.tile(blank, (len(frames), 1)) if self._state is None else self._state
         if len(frames) != len(state):
-            raise ValueError(f"the state is of {len(state)} episodes, not {len(frames)}; call reset()")
+            raise ValueError(
+                f"the state is of {len(state)} episodes, not {len(frames)}; call reset()"
+            )
         return {"observation": frames.copy(), "state": state}
 
     def _after_history(self, frames: Array, length: int) -> Array:

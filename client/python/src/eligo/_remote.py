@@ -36,7 +36,9 @@ class RemoteTraining:
             raise Error(f"{out} is not empty; name another folder", "ALREADY_EXISTS")
         self._own_client = isinstance(server, str)
         self._client = client = Client(server) if isinstance(server, str) else server
-        found = client.find(job, overrides) if resume else client.submit(job, overrides, **submission)
+        found = (
+            client.find(job, overrides) if resume else client.submit(job, overrides, **submission)
+        )
         if found is None:
             raise Error("the service has no job with these settings and this code", "NOT_FOUND")
         self._job = client.resume(found) if found.state == "paused" else found

@@ -71,7 +71,9 @@ def train(
         else:
             from eligo._remote import RemoteTraining
 
-            training = RemoteTraining(job, overrides, server, out, resume, watcher, priority=priority, tags=tags)
+            training = RemoteTraining(
+                job, overrides, server, out, resume, watcher, priority=priority, tags=tags
+            )
         stack.callback(training.close)
         path, status = _follow(training, watcher)
     if status.state == "failed":

@@ -21,7 +21,8 @@ double Variance(const std::vector<double>& values) {
 }  // namespace
 
 LiteralModel LiteralPpo::ModelAt(const NamedTensors& parameters,
-                                 const std::vector<float>& observation, const LiteralState& state) const {
+                                 const std::vector<float>& observation,
+                                 const LiteralState& state) const {
   return {graph_, parameters, Observe(observation, normalizer_.observations, task_), state};
 }
 
@@ -30,8 +31,10 @@ std::vector<LiteralModel> LiteralPpo::Unroll(const NamedTensors& parameters) con
   std::vector<LiteralModel> models;
   for (const Sample& sample : samples_) {
     LiteralState& state = states[sample.transition.env];
-    LiteralModel& model = models.emplace_back(ModelAt(parameters, sample.transition.observation, state));
-    if (IsRecurrent(spec_.model())) state = sample.transition.ending == Ending::kNone ? model.NextState() : LiteralState();
+    LiteralModel& model =
+        models.emplace_back(ModelAt(parameters, sample.transition.observation, state));
+    if (IsRecurrent(spec_.model()))
+      state = sample.transition.ending == Ending::kNone ? model.NextState() : LiteralState();
   }
   return models;
 }
@@ -67,7 +70,8 @@ LiteralPpo::Summary LiteralPpo::Collect(const Snapshot& snapshot,
   std::vector<LiteralModel> models = Unroll(parameters);
   for (size_t i = 0; Sample& sample : samples_) {
     LiteralModel& model = models[i++];
-    last_states_[sample.transition.env] = sample.transition.ending == Ending::kNone ? model.NextState() : LiteralState();
+    last_states_[sample.transition.env] =
+        sample.transition.ending == Ending::kNone ? model.NextState() : LiteralState();
     sample.action =
         Redraw(model.Actor(), parameters, spec_, task_, sample.transition,
                ScheduleValue(spec_.ppo().held_noise(), snapshot.steps, spec_.stop().steps()));
@@ -88,7 +92,8 @@ LiteralPpo::Summary LiteralPpo::Estimate(const NamedTensors& parameters) {
   for (size_t i = 0; Sample& sample : samples_) {
     const Transition& step = sample.transition;
     LiteralModel& model = models[i++];
-    const auto next = ModelAt(parameters, step.next_observation, model.NextState()).Value().item<double>();
+    const auto next =
+        ModelAt(parameters, step.next_observation, model.NextState()).Value().item<double>();
     sample.target = model.Value().item<double>();
     deltas.push_back(Scale(step.reward, normalizer_.returns) +
                      ppo.gamma() * next * (step.ending == Ending::kTerminated ? 0 : 1) -
@@ -122,7 +127,8 @@ LiteralPpo::Update LiteralPpo::Round(const Snapshot& snapshot) {
   if (epoch > 0 && minibatch == 0 && ppo.recompute_advantages()) Estimate(parameters);
 
   // Of what is shuffled: samples, or a recurrent model's environments.
-  const size_t count = IsRecurrent(spec_.model()) ? spec_.rollout().envs_per_shard() : samples_.size();
+  const size_t count =
+      IsRecurrent(spec_.model()) ? spec_.rollout().envs_per_shard() : samples_.size();
   std::vector<size_t> order(count);
   std::iota(order.begin(), order.end(), 0);
   RandomStream random(spec_.seed(), Purpose::kShuffle, samples_.front().transition.env,

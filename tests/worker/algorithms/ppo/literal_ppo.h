@@ -49,7 +49,8 @@ class LiteralPpo {
     double target = 0;
   };
 
-  LiteralModel ModelAt(const NamedTensors& parameters, const std::vector<float>& observation, const LiteralState& state) const;
+  LiteralModel ModelAt(const NamedTensors& parameters, const std::vector<float>& observation,
+                       const LiteralState& state) const;
   // Of each sample, from the states that the rollout began with.
   std::vector<LiteralModel> Unroll(const NamedTensors& parameters) const;
   PolicyTerms TermsOf(const NamedTensors& parameters, LiteralModel& model,

@@ -151,8 +151,9 @@ TEST_P(DeviceShard, GoesOnFromMidEpisodeWithTheSameBitsAndOnTheProcessor) {
 }
 
 TEST_P(DeviceShard, TakesAMinGrusStateAndSensitivitiesToTheProcessorAndBack) {
-  const v1::JobSpec spec = Job("Recall-v0", {"execution.precision=float64", "env.options={noise: 1, delay: [9, 30]}",
-                                             "model={layers: {shared: [{min_gru: {size: 5}}]}}"});
+  const v1::JobSpec spec =
+      Job("Recall-v0", {"execution.precision=float64", "env.options={noise: 1, delay: [9, 30]}",
+                        "model={layers: {shared: [{min_gru: {size: 5}}]}}"});
   Running whole(spec, device());
   Buffer saved;
   for (const std::string& place : {device(), std::string("cpu"), device(), device()}) {

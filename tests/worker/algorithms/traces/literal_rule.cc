@@ -64,7 +64,8 @@ LiteralRule::Update LiteralRule::Replay(const Snapshot& snapshot,
                      Observe(transition.observation, normalizer.observations, task_), z.state);
     z.state = now.NextState();
     LiteralModel next(graph, parameters,
-                      Observe(transition.next_observation, normalizer.observations, task_), z.state);
+                      Observe(transition.next_observation, normalizer.observations, task_),
+                      z.state);
     const double terminated = transition.ending == Ending::kTerminated ? 1 : 0;
     const double delta = Scale(transition.reward, normalizer.returns) +
                          gamma * next.Value().item<double>() * (1 - terminated) -

@@ -148,7 +148,8 @@ TEST_P(Rule, HoldsWithoutOutputLayersAndWithNothingToLearn) {
   }
 }
 
-// Nothing is learned below the layer, so the literal rule is backpropagation through whole episodes.
+// Nothing is learned below the layer, so the literal rule is backpropagation through whole
+// episodes.
 TEST_P(Rule, HoldsForAMinGruThroughEpisodesOfSeveralRollouts) {
   const auto ending = [](int env, int step) {
     const int phase = (step + 4 * env) % 19;
@@ -156,8 +157,10 @@ TEST_P(Rule, HoldsForAMinGruThroughEpisodesOfSeveralRollouts) {
   };
   for (const char* lambda : {"0.9", "0.5"}) {
     const v1::JobSpec spec =
-        Job({"model={layers: {shared: [{min_gru: {size: 35, horizon: 20}}], actor: [{linear: {size: 6}}, tanh]}}",
-             "rollout={envs_per_shard: 3, steps: 3}", absl::StrCat("actor_critic.lambda_actor=", lambda)});
+        Job({"model={layers: {shared: [{min_gru: {size: 35, horizon: 20}}], actor: [{linear: "
+             "{size: 6}}, tanh]}}",
+             "rollout={envs_per_shard: 3, steps: 3}",
+             absl::StrCat("actor_critic.lambda_actor=", lambda)});
     const Script script = {.task = DiscreteTask({3}, {4}, /*masked=*/true), .ending = ending};
     const RuleCheck check = {.updates = 9, .device = device(), .parameters_move = false};
     EXPECT_THAT(ExpectLiteralRule(spec, Scripted(script), check).endings, SizeIs(4));
@@ -165,17 +168,20 @@ TEST_P(Rule, HoldsForAMinGruThroughEpisodesOfSeveralRollouts) {
 }
 
 TEST_P(Rule, CutsOffAtTheRolloutsStartWhatLiesBelowAMinGru) {
-  for (const char* rule : {"{}", "{lambda_actor: 0.4}", "{traces: truncated}", "{traces: truncated, lambda_actor: 0.4}"}) {
+  for (const char* rule : {"{}", "{lambda_actor: 0.4}", "{traces: truncated}",
+                           "{traces: truncated, lambda_actor: 0.4}"}) {
     Check({R"(model={layers: {shared: [flatten, {linear: {size: 5}}, tanh, {min_gru: {size: 3}}],
                actor: [{linear: {size: 8}}, {min_gru: {size: 2}}],
                critic: [{min_gru: {size: 2}, parameters: actor.1}]}})",
-           absl::StrCat("actor_critic=", rule)}, 3);
+           absl::StrCat("actor_critic=", rule)},
+          3);
   }
 }
 
 TEST_P(Rule, HoldsForAMinGruOverManyEnvironmentsAndOverOneStep) {
   for (const char* rollout : {"{envs_per_shard: 11, steps: 7}", "{envs_per_shard: 2, steps: 1}"}) {
-    ExpectLiteralRule(Job({"model={layers: {critic: [{min_gru: {size: 4}}]}}", absl::StrCat("rollout=", rollout)}),
+    ExpectLiteralRule(Job({"model={layers: {critic: [{min_gru: {size: 4}}]}}",
+                           absl::StrCat("rollout=", rollout)}),
                       Scripted(), {.updates = 3, .device = device()});
   }
 }
@@ -229,10 +235,11 @@ TEST_P(Rule, HoldsForRandomGraphs) {
   }
 
   const std::vector<std::string> expected = {
-      "add",       "multiply", "weighted_sum", "concat",   "split",      "sum",
-      "mean",      "linear",   "conv1d",       "row_conv", "conv2d",     "layer_norm",
-      "parameter", "tanh",     "relu",         "gelu",     "leaky_relu", "sigmoid",
-      "permute",   "reshape",  "flatten", "min_gru",     "frozen",   "used twice", "trunk with two traces"};
+      "add",     "multiply",   "weighted_sum", "concat",     "split",
+      "sum",     "mean",       "linear",       "conv1d",     "row_conv",
+      "conv2d",  "layer_norm", "parameter",    "tanh",       "relu",
+      "gelu",    "leaky_relu", "sigmoid",      "permute",    "reshape",
+      "flatten", "min_gru",    "frozen",       "used twice", "trunk with two traces"};
   for (const std::string& what : expected) EXPECT_GE(tally[what], 5) << what;
 }
 
