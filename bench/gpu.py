@@ -32,7 +32,7 @@ def rows_of(progress: Path) -> list[list[str]]:
 
 
 def steps_per_second(eligo: Path, fields: dict[str, Any], device: str, envs: int) -> float:
-    """The job has no end and is killed, so it saves nothing, and measures its traces once a second."""
+    """An endless job, killed, saves nothing and measures its traces only once a second."""
     job = {
         "env": {"builtin": "CartPole-v1"},
         "model": {"mlp": {"hidden": [64, 64]}},

@@ -1,7 +1,6 @@
 #include "cli/sweep/board.h"
 
 #include <fcntl.h>
-#include <google/protobuf/util/json_util.h>
 
 #include <format>
 #include <nlohmann/json.hpp>
@@ -16,8 +15,8 @@
 #include "core/base/sha256.h"
 #include "core/base/status_macros.h"
 #include "core/formats/run_files.h"
-#include "core/job/limits.h"
 #include "core/protocol/job_status.h"
+#include "core/report/reported_run.h"
 
 namespace eligo::cli {
 namespace {
@@ -58,13 +57,9 @@ absl::Status WriteStatus(const fs::path& run, const v1::Job& status) {
   return file.Write(ToJson(status).dump(1) + "\n");
 }
 
-v1::Job ReadStatus(const fs::path& run) {
-  v1::Job status;
-  const bool whole = google::protobuf::util::JsonStringToMessage(
-                         ReadFile(run / run_files::kStatus, kMaxJobBytes).value_or(""), &status,
-                         {.ignore_unknown_fields = true})
-                         .ok();
-  if (!whole || status.state() != v1::JOB_STATE_SUCCEEDED) {
+v1::Job StatusAtStart(const fs::path& run) {
+  v1::Job status = ReadStatus(run).value_or(v1::Job());
+  if (status.state() != v1::JOB_STATE_SUCCEEDED) {
     status.Clear();
     status.set_state(v1::JOB_STATE_QUEUED);
   }
@@ -83,7 +78,7 @@ absl::StatusOr<std::unique_ptr<Board>> Board::Open(const Grid& grid, fs::path pa
   std::unique_ptr<Board> board(new Board(grid, std::move(lock), narrator));
   ELIGO_ASSIGN_OR_RETURN(board->id_, SweepId(board->lock_));
   for (size_t run = 0; run < grid.runs(); ++run)
-    board->statuses_[run] = ReadStatus(board->PathOf(run));
+    board->statuses_[run] = StatusAtStart(board->PathOf(run));
   board->finished_ = board->finished_before_ = grid.runs() - board->RunsToDo().size();
   board->begun_ = absl::Now();
   return board;

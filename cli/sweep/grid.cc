@@ -62,6 +62,27 @@ absl::Status Blame(const absl::Status& fault, const Grid& grid, const Grid::Cell
   return grid.variations.empty() ? fault : Annotate(fault, "with " + grid.Describe(cell));
 }
 
+std::string AlgorithmSection(const v1::JobSpec& spec) {
+  return spec.has_ppo() ? "ppo" : "actor_critic";
+}
+
+// That the ranking will compare like with like, and that its labels will be true.
+absl::Status CheckComparable(const Grid& grid, const Grid::Cell& cell) {
+  const v1::JobSpec& spec = cell.job.spec;
+  if (spec.has_evaluation() != grid.cells.front().job.spec.has_evaluation()) {
+    return absl::InvalidArgumentError(
+        "some combinations have an evaluation and some have none, so their scores would not "
+        "compare");
+  }
+  for (const Variation& variation : grid.variations) {
+    if (!variation.field.starts_with(spec.has_ppo() ? "actor_critic." : "ppo.")) continue;
+    return absl::InvalidArgumentError(absl::StrCat("--vary ", variation.field,
+                                                   " does nothing with ", grid.Describe(cell),
+                                                   ", which trains with ", AlgorithmSection(spec)));
+  }
+  return absl::OkStatus();
+}
+
 // All that a trial depends on.
 std::string TrialKey(const v1::JobSpec& spec) {
   v1::JobSpec key;
@@ -85,10 +106,8 @@ class GridChecker {
       factory_ = FactoryWith(access_, job.code);
       tried_ = TryEnvironment(job.spec, factory_);
     }
-    cell.hash = Sha256()
-                    .Add(FormatJob(WithoutSeed(job.spec)))
-                    .Add(tried_.ok() ? tried_->trial.code_sha256() : "")
-                    .Finish();
+    cell.code_sha256 = tried_.ok() ? tried_->trial.code_sha256() : "";
+    cell.hash = Sha256().Add(FormatJob(WithoutSeed(job.spec))).Add(cell.code_sha256).Finish();
     const std::string device = DeviceFor(job.spec, "");
     if (worker_ != nullptr && job.spec.execution().device() != v1::DEVICE_ANY &&
         (device == "cpu") != (device_ == "cpu")) {
@@ -163,7 +182,7 @@ std::string Grid::Describe(const Cell& cell) const {
                             : absl::StrJoin(AssignmentsOf(SettingsOf(cell)), " ");
 }
 
-absl::StatusOr<Grid> ReadGrid(const SweepArguments& arguments) {
+absl::StatusOr<Grid> ReadGrid(const SweepArguments& arguments, Narrator& narrator) {
   Grid grid = {.seeds = static_cast<size_t>(arguments.seeds)};
   ELIGO_ASSIGN_OR_RETURN(grid.variations, ReadVariations(arguments));
   grid.cells.resize(1);
@@ -180,12 +199,22 @@ absl::StatusOr<Grid> ReadGrid(const SweepArguments& arguments) {
     absl::StatusOr<JobInput> job = reader.Read(AssignmentsOf(grid.SettingsOf(cell)));
     if (!job.ok()) return Blame(job.status(), grid, cell);
     cell.job = *std::move(job);
+    ELIGO_RETURN_IF_ERROR(CheckComparable(grid, cell));
     if (const auto [same, added] = jobs.emplace(FormatJob(cell.job.spec), &cell); !added) {
       return absl::InvalidArgumentError(
           absl::StrCat(grid.Describe(*same->second), " and ", grid.Describe(cell),
                        " are the same job; a value that is a list needs brackets of its own, as in "
                        "[[64, 64], [128]]"));
     }
+  }
+  const absl::StatusOr<JobInput> unvaried = reader.Read({});
+  const auto keeps_algorithm = [&](const Grid::Cell& cell) {
+    return cell.job.spec.has_ppo() == unvaried->spec.has_ppo();
+  };
+  if (unvaried.ok() && std::ranges::none_of(grid.cells, keeps_algorithm)) {
+    narrator.Note(absl::StrCat("note: --vary puts ", AlgorithmSection(grid.cells.front().job.spec),
+                               " in the place of the job's algorithm, ",
+                               AlgorithmSection(unvaried->spec)));
   }
   return grid;
 }

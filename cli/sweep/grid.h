@@ -17,7 +17,8 @@ struct Grid {
   struct Cell {
     std::vector<size_t> values;  // For each variation, which one.
     JobInput job;                // With the first seed.
-    // Of all that the result depends on, so that no other job's run is ever taken for this one's.
+    std::string code_sha256;     // Of its environment here. Empty if it has no code, or not here.
+    // Of the settings and the code, so that no other job's run is taken for this one's.
     std::string hash;
   };
 
@@ -37,7 +38,7 @@ struct Grid {
 };
 
 // Checks each combination as a job file.
-absl::StatusOr<Grid> ReadGrid(const SweepArguments& arguments);
+absl::StatusOr<Grid> ReadGrid(const SweepArguments& arguments, Narrator& narrator);
 
 // Checks the rest, as `train` does before it starts, and gives the cells their hashes. Without a
 // worker, the runs are for a service: what only this machine lacks is then a note.

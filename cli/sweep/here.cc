@@ -17,6 +17,18 @@ namespace {
 
 namespace fs = std::filesystem;
 
+Planner RefusingOtherCode(Planner plan, std::string code_sha256) {
+  return [plan = std::move(plan), code_sha256 = std::move(code_sha256)](const auto&... job) {
+    absl::StatusOr<std::shared_ptr<const Program>> program = plan(job...);
+    if (program.ok() && (*program)->blueprint().trial().code_sha256() != code_sha256) {
+      program = absl::InvalidArgumentError(
+          "the environment's code has changed since the sweep began; undo that to go on with it, "
+          "or repeat the command to sweep the new code");
+    }
+    return program;
+  };
+}
+
 class LocalSweep {
  public:
   LocalSweep(const Grid& grid, const WorkerOptions& worker, Board& board)
@@ -81,13 +93,12 @@ class LocalSweep {
       ELIGO_RETURN_IF_ERROR(opened.status());
       return (*opened)->job().job;
     }
-    worker.plan = PlanningOnce(worker.plan);
-    const v1::Job status =
-        TrainLocally(**opened, worker,
-                     {.should_pause = [this] { return stopping_.load(); },
-                      .tell = [](const v1::JobEvent& /*event*/) {},
-                      .show = [&](const v1::Job& now) { board_.Update(run, now); },
-                      .closing = release});
+    worker.plan = PlanningOnce(RefusingOtherCode(worker.plan, grid_.CellOf(run).code_sha256));
+    v1::Job status = TrainLocally(**opened, worker,
+                                  {.should_pause = [this] { return stopping_.load(); },
+                                   .tell = [](const v1::JobEvent& /*event*/) {},
+                                   .show = [&](const v1::Job& now) { board_.Update(run, now); },
+                                   .closing = release});
     release();
     WriteReport((*opened)->lock(), status).IgnoreError();
     if (status.state() != v1::JOB_STATE_QUEUED) return status;

@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 
+#include "absl/algorithm/container.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "cli/submission.h"
@@ -13,6 +14,7 @@
 #include "core/base/sha256.h"
 #include "core/base/status_macros.h"
 #include "core/protocol/job_status.h"
+#include "server/store/run_folder.h"
 
 namespace eligo::cli {
 namespace {
@@ -56,6 +58,14 @@ class ServiceSweep {
       const absl::StatusOr<v1::Job> job = SubmitAnew(run);
       if (absl::IsResourceExhausted(job.status()) && !jobs_.empty()) break;
       ELIGO_RETURN_IF_ERROR(job.status());
+      const auto has_tag = [&](const std::string& tag) {
+        return absl::c_linear_search(job->tags(), tag);
+      };
+      if (job->priority() != options_.priority || !std::ranges::all_of(options_.tags, has_tag)) {
+        NoteOnce(
+            "note: jobs that were submitted before keep their priority and tags; to change those, "
+            "cancel them and repeat the command");
+      }
       jobs_[job->job_id()] = run;
       last_answer_ = absl::Now();
     }
@@ -106,9 +116,26 @@ class ServiceSweep {
     std::error_code ignored;
     fs::remove_all(board_.PathOf(run), ignored);  // An earlier try, or half a download.
     ELIGO_RETURN_IF_ERROR(client_.Download(job_id, board_.PathOf(run)));
+    CompareCode(run);
     board_.Finish(run, job);
     jobs_.erase(job_id);
     return absl::OkStatus();
+  }
+
+  // A job that brings no code runs that of its workers, which need not be what its hash is of.
+  void CompareCode(size_t run) {
+    const Grid::Cell& cell = grid_.CellOf(run);
+    const v1::EnvSpec& env = cell.job.spec.env();
+    if (!env.code().empty() || env.has_builtin()) return;
+    const std::optional<Checkpoint> checkpoint = RunFolder(board_.PathOf(run)).Newest();
+    if (!checkpoint) return;
+    const std::string& theirs = checkpoint->header.blueprint().trial().code_sha256();
+    const std::string& first =
+        first_code_.emplace(env.gymnasium() + env.factory(), theirs).first->second;
+    if (theirs == (cell.code_sha256.empty() ? first : cell.code_sha256)) return;
+    NoteOnce(absl::StrCat("warning: the workers' code for the environment is not ",
+                          cell.code_sha256.empty() ? "the same in all runs" : "this machine's",
+                          "; to train on one version, send it with env.code"));
   }
 
   // Says why, if none of these runs or is about to. They come newest first.
@@ -142,6 +169,7 @@ class ServiceSweep {
   absl::Time last_answer_ = absl::InfinitePast();
   std::deque<size_t> unsubmitted_;
   std::map<std::string, size_t> jobs_;  // The runs that have yet to be fetched, by their job's id.
+  std::map<std::string, std::string> first_code_;  // By the environment's name.
   absl::Duration pause_ = kShortestPause;
   std::set<std::string> said_;
 };

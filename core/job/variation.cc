@@ -68,7 +68,7 @@ bool IsThousands(const YamlNode& node) {
 absl::StatusOr<Variation> ParseVariation(std::string_view flag) {
   const std::string quoted = Quoted(flag);
   const Source source = {"--vary " + quoted.substr(1, quoted.size() - 2), /*has_lines=*/false};
-  const absl::Status misshapen = source.Error(
+  absl::Status misshapen = source.Error(
       0, "write it as 'path.to.field=[A, B]', with the brackets, and in quotes for the shell");
   const size_t equals = flag.find('=');
   Variation variation = {std::string(absl::StripAsciiWhitespace(flag.substr(0, equals)))};

@@ -1,11 +1,22 @@
 #include "core/report/reported_run.h"
 
+#include <google/protobuf/util/json_util.h>
+
 #include "absl/strings/str_cat.h"
 #include "core/base/files.h"
 #include "core/base/status_macros.h"
 #include "core/formats/run_files.h"
 
 namespace eligo {
+
+std::optional<v1::Job> ReadStatus(const std::filesystem::path& folder) {
+  v1::Job status;
+  const absl::StatusOr<std::string> text = ReadFile(folder / run_files::kStatus, kMaxJobBytes);
+  const bool whole = text.ok() && google::protobuf::util::JsonStringToMessage(
+                                      *text, &status, {.ignore_unknown_fields = true})
+                                      .ok();
+  return whole ? std::optional(std::move(status)) : std::nullopt;
+}
 
 absl::StatusOr<ReportedRun> ReadRun(const std::filesystem::path& folder) {
   const std::filesystem::path job = folder / run_files::kJob;
@@ -23,6 +34,11 @@ absl::StatusOr<ReportedRun> ReadRun(const std::filesystem::path& folder) {
   if (const absl::StatusOr<std::string> rows = ReadFile(evaluation); rows.ok()) {
     ELIGO_ASSIGN_OR_RETURN(const LearningCurve evaluations, ParseCurve(*rows, evaluation.string()));
     AddEvaluations(evaluations, run.curve);
+  }
+  run.status = ReadStatus(folder);
+  if (run.status && !run.curve.points.empty() &&
+      run.curve.points.back().steps() > static_cast<double>(run.status->steps())) {
+    run.status.reset();  // The run has gone on since.
   }
   return run;
 }

@@ -17,11 +17,14 @@ struct ReportedRun {
   std::string label;  // Tells it from the other runs on the page.
   v1::JobSpec spec;   // Resolved.
   LearningCurve curve = {.columns = {kCurveColumns.begin(), kCurveColumns.end()}};
-  std::optional<v1::Job> status;  // A run folder keeps none.
+  std::optional<v1::Job> status;  // Of run folders, only a sweep's keep one.
   std::vector<Setting> varied;    // By a sweep.
 };
 
-// From the folder's job.yaml, progress.csv and any evaluation.csv. It gets no label.
+// From the folder's status.json, if that is there and whole.
+std::optional<v1::Job> ReadStatus(const std::filesystem::path& folder);
+
+// From the folder's job.yaml, progress.csv, and any evaluation.csv and status. It gets no label.
 absl::StatusOr<ReportedRun> ReadRun(const std::filesystem::path& folder);
 
 }  // namespace eligo

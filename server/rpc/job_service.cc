@@ -73,6 +73,7 @@ class JobService final : public v1::JobService::Service {
                         v1::ListJobsResponse* response) override {
     return Call(context, AnyUser(), [&](const User& caller) {
       ELIGO_RETURN_IF_ERROR(Store(api_.List(*request), response));
+      response->set_caller(caller.name);
       for (v1::Job& job : *response->mutable_jobs()) {
         if (!caller.Controls(job)) HideCode(job);
       }

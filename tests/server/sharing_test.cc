@@ -70,7 +70,7 @@ TEST_F(Sharing, WithMoreOwnersThanSlotsTheyTakeEqualTurns) {
   }
   for (int job = 0; job < 20; ++job) cluster.Submit(ToyJob(1, kEndless), "a");
   timeline.RunFor(absl::Seconds(60));
-  const int64_t mean = AppliedGradients() / 3;
+  const double mean = AppliedGradients() / 3.0;
   EXPECT_GT(mean, 2500);  // Two slots make some 9,000 in that time.
   for (const std::string& id : jobs) EXPECT_NEAR(Status(id).updates(), mean, mean / 10);
 }
@@ -81,7 +81,7 @@ TEST_F(Sharing, OwnersWhoseJobsEachNeedAllTheMemoryTakeTurnsToo) {
   std::vector<std::string> jobs;
   for (const char* owner : {"a", "b", "c"}) jobs.push_back(cluster.Submit(large, owner));
   timeline.RunFor(absl::Seconds(30));
-  const int64_t mean = AppliedGradients() / 3;
+  const double mean = AppliedGradients() / 3.0;
   EXPECT_GT(mean, 500);
   for (const std::string& id : jobs) EXPECT_NEAR(Status(id).updates(), mean, mean / 4);
 }

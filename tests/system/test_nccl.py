@@ -95,10 +95,15 @@ def test_auto_takes_nccl_only_where_it_spares_the_server_enough(eligo):
     assert ranks(400) == 3
 
 
-def test_two_ranks_add_eight_shards_in_the_order_of_grpc(eligo, cluster):
+@pytest.mark.parametrize(
+    "fields",
+    [{}, {"ppo": {"epochs": 1}, "model": {"layers": {"shared": [{"min_gru": {"size": 4}}]}}}],
+    ids=["traces", "ppo_with_min_gru"],
+)
+def test_two_ranks_add_eight_shards_in_the_order_of_grpc(eligo, cluster, fields):
     def bits(aggregation):
         execution = {"aggregation": aggregation, "precision": "float32"}
-        job = eligo.job(**JOB | {"execution": execution})
+        job = eligo.job(**JOB | fields | {"execution": execution})
         return cluster.wait(cluster.submit(job, {"rollout.shards": 8}))["parameters_sha256"]
 
     gpu(cluster), gpu(cluster)

@@ -56,11 +56,11 @@ def test_the_exported_model_and_policy_balance_a_pole_with_the_same_actions(elig
 
 
 def test_policy_follows_the_definition_and_value_remembers_nothing(small_policy, package):
-    observations = np.random.default_rng(0).normal(0, 0.2, (200, 4)).astype("f")
+    observations = np.random.default_rng(0).normal(0, 0.2, (100, 4)).astype("f").repeat(2, 0)
     logits, values = by_definition(load_file(small_policy), observations)
     policy = package.Policy(small_policy)
     for observation, logit, value in zip(observations, logits, values, strict=True):
-        assert policy.value(observation) == pytest.approx(value, abs=1e-3)
+        assert policy.value(observation, upcoming=True) == pytest.approx(value, abs=1e-3)
         assert policy(observation) == logit.argmax()
         assert policy.value(observation) == pytest.approx(value, abs=1e-3)
 
@@ -74,6 +74,12 @@ def test_reset_forgets_only_the_rows_that_it_is_given(small_policy, package):
     episodes = observations[17:, 0], observations[:, 1]
     expected = [by_definition(tensors, episode)[1][-1] for episode in episodes]
     np.testing.assert_allclose(policy.value(observations[-1]), expected, atol=1e-3)
+    policy.reset([True, False])
+    expected[0] = by_definition(tensors, observations[-1:, 0])[1][0]
+    np.testing.assert_allclose(policy.value(observations[-1]), expected, atol=1e-3)
+    for row_numbers in ([1], [0, 2]):
+        with pytest.raises(ValueError, match="true or false for each of 2 episodes"):
+            policy.reset(row_numbers)
     with pytest.raises(ValueError, match=r"the state is of 2 episodes, not 1; call reset\(\)"):
         policy(observations[0, 0])
 

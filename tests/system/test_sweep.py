@@ -5,7 +5,7 @@ from signal import SIGINT, SIGKILL
 from statistics import mean
 
 import pytest
-from harness import PATIENCE, until
+from harness import PATIENCE, SUPPORT, until
 from run_folder import contents, parameters_sha256, progress
 
 GRID = ("--vary", "actor_critic.gamma=[0.8, 0.99]", "--vary=model.mlp.hidden=[[8], [16, 16]]")
@@ -98,7 +98,9 @@ def test_on_a_service_it_takes_up_its_jobs_and_replaces_cancelled_ones(eligo, cl
     assert f"eligo cancel --tag {jobs[0]['tags'][0]}" in first.log()
     eligo.run("cancel", jobs[0]["job_id"])
     cluster.worker()
-    assert all(result["score"] for result in eligo.json(*words)["results"])
+    again = eligo.run(*words, "--priority=-1", "--json")
+    assert all(result["score"] for result in json.loads(again.stdout)["results"])
+    assert "submitted before keep their priority" in again.stderr
     assert sorted(job["state"] for job in eligo.json("jobs")) == ["cancelled"] + ["succeeded"] * 4
 
 
@@ -111,6 +113,8 @@ def test_a_failed_run_is_ranked_last_and_stops_nothing(eligo, cluster, remote):
     assert good["score"] > 0 and good["errors"] == [None] * 3
     assert bad["settings"] == {"optimizer.learning_rate": 1e30}
     assert bad["score"] is bad["interval"] is None and bad["errors"][0] in done.stderr
+    eligo.run("report", *good["runs"], *bad["runs"], "--out=again.html")
+    assert '"failed"' in (eligo.folder / "again.html").read_text().partition("application/json")[2]
     words = ("sweep", job, "--set=optimizer.learning_rate=1e30", "--out=s", *flags)
     assert "no combination has a score" in eligo.run(*words, expect=1).stderr
     assert not (eligo.folder / "s/best.yaml").exists()
@@ -127,6 +131,8 @@ def test_a_failed_run_is_ranked_last_and_stops_nothing(eligo, cluster, remote):
         (["stop.steps=[10,000, 20,000]"], "write thousands as 10_000"),
         (["seed=[1, 2]"], "--seeds N"),
         (["rollout.steps=[4]", "rollout=[{shards: 2}]"], "would undo"),
+        (["ppo.gamma=[0.9]", "actor_critic.gamma=[0.8]"], "--vary ppo.gamma does nothing"),
+        (["evaluation=[null, {episodes: 2}]"], "would not compare"),
         (["env.builtin=[CartPole-v1, CartPol]"], "with env.builtin=CartPol: "),
         (["model.mlp.hidden=[[8], [90000, 90000]]"], "with model.mlp.hidden=[90000, 90000]"),
         ([f"{key}={list(range(1, 61))}" for key in ("rollout.steps", "stop.steps")], "10,800 runs"),
@@ -164,6 +170,42 @@ def test_a_wider_sweep_keeps_its_runs_until_the_environment_is_edited(eligo):
     assert scores([0.8, 0.9]) == [5, 5] and before.items() < finished(eligo.folder / "s").items()
     (eligo.folder / "own.py").write_text(source.format(20.0))
     assert scores([0.9]) == [100]
+
+
+@pytest.mark.usefixtures("python")
+def test_no_run_starts_on_code_that_was_edited_in_mid_sweep(eligo):
+    (eligo.folder / "own.py").write_text(
+        "import glob, probes\n"
+        "class Own(probes.Plain):\n"
+        "  def act(self, action):\n"
+        "    if glob.glob('s/*/job.yaml'): open(__file__, 'a').write('# Edited.\\n')\n"
+        "    return 1.0\n"
+    )
+    job = eligo.job(env={"factory": "own:Own"}, stop={"steps": 256})
+    (result,) = eligo.json("sweep", job, "--threads=1", "--out=s", expect=1)["results"]
+    assert "code has changed since the sweep began" in result["errors"][-1]
+
+
+@pytest.mark.usefixtures("python")
+def test_it_warns_if_the_workers_have_other_code(eligo, cluster):
+    source = "from probes import Plain\nclass Own(Plain):\n  def act(self, action): return {}\n"
+    (eligo.folder / "theirs").mkdir()
+    (eligo.folder / "theirs/own.py").write_text(source.format(1.0))
+    eligo.env["PYTHONPATH"] += f":{eligo.folder / 'theirs'}"
+    cluster.worker("--allow-env=*")
+    eligo.env["PYTHONPATH"] = str(SUPPORT)
+    (eligo.folder / "mine").mkdir()
+    job = eligo.job("mine/job.yaml", env={"factory": "own:Own"}, stop={"steps": 256})
+    for reward, warned in ((1.0, False), (20.0, True)):
+        (eligo.folder / "mine/own.py").write_text(source.format(reward))
+        said = eligo.run("sweep", job, "--seeds=1", "--server", cluster.address).stderr
+        assert ("is not this machine's" in said) == warned
+
+
+def test_it_says_so_if_a_varied_field_changes_the_algorithm(eligo):
+    job = eligo.job(ppo={}, stop={"steps": 256})
+    said = eligo.run("sweep", job, "--vary=actor_critic.gamma=[0.9]", "--seeds=1").stderr
+    assert "puts actor_critic in the place of the job's algorithm, ppo" in said
 
 
 @pytest.mark.parametrize("remote", [False, True])

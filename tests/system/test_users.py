@@ -142,6 +142,14 @@ def test_others_see_a_job_but_nothing_of_its_settings_or_code(eligo, team, packa
         assert client.find(job) is None
 
 
+def test_an_administrator_finds_only_their_own_job_to_resume(eligo, team, package):
+    job = eligo.job()
+    with package.Client(team.address, token="chief-secret") as client:
+        own = client.submit(job)
+        team.json("owner", "submit", job)
+        assert client.find(job).job_id == own.job_id
+
+
 def test_knowing_a_hash_or_a_request_id_gives_nothing_of_another_user(eligo, team):
     eligo.run("train", eligo.job(), "--out=run")
     words = ("submit", eligo.job(), "--set=model.init_from=run/policy.safetensors")

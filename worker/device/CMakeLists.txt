@@ -7,7 +7,7 @@ if(NOT ELIGO_CUDA)
 endif()
 
 find_path(NCCL_INCLUDE_DIR nccl.h REQUIRED)
-find_library(NCCL_LIBRARY NAMES nccl libnccl.so.2 REQUIRED)
+find_library(NCCL_LIBRARY NAMES nccl libnccl.so.2 NAMES_PER_DIR REQUIRED)
 target_sources(eligo_torch PRIVATE cuda/gpu.cc cuda/open_gpu.cc cuda/stream_queue.cc ../collective/nccl_group.cc)
 # tools/lint needs a command of its own for this file, and no other build compiles it.
 set_source_files_properties(cuda/gpu.cc TARGET_DIRECTORY eligo_torch PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

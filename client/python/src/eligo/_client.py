@@ -96,12 +96,13 @@ class Client:
     def find(
         self, job: StrPath | Mapping[str, Any], overrides: Mapping[str, Any] | None = None
     ) -> Job | None:
-        """The newest job that has the same settings and code, unless it was cancelled or failed."""
+        """The caller's newest job with the same settings and code, unless cancelled or failed."""
         spec, folder = self._parse(job, overrides)
         if spec.model.HasField("init_from"):
             spec.model.init_from = sha256((folder / spec.model.init_from).read_bytes()).hexdigest()
         _take_code(spec, folder)
-        for other in self.jobs():
+        caller = self._channel.call("ListJobs", page_size=1).caller
+        for other in self.jobs(owner=caller or None):
             may_be = other.name == spec.name and other.state not in ("cancelled", "failed")
             if may_be and self._channel.call("GetJob", job_id=other.job_id).spec == spec:
                 return other

@@ -32,7 +32,9 @@ class Policy:
             raise ValueError(f"{path} has damaged metadata: {error!r}") from error
         self._stack: Array | None = None
         self._state: Array | None = None
-        self._last: dict[str, Array] = {}  # What the model got last, unless `reset` came since.
+        self._last: dict[
+            str, Array
+        ] = {}  # What the model got last, less what `reset` has forgotten.
         self._random = np.random.default_rng(seed)
         self._path, self._metadata, self._tensors = path, metadata, tensors
         self._greedy = _Model(path, metadata["eligo.onnx"], tensors)
@@ -74,15 +76,16 @@ class Policy:
         self._last = inputs
         return assemble(self._actions, iter(outputs), rows is not None)
 
-    def value(self, observation: Any) -> Any:
+    def value(self, observation: Any, *, upcoming: bool = False) -> Any:
         """The discounted return that the critic expects, in the units of the rewards.
 
-        For a batch, an array. With `env.history` or a `min_gru`, it is of the observation that the
-        policy has just had, or else of one that would come next. It remembers nothing.
+        For a batch, an array. With `env.history` or a `min_gru`, an observation that equals the
+        policy's last is taken for that one, unless it is `upcoming`: the one that would come next.
+        This call remembers nothing.
         """
         rows = self._rows(observation)
         frames = self._encode(observation, rows)
-        seen = self._last.get("observation")
+        seen = None if upcoming else self._last.get("observation")
         if seen is not None and np.array_equal(seen[:, -1] if self._history else seen, frames):
             inputs = dict(self._last)
         else:
@@ -100,13 +103,19 @@ class Policy:
         if where is None:
             self._stack, self._state, self._last = None, None, {}
             return
-        rows = np.asarray(where, bool)
-        if rows.any():
-            self._last = {}
+        if self._stack is None and self._state is None:
+            return
+        last = self._last = {name: array.copy() for name, array in self._last.items()}
+        flags, count = np.asarray(where), len(last["observation"])
+        if flags.shape not in ((), (count,)) or not np.isin(flags, (0, 1)).all():
+            raise ValueError(
+                f"reset needs true or false for each of {count} episodes, not {where!r}"
+            )
+        rows = np.broadcast_to(flags.astype(bool), count)
         if self._stack is not None:
-            self._stack[rows] = self._blank()
+            self._stack[rows] = last["observation"][rows, :-1] = self._blank()
         if self._state is not None:
-            self._state[rows] = 0
+            self._state[rows] = last["state"][rows] = 0
 
     def _load(self, metadata: dict[str, str]) -> None:
         task = json.loads(metadata["eligo.task"])

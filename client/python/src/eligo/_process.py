@@ -57,7 +57,7 @@ class Process:
                 yield printed
 
     def stop(self, rest: Iterator[object]) -> None:
-        """Has it save, while `rest` takes its last events. If this is interrupted, it ends at once."""
+        """Has it save, while `rest` takes its last events. An interrupt of this ends it at once."""
         try:
             self._process.send_signal(signal.SIGINT)
             for _ in rest:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
+from numbers import Integral
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
@@ -52,7 +53,7 @@ def sweep(
     tags: str | Iterable[str] = (),
     **settings: Any,
 ) -> list[SweepResult]:
-    """Trains every combination of `vary` on each seed, and returns them best first (docs/sweeps.md).
+    """Trains every combination of `vary` on each seed; returns them best first (docs/sweeps.md).
 
     `vary` has the values for each dotted field, as {"ppo.gamma": [0.9, 0.99]}. The rest is as for
     `train`, except that a repeated call goes on with or without `resume`, and that `callback` gets
@@ -61,6 +62,12 @@ def sweep(
     Raises Error for a wrong setting, before any run starts, and if every run fails.
     """
     vary = vary or {}
+    if not isinstance(vary, Mapping):
+        raise TypeError(f"vary must be a dict from each field to its values, not {vary!r}")
+    if not isinstance(seeds, Integral):
+        raise TypeError(f"seeds is how many to take, from the job's seed up, not {seeds!r}")
+    if server is None and (priority or tags):
+        raise TypeError("priority and tags need a server")
     flags = ["sweep", f"--seeds={seeds}", *["--fork"] * fork]
     flags += [f"--vary={path}={_values(path, values)}" for path, values in vary.items()]
     flags += [] if out is None else [f"--out={os.fspath(out)}"]
