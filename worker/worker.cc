@@ -214,7 +214,7 @@ absl::Status Worker::Assign(ToWorker& request) {
 absl::StatusOr<std::shared_ptr<Assignment>> Worker::Arrange(const ToWorker& request) {
   const v1::Assign& assign = request.message.assign();
   const std::shared_ptr<Assignment> before = Find(request.message.job_id()).value_or(nullptr);
-  const auto assignment = std::make_shared<Assignment>();
+  auto assignment = std::make_shared<Assignment>();
   for (const int shard : assign.keep()) {
     if (before == nullptr || !before->shards.contains(shard))
       return Confused("no such shard to keep");

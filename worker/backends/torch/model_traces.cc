@@ -19,7 +19,8 @@ ModelTraces::ModelTraces(Model& model, TraceLayout layout)
   }
   for (auto [node, offset] : layout_.sensitivities) {
     const auto add = [&](int entry) {
-      Trace& trace = traces_[std::exchange(offset, offset + learned.size(entry))];
+      Trace& trace = traces_[offset];
+      offset += learned.size(entry);
       trace = {.values = at::zeros({model.config().envs, learned.size(entry)}, model.options()),
                .is_sensitivity = true};
       return trace.values.view(Batched(-1, learned[entry].shape));
