@@ -120,5 +120,16 @@ def test_a_policy_whose_action_has_parts_plays(eligo, package):
     assert package.Policy(path)({"door": 1, "speed": [15]}, [0, 1, 1])["door"] == 1
 
 
+def test_a_recurrent_run_plays_and_goes_on_from_mid_episode(eligo, package):
+    shutil.copytree(STORED / "2/recurrent", eligo.folder / "run")
+    assert eligo.json("eval", "run/policy.safetensors")["mean_return"] == 1
+    policy = package.Policy(eligo.folder / "run/policy.safetensors")
+    for observation in ([0, 0, 1, 0, 0], *[[0] * 5] * 6):
+        policy(observation)
+    assert policy([0, 0, 0, 0, 1]) == 2
+    status = eligo.json("train", "run/job.yaml", "--out=run", "--resume", "--set=stop.steps=100400")
+    assert (status["steps"], status["mean_return"]) == (100_400, 1)
+
+
 if __name__ == "__main__":
     store(STORED / sys.argv[1])
