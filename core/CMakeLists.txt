@@ -1,5 +1,6 @@
 # Free of Protobuf, so that the torch module can link it without registering the schema a second time.
-eligo_library(eligo_tensor base/buffer.cc base/finite.cc tensor/manifest.cc tensor/moments.cc tensor/tensor_list.cc)
+add_library(eligo_tensor STATIC base/buffer.cc base/finite.cc tensor/manifest.cc tensor/moments.cc tensor/tensor_list.cc)
+set_target_properties(eligo_tensor PROPERTIES UNITY_BUILD ${ELIGO_UNITY} UNITY_BUILD_RELOCATABLE ON)
 target_link_libraries(eligo_tensor PUBLIC absl::statusor absl::strings)
 target_compile_options(eligo_tensor PRIVATE -O3)
 
@@ -13,7 +14,7 @@ eligo_library(eligo_core
 target_link_libraries(eligo_core
   PUBLIC eligo_job eligo_proto eligo_tensor absl::str_format Threads::Threads
   PRIVATE absl::cord absl::crc32c nlohmann_json::nlohmann_json OpenSSL::Crypto utf8_range::utf8_validity ZLIB::ZLIB)
-set_source_files_properties(tensor/optimizer.cc PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(tensor/optimizer.cc PROPERTIES COMPILE_OPTIONS -O3 SKIP_PRECOMPILE_HEADERS ON)
 
 # Whatever can change a job's bits: the code of both sides, its flags, and the libraries' versions.
 set(patterns cmake/settings.cmake tools/locks/torch.txt tools/locks/cuda.txt proto/*.proto)
