@@ -1,5 +1,6 @@
 """A disk that is full, and files that are removed or damaged under eligo."""
 
+import os
 import re
 import shutil
 import sqlite3
@@ -86,6 +87,7 @@ def test_a_run_whose_folder_is_removed_fails_and_leaves_its_successor_alone(elig
     first = eligo.start("train", job, "--set=stop.steps=1e15", "--set=checkpoint.every_updates=1")
     until(lambda: len(checkpoints(run)) > 1, "checkpoints")
     first.send_signal(SIGSTOP)
+    os.waitid(os.P_PID, first.pid, os.WSTOPPED)  # Until each of its threads has stopped.
     shutil.rmtree(run.parent)
     eligo.run("train", job, "--set=seed=7")
     second = contents(run)
