@@ -37,11 +37,12 @@ def measure(program: str, job: str, folder: Path) -> tuple[float, float]:
 def main() -> None:
     print("| Round | Sweep, seconds | Half the sum alone | Ratio |\n|---|---|---|---|")
     ratios = []
-    for number in range(1, ROUNDS + 1):
-        with tempfile.TemporaryDirectory() as folder:
-            seconds, alone = measure(sys.argv[1], sys.argv[2], Path(folder))
-        ratios.append(2 * seconds / alone)
-        print(f"| {number} | {seconds:.2f} | {alone / 2:.2f} | {ratios[-1]:.2f} |", flush=True)
+    # Nothing is removed between rounds: ext4 is slow to make files where it has just deleted many.
+    with tempfile.TemporaryDirectory() as folder:
+        for number in range(1, ROUNDS + 1):
+            seconds, alone = measure(sys.argv[1], sys.argv[2], Path(folder, str(number)))
+            ratios.append(2 * seconds / alone)
+            print(f"| {number} | {seconds:.2f} | {alone / 2:.2f} | {ratios[-1]:.2f} |", flush=True)
     print(f"\nThe median is {median(ratios):.2f}.")
 
 

@@ -1,4 +1,6 @@
 // What ThreadSanitizer watches: the thread pool, and a coordinator with workers in one process.
+#include <google/protobuf/descriptor.h>
+
 #include <latch>
 #include <list>
 #include <numeric>
@@ -17,6 +19,20 @@
 
 namespace eligo {
 namespace {
+
+// Protobuf builds each file's descriptors on first use, under a lock that ThreadSanitizer cannot
+// see.
+class Descriptors : public testing::Environment {
+  void SetUp() override {
+    for (const char* name :
+         {"checkpoint", "job", "model", "round", "rule", "status", "task", "tensor", "worker"}) {
+      ASSERT_NE(google::protobuf::DescriptorPool::generated_pool()->FindFileByName(
+                    absl::StrCat("eligo/v1/", name, ".proto")),
+                nullptr);
+    }
+  }
+};
+const testing::Environment* const kDescriptors = testing::AddGlobalTestEnvironment(new Descriptors);
 
 class Pool : public testing::TestWithParam<bool> {};
 INSTANTIATE_TEST_SUITE_P(Spinning, Pool, testing::Bool());
