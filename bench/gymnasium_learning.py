@@ -1,4 +1,4 @@
-"""Trains the jobs in examples/gymnasium/ to their stop.mean_return, and prints a table.
+"""Trains three jobs of examples/gymnasium/ to their stop.mean_return, and prints a table.
 
 A run that has ended in --out is not repeated, so the work can be done in parts. The examples were
 tuned on seeds from 100 up, so the default seeds are a fair test.
@@ -15,6 +15,8 @@ from typing import Any
 
 from matplotlib.figure import Figure
 from programs import ELIGO, ROOT, run
+
+EXAMPLES = ["breakout", "hopper", "lunar_lander"]  # The others need further packages.
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("runs/bench"), help="default: runs/bench")
     parser.add_argument("--chart", type=Path, help="also draw the curves into this file")
     arguments = parser.parse_args()
-    jobs = arguments.jobs or sorted((ROOT / "examples/gymnasium").glob("*.yaml"))
+    jobs = arguments.jobs or [ROOT / f"examples/gymnasium/{name}.yaml" for name in EXAMPLES]
     results = {
         job.stem: [train(job, seed, arguments.out) for seed in arguments.seeds] for job in jobs
     }
