@@ -20,20 +20,6 @@
 namespace eligo {
 namespace {
 
-// Protobuf builds each file's descriptors on first use, under a lock that ThreadSanitizer cannot
-// see.
-class Descriptors : public testing::Environment {
-  void SetUp() override {
-    for (const char* name :
-         {"checkpoint", "job", "model", "round", "rule", "status", "task", "tensor", "worker"}) {
-      ASSERT_NE(google::protobuf::DescriptorPool::generated_pool()->FindFileByName(
-                    absl::StrCat("eligo/v1/", name, ".proto")),
-                nullptr);
-    }
-  }
-};
-const testing::Environment* const kDescriptors = testing::AddGlobalTestEnvironment(new Descriptors);
-
 class Pool : public testing::TestWithParam<bool> {};
 INSTANTIATE_TEST_SUITE_P(Spinning, Pool, testing::Bool());
 
@@ -156,7 +142,18 @@ class Cluster {
 };
 
 // With updates on threads of their own, and without.
-class Updates : public testing::TestWithParam<int64_t> {};
+class Updates : public testing::TestWithParam<int64_t> {
+ protected:
+  // Protobuf builds a file's descriptors on first use, under a lock that ThreadSanitizer cannot
+  // see.
+  void SetUp() override {
+    const auto& pool = *google::protobuf::DescriptorPool::generated_pool();
+    for (const char* name :
+         {"checkpoint", "job", "model", "round", "rule", "status", "task", "tensor", "worker"}) {
+      ASSERT_NE(pool.FindFileByName(absl::StrCat("eligo/v1/", name, ".proto")), nullptr);
+    }
+  }
+};
 INSTANTIATE_TEST_SUITE_P(MostInline, Updates, testing::Values(0, INT64_MAX));
 
 TEST_P(Updates, EndWithTheSameBitsWhileWorkersJoinAndAreLost) {

@@ -17,7 +17,8 @@ ModelTraces::ModelTraces(Model& model, TraceLayout layout)
                          model.KernelOf(entry)};
     }
   }
-  for (auto [node, offset] : layout_.sensitivities) {
+  for (const auto& [node, first] : layout_.sensitivities) {
+    int64_t offset = first;
     const auto add = [&](int entry) {
       Trace& trace = traces_[offset];
       offset += learned.size(entry);
