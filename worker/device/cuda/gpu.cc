@@ -26,8 +26,8 @@ class LibTorch final : public TensorLibrary {
   }
 
   bool has_pools() const override {
-    return std::getenv("PYTORCH_NO_CUDA_MEMORY_CACHING") ==
-           nullptr;  // NOLINT(concurrency-mt-unsafe)
+    // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing sets a variable.
+    return std::getenv("PYTORCH_NO_CUDA_MEMORY_CACHING") == nullptr;
   }
   void BeginPool(cudaStream_t stream) override {
     allocator::emptyCache();  // The pool cannot use what the run before has left there.
