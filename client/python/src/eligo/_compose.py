@@ -1,7 +1,7 @@
 """From the arguments of `train` and `sweep` to a job."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,11 @@ from eligo._job import StrPath
 
 _JOB_FILES = (".yaml", ".yml", ".json")
 ALGORITHMS = ("ppo", "actor_critic")
+
+
+def check_submission(server: object, priority: int, tags: str | Iterable[str]) -> None:
+    if server is None and (priority or tags):
+        raise TypeError("`priority` and `tags` are for a service; name it in `server`")
 
 
 def compose(

@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
-from eligo._compose import ALGORITHMS, compose
+from eligo._compose import ALGORITHMS, check_submission, compose
 from eligo._errors import failure
 from eligo._job import StrPath, as_list, to_json
 from eligo._process import Process
@@ -66,8 +66,7 @@ def sweep(
         raise TypeError(f"vary must be a dict from each field to its values, not {vary!r}")
     if not isinstance(seeds, Integral):
         raise TypeError(f"seeds is how many to take, from the job's seed up, not {seeds!r}")
-    if server is None and (priority or tags):
-        raise TypeError("priority and tags need a server")
+    check_submission(server, priority, tags)
     flags = ["sweep", f"--seeds={seeds}", *["--fork"] * fork]
     flags += [f"--vary={path}={_values(path, values)}" for path, values in vary.items()]
     flags += [] if out is None else [f"--out={os.fspath(out)}"]

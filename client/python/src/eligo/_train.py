@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, Protocol
 
-from eligo._compose import compose
+from eligo._compose import check_submission, compose
 from eligo._errors import Error, failure
 from eligo._job import StrPath
 from eligo._local import LocalTraining
@@ -56,8 +56,7 @@ def train(
     """
     if server is not None and threads is not None:
         raise TypeError("`threads` is for training here; a service shares out its own")
-    if server is None and (priority or tags):
-        raise TypeError("`priority` and `tags` are for a service; name it in `server`")
+    check_submission(server, priority, tags)
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(TemporaryDirectory()))
         job, overrides = compose(environment, steps, settings, scratch, remote=server is not None)
