@@ -29,25 +29,22 @@ VERSIONS = (
 )
 THRESHOLDS = {"CartPole-v1": 475, "Acrobot-v1": -100, "MountainCar-v0": -110}
 
+PPO_CARTPOLE = dict(
+    n_steps=32,
+    batch_size=256,
+    gae_lambda=0.8,
+    gamma=0.98,
+    n_epochs=20,
+    learning_rate=lambda left: 1e-3 * left,
+    clip_range=lambda left: 0.2 * left,
+)
+
 # (algorithm, task): environments, step budget, normalise, constructor arguments
 SETTINGS: dict[tuple[str, str], tuple[int, int, bool, dict[str, Any]]] = {
     ("A2C", "CartPole-v1"): (8, 500_000, False, dict(ent_coef=0.0)),
     ("A2C", "Acrobot-v1"): (16, 500_000, True, dict(ent_coef=0.0)),
     ("A2C", "MountainCar-v0"): (16, 1_000_000, True, dict(ent_coef=0.0)),
-    ("PPO", "CartPole-v1"): (
-        8,
-        100_000,
-        False,
-        dict(
-            n_steps=32,
-            batch_size=256,
-            gae_lambda=0.8,
-            gamma=0.98,
-            n_epochs=20,
-            learning_rate=lambda left: 1e-3 * left,
-            clip_range=lambda left: 0.2 * left,
-        ),
-    ),
+    ("PPO", "CartPole-v1"): (8, 100_000, False, PPO_CARTPOLE),
     ("PPO", "Acrobot-v1"): (16, 1_000_000, True, dict(n_steps=256, gae_lambda=0.94, n_epochs=4)),
     ("PPO", "MountainCar-v0"): (16, 1_000_000, True, dict(n_steps=16, gae_lambda=0.98, n_epochs=4)),
 }

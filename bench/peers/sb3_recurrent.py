@@ -13,7 +13,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 import torch
-from sb3_baseline import StopWhenSolved
+from sb3_baseline import PPO_CARTPOLE, StopWhenSolved
 from sb3_contrib import RecurrentPPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
@@ -25,22 +25,13 @@ NETWORK = dict(
     enable_critic_lstm=True,
     net_arch=dict(pi=[64], vf=[64]),
 )
-CARTPOLE = dict(
-    n_steps=32,
-    batch_size=256,
-    gae_lambda=0.8,
-    gamma=0.98,
-    n_epochs=20,
-    learning_rate=lambda left: 1e-3 * left,
-    clip_range=lambda left: 0.2 * left,
-)
 PENDULUM = dict(n_steps=1024, gamma=0.9, learning_rate=1e-3, use_sde=True, sde_sample_freq=4)
 POPGYM = dict(
     n_steps=128, batch_size=256, n_epochs=4, gamma=0.9, gae_lambda=0.5, learning_rate=1e-3
 )
 # The environments, the features that are no velocities, and the constructor's arguments.
 SETTINGS: dict[str, tuple[int, list[int], dict[str, Any]]] = {
-    "CartPole-v1": (8, [0, 2], CARTPOLE),
+    "CartPole-v1": (8, [0, 2], PPO_CARTPOLE),
     "Pendulum-v1": (4, [0, 1], PENDULUM),
 }
 
