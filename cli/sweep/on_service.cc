@@ -15,6 +15,7 @@
 #include "core/base/status_macros.h"
 #include "core/protocol/job_status.h"
 #include "server/store/run_folder.h"
+#include "worker/envs/environment.h"
 
 namespace eligo::cli {
 namespace {
@@ -130,8 +131,7 @@ class ServiceSweep {
     const std::optional<Checkpoint> checkpoint = RunFolder(board_.PathOf(run)).Newest();
     if (!checkpoint) return;
     const std::string& theirs = checkpoint->header.blueprint().trial().code_sha256();
-    const std::string& first =
-        first_code_.emplace(env.gymnasium() + env.factory(), theirs).first->second;
+    const std::string& first = first_code_.emplace(NameOf(env), theirs).first->second;
     if (theirs == (cell.code_sha256.empty() ? first : cell.code_sha256)) return;
     NoteOnce(absl::StrCat("warning: the workers' code for the environment is not ",
                           cell.code_sha256.empty() ? "the same in all runs" : "this machine's",

@@ -267,7 +267,7 @@ absl::Status DropGymnasiumFields(v1::EnvSpec& env) {
                                 : !env.code().empty()    ? "env.code"
                                                          : "";
   env.clear_action_mask();
-  return path.empty() ? absl::OkStatus() : Fault(path, "needs env.gymnasium or env.factory");
+  return path.empty() ? absl::OkStatus() : Fault(path, "needs an environment in Python");
 }
 
 // Settings that are each valid, but not together.

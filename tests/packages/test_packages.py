@@ -5,10 +5,11 @@ import os
 import subprocess
 
 import harness
+import literal
 import numpy as np
 import pytest
 from exported import Exported
-from harness import EXAMPLES, Eligo, settings
+from harness import EXAMPLES, SUPPORT, Eligo, settings
 
 PYTHON = os.environ["PACKAGES_PYTHON"]
 OPENCV = """
@@ -53,6 +54,23 @@ def test_atari_reports_the_games_own_score(eligo):
     status = train(eligo, "space_invaders", {"stop.steps": 2000, "rollout.shards": 1})
     print(status)
     assert status["metrics"]["episode_return"] >= 5 * status["mean_return"] > 0  # An alien's least.
+
+
+@pytest.mark.parametrize("algorithm", literal.ALGORITHMS)
+def test_envpool_learns_what_the_literal_rule_does(eligo, algorithm):
+    (eligo.folder / "sitecustomize.py").write_text("import batched\nbatched.note_envpool()\n")
+    eligo.env["PYTHONPATH"] = f"{eligo.folder}:{SUPPORT}"
+    literal.expect_literal(eligo, {"envpool": "CartPole-v1", "max_episode_steps": 18}, algorithm)
+
+
+def test_envpool_repeats_and_learns_to_hop(eligo):
+    job = EXAMPLES / "gymnasium/envpool.yaml"
+    findings = {each["check"]: each["passed"] for each in eligo.json("check", job)["conformance"]}
+    assert findings == {"runs": True, "ends": True, "repeats": True, "restores": False}
+    assert train(eligo, "envpool", {"stop.steps": 100_000})["bit_exact"]
+    assert (
+        eligo.json("eval", "run/policy.safetensors", "--allow-env=envpool:*")["mean_return"] > 300
+    )
 
 
 @pytest.mark.parametrize("task", ["CartPole-v1", "Pendulum-v1"])

@@ -77,7 +77,7 @@ def test_video_has_every_frame_of_the_first_episode(eligo):
 @pytest.mark.parametrize(
     ("env", "file", "words"),
     [
-        ({"builtin": "CartPole-v1"}, "film.gif", "--video needs a Gymnasium environment"),
+        ({"builtin": "CartPole-v1"}, "film.gif", "--video needs env.gymnasium or env.factory"),
         (probe("Plain"), "film.gif", 'takes render_mode="rgb_array"'),
         (probe("Painter"), "film.txt", "must end in .mp4 or .gif"),
         (probe("Painter"), "nowhere/film.gif", "nowhere"),

@@ -9,6 +9,7 @@ dependencies:
   - pip
   - pip:
       - ale-py==0.11.*
+      - envpool==1.2.7
       - highway-env==1.10.*
       - minigrid==3.0.*
       - opencv-python-headless==4.*

@@ -146,7 +146,7 @@ void Acting<Real>::ListEpisodes(const EpisodeProgress* progress, const int64_t* 
   ForEach(play.cuda_stream, samples, [=] ELIGO_ANYWHERE(int64_t i) {
     const int64_t unlisted = counts[samples - 1] - kReportedEpisodes;
     const int64_t place = counts[i] - 1 - (unlisted > 0 ? unlisted : 0);
-    if (acting.play.endings[i] == Ending::kNone || place < 0) return;
+    if (!EndsEpisode(acting.play.endings[i]) || place < 0) return;
     const int64_t step = i / acting.play.range.count;
     const int64_t env = i % acting.play.range.count;
     const EpisodeProgress& episode = progress[env * acting.play.steps + step];

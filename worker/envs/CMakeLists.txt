@@ -1,6 +1,6 @@
 # The bridge's Python side travels inside the program.
-set(python_sources __init__.py actions.py archive.py batch.py faults.py forking.py making.py masks.py metrics.py
-                   observations.py origin.py source.py spaces.py video.py)
+set(python_sources __init__.py actions.py archive.py batch.py copies.py faults.py forking.py lockstep.py making.py
+                   masks.py metrics.py observations.py origin.py source.py spaces.py stacks.py vectors.py video.py)
 list(TRANSFORM python_sources PREPEND eligo_bridge/)
 list(APPEND python_sources __main__.py)
 list(TRANSFORM python_sources PREPEND gymnasium/python/ OUTPUT_VARIABLE python_paths)
@@ -15,7 +15,8 @@ add_custom_command(
   VERBATIM)
 
 eligo_library(eligo_envs
-  checked_environment.cc conformance.cc history.cc logbook.cc random_play.cc replay.cc saved_state.cc trial.cc
+  checked_environment.cc conformance.cc history.cc lockstep.cc logbook.cc random_play.cc replay.cc
+  saved_state.cc trial.cc
   kinds/builtin.cc kinds/factory.cc kinds/plugin.cc
   gymnasium/bridge.cc gymnasium/child.cc gymnasium/code_folder.cc gymnasium/interpreter.cc
   gymnasium/launcher.cc gymnasium/output_pipe.cc ${package}.cc)

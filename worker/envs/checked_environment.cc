@@ -51,7 +51,7 @@ absl::Status CheckedEnvironment::Step(const Actions& actions, const Transitions&
   logbook_.NoteActions(actions.continuous);
   ELIGO_RETURN_IF_ERROR(CheckFinite<double>("the reward", out.rewards, 0));
   for (size_t env = 0; env < out.endings.size(); ++env) {
-    if (out.endings[env] == Ending::kNone) continue;
+    if (!EndsEpisode(out.endings[env])) continue;
     logbook_.NoteEpisode(environment_->metrics(env));
     ELIGO_RETURN_IF_ERROR(CheckFinite<float>(
         "observation", out.last_observations.subspan(env * width_, width_), width_, env));

@@ -88,6 +88,14 @@ absl::StatusOr<std::vector<Finding>> CheckConformance(const v1::JobSpec& spec, c
             "all random numbers from the seed that reset is given"));
   if (again != first.record) return findings;
 
+  if (StepsInLockstep(spec.env())) {
+    findings.push_back(
+        {"restores", false,
+         "episodes of a batched environment do not come back from a checkpoint, so a "
+         "crash or --resume changes the result"});
+    return findings;
+  }
+
   if (subject.envs > 1) {
     ELIGO_ASSIGN_OR_RETURN(const Record alone, subject.PlayAfresh(1, 1, steps));
     findings.push_back(Judge("independent", alone[0] == first.record[1],

@@ -16,8 +16,8 @@
 
 namespace eligo {
 
-// A batch of environments that step together. One that ends is reset in the same step. Not
-// thread-safe. After an error, only the destructor may be called.
+// A batch of environments that step together. One that ends is reset in the same step, or idles
+// until it is. Not thread-safe. After an error, only the destructor may be called.
 class Environment {
  public:
   virtual ~Environment() = default;
@@ -51,6 +51,11 @@ class Environment {
 // Any thread may call it.
 using EnvironmentFactory = std::function<absl::StatusOr<std::unique_ptr<Environment>>(
     const v1::EnvSpec&, const EnvRange&)>;
+
+// Whether one object of the user's holds all environments of a batch. See lockstep.h.
+inline bool StepsInLockstep(const v1::EnvSpec& spec) {
+  return spec.has_vector() || spec.has_envpool();
+}
 
 // The value of whichever member of `kind` is set, such as "CartPole-v1".
 inline std::string NameOf(const v1::EnvSpec& spec) {

@@ -44,7 +44,7 @@ absl::Status RandomPlay::PlayUntil(uint64_t clock) {
         hash = absl::ExtendCrc32c(hash, {reinterpret_cast<const char*>(&rows[env * width]), width});
       }
       record[env].push_back(static_cast<uint32_t>(hash));
-      episodes += endings_[env] == Ending::kNone ? 0 : 1;
+      episodes += EndsEpisode(endings_[env]) ? 1 : 0;
     }
   }
   return absl::OkStatus();

@@ -16,8 +16,8 @@ enum class Order : uint8_t {
 };
 
 // A batch of a user's environments, which can be reset from a seed and stepped, and no more.
-// replay.h makes an Environment of it. Not thread-safe. After an error, only current() and the
-// destructor may be called.
+// replay.h or lockstep.h makes an Environment of it. Not thread-safe. After an error, only
+// current() and the destructor may be called.
 class Simulator {
  public:
   virtual ~Simulator() = default;

@@ -13,7 +13,14 @@ enum class Ending : uint8_t {
   kNone,
   kTerminated,  // Also on the very step of the time limit.
   kTruncated,
+  // The environment was between two episodes, and ignored its action. Nothing is learned from such
+  // a step, and nothing carries over it. Only those that step in lockstep have any.
+  kIdle,
 };
+
+constexpr bool EndsEpisode(Ending ending) {
+  return ending == Ending::kTerminated || ending == Ending::kTruncated;
+}
 
 constexpr Ending EndingOf(bool terminated, bool out_of_time) {
   return terminated ? Ending::kTerminated : out_of_time ? Ending::kTruncated : Ending::kNone;
@@ -38,7 +45,8 @@ struct Transitions {
   std::span<Ending> endings;  // [envs]
   // [envs, observation size]. Written only in the rows of episodes that ended.
   std::span<float> last_observations;
-  // Where an episode ended, this is the first observation of the next one.
+  // Where an episode ended, this is the first observation of the next one, unless the next step is
+  // idle.
   Observations next;
 };
 
@@ -46,7 +54,8 @@ struct Transitions {
 enum class Masks : uint8_t { kUnknown, kNone, kPresent };
 
 // Which of a job's environments a batch holds. An environment's episodes depend on the seed, its
-// own index and its actions, and on nothing else in the batch.
+// own index and its actions. Unless they step in lockstep, they depend on nothing else in the
+// batch.
 struct EnvRange {
   uint64_t seed = 0;
   uint32_t first = 0;

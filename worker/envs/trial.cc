@@ -24,10 +24,10 @@ absl::StatusOr<RandomPlay> TrialCopies(const v1::JobSpec& spec, int count,
       std::make_unique<CheckedEnvironment>(NameOf(spec.env()), range, std::move(environment)));
 }
 
-// Plays the first copy again, beside a second if shards have several.
+// Plays the first copy again, beside a second if shards have several that are meant to be apart.
 absl::Status Repeat(const v1::JobSpec& spec, const EnvironmentFactory& make_environment,
                     v1::Trial& trial) {
-  const int most = std::min(2, spec.rollout().envs_per_shard());
+  const int most = StepsInLockstep(spec.env()) ? 1 : std::min(2, spec.rollout().envs_per_shard());
   for (int count = most; count > 0; --count) {
     ELIGO_ASSIGN_OR_RETURN(RandomPlay again, TrialCopies(spec, count, make_environment));
     ELIGO_RETURN_IF_ERROR(again.Start(trial.step_hashes_size()));

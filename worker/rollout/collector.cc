@@ -61,8 +61,8 @@ absl::Status Collector<Real>::Collect(const Weights& weights, const Exploration&
   reward_scaling_ = {Normalizer::Scale(normalizer.returns, 0),
                      Normalizer::Limit(normalizer.returns)};
   result.statistics = {
-      .observations = Moments::Of(actor_->raw_observations(), normalizer.observations.width()),
-      .returns = Moments::Of(std::span<const double>(returns_), normalizer.returns.width())};
+      .observations = Measure(actor_->raw_observations(), normalizer.observations.width()),
+      .returns = Measure(std::span<const double>(returns_), normalizer.returns.width())};
   return absl::OkStatus();
 }
 
@@ -70,7 +70,8 @@ template <typename Real>
 void Collector<Real>::FollowEpisodes(v1::RolloutReport& report) {
   const std::span<const double> rewards = actor_->rewards();
   const std::span<const Ending> endings = actor_->endings();
-  size_t to_end = samples_ - std::ranges::count(endings, Ending::kNone);
+  has_idle_steps_ = std::ranges::count(endings, Ending::kIdle) > 0;
+  size_t to_end = std::ranges::count_if(endings, EndsEpisode);
   report.set_episode_count(to_end);
   for (size_t i = 0, step = 0; i < samples_; ++step) {
     for (size_t env = 0; env < envs_; ++env, ++i) {
@@ -78,7 +79,7 @@ void Collector<Real>::FollowEpisodes(v1::RolloutReport& report) {
       intensities_[i] = episode.Add(rewards[i], gamma_, intensity_decay_);
       returns_[i] = episode.discounted_return;
       if (endings[i] == Ending::kNone) continue;
-      if (to_end-- <= kReportedEpisodes) {
+      if (EndsEpisode(endings[i]) && to_end-- <= kReportedEpisodes) {
         v1::Episode& ended = *report.add_episodes();
         ended.set_step(step);
         ended.set_env(range_.first + env);
@@ -102,8 +103,7 @@ absl::Status Collector<Real>::ComputeTdErrors(std::span<const Real> values,
     const double next = endings[i] == Ending::kTruncated ? *cut_off++
                         : i + envs_ < samples_           ? values[i + envs_]
                                                          : current[i + envs_ - samples_];
-    td_errors[i] = TdError(rewards[i], reward_scaling_, gamma_, next,
-                           endings[i] == Ending::kTerminated, values[i]);
+    td_errors[i] = TdError(rewards[i], reward_scaling_, gamma_, next, endings[i], values[i]);
   }
   if (AllFinite(td_errors)) return absl::OkStatus();
   const size_t i =

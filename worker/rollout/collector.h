@@ -31,10 +31,24 @@ class Collector {
   // Plays a rollout, and fills in the result's statistics and episodes.
   absl::Status Collect(const Weights& weights, const Exploration& exploration, RoundResult& result);
 
-  // From the critic's `values`, and those of the actor's bootstrap observations. Fails, naming the
-  // sample, unless all are finite.
+  // From the critic's `values`, and those of the actor's bootstrap observations. An idle step's is
+  // 0. Fails, naming the sample, unless all are finite.
   absl::Status ComputeTdErrors(std::span<const Real> values, std::span<const Real> bootstrap_values,
                                std::span<Real> td_errors) const;
+
+  // Of `rows` [steps, envs, width], without those of idle steps.
+  template <typename T>
+  Moments Measure(std::span<const T> rows, size_t width) const {
+    const std::span<const Ending> endings = actor_->endings();
+    if (!has_idle_steps_ || width == 0) return Moments::Of(rows, width);
+    std::vector<T> played;
+    played.reserve(rows.size());
+    for (size_t i = 0; i < samples_; ++i) {
+      if (endings[i] == Ending::kIdle) continue;
+      played.insert(played.end(), &rows[i * width], &rows[i * width] + width);
+    }
+    return Moments::Of(std::span<const T>(played), width);
+  }
 
   absl::StatusOr<Buffer> Save(std::vector<SectionWriter> sections, Spool* spool) const {
     return SaveShard(setup_, actor_->environment(), episodes_, std::as_bytes(actor_->states()),
@@ -59,6 +73,7 @@ class Collector {
   std::vector<EpisodeProgress> episodes_;
   int abandoned_episodes_ = 0;
 
+  bool has_idle_steps_ = false;
   RewardScaling reward_scaling_;
   std::vector<double> returns_;
   std::vector<Real> intensities_;

@@ -91,7 +91,7 @@ absl::StatusOr<Episodes> PlayEpisodes(JobSetup setup, Weights weights, int64_t s
   for (int finished = 0; finished < options.episodes;) {
     ELIGO_RETURN_IF_ERROR(actor->Play({.temperature = temperature, .greedy = !options.sample}));
     for (int env = 0; env < envs; ++env) {
-      if (playing[env] >= options.episodes) continue;
+      if (playing[env] >= options.episodes || actor->endings()[env] == Ending::kIdle) continue;
       v1::Episode& episode = episodes[playing[env]];
       episode.set_total_reward(episode.total_reward() + actor->rewards()[env]);
       episode.set_length(episode.length() + 1);

@@ -2,6 +2,8 @@
 // and a device call these. NaN stays NaN, so that it is found.
 #pragma once
 
+#include "worker/envs/step.h"
+
 namespace eligo {
 
 constexpr double Clipped(double value, double limit) {
@@ -20,9 +22,10 @@ struct RewardScaling {
 
 //   δ = r + γ·V(s')·(1 − terminated) − V(s)
 constexpr double TdError(double reward, RewardScaling scaling, double gamma, double next_value,
-                         bool terminated, double value) {
-  return Clipped(reward * scaling.scale, scaling.limit) + gamma * (terminated ? 0 : next_value) -
-         value;
+                         Ending ending, double value) {
+  if (ending == Ending::kIdle) return 0;
+  return Clipped(reward * scaling.scale, scaling.limit) +
+         gamma * (ending == Ending::kTerminated ? 0 : next_value) - value;
 }
 
 }  // namespace eligo

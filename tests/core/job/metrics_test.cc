@@ -34,7 +34,7 @@ TEST(Metrics, AreRefusedByName) {
   EXPECT_THAT(WithMetrics("{cost: }"), FailsWith(R"(env.metrics "cost" must be last or sum)"));
   EXPECT_THAT(WithMetrics(R"({"a,b": sum})"), FailsWith("no comma"));
   EXPECT_THAT(WithMetrics("[cost]"), FailsWith("env.metrics must be a mapping"));
-  EXPECT_THAT(ParseWith("", {"env.metrics.cost=sum"}), FailsWith("needs env.gymnasium"));
+  EXPECT_THAT(ParseWith("", {"env.metrics.cost=sum"}), FailsWith("needs an environment in Python"));
 }
 
 TEST(Metrics, ComeBackFromTheFormattedJob) {

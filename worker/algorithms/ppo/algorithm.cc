@@ -144,10 +144,10 @@ class PpoShard final : public Shard {
       targets_[i] += advantages_[i];
     }
 
-    const Moments moments = Moments::Of(std::span<const Real>(advantages_), 1);
+    const Moments moments = collector_.Measure(std::span<const Real>(advantages_), 1);
     if (report != nullptr) {
       report->set_td_error_sum(td_error_sum);
-      const double variance = Moments::Of(std::span<const Real>(targets_), 1).variance()[0];
+      const double variance = collector_.Measure(std::span<const Real>(targets_), 1).variance()[0];
       ReportFigure("ppo/explained_variance", {variance - moments.variance()[0], variance}, *report);
     }
     if (spec_.normalize_advantages()) {
@@ -187,13 +187,14 @@ class PpoShard final : public Shard {
   }
 
   // Fills the minibatch. A smaller one repeats its last sequence, as samples that count for
-  // nothing.
+  // nothing, like idle steps.
   void Gather(std::span<const int64_t> sequences) {
     const Actor<Real>& actor = collector_.actor();
     for (size_t row = 0, step = 0; row < most_; ++step) {
       for (size_t i = 0; std::cmp_less(i, batch_.envs); ++i, ++row) {
         const int64_t sample = step * envs_ + sequences[std::min(i, sequences.size() - 1)];
-        minibatch_.samples[row] = i < sequences.size() ? sample : kNone;
+        const bool counts = i < sequences.size() && actor.endings()[sample] != Ending::kIdle;
+        minibatch_.samples[row] = counts ? sample : kNone;
         std::copy_n(&inputs_[sample * width_], width_, &minibatch_.inputs[row * width_]);
         if (state_size_ == 0) continue;
         minibatch_.endings[row] = actor.endings()[sample];
@@ -226,7 +227,7 @@ class PpoShard final : public Shard {
           samples[i] == kNone ? 0
                               : CriticSlope(values[i], targets_[samples[i]], spec_.critic_weight());
     }
-    const double count = sequences.size() * batch_.steps;
+    const double count = samples.size() - std::ranges::count(samples, kNone);
     ReportFigure(kDivergenceFigure, {sums.divergence, count}, result.report);
     ReportFigure("ppo/clipped_ratios", {sums.clipped, count}, result.report);
     return network_->Backward({actor_gradient, critic_gradient}, result.gradient);

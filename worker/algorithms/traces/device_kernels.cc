@@ -17,7 +17,7 @@ ELIGO_ANYWHERE void AssessEnvironment(const RuleBuffers<Real>& buffers, int64_t 
     const double reward = play.rewards[step * play.range.count + env];
     const Ending ending = play.endings[step * play.range.count + env];
     buffers.td_errors[i] = TdError(reward, play.controls->reward_scaling, rule.gamma,
-                                   successor_values[i], ending == Ending::kTerminated, values[i]);
+                                   successor_values[i], ending, values[i]);
     const double intensity = episode.Add(reward, rule.gamma, rule.intensity_decay);
     buffers.objectives[i] =
         ActorObjective<Real>(intensity, play.controls->entropy_weight, buffers.td_errors[i]);

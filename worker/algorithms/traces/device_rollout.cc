@@ -2,8 +2,6 @@
 // why the critic values every step's successor, and not just those of episodes that were cut off.
 #include "worker/algorithms/traces/device_rollout.h"
 
-#include <ATen/ops/var_mean.h>
-
 #include <algorithm>
 #include <cmath>
 
@@ -32,6 +30,7 @@ struct Summary {
   double entropy_sum;
   double policy_sum;  // Only to tell whether all were finite.
   double trace_square_sum;
+  double played_steps;  // Those that were not idle.
   double return_moments[2];
   double episode_count;
   double episodes[kReportedEpisodes][4];
@@ -128,7 +127,7 @@ class Rollout final : public DeviceRollout {
     std::ranges::copy(gradient_, result.gradient.MutableValues<Real>().begin());
     const auto moments = [&](std::span<const double> parts, size_t width) {
       if (width == 0) return Moments();
-      return Moments::FromParts(envs_ * steps_, parts.first(width), parts.last(width));
+      return Moments::FromParts(summary.played_steps, parts.first(width), parts.last(width));
     };
     result.statistics = {moments(moments_.host, observation_width_),
                          moments(summary.return_moments, return_width_)};
@@ -238,21 +237,27 @@ class Rollout final : public DeviceRollout {
     Put(&summary->entropy_sum, Samples(entropies_, 1).sum());
     Put(&summary->policy_sum, Samples(acting_.policies, policy_size_).sum(at::kDouble));
 
-    const auto measure = [&](double* moments, const Tensor& rows) {
-      const auto [variance, mean] = at::var_mean(rows, at::IntArrayRef{0}, /*unbiased=*/false);
+    const Tensor endings =
+        arena_->View(reinterpret_cast<const uint8_t*>(acting_.play.endings), {steps_, envs_});
+    const Tensor played = endings.ne(static_cast<int>(Ending::kIdle));
+    const Tensor count = played.sum(at::kDouble);
+    Put(&summary->played_steps, count);
+    const auto measure = [&](double* moments, const Tensor& rows, const Tensor& counted) {
+      const Tensor shares = counted.reshape({-1, 1}).div(count.clamp_min(1));
+      const Tensor mean = rows.mul(shares).sum(0);
       Put(moments, mean);
-      Put(moments + mean.numel(), variance);
+      Put(moments + mean.numel(), rows.sub(mean).square_().mul_(shares).sum(0));
     };
     if (observation_width_ > 0) {
-      measure(moments_.device, Samples(acting_.play.observations, width_).to(at::kDouble));
+      measure(moments_.device, Samples(acting_.play.observations, width_), played);
     }
     constexpr int64_t kFields = sizeof(EpisodeProgress) / sizeof(double);
     measure(summary->return_moments,
             Samples(&buffers_.progress->total_reward, kFields)
-                .narrow(1, offsetof(EpisodeProgress, discounted_return) / sizeof(double), 1));
+                .narrow(1, offsetof(EpisodeProgress, discounted_return) / sizeof(double), 1),
+            played.t());
 
-    const auto* endings = reinterpret_cast<const uint8_t*>(acting_.play.endings);
-    const Tensor counts = arena_->View(endings, {envs_ * steps_}).ne(0).cumsum(0, at::kLong);
+    const Tensor counts = endings.ne(0).logical_and(played).flatten().cumsum(0, at::kLong);
     Put(&summary->episode_count, counts[-1]);
     acting_.ListEpisodes(buffers_.progress, counts.const_data_ptr<int64_t>(),
                          &summary->episodes[0][0]);

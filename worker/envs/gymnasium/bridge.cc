@@ -91,7 +91,7 @@ class Bridge final : public Simulator {
     Get(places_.endings, out.endings);
     const size_t width = widths_.observation;
     for (size_t env = 0; env < out.endings.size(); ++env) {
-      if (out.endings[env] == Ending::kNone) continue;
+      if (!EndsEpisode(out.endings[env])) continue;
       Get(places_.last_observations + env * width * sizeof(float),
           out.last_observations.subspan(env * width, width));
     }
@@ -143,9 +143,9 @@ absl::StatusOr<std::unique_ptr<Simulator>> MakeGymnasium(const v1::EnvSpec& spec
                          launcher->Launch(spec, range, for_making));
   constexpr std::array kMasks = {"unknown", "none", "present"};
   const std::string begin =
-      absl::StrCat("begin ", kMasks[static_cast<int>(range.masks)], " ", json);
+      absl::StrCat("begin ", kMasks[static_cast<int>(range.masks)], " ", range.count, " ", json);
   ELIGO_RETURN_IF_ERROR(python->Ask(begin, for_making).status());
-  for (int env = 0; env < range.count; ++env) {
+  for (int env = 0; env < (StepsInLockstep(spec) ? 1 : range.count); ++env) {
     const uint32_t seed =
         RandomStream(range.seed, Purpose::kMaking, range.first + env, 0).Bits32() >> 1;
     const std::string file = env == 0 ? absl::BytesToHexString(launcher->access().video) : "";

@@ -9,7 +9,7 @@
 
 namespace eligo {
 
-// Environments of `env.gymnasium` or `env.factory`, in one Python process. Fails with
+// Environments of any kind that is in Python, in one process. Fails with
 // FailedPrecondition if this machine lacks the interpreter, a package or the environment.
 absl::StatusOr<std::unique_ptr<Simulator>> MakeGymnasium(const v1::EnvSpec& spec,
                                                          const EnvRange& range,

@@ -5,6 +5,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "core/base/status_macros.h"
+#include "worker/envs/environment.h"
 
 namespace eligo {
 
@@ -33,7 +34,8 @@ Launcher::Launched Launcher::Launch(const v1::EnvSpec& spec, const EnvRange& ran
 
 Launcher::Launched Launcher::Import(const v1::EnvSpec& spec, bool trial,
                                     absl::Duration patience) const {
-  const std::string& name = spec.has_factory() ? spec.factory() : spec.gymnasium();
+  // What comes before a colon is imported.
+  const std::string name = absl::StrCat(spec.has_envpool() ? "envpool:" : "", NameOf(spec));
   ELIGO_ASSIGN_OR_RETURN(std::unique_ptr<Interpreter> python,
                          Interpreter::Start(name, patience, print_));
   const std::string load =

@@ -13,6 +13,7 @@
 #include "worker/envs/gymnasium/bridge.h"
 #include "worker/envs/history.h"
 #include "worker/envs/kinds/plugin.h"
+#include "worker/envs/lockstep.h"
 #include "worker/envs/replay.h"
 
 namespace eligo {
@@ -58,7 +59,8 @@ absl::StatusOr<std::unique_ptr<Environment>> MakeBare(const v1::EnvSpec& spec,
                                                       const EnvRange& range,
                                                       const std::shared_ptr<Launcher>& launcher) {
   if (!launcher->access().video.empty() && !spec.has_gymnasium() && !spec.has_factory()) {
-    return absl::InvalidArgumentError("--video needs a Gymnasium environment; no others render");
+    return absl::InvalidArgumentError(
+        "--video needs env.gymnasium or env.factory; no other kind is recorded");
   }
   if (spec.has_builtin() || KindField(spec) == nullptr) return MakeBuiltin(spec, range);
   absl::StatusOr<std::unique_ptr<Simulator>> simulator = MakeSimulator(spec, range, launcher);
@@ -66,7 +68,8 @@ absl::StatusOr<std::unique_ptr<Environment>> MakeBare(const v1::EnvSpec& spec,
     return Annotate(simulator.status(),
                     absl::StrCat("env.", KindField(spec)->name(), " ", Quoted(NameOf(spec))));
   }
-  return WithReplay(*std::move(simulator), NameOf(spec), range);
+  return (StepsInLockstep(spec) ? InLockstep : WithReplay)(*std::move(simulator), NameOf(spec),
+                                                           range);
 }
 
 }  // namespace

@@ -37,7 +37,7 @@ def compose(
         raise TypeError("`env` is for the rest of that section of a job, such as {'options': {…}}")
     code = env.get("code", [])
     code = [code] if isinstance(code, str | os.PathLike) else code
-    named, pickled = describe(environment, alone=remote and not code)
+    named, pickled = describe(environment, env.get("options") or {}, alone=remote and not code)
     env = {**env, **named}
     if code or pickled:
         (scratch / "code.zip").write_bytes(pack(Path(), code, pickled))

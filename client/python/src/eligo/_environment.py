@@ -5,7 +5,7 @@ import io
 import re
 import sys
 import sysconfig
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -18,29 +18,44 @@ import cloudpickle
 _PICKLE = f"__main__.{sys.implementation.cache_tag}.pickle"
 
 
-def describe(environment: Any, *, alone: bool) -> tuple[dict[str, str], dict[str, bytes]]:
+def describe(
+    environment: Any, options: Container[str], *, alone: bool
+) -> tuple[dict[str, str], dict[str, bytes]]:
     """Returns the field that names it, and what to add to the archive.
 
     If it travels `alone`, the process that makes it will have only installed modules.
     """
+    kind = "factory"
     if isinstance(environment, str):
         factory, name = _registered_here(environment), environment
         if factory is None:
             return {"gymnasium": environment}, {}
     elif callable(environment):
         factory = environment
+        kind = "vector" if "num_envs" not in options and _is_batched(factory) else kind
         name = getattr(getattr(factory, "func", factory), "__name__", "")  # Through a partial.
         module = sys.modules.get(getattr(factory, "__module__", ""))
         if module and getattr(module, name, None) is factory and _can_import(module, alone):
-            return {"factory": f"{module.__name__}:{name}"}, {}
+            return {kind: f"{module.__name__}:{name}"}, {}
     else:
-        kind = type(getattr(environment, "unwrapped", environment)).__name__
+        given = type(getattr(environment, "unwrapped", environment)).__name__
         raise TypeError(
-            f"eligo makes many copies of an environment, so it cannot take one {kind}; pass its"
+            f"eligo makes many copies of an environment, so it cannot take one {given}; pass its"
             " class, its Gymnasium id, or a function that makes one"
         )
     name = re.sub(r"<lambda>|^$", "environment", name)
-    return {"factory": f"__main__:{name}"}, {_PICKLE: _pickle(factory, alone)}
+    return {kind: f"__main__:{name}"}, {_PICKLE: _pickle(factory, alone)}
+
+
+def _is_batched(factory: Any) -> bool:
+    """Whether it is a class of VectorEnv, or a function that has to be given `num_envs`."""
+    inner = getattr(factory, "func", factory)
+    if any(kind.__name__ == "VectorEnv" for kind in getattr(inner, "__mro__", ())):
+        return True
+    try:
+        return inspect.signature(factory).parameters["num_envs"].default is inspect.Parameter.empty
+    except (KeyError, ValueError):
+        return False
 
 
 def _registered_here(name: str) -> Callable[..., Any] | None:

@@ -44,9 +44,10 @@ def train(
 ) -> Run:
     """Trains an agent, and returns the run (docs/python.md).
 
-    `environment` is a Gymnasium id, a class, or a function that returns an environment; the
-    algorithm is then PPO unless another is named. It may instead be a job file's path, or a dict of
-    that shape. `settings` are a job file's top-level keys, and `steps` is `stop.steps`.
+    `environment` is a Gymnasium id, a class, or a function that returns an environment or, from
+    `num_envs`, a VectorEnv; the algorithm is then PPO unless another is named. It may instead be a
+    job file's path, or a dict of that shape. `settings` are a job file's top-level keys, and
+    `steps` is `stop.steps`.
 
     `callback(progress)` gets each point of the curve, and each evaluation as the last point with
     "evaluation_return" added. If it returns False, the run saves and ends. So it does at Ctrl-C,

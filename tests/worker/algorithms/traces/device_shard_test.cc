@@ -1,6 +1,7 @@
 // Rollouts on a device, against those on the processor. rule_test.cc holds them to the literal
 // rule.
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <string>
 #include <vector>
@@ -131,6 +132,23 @@ TEST_P(DeviceShard, ReportsWhatAShardOnTheProcessorDoes) {
       most_episodes = std::max(most_episodes, rollout.report.episode_count());
     }
     EXPECT_GT(most_episodes, std::string_view(task) == "Pendulum-v1" ? 100 : 0);
+  }
+}
+
+TEST_P(DeviceShard, LeavesOutIdleStepsAsAShardOnTheProcessorDoes) {
+  const EnvironmentFactory idling = Scripted({.ending = [](int env, int step) {
+    using enum Ending;
+    constexpr std::array kCycle = {kNone, kTerminated, kIdle, kNone, kTruncated, kIdle, kIdle};
+    return kCycle[(step + env % 2 * 3) % kCycle.size()];
+  }});
+  const v1::JobSpec spec = TestJob({"execution.precision=float64", "rollout.steps=7"});
+  Running there(spec, device(), idling);
+  Running here(spec, "cpu", idling);
+  for (int update = 0; update < 4; ++update) {
+    const RoundResult rollout = there.Update();
+    ExpectAlike(rollout, here.Update());
+    EXPECT_EQ(rollout.report.episode_count(), 5 * 2);
+    EXPECT_EQ(rollout.statistics.observations.count(), 5 * 4);
   }
 }
 

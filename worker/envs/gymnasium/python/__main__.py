@@ -8,12 +8,12 @@ each line, and closes the socket when it is done:
                             imports Gymnasium, and the module in the environment's NAME from FOLDER
                             or from the job's ARCHIVE; TRIAL is 1 for a trial's copies, or 0
     fork                    answers "yes" if that is safe, and then only forks: see forking.py
-    begin MASKS SPEC        MASKS is an eligo::Masks, and SPEC an eligo.v1.EnvSpec in JSON
-    make SEED FILE          makes one more environment, and records it if given a file
+    begin MASKS COUNT SPEC  MASKS is an eligo::Masks, and SPEC an eligo.v1.EnvSpec in JSON
+    make SEED FILE          makes one more environment, or the VectorEnv; it records if given a file
     describe                answers with the eligo.v1.Task in JSON
     survey                  answers with an eligo.v1.Trial in JSON
     attach PLACES           maps the shared memory, where each array is at NAME:BEGIN:END
-    advance                 carries out the orders in the shared memory
+    advance                 carries out the orders in the shared memory; nothing else follows attach
 
 Names and paths are in hex, and may be empty.
 
@@ -24,6 +24,7 @@ what this machine lacks; after "!", what went wrong; or else the stack at a cras
 from __future__ import annotations
 
 import faulthandler
+import json
 import os
 import signal
 import socket
@@ -61,6 +62,8 @@ def load(argument: str) -> Source:
     version = require("gymnasium", 'install "gymnasium>=1"').__version__
     if int(version.split(".")[0]) < 1:
         raise lacking(f"has Gymnasium {version}, which is too old", 'install "gymnasium>=1"')
+    import eligo_bridge.copies  # These two so that forks share them.
+    import eligo_bridge.lockstep  # noqa: F401
     from eligo_bridge.batch import seed_globals
     from eligo_bridge.source import Source
 
@@ -71,11 +74,20 @@ def load(argument: str) -> Source:
 
 
 def begin(argument: str, source: Source, memory: int) -> Batch:
-    from eligo_bridge.batch import Batch
+    from eligo_bridge.copies import Copies
+    from eligo_bridge.lockstep import Lockstep
 
-    masks, spec = argument.split(" ", 1)
+    masks, count, text = argument.split(" ", 2)
     mark_trial(masks == "unknown")
-    return Batch(spec, None if masks == "unknown" else masks == "present", source, memory)
+    spec, masked = json.loads(text), None if masks == "unknown" else masks == "present"
+    kind = Lockstep if "vector" in spec or "envpool" in spec else Copies
+    return kind(spec, int(count), masked, source, memory)
+
+
+def keep_advancing(batch: Batch, link: int) -> None:
+    """Without the layers of a text file, which would cost as much as a cheap step."""
+    while os.write(link, b".\n") and os.read(link, 64):
+        batch.advance()
 
 
 def serve(descriptor: int, memory: int) -> None:
@@ -97,8 +109,6 @@ def serve(descriptor: int, memory: int) -> None:
                     continue
             elif batch is None:
                 batch = begin(argument, source, memory)
-            elif name == "advance":
-                batch.advance()
             elif name == "make":
                 seed, video = argument.split(" ")
                 batch.make(int(seed), path_of(video))
@@ -108,6 +118,8 @@ def serve(descriptor: int, memory: int) -> None:
                 answer = batch.survey()
             else:
                 batch.attach(argument)
+                keep_advancing(batch, link.fileno())
+                break
             link.sendall(f".{answer}\n".encode())
     except BaseException as error:  # sys.exit() in an environment is its failure too.
         link.sendall(explain(error).encode(errors="backslashreplace"))

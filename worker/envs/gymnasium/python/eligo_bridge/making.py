@@ -100,6 +100,11 @@ def find_factory(name: str) -> Any:
 
 def call_factory(factory: Any, options: dict[str, Any]) -> Any:
     env = factory(**options)
+    if isinstance(env, gymnasium.vector.VectorEnv):
+        raise Fault(
+            f"it must return one gymnasium.Env, not {type(env).__name__}; for a VectorEnv, name a"
+            " function of num_envs in env.vector"
+        )
     if not isinstance(env, gymnasium.Env):
         raise Fault(f"it must return one gymnasium.Env, not {type(env).__name__}")
     return env
@@ -129,7 +134,8 @@ def hiding(module: str, folders: list[str]) -> str:
 
 def layers(env: Any) -> list[Any]:
     """Its wrappers, from the outside."""
-    return [env, *layers(env.env)] if isinstance(env, gymnasium.Wrapper) else []
+    is_wrapper = isinstance(env, (gymnasium.Wrapper, gymnasium.vector.VectorWrapper))
+    return [env, *layers(env.env)] if is_wrapper else []
 
 
 def time_limit(env: Any) -> int:

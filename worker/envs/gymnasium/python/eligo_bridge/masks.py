@@ -7,7 +7,9 @@ from typing import Any, Callable, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
+from gymnasium.vector import VectorEnv
 
+from eligo_bridge import vectors
 from eligo_bridge.faults import Fault
 from eligo_bridge.spaces import COMPOSITES, choice_sizes, parts_of
 
@@ -23,7 +25,8 @@ class Source(NamedTuple):
 
 def from_method(env: Any, _observation: Any, _info: Any) -> Any:
     try:
-        method = env.get_wrapper_attr(METHOD)
+        is_vector = isinstance(env, VectorEnv)
+        method = vectors.attribute(env, METHOD) if is_vector else env.get_wrapper_attr(METHOD)
     except AttributeError:
         raise Absent from None
     return method() if callable(method) else method
@@ -49,8 +52,6 @@ SOURCES = {
 
 def find_source(setting: str, env: Any, observation: Any, info: Any) -> Source | None:
     """After a reset. `setting` is the job's env.action_mask."""
-    if not choice_sizes(env.action_space):
-        return None
     for name, source in SOURCES.items():
         if setting in ("auto", name):
             try:

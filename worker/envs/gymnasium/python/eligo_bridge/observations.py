@@ -1,6 +1,7 @@
 """Moves observations from an environment to its row of an array.
 
-Each space is looked at once, and becomes a function that does no more than it needs.
+Each space is looked at once, and becomes a function that does no more than it needs. A value that
+is just as its space says takes a quick way, and any other a careful one.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ from eligo_bridge.faults import Fault
 from eligo_bridge.spaces import COMPOSITES, option_counts, parts_of, width
 
 Writer = Callable[[int, Any], None]  # Takes the environment's index, and its value.
+INTEGERS = frozenset({int, np.int64, np.int32})
 
 
 def observation_writer(space: Any, rows: Any, where: str = "the observation") -> Writer:
@@ -24,18 +26,18 @@ def observation_writer(space: Any, rows: Any, where: str = "the observation") ->
     if isinstance(space, spaces.MultiDiscrete):
         return multi_discrete_writer(space, rows, where)
     shape, asarray = space.shape, np.asarray
-    shaped_rows = rows.reshape(len(rows), *shape)
+    shaped_rows = [row.reshape(shape) for row in rows]
 
     def write(env: int, value: Any) -> None:
         array = asarray(value)
-        shaped_rows[env] = array if array.shape == shape else with_shape(array, shape, where)
+        shaped_rows[env][...] = array if array.shape == shape else with_shape(array, shape, where)
 
     if len(shape) != 1 or space.dtype != np.float32:
         return write
     views = [memoryview(row) for row in shaped_rows]
 
     def write_vector(env: int, value: Any) -> None:
-        """In half the time. A memoryview takes only a value of its own type and length."""
+        """A memoryview takes only a value of its own type and length."""
         try:
             views[env][:] = value
         except (TypeError, ValueError):
@@ -53,6 +55,13 @@ def with_shape(array: Any, shape: tuple[int, ...], where: str) -> Any:
     return array.reshape(shape)
 
 
+def part_of(value: Any, key: Any, where: str) -> Any:
+    try:
+        return value[key]
+    except (LookupError, TypeError):
+        raise Fault(f"{where} lacks the part {key!r} that its space has") from None
+
+
 def parts_writer(space: Any, rows: Any, where: str) -> Writer:
     writers, begin = [], 0
     for key, part in parts_of(space):
@@ -61,25 +70,34 @@ def parts_writer(space: Any, rows: Any, where: str) -> Writer:
         begin = end
 
     def write(env: int, value: Any) -> None:
-        for key, write_part in writers:
-            try:
-                part = value[key]
-            except (LookupError, TypeError):
-                raise Fault(f"{where} lacks the part {key!r} that its space has") from None
-            write_part(env, part)
+        try:
+            for key, write_part in writers:
+                write_part(env, value[key])
+        except (LookupError, TypeError):
+            part_of(value, key, where)
+            raise
 
     return write
 
 
 def discrete_writer(space: Any, rows: Any, where: str) -> Writer:
-    options = range(int(space.start), int(space.start) + int(space.n))
+    start, size = int(space.start), int(space.n)
+    views, columns = [memoryview(row) for row in rows], [0] * len(rows)
+
+    def careful(value: Any) -> int:
+        number = with_shape(np.asarray(value), (), where).item()
+        if number not in range(start, start + size):
+            raise Fault(f"{where} is {number!r}, which is not in {space}")
+        return int(number) - start
 
     def write(env: int, value: Any) -> None:
-        number = with_shape(np.asarray(value), (), where).item()
-        if number not in options:
-            raise Fault(f"{where} is {number!r}, which is not in {space}")
-        rows[env] = 0
-        rows[env, options.index(number)] = 1
+        column = int(value) - start if type(value) in INTEGERS else -1
+        if not 0 <= column < size:
+            column = careful(value)
+        view = views[env]
+        view[columns[env]] = 0.0
+        view[column] = 1.0
+        columns[env] = column
 
     return write
 
@@ -88,6 +106,8 @@ def multi_discrete_writer(space: Any, rows: Any, where: str) -> Writer:
     sizes = np.array(option_counts(space))
     starts = space.start.ravel().astype(np.int64)
     firsts = np.cumsum(sizes) - sizes
+    elements = list(zip(starts.tolist(), sizes.tolist(), firsts.tolist()))
+    views, empty = [memoryview(row) for row in rows], memoryview(np.zeros_like(rows[0]))
 
     def write(env: int, value: Any) -> None:
         options = with_shape(np.asarray(value), space.shape, where).ravel() - starts
@@ -96,4 +116,18 @@ def multi_discrete_writer(space: Any, rows: Any, where: str) -> Writer:
         rows[env] = 0
         rows[env, firsts + options.astype(np.int64)] = 1
 
-    return write
+    def write_few(env: int, value: Any) -> None:
+        if (
+            type(value) is not np.ndarray
+            or value.shape != space.shape
+            or value.dtype.kind not in "iu"
+        ):
+            return write(env, value)
+        view = views[env]
+        view[:] = empty
+        for number, (start, size, first) in zip(value.tolist(), elements):
+            if not start <= number < start + size:
+                return write(env, value)
+            view[first + number - start] = 1.0
+
+    return write_few if len(space.shape) == 1 and len(sizes) <= 64 else write

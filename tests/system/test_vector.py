@@ -1,0 +1,140 @@
+"""`env.vector`: a Gymnasium VectorEnv in each reset mode."""
+
+import literal
+import pytest
+from run_folder import parameters_sha256
+from simulators import either_algorithm, evaluate, refusal, train
+
+pytestmark = pytest.mark.usefixtures("python")
+each_mode = pytest.mark.parametrize("mode", ["NEXT_STEP", "SAME_STEP", "DISABLED"])
+
+
+def vector(name, **options):
+    return {"vector": f"batched:{name}", "options": options}
+
+
+@each_mode
+@pytest.mark.parametrize(
+    "name, parts, algorithm",
+    [
+        ("Copies", False, "actor_critic"),
+        ("Copies", True, "ppo"),
+        ("Native", False, "ppo"),
+        ("Native", True, "actor_critic"),
+    ],
+)
+def test_it_learns_what_the_literal_rule_does(eligo, mode, name, parts, algorithm):
+    steps = literal.expect_literal(eligo, vector(name, mode=mode, parts=parts), algorithm)
+    everything = literal.ENVS * literal.STEPS * literal.ROLLOUTS
+    assert (len(steps) < everything) == (mode == "NEXT_STEP")
+
+
+@each_mode
+def test_the_jobs_time_limit_cuts_off_no_episode_but_its_own(eligo, mode):
+    limit = 5
+
+    def played(noted):
+        """Once one is cut off, each stops at its episode's end, until all have."""
+        steps, waiting = [], set()
+        for clock in range(noted[-1]["clock"] + 1):
+            now = [step for step in noted if step["clock"] == clock and step["env"] not in waiting]
+            cut = [s for s in now if s["after"][1] == limit and not s["terminated"]]
+            for step in cut:
+                step["truncated"] = True
+            if mode != "DISABLED" and (cut or waiting):
+                waiting |= {step["env"] for step in now if literal.ended(step)}
+            if len(waiting) == literal.ENVS:
+                waiting = set()
+            steps += now
+        return steps
+
+    env = vector("Native", mode=mode, limit=None) | {"max_episode_steps": limit}
+    steps = literal.expect_literal(eligo, env, "actor_critic", played)
+    assert max(step["after"][1] for step in steps) == limit
+    assert len(steps) > literal.ENVS * literal.STEPS * literal.ROLLOUTS / 2
+
+
+@each_mode
+@pytest.mark.parametrize("masks", ["info", "method"])
+def test_masks_and_metrics_are_those_of_each_episode(eligo, mode, masks):
+    env = vector("Copies", mode=mode, masks=masks, noted=False) | {"metrics": {"cost": "mean"}}
+    assert train(eligo, env)["metrics"] == {"is_success": 1, "cost": 2}
+    score = evaluate(eligo, "--episodes=9", "--sample")
+    assert score["episodes"] == 9 and score["metrics"] == {"is_success": 1, "cost": 2}
+
+
+def test_evaluation_counts_no_step_that_only_resets(eligo):
+    train(eligo, vector("Native", mode="NEXT_STEP", limit=1, noted=False))
+    score = evaluate(eligo, "--episodes=7")
+    assert score["mean_episode_length"] == 1 and score["min_return"] >= 0.5
+
+
+@either_algorithm
+def test_the_bits_do_not_depend_on_threads_and_a_resume_says_that_they_change(eligo, algorithm):
+    env = {"vector": "gymnasium:make_vec", "options": {"id": "CartPole-v1"}}
+    rollout = {"shards": 2, "envs_per_shard": 4, "steps": 16}
+    job = eligo.job(env=env, rollout=rollout, optimizer={"learning_rate": 1e-3}, **algorithm)
+    for threads in (1, 2):
+        result = eligo.run("train", job, f"--out={threads}", f"--threads={threads}")
+        assert "beside another" not in result.stderr
+    first, second = (parameters_sha256(eligo.folder / f"{n}/policy.safetensors") for n in (1, 2))
+    assert first == second
+    assert eligo.json("train", job, "--out=3")["bit_exact"]
+
+    resumed = eligo.json("train", job, "--out=3", "--resume", "--set=stop.steps=8192")
+    assert resumed["steps"] == 8192 and not resumed["bit_exact"]
+    assert "could not be brought back" in resumed["inexact_reason"]
+    findings = {each["check"]: each["passed"] for each in eligo.json("check", job)["conformance"]}
+    assert findings == {"runs": True, "ends": True, "repeats": True, "restores": False}
+
+
+def test_a_mode_that_hides_the_last_observation_does_no_harm_without_time_limits(eligo):
+    status = train(eligo, vector("Native", mode="SAME_STEP", final=None, limit=None, noted=False))
+    assert status["episodes"] > 0
+
+
+@pytest.mark.parametrize(
+    "options, message",
+    [
+        ({"mode": "SAME_STEP", "final": None}, 'SAME_STEP, and with no info["final_obs"]'),
+        ({"mode": "SAME_STEP", "says": "NEXT_STEP"}, "NEXT_STEP, but info has a final"),
+        (
+            {"mode": "SAME_STEP", "says": "NEXT_STEP", "final": None},
+            "NEXT_STEP, but the step after",
+        ),
+        ({"mode": "DISABLED", "obeys_mask": False}, "outside that mask"),
+    ],
+)
+def test_a_mode_that_would_mislead_is_named(eligo, options, message):
+    error = train(eligo, vector("Native", **options), expect=1)["error"]
+    assert message in error and 'environments 0 to 1 of "batched:Native", step ' in error
+
+
+@pytest.mark.parametrize(
+    "env, message",
+    [
+        (vector("Native", mode="NEXT_STEP", says="nothing"), 'metadata["autoreset_mode"] is None'),
+        (vector("two_at_most"), "asked for a num_envs of 1, and made 2"),
+        (vector("single"), "must return a gymnasium.vector.VectorEnv, not Walk"),
+        (vector("single", num_envs=4), "that is rollout.envs_per_shard"),
+        ({"factory": "batched:two_at_most", "options": {"num_envs": 2}}, "in env.vector"),
+        ({"envpool": "CartPole-v1"}, "has no module envpool"),
+    ],
+)
+def test_what_cannot_be_trained_is_refused(eligo, env, message):
+    assert message in refusal(eligo, env)
+
+
+def test_a_script_hands_over_a_class_or_a_function_of_num_envs(eligo, scripts):
+    steps = scripts.answer(
+        """
+        from gymnasium.envs.classic_control.cartpole import CartPoleVectorEnv
+
+        def make(num_envs):
+            return gymnasium.make_vec("Pendulum-v1", num_envs, "async")
+
+        runs = [eligo.train(each, steps=128, **SMALL) for each in (CartPoleVectorEnv, make)]
+        answer(*(run.job.steps for run in runs))
+        """
+    )
+    assert steps == [128, 128]
