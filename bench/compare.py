@@ -12,6 +12,7 @@ from pathlib import Path
 
 import one_thread
 import plots
+import python_environments
 import scaling
 import solve
 import two_cores
@@ -20,6 +21,7 @@ from programs import ELIGO, ROOT, run
 from results import Result
 
 SUITES: dict[str, Callable[[Options], Result]] = {
+    **python_environments.SUITES,
     **one_thread.SUITES,
     **solve.SUITES,
     **two_cores.SUITES,

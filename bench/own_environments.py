@@ -68,3 +68,44 @@ class Stock(Env[Vector, Vector]):  # type: ignore[misc]
     def _see(self) -> Vector:
         season = [np.sin(self._season()), np.cos(self._season())]
         return np.concatenate([self.stock, *self.coming, season], dtype=np.float32)
+
+
+class Courier(Env[dict[str, Any], np.int64]):  # type: ignore[misc]
+    """Carry parcels across a windy square, on one charge. Its observation has four parts."""
+
+    MOVES = np.array([[0, 0], [1, 0], [-1, 0], [0, 1], [0, -1]], np.float32) / 10
+    observation_space = spaces.Dict(
+        {
+            "place": spaces.Box(-1, 1, (2,)),
+            "goal": spaces.Box(-1, 1, (2,)),
+            "charge": spaces.Box(0, 1, (1,), np.float64),
+            "parcel": spaces.Discrete(3),
+        }
+    )
+    action_space = spaces.Discrete(len(MOVES))
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, Any]:
+        super().reset(seed=seed)
+        self.place = np.zeros(2, np.float32)
+        self.left = 100
+        self._take_parcel()
+        return self._see(), {}
+
+    def step(self, action: np.int64) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        wind = self.np_random.normal(0, 0.01, 2)
+        self.place = np.clip(self.place + self.MOVES[action] + wind, -1, 1).astype(np.float32)
+        self.left -= 1
+        distance = float(np.linalg.norm(self.place - self.goal))
+        reward = -0.01 * distance
+        if distance < 0.15:
+            reward += 1 + self.parcel
+            self._take_parcel()
+        return self._see(), reward, self.left == 0, False, {}
+
+    def _take_parcel(self) -> None:
+        self.goal = self.np_random.uniform(-1, 1, 2).astype(np.float32)
+        self.parcel = int(self.np_random.integers(3))
+
+    def _see(self) -> dict[str, Any]:
+        charge = np.array([self.left / 100])
+        return {"place": self.place, "goal": self.goal, "charge": charge, "parcel": self.parcel}

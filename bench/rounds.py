@@ -4,8 +4,10 @@ Each round runs every entrant once, so that all of them meet the same machine. A
 of the rounds' ratios.
 """
 
+import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from statistics import median
 
@@ -39,17 +41,29 @@ def speed(above: str, below: str, **target: float) -> Ratio:
     return Ratio(name, (above, below), lambda a, b: a.rate / b.rate, Target(**target))
 
 
+@contextmanager
+def held_to(cores: int) -> Iterator[None]:
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, sorted(allowed)[-cores:])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, allowed)
+
+
 @dataclass(frozen=True)
 class Rounds:
     title: str
     plot: str
     entrants: dict[str, Callable[[Options], Sample]]
     ratios: list[Ratio]
+    cores: int = 1  # That every process of every entrant is held to.
 
     def __call__(self, options: Options) -> Result:
         result = Result(self.title, self.plot, "steps a second")
         result.notes["Rounds"] = str(options.rounds)
-        samples = self._measure(options, result.notes)
+        with held_to(self.cores):
+            samples = self._measure(options, result.notes)
         result.samples = dict(samples)
         for name, taken in samples.items():
             rates = result.points[name] = [sample.rate for sample in taken]

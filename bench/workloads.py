@@ -1,11 +1,18 @@
 """The jobs that the suites time for a fixed number of steps, however well they learn."""
 
+import json
 import sys
+import tempfile
 from collections.abc import Callable
+from pathlib import Path
+from typing import Any
 
 from options import Options
 from programs import Fields, example, train
 from rounds import Sample, sample_of
+
+Env = tuple[str, str]  # Its kind and its name, as a job has them.
+Job = dict[str, Any]
 
 
 def work(
@@ -43,5 +50,33 @@ def eligo(name: str, fields: Fields, threads: int = 1) -> Callable[[Options], Sa
         finished = train(example(name), fields, threads=threads)
         checked(finished.report, fields)
         return sample_of(finished)
+
+    return take
+
+
+def same_ppo(env: Env, steps: int) -> Job:
+    """As the peers have it: 16 × 128, 10 epochs of 16 minibatches, and nothing that they lack."""
+    return {
+        "env": dict([env]),
+        "model": {"mlp": {"hidden": [64, 64], "activation": "tanh"}, "log_std": 0},
+        "ppo": {"epochs": 10, "minibatches": 16, "recompute_advantages": False, "held_noise": 0},
+        "normalize": {"observations": False, "rewards": False, "actions": False},
+        "rollout": {"shards": 1, "envs_per_shard": 16, "steps": 128},
+        "stop": {"steps": steps},
+    }
+
+
+def job_file(job: Job, folder: str) -> Path:
+    path = Path(folder, "job.json")
+    path.write_text(json.dumps(job))
+    return path
+
+
+def eligo_on(job: Job, threads: int = 1) -> Callable[[Options], Sample]:
+    """The entrant that trains this job."""
+
+    def take(_: Options) -> Sample:
+        with tempfile.TemporaryDirectory() as folder:
+            return sample_of(train(job_file(job, folder), {}, threads=threads))
 
     return take

@@ -1,10 +1,10 @@
 #!/usr/bin/env python3
 """Stable-Baselines3 on the work that eligo's benchmarks use. Prints one JSON object.
 
-    sb3_baseline.py throughput [--envs 16] [--rollout 16]
+    sb3_baseline.py throughput gymnasium CartPole-v1 [--algorithm A2C] [--envs 16] [--rollout 16]
     sb3_baseline.py solve CartPole-v1 [--algorithm PPO] [--seed 0] [--limit SECONDS]
 
-`throughput` trains A2C on CartPole-v1 with separate 64x64 tanh networks. `solve` uses
+`throughput` trains separate 64x64 tanh networks, PPO with 10 epochs of 16 minibatches. `solve` uses
 the RL Baselines3 Zoo settings and stops when the mean return of the last 100 training
 episodes reaches the task's threshold. Both run on one thread and leave out start-up.
 """
@@ -18,6 +18,8 @@ from typing import Any
 
 import numpy as np
 import torch
+from alone import maker
+from gymnasium import spaces
 from stable_baselines3 import A2C, PPO
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
@@ -27,6 +29,7 @@ VERSIONS = (
     f"{version('stable_baselines3')} on PyTorch {version('torch')} "
     f"and Gymnasium {version('gymnasium')}"
 )
+ALGORITHMS = {"A2C": A2C, "PPO": PPO}
 THRESHOLDS = {"CartPole-v1": 475, "Acrobot-v1": -100, "MountainCar-v0": -110}
 
 PPO_CARTPOLE = dict(
@@ -64,13 +67,16 @@ class StopWhenSolved(BaseCallback):  # type: ignore[misc]  # mypy does not see t
         return not self.solved and time.perf_counter() < self.deadline
 
 
-def throughput(envs: int, rollout: int, steps: int) -> dict[str, object]:
-    model = A2C("MlpPolicy", make_vec_env("CartPole-v1", envs, seed=0), n_steps=rollout, seed=0)
-    model.learn(envs * rollout * 4)
+def throughput(algorithm: str, env: Any, rollout: int, steps: int) -> dict[str, object]:
+    policy = "MultiInputPolicy" if isinstance(env.observation_space, spaces.Dict) else "MlpPolicy"
+    samples = env.num_envs * rollout
+    passes = {"n_epochs": 10, "batch_size": samples // 16} if algorithm == "PPO" else {}
+    model = ALGORITHMS[algorithm](policy, env, n_steps=rollout, seed=0, **passes)
+    model.learn(max(samples, 1024))
     start = time.perf_counter()
     model.learn(steps)
     rate = model.num_timesteps / (time.perf_counter() - start)
-    return {"steps_per_second": rate, "about": f"{VERSIONS}; A2C"}
+    return {"steps_per_second": rate, "about": f"{VERSIONS}; {algorithm}"}
 
 
 def solve(algorithm: str, task: str, seed: int, limit: float) -> dict[str, object]:
@@ -78,7 +84,7 @@ def solve(algorithm: str, task: str, seed: int, limit: float) -> dict[str, objec
     env = make_vec_env(task, envs, seed=seed)
     if normalise:
         env = VecNormalize(env)
-    model = {"A2C": A2C, "PPO": PPO}[algorithm]("MlpPolicy", env, seed=seed, **arguments)
+    model = ALGORITHMS[algorithm]("MlpPolicy", env, seed=seed, **arguments)
     start = time.perf_counter()
     stop = StopWhenSolved(THRESHOLDS[task], start + limit)
     model.learn(budget, callback=stop)
@@ -94,18 +100,22 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     commands = parser.add_subparsers(dest="command", required=True)
     speed = commands.add_parser("throughput")
+    speed.add_argument("kind", choices=["gymnasium", "factory"])
+    speed.add_argument("name")
+    speed.add_argument("--algorithm", choices=ALGORITHMS, default="A2C")
     speed.add_argument("--envs", type=int, default=16)
     speed.add_argument("--rollout", type=int, default=16)
     speed.add_argument("--steps", type=int, default=100_000)
     race = commands.add_parser("solve")
     race.add_argument("task", choices=THRESHOLDS)
-    race.add_argument("--algorithm", choices=["A2C", "PPO"], default="PPO")
+    race.add_argument("--algorithm", choices=ALGORITHMS, default="PPO")
     race.add_argument("--seed", type=int, default=0)
     race.add_argument("--limit", type=float, default=math.inf, help="seconds")
     arguments = parser.parse_args()
     torch.set_num_threads(1)
     if arguments.command == "throughput":
-        result = throughput(arguments.envs, arguments.rollout, arguments.steps)
+        env = make_vec_env(maker(arguments.kind, arguments.name), arguments.envs, seed=0)
+        result = throughput(arguments.algorithm, env, arguments.rollout, arguments.steps)
     else:
         result = solve(arguments.algorithm, arguments.task, arguments.seed, arguments.limit)
     print(json.dumps(result))

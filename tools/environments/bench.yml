@@ -12,3 +12,6 @@ dependencies:
   - mujoco-python=3
   - imageio=2
   - pygame=2.6
+  - pip
+  - pip:
+      - envpool==1.2.7
