@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <numeric>
 
@@ -26,14 +27,19 @@ ELIGO_VECTORIZED void DecayAndAddValues(std::span<Real> values, Real decay,
 // The number of partial sums is fixed, so the order of additions does not follow the vector width.
 template <typename Real>
 ELIGO_VECTORIZED double SumOfSquares(std::span<const Real> values) {
+  using Four [[gnu::vector_size(4 * sizeof(double))]] = double;
   constexpr size_t kLanes = 32;
-  std::array<double, kLanes> sums{};
+  Four vectors[kLanes / 4] = {};
   size_t i = 0;
   for (; i + kLanes <= values.size(); i += kLanes) {
-    for (size_t lane = 0; lane < kLanes; ++lane) {
-      sums[lane] += double{values[i + lane]} * values[i + lane];
+#pragma GCC unroll 8  // So that the sums stay in registers.
+    for (size_t k = 0; k < kLanes / 4; ++k) {
+      const Real* const from = &values[i + 4 * k];
+      const Four four = {from[0], from[1], from[2], from[3]};
+      vectors[k] += four * four;
     }
   }
+  auto sums = std::bit_cast<std::array<double, kLanes>>(vectors);
   for (; i < values.size(); ++i) sums[i % kLanes] += double{values[i]} * values[i];
   return std::accumulate(sums.begin(), sums.end(), 0.0);
 }

@@ -114,9 +114,11 @@ struct Noise {
     return {random.Normal(), std::exp(log_deviation), log_deviation};
   }
 
-  // What would have given that action.
-  ELIGO_ANYWHERE static Noise Of(double action, double mean, double log_deviation) {
-    const double deviation = std::exp(log_deviation);
+  // What would have given that action. `other` may be null, and most often has the same deviation.
+  ELIGO_ANYWHERE static Noise Of(double action, double mean, double log_deviation,
+                                 const Noise* other) {
+    const bool known = other != nullptr && other->log_deviation == log_deviation;
+    const double deviation = known ? other->deviation : std::exp(log_deviation);
     return {(action - mean) / deviation, deviation, log_deviation};
   }
 

@@ -278,7 +278,8 @@ double ShardMemory(const JobSetup& setup) {
         sizeof(Real) * (graph.observation_size() + 2.0 * graph.state_size + 3) +
         4.0 * graph.policy_size() + 16;
     const double in_minibatch =
-        sizeof(Real) * (graph.observation_size() + 4.0 * graph.policy_size() + 2) + 9;
+        sizeof(Real) * (graph.observation_size() + 4.0 * graph.policy_size() + 3) +
+        12.0 * graph.policy_size() + 17;
     return Collector<Real>::EstimateMemory(setup) + per_sample * SamplesOf(setup) +
            in_minibatch * minibatch.envs * minibatch.steps + graph.gradient.bytes() +
            setup.backend.EstimateMemory(graph, setup.config) +

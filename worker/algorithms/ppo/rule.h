@@ -17,7 +17,9 @@ constexpr double Advantage(double td_error, Ending ending, double decay, double 
 
 // The first term's slope in log π. It is 0 where the clipped term is the smaller.
 constexpr double SurrogateSlope(double ratio, double advantage, double clip) {
-  const bool clipped = advantage > 0 ? ratio > 1 + clip : ratio < 1 - clip;
+  // The rare case first: a branch on the advantage's sign would be a coin toss.
+  const bool outside = ratio > 1 + clip || ratio < 1 - clip;
+  const bool clipped = outside && (advantage > 0) == (ratio > 1);
   return clipped || advantage == 0 ? 0 : ratio * advantage;
 }
 

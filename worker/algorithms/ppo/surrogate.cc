@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <utility>
 
 #include "worker/algorithms/ppo/rule.h"
 #include "worker/envs/widths.h"
@@ -18,10 +17,12 @@ Surrogate<Real>::Surrogate(const v1::Task& task, bool normalize_actions, size_t 
       options_(Widths(task).options),
       exponents_(most_samples * options_),
       exponentials_(exponents_.size()),
-      totals_(sizes_.size()),
-      noises_(Widths(task).amounts) {
+      totals_(most_samples * sizes_.size()),
+      noises_(most_samples * Widths(task).amounts),
+      log_ratios_(most_samples),
+      slopes_(most_samples) {
   const v1::ContinuousActions& box = ContinuousOf(task);
-  for (size_t i = 0; i < noises_.size(); ++i)
+  for (int i = 0; i < box.low_size(); ++i)
     units_.emplace_back(box.low(i), box.high(i), normalize_actions);
 }
 
@@ -30,54 +31,74 @@ auto Surrogate<Real>::Differentiate(const Rollout& rollout, std::span<const int6
                                     std::span<const Real> policy, std::span<Real> gradient)
     -> Sums {
   Exponentiate(rollout, samples, policy.data());
+  FindRatios(rollout, samples, policy.data());
+  const Sums sums = Judge(rollout, samples);
   const size_t choices = sizes_.size();
-  const size_t amounts = noises_.size();
+  const size_t amounts = units_.size();
   for (size_t row = 0; row < samples.size(); ++row) {
-    const int64_t sample = samples[row];
-    if (sample < 0) {
-      std::ranges::fill(gradient.subspan(row * policy_size_, policy_size_), 0);
+    Real* const at_logits = &gradient[row * policy_size_];
+    if (samples[row] < 0) {
+      std::fill_n(at_logits, policy_size_, 0);
       continue;
     }
-    const Real* const exponents = exponents_.data() + row * options_;
-    const Real* const exponentials = exponentials_.data() + row * options_;
-    const int32_t* const taken = rollout.actions.discrete.data() + sample * choices;
+    const Objective<Real> objective = {.likelihood = slopes_[row],
+                                       .entropy = static_cast<Real>(rollout.entropy_weight)};
+    for (size_t i = 0, at = 0; i < choices; at += sizes_[i++]) {
+      categorical::Gradient(&exponents_[row * options_ + at], &exponentials_[row * options_ + at],
+                            sizes_[i], totals_[row * choices + i],
+                            rollout.actions.discrete[samples[row] * choices + i], objective,
+                            at_logits + at);
+    }
     const Real* const means = policy.data() + row * policy_size_ + options_;
-    double log_probability = 0;
-    for (size_t i = 0, at = 0; i < choices; at += sizes_[i++]) {
-      totals_[i] = categorical::Total(exponentials + at, sizes_[i]);
-      log_probability += categorical::LogProbability(exponents + at, totals_[i], taken[i]);
-    }
-    for (size_t i = 0; i < amounts; ++i) {
-      noises_[i] = gaussian::Noise::Of(rollout.actions.continuous[sample * amounts + i], means[i],
-                                       means[amounts + i]);
-      log_probability += noises_[i].LogProbability();
-    }
-
-    const Objective<Real> objective = Judge(rollout, sample, log_probability);
-    Real* const at_logits = &gradient[row * policy_size_];
     Real* const at_means = at_logits + options_;
-    for (size_t i = 0, at = 0; i < choices; at += sizes_[i++]) {
-      categorical::Gradient(exponents + at, exponentials + at, sizes_[i], totals_[i], taken[i],
-                            objective, at_logits + at);
-    }
     for (size_t i = 0; i < amounts; ++i) {
-      noises_[i].Gradient(objective, at_means[i], at_means[amounts + i]);
+      noises_[row * amounts + i].Gradient(objective, at_means[i], at_means[amounts + i]);
       at_means[i] += BoundSlope(units_[i].Overshoot(means[i]), rollout.bound_weight);
     }
   }
-  return std::exchange(sums_, {});
+  return sums;
 }
 
 template <typename Real>
-Objective<Real> Surrogate<Real>::Judge(const Rollout& rollout, int64_t sample,
-                                       double log_probability) {
-  const double log_ratio = log_probability - rollout.actions.log_probabilities[sample];
-  const double ratio = std::exp(log_ratio);
-  sums_.divergence += Divergence(ratio, log_ratio);
-  sums_.clipped += std::abs(ratio - 1) > rollout.clip ? 1 : 0;
-  return {.likelihood =
-              static_cast<Real>(SurrogateSlope(ratio, rollout.advantages[sample], rollout.clip)),
-          .entropy = static_cast<Real>(rollout.entropy_weight)};
+void Surrogate<Real>::FindRatios(const Rollout& rollout, std::span<const int64_t> samples,
+                                 const Real* policy) {
+  const size_t choices = sizes_.size();
+  const size_t amounts = units_.size();
+  const gaussian::Noise* before = nullptr;  // Of the last row that counted.
+  for (size_t row = 0; row < samples.size(); ++row) {
+    const int64_t sample = samples[row];
+    if (sample < 0) continue;
+    double log_probability = 0;
+    for (size_t i = 0, at = row * options_; i < choices; at += sizes_[i++]) {
+      const double total = totals_[row * choices + i] =
+          categorical::Total(&exponentials_[at], sizes_[i]);
+      log_probability += categorical::LogProbability(
+          &exponents_[at], total, rollout.actions.discrete[sample * choices + i]);
+    }
+    const Real* const means = policy + row * policy_size_ + options_;
+    gaussian::Noise* const noises = noises_.data() + row * amounts;
+    for (size_t i = 0; i < amounts; ++i) {
+      noises[i] = gaussian::Noise::Of(rollout.actions.continuous[sample * amounts + i], means[i],
+                                      means[amounts + i], before == nullptr ? nullptr : before + i);
+      log_probability += noises[i].LogProbability();
+    }
+    before = noises;
+    log_ratios_[row] = log_probability - rollout.actions.log_probabilities[sample];
+  }
+}
+
+template <typename Real>
+auto Surrogate<Real>::Judge(const Rollout& rollout, std::span<const int64_t> samples) -> Sums {
+  double divergence = 0;
+  int64_t clipped = 0;
+  for (size_t row = 0; row < samples.size(); ++row) {
+    if (samples[row] < 0) continue;
+    const double ratio = std::exp(log_ratios_[row]);
+    divergence += Divergence(ratio, log_ratios_[row]);
+    clipped += static_cast<int>(std::abs(ratio - 1) > rollout.clip);
+    slopes_[row] = SurrogateSlope(ratio, rollout.advantages[samples[row]], rollout.clip);
+  }
+  return {divergence, static_cast<double>(clipped)};
 }
 
 template <typename Real>

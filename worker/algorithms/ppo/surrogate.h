@@ -37,20 +37,23 @@ class Surrogate {
                      std::span<const Real> policy, std::span<Real> gradient);
 
  private:
-  // Counts the sample, and returns what its gradient is taken of.
-  Objective<Real> Judge(const Rollout& rollout, int64_t sample, double log_probability);
-  // Fills the exponents and their exponentials.
+  // Each is a pass of its own over the minibatch, so that the samples' long chains overlap.
   void Exponentiate(const Rollout& rollout, std::span<const int64_t> samples, const Real* policy);
+  void FindRatios(const Rollout& rollout, std::span<const int64_t> samples, const Real* policy);
+  Sums Judge(const Rollout& rollout, std::span<const int64_t> samples);
 
   const size_t policy_size_;
   const std::vector<int> sizes_;  // Of the choices.
   const size_t options_;          // Of all of them.
-  std::vector<Real> exponents_;   // [samples, options]
-  std::vector<Real> exponentials_;
-  std::vector<double> totals_;  // Of one sample.
   std::vector<ActionUnits> units_;
+
+  // Each has a row for each sample.
+  std::vector<Real> exponents_;
+  std::vector<Real> exponentials_;
+  std::vector<double> totals_;
   std::vector<gaussian::Noise> noises_;
-  Sums sums_;
+  std::vector<double> log_ratios_;
+  std::vector<Real> slopes_;  // In log π.
 };
 
 }  // namespace eligo::ppo

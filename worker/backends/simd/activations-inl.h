@@ -33,8 +33,10 @@ struct Tanh {
         Polynomial(square, 1, 1.338398038e-1F, 3.498996202e-3F, 2.066126468e-5F, 1.341982495e-8F);
     const Vector q =
         Polynomial(square, 1, 4.671730186e-1F, 2.589020685e-2F, 3.291038580e-4F, 7.804730595e-7F);
-    const Vector limit = hn::MulAdd(Zero(), x, hn::CopySignToAbs(Splat(1), x));
-    return hn::IfThenElse(hn::Gt(square, Splat(81)), limit, hn::Div(hn::Mul(x, p), q));
+    const Vector fit = hn::Div(hn::Mul(x, p), q);
+    const auto far = hn::Gt(square, Splat(81));
+    if (HWY_LIKELY(hn::AllFalse(Tag(), far))) return fit;
+    return hn::IfThenElse(far, hn::MulAdd(Zero(), x, hn::CopySignToAbs(Splat(1), x)), fit);
   }
   static HWY_INLINE Vector Slope(Vector y) { return hn::NegMulAdd(y, y, Splat(1)); }
 };

@@ -55,6 +55,7 @@ class Dense final : public Layer {
                 2 * run_shape_.size() <= kernels_.Shape(inputs_, outputs_).size()),
         packing_((narrow_ ? Packing::Upright : Packing::Transposed)(kernels_, outputs_,
                                                                     std::move(patches.order))),
+        upright_(Packing::Upright(kernels_, outputs_, NaturalOrder(run_shape_.columns))),
         weight_(packing_.shape().size()),
         backward_weight_(in.has_error() && !narrow_ ? runs_ * run_shape_.size() : 0),
         accumulator_(workspace.AccumulatorOf(entry_, packing_)),
@@ -66,8 +67,10 @@ class Dense final : public Layer {
 
   void SetParameters(const TensorList& parameters) override {
     bias_.Set(parameters);
-    packing_.Pack(parameters.Values<float>(entry_).data(), weight_.data());
+    const float* const matrix = parameters.Values<float>(entry_).data();
+    packing_.Pack(matrix, weight_.data());
     if (backward_weight_.empty()) return;
+    if (runs_ == 1 && packing_.natural()) return upright_.Pack(matrix, backward_weight_.data());
     for (Index run = 0; run < runs_; ++run) TransposeRun(run);
   }
 
@@ -149,6 +152,7 @@ class Dense final : public Layer {
   // so narrow that most lanes would be empty.
   bool narrow_;
   Packing packing_;
+  Packing upright_;  // The quick way to the backward weight, where the matrix has its order.
   Floats weight_;
   Floats backward_weight_;  // For each run. A narrow layer's weight has this form already.
   Accumulator* accumulator_;

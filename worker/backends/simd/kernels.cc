@@ -15,6 +15,7 @@
 #include "hwy/highway.h"
 #include "worker/backends/simd/activations-inl.h"
 #include "worker/backends/simd/min_gru-inl.h"
+#include "worker/backends/simd/norm-inl.h"
 #include "worker/backends/simd/products-inl.h"
 #include "worker/backends/simd/rows-inl.h"
 #include "worker/backends/simd/traces-inl.h"

@@ -156,10 +156,11 @@ struct Kernels {
   void (*activate_backward)(Activation activation, Index rows, Index size, In at, In error,
                             Out in_error, bool accumulate);
 
-  void (*normalize)(const Normalization& norm, const float* in, float* out);
-  // in_error becomes or gains its gradient, and scale_gradient becomes its. Either may be null.
-  void (*normalize_backward)(const Normalization& norm, const float* in, const float* error,
-                             float* in_error, bool accumulate, float* scale_gradient);
+  void (*normalize)(const Normalization& norm, Index rows, In in, Out out);
+  // in_error becomes or gains its gradient, and scale_gradient becomes each row's. The data of
+  // either may be null.
+  void (*normalize_backward)(const Normalization& norm, Index rows, In in, In error, Out in_error,
+                             bool accumulate, Out scale_gradient);
 
   // Takes the sigmoid of f in place, and writes the states `after`. With `ended`, it first fills
   // `before`, from its second row on.

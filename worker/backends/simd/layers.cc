@@ -55,20 +55,13 @@ class LayerNorm final : public Layer {
   }
 
   void Forward(const Batch& batch) override {
-    const In in = in_.Read(batch);
-    const Out out = out_.Write(batch);
-    for (Index i = 0; i < batch.count; ++i) {
-      kernels_.normalize(norm_, in.data + i * in.stride, out.data + i * out.stride);
-    }
+    kernels_.normalize(norm_, batch.count, in_.Read(batch), out_.Write(batch));
   }
 
   void Backward(const Chunk& chunk) override {
-    const bool accumulate = in_.ClaimError();
-    for (Index i = 0; i < chunk.samples(); ++i) {
-      kernels_.normalize_backward(norm_, in_.sample(chunk.first_sample() + i), out_.error(i),
-                                  in_.has_error() ? in_.error(i) : nullptr, accumulate,
-                                  scale_.term(i));
-    }
+    kernels_.normalize_backward(norm_, chunk.samples(), in_.Read({chunk.first_sample()}),
+                                out_.ReadError(), in_.has_error() ? in_.WriteError() : Out{},
+                                in_.ClaimError(), scale_.terms());
     scale_.AddTerms(chunk);
     shift_.AddErrorOf(out_, chunk);
   }

@@ -107,6 +107,7 @@ class VectorParameter {
   float* term(Index sample) {
     return accumulator_ == nullptr ? nullptr : &terms_[sample * values_.size()];
   }
+  Out terms() { return {term(0), values_.size()}; }
   void AddTerms(const Chunk& chunk);
   // For a tensor that is added to `output`, repeated to fill it.
   void AddErrorOf(Value& output, const Chunk& chunk);

@@ -232,10 +232,13 @@ class SimdNetwork final : public Network<float> {
     const float* output_gradient = &terms.output_gradient[chunk.first_env * size];
     for (Value* const output : lowered_.outputs[head]) {
       const bool accumulate = output->ClaimError();
-      for (Index env = 0; output->has_error() && env < chunk.envs; ++env) {
+      // Environments of one step are copied as one.
+      const Index together = chunk.steps == 1 ? chunk.envs : 1;
+      const Index stride = chunk.steps == 1 ? size : dimensions_.envs * size;
+      for (Index env = 0; output->has_error() && env < chunk.envs; env += together) {
         const Index first = env * chunk.steps;
-        kernels_.copy_rows(chunk.steps, output->size(),
-                           {output_gradient + env * size, dimensions_.envs * size},
+        kernels_.copy_rows(together * chunk.steps, output->size(),
+                           {output_gradient + env * size, stride},
                            scaled && !carry_traces_ ? &gradient_coefficient_[first] : nullptr,
                            {output->error(first), output->stride()}, accumulate);
       }

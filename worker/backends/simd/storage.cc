@@ -40,8 +40,12 @@ Packing Packing::Transposed(const Kernels& kernels, Index rows, Order order) {
 }
 
 Packing::Packing(const Kernels& kernels, Panels shape, Order order, bool transposed)
-    : kernels_(&kernels), shape_(shape), order_(std::move(order)), transposed_(transposed) {
-  if (transposed_) return;
+    : kernels_(&kernels),
+      shape_(shape),
+      order_(std::move(order)),
+      transposed_(transposed),
+      natural_(std::ranges::is_sorted(order_)) {
+  if (transposed_ || natural_) return;
   for (const Index column : order_) {
     const Index first = column - column % shape_.panel_width;
     places_.push_back({shape_.start(first) + column - first, shape_.stride(first)});
@@ -57,6 +61,14 @@ void Packing::Pack(const float* matrix, float* packed) const {
     }
     return;
   }
+  if (natural_) {
+    if (shape_.rows == 1) return void(std::copy_n(matrix, shape_.columns, packed));
+    for (Index first = 0; first < shape_.columns; first += shape_.panel_width) {
+      kernels_->copy_rows(shape_.rows, shape_.width(first), {matrix + first, shape_.columns},
+                          nullptr, {packed + shape_.start(first), shape_.stride(first)}, false);
+    }
+    return;
+  }
   for (Index row = 0; row < shape_.rows; ++row) {
     for (const auto [offset, stride] : places_) packed[offset + row * stride] = *matrix++;
   }
@@ -68,6 +80,15 @@ void Packing::Unpack(const float* packed, float* matrix) const {
       kernels_->transpose(shape_.rows, shape_.width(first),
                           {packed + shape_.start(first), shape_.stride(first), order_.data()},
                           {matrix + first * shape_.rows, shape_.rows});
+    }
+    return;
+  }
+  if (natural_) {
+    if (shape_.rows == 1) return void(std::copy_n(packed, shape_.columns, matrix));
+    for (Index first = 0; first < shape_.columns; first += shape_.panel_width) {
+      kernels_->copy_rows(shape_.rows, shape_.width(first),
+                          {packed + shape_.start(first), shape_.stride(first)}, nullptr,
+                          {matrix + first, shape_.columns}, false);
     }
     return;
   }

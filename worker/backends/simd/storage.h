@@ -45,6 +45,8 @@ class Packing {
 
   const Panels& shape() const { return shape_; }
 
+  bool natural() const { return natural_; }
+
   void Pack(const float* matrix, float* packed) const;
   void Unpack(const float* packed, float* matrix) const;
 
@@ -55,7 +57,8 @@ class Packing {
   Panels shape_;
   Order order_;
   bool transposed_;
-  // If upright, each column's offset in the first row, and its panel's stride.
+  bool natural_;  // The order changes nothing.
+  // If upright and not natural, each column's offset in the first row, and its panel's stride.
   std::vector<std::array<Index, 2>> places_;
 };
 

@@ -90,6 +90,14 @@ class Tile {
     }
   }
 
+  // The same for `count` rows of `right` where they lie, at these offsets.
+  HWY_INLINE void AddScattered(const LeftRows<kRows>& left, const Index* columns,
+                               const float* right, const Index* right_rows, Index count) {
+    _Pragma("GCC unroll 2") for (Index k = 0; k < count; ++k) {
+      AddOuter(left, columns[k], right + right_rows[k]);
+    }
+  }
+
   // The rest take kSize consecutive floats: the tile's place in a panel.
 
   // this += factor·values

@@ -115,11 +115,16 @@ struct PanelSums {
   float* for_gradient;  // The packed right factors.
   float* for_traces;
 
+  // With nothing to scale or to pad, the right factors are read where they lie.
+  bool InPlace(int vectors) const {
+    return sums.traces == nullptr && terms.shape.width(first) == vectors * kLanes;
+  }
+
   template <int kVectors>
   void Panel() const {
     if (sums.traces != nullptr && terms.positions == 1) {
       Pack<kVectors, true>();
-    } else {
+    } else if (!InPlace(kVectors)) {
       Pack<kVectors, false>();
     }
     ForEachTile<kVectors>(terms.shape.rows, *this);
@@ -157,7 +162,12 @@ struct PanelSums {
   HWY_NOINLINE void Run(Index row) const {
     const Index offset = terms.shape.start(first) + row * kVectors * kLanes;
     const LeftRows<kRows> left(terms.left, row);
-    if (sums.traces != nullptr && terms.positions > 1) {
+    if (InPlace(kVectors)) {
+      Tile<kRows, kVectors> gradient;
+      gradient.AddScattered(left, terms.left.columns + group.begin(), terms.right + first,
+                            terms.right_rows + group.begin(), group.size());
+      gradient.AddTo(1, sums.gradient + offset);
+    } else if (sums.traces != nullptr && terms.positions > 1) {
       AddSamples<kRows, kVectors>(left, offset);
     } else {
       AddRows<kRows, kVectors>(left, offset);
@@ -259,7 +269,25 @@ struct VectorSums {
   }
 };
 
+// The same where each environment is one sample and nothing is carried: a plain sum of the rows.
+template <int kVectors>
+HWY_INLINE void AddRows(In terms, Index rows, float* sum) {
+  Tile<1, kVectors> tile(sum);
+  for (Index row = 0; row < rows; ++row) tile.AddScaled(1, terms.data + row * terms.stride);
+  ELIGO_UNROLLED for (int j = 0; j < kVectors; ++j) Store(tile.at(0, j), sum + j * kLanes);
+}
+
 inline void AddVectors(In terms, Index size, const Sums& sums) {
+  if (sums.traces == nullptr && sums.steps == 1) {
+    Index first = 0;
+    for (; first + 4 * kLanes <= size; first += 4 * kLanes) {
+      AddRows<4>({terms.data + first, terms.stride}, sums.envs, sums.gradient + first);
+    }
+    for (; first < size; first += kLanes) {
+      AddRows<1>({terms.data + first, terms.stride}, sums.envs, sums.gradient + first);
+    }
+    return;
+  }
   for (Index first = 0; first < size; first += kPanelWidth) {
     WithVectors(RoundUp(size - first, kLanes), VectorSums{terms, sums, first});
   }

@@ -24,6 +24,24 @@ HWY_INLINE Vector Load(const float* from) { return hn::LoadU(Tag(), from); }
 HWY_INLINE void Store(Vector value, float* to) { hn::StoreU(value, Tag(), to); }
 HWY_INLINE float SumLanes(Vector value) { return hn::ReduceSum(Tag(), value); }
 
+// Of a vector with more lanes than that.
+template <typename D>
+HWY_INLINE void StoreFirst(D tag, hn::Vec<D> value, float* to, Index count) {
+  if constexpr (HWY_TARGET != HWY_AVX2) {
+    hn::StoreN(value, tag, to, count);
+  } else if constexpr (hn::MaxLanes(D()) > 1) {  // AMD's masked store takes dozens of cycles.
+    constexpr hn::Half<D> kHalf;
+    constexpr Index kSize = hn::MaxLanes(kHalf);
+    auto rest = hn::LowerHalf(kHalf, value);
+    if ((count & kSize) != 0) {
+      hn::StoreU(rest, kHalf, to);
+      rest = hn::UpperHalf(kHalf, value);
+      to += kSize;
+    }
+    StoreFirst(kHalf, rest, to, count);
+  }
+}
+
 // These touch at most `count` floats. Lanes that are not loaded are zero.
 HWY_INLINE Vector Load(const float* from, Index count) {
   return count >= kLanes ? Load(from) : hn::LoadN(Tag(), from, count);
@@ -32,7 +50,7 @@ HWY_INLINE void Store(Vector value, float* to, Index count) {
   if (count >= kLanes) {
     Store(value, to);
   } else {
-    hn::StoreN(value, Tag(), to, count);
+    StoreFirst(Tag(), value, to, count);
   }
 }
 HWY_INLINE void StoreOrAdd(Vector value, float* to, Index count, bool accumulate) {
