@@ -26,6 +26,7 @@ from __future__ import annotations
 import faulthandler
 import json
 import os
+import select
 import signal
 import socket
 import sys
@@ -86,7 +87,10 @@ def begin(argument: str, source: Source, memory: int) -> Batch:
 
 def keep_advancing(batch: Batch, link: int) -> None:
     """Without the layers of a text file, which would cost as much as a cheap step."""
-    while os.write(link, b".\n") and os.read(link, 64):
+    # A process that waits in read is also woken, for nothing, when eligo takes its answer.
+    waiting = select.poll()
+    waiting.register(link, select.POLLIN)
+    while os.write(link, b".\n") and waiting.poll() and os.read(link, 64):
         batch.advance()
 
 

@@ -63,16 +63,24 @@ def part_of(value: Any, key: Any, where: str) -> Any:
 
 
 def parts_writer(space: Any, rows: Any, where: str) -> Writer:
-    writers, begin = [], 0
+    parts: list[list[Any]] = [[] for _ in rows]  # By environment.
+    begin, ndarray = 0, np.ndarray
     for key, part in parts_of(space):
-        end = begin + width(part)
-        writers.append((key, observation_writer(part, rows[:, begin:end], f"{where}[{key!r}]")))
-        begin = end
+        columns = rows[:, begin : begin + width(part)]
+        begin += width(part)
+        write_part = observation_writer(part, columns, f"{where}[{key!r}]")
+        shape = part.shape if isinstance(part, (spaces.Box, spaces.MultiBinary)) else None
+        for own, row in zip(parts, columns):
+            own.append((key, shape, row if shape is None else row.reshape(shape), write_part))
 
     def write(env: int, value: Any) -> None:
         try:
-            for key, write_part in writers:
-                write_part(env, value[key])
+            for key, shape, row, write_part in parts[env]:
+                part = value[key]
+                if type(part) is ndarray and part.shape == shape:
+                    row[...] = part
+                else:
+                    write_part(env, part)
         except (LookupError, TypeError):
             part_of(value, key, where)
             raise
