@@ -84,7 +84,7 @@ int RunWorker(const ConnectArguments& connect, const WorkerArguments& arguments)
   if (arguments.memory_bytes > 0) options.memory_bytes = arguments.memory_bytes;
   options.sends_logs = true;
   options.slots = ThreadsFor(options, arguments.threads);
-  ThreadPool pool;
+  ThreadPool pool(/*spin=*/true);
   const auto serve = [&](Executor& executor, WorkerMetrics* metrics) {
     const absl::Status status =
         ServeCoordinator(*endpoint, options, executor, interrupted, Log, metrics);

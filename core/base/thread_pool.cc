@@ -18,6 +18,7 @@ ThreadLane::~ThreadLane() {
     const std::scoped_lock lock(mutex_);
     stopping_ = true;
   }
+  has_tasks_ = true;  // Ends any spinning.
   wake_.notify_one();
   thread_.join();
 }
@@ -34,13 +35,12 @@ void ThreadLane::Post(Task task) {
 }
 
 void ThreadLane::Run(bool spin) {
-  constexpr auto kSpin = std::chrono::microseconds(200);
+  using Clock = std::chrono::steady_clock;
+  constexpr auto kSpin = std::chrono::milliseconds(2);
   std::vector<Task> batch;
-  while (true) {
-    if (spin && !has_tasks_) {
-      const auto until = std::chrono::steady_clock::now() + kSpin;
-      while (!has_tasks_ && std::chrono::steady_clock::now() < until) std::this_thread::yield();
-    }
+  for (bool came_soon = true;;) {
+    const Clock::time_point until = Clock::now() + kSpin;
+    while (spin && came_soon && !has_tasks_ && Clock::now() < until) std::this_thread::yield();
     {
       std::unique_lock lock(mutex_);
       wake_.wait(lock, [this] { return stopping_ || !tasks_.empty(); });
@@ -48,6 +48,7 @@ void ThreadLane::Run(bool spin) {
       batch.swap(tasks_);
       has_tasks_ = false;
     }
+    came_soon = Clock::now() < until;
     for (Task& task : batch) std::exchange(task, nullptr)();
     unfinished_ -= static_cast<int>(batch.size());
     batch.clear();

@@ -33,8 +33,8 @@ class Executor {
 // A lane with a thread, so that what it works on stays in one core's cache.
 class ThreadLane final : public Lane {
  public:
-  // With `spin`, an idle thread looks for work for a moment before it sleeps: waking it would take
-  // about as long as a small rollout.
+  // With `spin`, an idle thread looks for work for a moment before it sleeps, unless it last had to
+  // wait longer. Waking it, on a core that has gone idle, takes about as long as a small rollout.
   explicit ThreadLane(bool spin = false) : thread_([this, spin] { Run(spin); }) {}
   // Runs what has been posted, and waits for it.
   ~ThreadLane() override;
