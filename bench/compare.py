@@ -51,7 +51,6 @@ def parse() -> argparse.Namespace:
     add("--limit", type=positive, default=300, metavar="SECONDS", help="for a peer to solve a task")
     add("--set", action="append", default=[], metavar="FIELD=VALUE", help="in eligo's solve runs")
     add("--skip", action="append", default=[], metavar="PEER", help="leaves it out, as in RLlib")
-    add("--rltools", type=existing, metavar="FILE", help="RLtools' Pendulum PPO example, built")
     add("--pufferlib", type=existing, metavar="DIR", help="PufferLib's source, built in place")
     add("--out", type=Path, default=ROOT / "build/results", metavar="DIR", help="for the results")
     add("--plots", type=Path, metavar="DIR", help="default: --out; the manual's are in docs/plots")
@@ -85,7 +84,6 @@ def main() -> None:
         limit=arguments.limit,
         skip=arguments.skip,
         overrides=[f"--set={override}" for override in arguments.set],
-        rltools=arguments.rltools,
         pufferlib=arguments.pufferlib,
     )
     arguments.out.mkdir(parents=True, exist_ok=True)

@@ -11,5 +11,4 @@ class Options:
     limit: float  # The seconds that a peer gets to solve a task.
     skip: list[str]  # Entrants to leave out.
     overrides: list[str]  # --set flags for the examples.
-    rltools: Path | None
     pufferlib: Path | None

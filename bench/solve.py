@@ -1,28 +1,26 @@
-"""Time to solve the examples on one thread, beside Stable-Baselines3 and RLtools.
+"""Time to solve the examples on one thread, beside Stable-Baselines3.
 
 eligo's time is that of the whole process. A run that does not solve its task counts as infinitely
 long, so a median exists only if most seeds are solved.
 """
 
 import math
-import re
 import sys
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 from statistics import median
 
 from options import Options
-from programs import ELIGO, example, peer, run, run_aside, train
+from programs import ELIGO, example, peer, run, train
 from results import Result, Target, number, spread
 
 
 @dataclass(frozen=True)
 class Attempt:
     solved: bool
-    steps: int | None
+    steps: int
     seconds: float  # Until it was solved or given up.
     score: float | None = None  # Of the greedy policy, on episodes that it never trained on.
 
@@ -41,7 +39,7 @@ class Entrant:
         return 2 * self.times.count(math.inf) > seeds
 
     def row(self) -> dict[str, str]:
-        steps = [float(each.steps) for each in self.attempts if each.solved and each.steps]
+        steps = [float(each.steps) for each in self.attempts if each.solved]
         scores = [each.score for each in self.attempts if each.score is not None]
         given_up = [each.seconds for each in self.attempts if not each.solved]
         return {
@@ -119,44 +117,6 @@ def beside_stable_baselines(
     return summarize(result, [ours, *peers], options)
 
 
-def blas_of(program: Path) -> str | None:
-    """The library in which the dynamic linker finds the program's matrix product, if any."""
-    with tempfile.TemporaryDirectory() as folder:
-        run_aside(program, LD_DEBUG="bindings", LD_DEBUG_OUTPUT=f"{folder}/log")
-        log = "".join(path.read_text() for path in Path(folder).iterdir())
-    bound = re.search(rf"file {re.escape(str(program))} \S+ to (\S+) .*`cblas_sgemm'", log)
-    return Path(bound[1]).resolve().name if bound else None
-
-
-def rltools(program: Path) -> Attempt:
-    """The example has one seed, trains for a fixed number of steps, and then scores its policy."""
-    finished = run_aside(program)
-    score = re.search(r"Mean return: (\S+)", finished.output)
-    if not score:
-        sys.exit(f"{program} printed no return; is it RLtools' Pendulum PPO example?")
-    return Attempt(True, None, finished.seconds, float(score[1]))
-
-
-def beside_rltools(options: Options) -> Result:
-    result = Result("Pendulum-v1", "solve", "seconds to solve")
-    ours, theirs = Entrant("eligo"), Entrant("RLtools")
-    program = None if theirs.name in options.skip else options.rltools
-    blas = blas_of(program) if program else None
-    if blas:
-        result.notes[theirs.name] = f"its native PPO example, calling {blas}"
-    elif program:
-        result.notes[theirs.name] = "not run: it calls no shared BLAS, which would be unfair to it"
-    else:
-        result.notes[theirs.name] = "not run: it needs --rltools"
-    for seed in options.seeds:
-        ours.attempts.append(eligo("pendulum", seed, options))
-        if program and blas:
-            theirs.attempts.append(rltools(program))
-    if theirs.attempts:
-        compare(result, ours, median(theirs.times), True, 2)
-    return summarize(result, [ours, theirs], options)
-
-
 def alone(name: str, options: Options) -> Result:
     ours = Entrant("eligo", [eligo(name, seed, options) for seed in options.seeds])
     return summarize(Result(f"examples/{name}.yaml", None, "seconds to solve"), [ours], options)
@@ -170,9 +130,8 @@ SUITES: dict[str, Callable[[Options], Result]] = {
     "solve-mountain_car": partial(
         beside_stable_baselines, "mountain_car", "MountainCar-v0", ["PPO", "A2C"], 100
     ),
-    "solve-pendulum": beside_rltools,
     **{
         f"solve-{name}": partial(alone, name)
-        for name in ("maze", "recall_conv1d", "recall_row_conv")
+        for name in ("pendulum", "maze", "recall_conv1d", "recall_row_conv")
     },
 }

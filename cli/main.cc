@@ -25,9 +25,11 @@ std::string NotEmpty(const std::string& text) { return text.empty() ? "it is emp
 
 std::string CheckEnvPattern(const std::string& glob) {
   const bool sound = glob.starts_with('*') || glob.starts_with("gymnasium:") ||
-                     glob.starts_with("factory:") || glob.starts_with("plugin:") ||
+                     glob.starts_with("factory:") || glob.starts_with("vector:") ||
+                     glob.starts_with("envpool:") || glob.starts_with("plugin:") ||
                      glob.starts_with("builtin:") || glob.starts_with("code:");
-  return sound ? "" : "it must start with gymnasium:, factory:, plugin:, code: or *";
+  return sound ? ""
+               : "it must start with gymnasium:, factory:, vector:, envpool:, plugin:, code: or *";
 }
 
 // The parser's own reading of a variable would drop these wherever the flag is given too.

@@ -28,6 +28,22 @@ ELIGO_VECTORIZED void Measure(std::span<const Real> rows, std::span<double> mean
   for (double& sum : variance) sum /= count;
 }
 
+// The same sums a column at a time, which keeps them in a register where a row is under a vector.
+template <typename Real>
+void MeasureNarrow(std::span<const Real> rows, std::span<double> mean, std::span<double> variance) {
+  const size_t width = mean.size();
+  const size_t count = rows.size() / width;
+  for (size_t column = 0; column < width; ++column) {
+    double sum = 0;
+    for (size_t i = column; i < rows.size(); i += width) sum += rows[i];
+    const double center = mean[column] = sum / count;
+    sum = 0;
+    for (size_t i = column; i < rows.size(); i += width)
+      sum += (rows[i] - center) * (rows[i] - center);
+    variance[column] = sum / count;
+  }
+}
+
 template <typename Real>
 void Fill(std::span<const Real> rows, int64_t width, Buffer& buffer) {
   if (width == 0 || rows.empty()) return;
@@ -35,7 +51,8 @@ void Fill(std::span<const Real> rows, int64_t width, Buffer& buffer) {
   std::ranges::fill(values, 0);
   const size_t count = rows.size() / width;
   values[0] = count;
-  Measure(rows, values.subspan(1, width), values.last(width));
+  (width < 4 ? MeasureNarrow<Real> : Measure<Real>)(rows, values.subspan(1, width),
+                                                    values.last(width));
 }
 
 }  // namespace

@@ -1,5 +1,5 @@
-# One job's checkpoint may take a third of this. It holds the traces of every environment, and a GPU
-# runs thousands.
+# One job's saved shards must fit in what the server gives its jobs. They hold the traces of every
+# environment, and a GPU runs thousands.
 apiVersion: apps/v1
 kind: StatefulSet
 metadata: {name: server, namespace: eligo}

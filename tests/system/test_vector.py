@@ -65,7 +65,9 @@ def test_masks_and_metrics_are_those_of_each_episode(eligo, mode, masks):
 
 def test_evaluation_counts_no_step_that_only_resets(eligo):
     train(eligo, vector("Native", mode="NEXT_STEP", limit=1, noted=False))
-    score = evaluate(eligo, "--episodes=7")
+    score = eligo.json(
+        "eval", "run/policy.safetensors", "--allow-env=vector:batched:*", "--episodes=7"
+    )
     assert score["mean_episode_length"] == 1 and score["min_return"] >= 0.5
 
 
@@ -85,6 +87,8 @@ def test_the_bits_do_not_depend_on_threads_and_a_resume_says_that_they_change(el
     assert resumed["steps"] == 8192 and not resumed["bit_exact"]
     assert "could not be brought back" in resumed["inexact_reason"]
     findings = {each["check"]: each["passed"] for each in eligo.json("check", job)["conformance"]}
+    refused = eligo.run("train", job, "--set=execution.reproducible=true", expect=2)
+    assert "a crash would change the result" in refused.stderr
     assert findings == {"runs": True, "ends": True, "repeats": True, "restores": False}
 
 
@@ -106,8 +110,26 @@ def test_a_mode_that_hides_the_last_observation_does_no_harm_without_time_limits
     ],
 )
 def test_a_mode_that_would_mislead_is_named(eligo, options, message):
-    error = train(eligo, vector("Native", **options), expect=1)["error"]
-    assert message in error and 'environments 0 to 1 of "batched:Native", step ' in error
+    error = train(eligo, vector("wrapped", wrapper="Statistics", **options), expect=1)["error"]
+    assert message in error and 'environments 0 to 1 of "batched:wrapped", step ' in error
+
+
+def test_another_batch_of_the_same_class_does_not_change_the_mode(eligo):
+    literal.expect_literal(eligo, vector("beside_another"), "actor_critic")
+
+
+@each_mode
+def test_a_wrapper_may_pay_for_every_step_and_is_warned_of_under_same_step(eligo, mode):
+    job = eligo.job(env=vector("wrapped", wrapper="Bonus", mode=mode, noted=False))
+    warned = "the wrapper Bonus changes observations" in eligo.run("train", job).stderr
+    assert warned == (mode == "SAME_STEP")
+
+
+@each_mode
+def test_gymnasiums_statistics_are_shown_only_where_they_are_right(eligo, mode):
+    status = train(eligo, vector("wrapped", wrapper="Statistics", mode=mode))
+    right = {"episode_return": pytest.approx(status["mean_return"])}
+    assert status["metrics"] == (right if mode == "NEXT_STEP" else {})
 
 
 @pytest.mark.parametrize(

@@ -207,6 +207,7 @@ void DropConflicts(v1::JobSpec& spec) {
     env.clear_seed_once();
     env.clear_code();
   }
+  if (env.has_vector() || env.has_envpool()) spec.mutable_execution()->set_reproducible(false);
   if (spec.execution().reproducible()) env.clear_seed_once();
   if (!spec.has_evaluation()) {
     spec.mutable_stop()->clear_evaluation_return();

@@ -6,8 +6,9 @@ import os
 import gymnasium
 import numpy as np
 from gymnasium import spaces
-from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
+from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space
+from gymnasium.wrappers.vector import RecordEpisodeStatistics
 
 PLAIN = spaces.Box(-np.inf, np.inf, (3,))
 PARTS = spaces.Dict({"a": spaces.Box(-np.inf, np.inf, (3,)), "b": spaces.Discrete(7, start=-3)})
@@ -126,6 +127,24 @@ class Native(VectorEnv):
         if self.single_observation_space is PLAIN:
             return np.array(self.shown)
         return {key: np.array([each[key] for each in self.shown]) for key in PARTS}
+
+
+class Bonus(VectorWrapper):
+    def step(self, actions):
+        observations, rewards, *rest = self.env.step(actions)
+        return observations, rewards + 1, *rest
+
+
+def wrapped(num_envs, wrapper, **options):
+    return {"Bonus": Bonus, "Statistics": RecordEpisodeStatistics}[wrapper](
+        Native(num_envs, **options)
+    )
+
+
+def beside_another(num_envs):
+    """The second overwrites the first one's metadata."""
+    first, _ = Copies(num_envs, "NEXT_STEP"), Copies(1, "SAME_STEP")
+    return first
 
 
 def two_at_most(num_envs):

@@ -115,26 +115,27 @@ struct PanelSums {
   float* for_gradient;  // The packed right factors.
   float* for_traces;
 
+  // How many columns the panel's last vector has.
+  Index Tail(int vectors) const { return terms.shape.width(first) - (vectors - 1) * kLanes; }
+  bool Whole(int vectors) const { return Tail(vectors) == kLanes; }
   // With nothing to scale or to pad, the right factors are read where they lie.
-  bool InPlace(int vectors) const {
-    return sums.traces == nullptr && terms.shape.width(first) == vectors * kLanes;
-  }
+  bool InPlace(int vectors) const { return sums.traces == nullptr && Whole(vectors); }
 
   template <int kVectors>
   void Panel() const {
     if (sums.traces != nullptr && terms.positions == 1) {
-      Pack<kVectors, true>();
+      // Twice, so that the usual case has no test in its loop.
+      Whole(kVectors) ? Pack<kVectors, true>(kLanes) : Pack<kVectors, true>(Tail(kVectors));
     } else if (!InPlace(kVectors)) {
-      Pack<kVectors, false>();
+      Pack<kVectors, false>(Tail(kVectors));
     }
     ForEachTile<kVectors>(terms.shape.rows, *this);
   }
 
   template <int kVectors, bool kScaled>
-  HWY_INLINE void Pack() const {
+  HWY_INLINE void Pack(Index tail) const {
     constexpr Index kWidth = kVectors * kLanes;
     // A vector store may alias anything, so what the loop reads is copied first.
-    const Index tail = terms.shape.width(first) - (kWidth - kLanes);
     const float* const right = terms.right + first;
     const Index* const rows = terms.right_rows;
     const float* const gradient_coefficient = sums.gradient_coefficient;

@@ -139,7 +139,7 @@ TEST_P(DeviceShard, LeavesOutIdleStepsAsAShardOnTheProcessorDoes) {
   const EnvironmentFactory idling = Scripted({.ending = [](int env, int step) {
     using enum Ending;
     constexpr std::array kCycle = {kNone, kTerminated, kIdle, kNone, kTruncated, kIdle, kIdle};
-    return kCycle[(step + env % 2 * 3) % kCycle.size()];
+    return kCycle[(step + env) % kCycle.size()];
   }});
   const v1::JobSpec spec = TestJob({"execution.precision=float64", "rollout.steps=7"});
   Running there(spec, device(), idling);

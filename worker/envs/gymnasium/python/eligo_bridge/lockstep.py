@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
+from gymnasium.wrappers.vector import RecordEpisodeStatistics
 
-from eligo_bridge import masks, vectors
+from eligo_bridge import making, masks, vectors
 from eligo_bridge.actions import stack_reader
 from eligo_bridge.batch import (
     BAD_STEP,
+    GOES_ON,
     IDLE,
     RESET,
     TERMINATED,
@@ -30,7 +32,7 @@ FINAL_KEYS = ("final_obs", "final_observation")  # Gymnasium's, and its earlier 
 
 
 class Lockstep(Batch):
-    """Flags and counts here are arrays, with one for each environment.
+    """Few environments end in a step, so sets of their indexes are quicker than arrays of flags.
 
     An environment idles while it is `resetting`, in the step that NEXT_STEP takes for that, and
     while it is `waiting`. Unless the mode is DISABLED, one cannot be reset alone. So once eligo's
@@ -59,10 +61,16 @@ class Lockstep(Batch):
         self.write = stack_writer(self.observation_space, self.observations)
         self.write_after_reset = stack_writer(self.observation_space, self.after_reset)
         self.read_actions = stack_reader(self.action_space, self.choices, self.amounts)
-        self.nobody = np.zeros(self.count, bool)
-        self.info_keys = {*self.reductions, "is_success", "episode"}
-        # A wrapper may well change every reward or observation.
-        self.is_bare = self.env is self.env.unwrapped and not self.is_pool
+        self.innermost = vectors.Innermost(self.env)
+        # Outside NEXT_STEP, the RecordEpisodeStatistics of Gymnasium 1.2 miscounts.
+        counts = self.mode is Mode.NEXT_STEP or not any(
+            isinstance(layer, RecordEpisodeStatistics) for layer in making.layers(self.env)
+        )
+        self.totals = ["episode"] if counts else []
+        self.info_keys = {*self.reductions, "is_success", *self.totals}
+
+    def _warnings(self) -> list[str]:
+        return vectors.wrapper_warnings(self.env)
 
     def advance(self) -> None:
         if self.orders[0] == RESET:
@@ -72,68 +80,76 @@ class Lockstep(Batch):
 
     def _begin(self, seed: int | None) -> None:
         observations, infos = reset(self.env, seed)
-        self.resetting = self.waiting = self.nobody
-        self.lengths = np.zeros(self.count, np.int64)
-        self.write(observations, ~self.nobody)
-        self._take_masks(~self.nobody, observations, infos)
+        self.resetting: set[int] = set()
+        self.waiting: set[int] = set()
+        self.clock = 0
+        self.began = np.zeros(self.count, np.int64)  # The clock at each episode's start.
+        self.write(observations, ())
+        self._take_masks((), observations, infos)
 
     def _step(self) -> None:
-        observations, rewards, terminated, truncated, infos = self._take_step()
-        done = terminated | truncated
+        observations, terminated, done, infos = self._take_step()
+        same_step = self.mode is Mode.SAME_STEP
+        self.write(observations, () if same_step else terminated)
+        self.clock += 1
+        self.all_endings.fill(GOES_ON)
         idle = self.resetting | self.waiting
-        self.lengths += ~idle
-        cut = (self.lengths == self.time_limit) & ~done if self.time_limit else self.nobody
-        ended = (done | cut) & ~idle
-        self.all_rewards[...] = np.where(idle, 0, rewards)
-        self.all_endings[...] = np.where(
-            idle, IDLE, np.where(terminated, TERMINATED, ended * TRUNCATED)
-        )
-        self.write(observations, ~terminated | (self.mode is Mode.SAME_STEP))
-
+        for env in idle:
+            self.rewards[env], self.endings[env], self.began[env] = 0, IDLE, self.clock
         if self.reductions:
-            for env in np.flatnonzero(~idle):
-                self.episodes[env].step(self._info(infos, env, done[env]))
-        for env in np.flatnonzero(ended):
-            self.lengths[env] = 0
-            self.episodes[env].end(self._info(infos, env, done[env]))
+            for env in set(range(self.count)) - idle:
+                self.episodes[env].step(self._info(infos, env, env in done))
+
+        cut = where(self.began == self.clock - self.time_limit) - done if self.time_limit else set()
+        ended = (done | cut) - idle
+        for env in ended:
+            self.endings[env] = TERMINATED if env in terminated else TRUNCATED
+            self.began[env] = self.clock
+            self.episodes[env].end(self._info(infos, env, env in done))
             self.episodes[env].begin()
-            if self.mode is Mode.SAME_STEP and done[env]:
-                self._keep_last(env, self._final(infos, env, terminated[env]), terminated[env])
+            if same_step and env in done:
+                self._keep_last(env, self._final(infos, env, env in terminated), env in terminated)
             else:
                 self.last_observations[env] = self.observations[env]
 
         if self.mode is Mode.DISABLED:
-            self._take_masks(~ended, observations, infos)
-            if ended.any():
+            self._take_masks(ended, observations, infos)
+            if ended:
                 self._reset_some(ended)
             return
-        if self.mode is Mode.NEXT_STEP:
-            self.resetting = done
+        self.resetting = set() if same_step else done
+        self._take_masks(self.resetting, observations, infos)
         if self.masked:
-            self.masks[self.resetting] = 1
-        self._take_masks(~self.resetting, observations, infos)
-        if self.time_limit and (cut | self.waiting).any():
-            self.waiting = self.waiting | ended
-            if self.waiting.all():
+            self.masks[list(self.resetting)] = 1
+        if cut or self.waiting:
+            self.waiting |= ended
+            if len(self.waiting) == self.count:
                 self._begin(None)
 
-    def _take_step(self) -> tuple[Any, Any, Any, Any, Any]:
+    def _take_step(self) -> tuple[Any, set[int], set[int], Any]:
+        """Keeps the rewards. Returns observations, who terminated, who is done, and infos."""
         result = self.env.step(self.read_actions())
         try:
             observations, rewards, terminated, truncated, infos = result
         except (TypeError, ValueError):
             raise Fault(BAD_STEP) from None
-        if isinstance(infos, (list, tuple)):
-            raise Fault("info must be one dict of arrays, not a list of dicts")
-        infos, shape = as_info(infos), (self.count,)
-        rewards = shaped(rewards, shape, "the reward")
-        terminated = shaped(terminated, shape, "terminated").astype(bool)
-        truncated = shaped(truncated, shape, "truncated").astype(bool)
+        if type(infos) is not dict:
+            if isinstance(infos, (list, tuple)):
+                raise Fault("info must be one dict of arrays, not a list of dicts")
+            infos = as_info(infos)
+        shape = (self.count,)
+        self.all_rewards[...] = shaped(rewards, shape, "the reward")
+        terminated = where(shaped(terminated, shape, "terminated"))
+        done = terminated | where(shaped(truncated, shape, "truncated"))
         if self.mode is not Mode.SAME_STEP and not infos.keys().isdisjoint(FINAL_KEYS):
             raise self._other_mode("info has a final observation")
-        if self.is_bare and (self.resetting & (terminated | truncated | (rewards != 0))).any():
-            raise self._other_mode("the step after an episode's end gave a reward or ended one")
-        return observations, rewards, terminated, truncated, infos
+        # A wrapper may well pay for every step, and EnvPool's mode is known.
+        checked = not self.is_pool and self.innermost.gave(1, rewards)
+        if checked and any(self.rewards[env] or env in done for env in self.resetting):
+            raise self._other_mode(
+                "the step after an episode's end, which must only reset, gave a reward or ended one"
+            )
+        return observations, terminated, done, infos
 
     def _other_mode(self, sign: str) -> Fault:
         return Fault(
@@ -147,7 +163,7 @@ class Lockstep(Batch):
             return info_of(infos, env, self.info_keys)
         final = infos["final_info"]
         own = info_of(final, env, self.info_keys) if isinstance(final, Mapping) else final[env]
-        return {**info_of(infos, env, ["episode"]), **as_info(own)}
+        return {**info_of(infos, env, self.totals), **as_info(own)}
 
     def _final(self, infos: Any, env: int, terminated: bool) -> Any:
         key = next((key for key in FINAL_KEYS if has(infos, key, env)), None)
@@ -156,37 +172,49 @@ class Lockstep(Batch):
             raise Fault(
                 f'its reset mode is SAME_STEP, and with no info["{FINAL_KEYS[0]}"] it hides the'
                 " last observation of a truncated episode, which eligo bootstraps from; put it"
-                " there, or use the mode NEXT_STEP or DISABLED"
+                " there, or say NEXT_STEP if it resets a step later"
             )
         return observation
 
-    def _reset_some(self, chosen: Any) -> None:
-        observations, infos = reset(self.env, None, options={"reset_mask": chosen.copy()})
-        self.write_after_reset(observations, chosen)
-        others = self.after_reset[~chosen], self.observations[~chosen]
-        if self.is_bare and not np.array_equal(*others, equal_nan=True):
+    def _reset_some(self, chosen: set[int]) -> None:
+        mask = np.zeros(self.count, bool)
+        mask[list(chosen)] = True
+        others = np.flatnonzero(~mask)
+        observations, infos = reset(self.env, None, options={"reset_mask": mask.copy()})
+        self.write_after_reset(observations, others)
+        if self.innermost.gave(0, observations) and not np.array_equal(
+            self.after_reset[others], self.observations[others], equal_nan=True
+        ):
             raise Fault(
                 'its reset mode is DISABLED, but reset(options={"reset_mask": …}) changed the'
                 " observations of environments outside that mask"
             )
-        self.observations[chosen] = self.after_reset[chosen]
-        self._take_masks(chosen, observations, infos)
+        self.observations[mask] = self.after_reset[mask]
+        self._take_masks(others, observations, infos)
 
-    def _take_masks(self, chosen: Any, observations: Any, infos: Any) -> None:
+    def _take_masks(self, left_out: Iterable[int], observations: Any, infos: Any) -> None:
         from_info = masks.SOURCES["info"]
         if not self.masked:
             if masks.KEY in infos and self.refuses_late_masks:
                 raise masks.uneven(from_info)
-        elif chosen.any():
-            stack = self._read_mask(self.env, observations, infos)
-            if self.mask_source is from_info and not has(infos, masks.KEY, chosen):
-                raise masks.uneven(from_info)
-            if (
-                isinstance(stack, np.ndarray)
-                and stack.dtype != object
-                and stack.size == self.masks.size
-            ):
-                self.masks[chosen] = stack.reshape(self.masks.shape)[chosen] != 0
-                return
-            for env in np.flatnonzero(chosen):
-                self.masks[env] = self.flatten_mask(row_of(stack, env))
+            return
+        chosen = np.ones(self.count, bool)
+        chosen[list(left_out)] = False
+        if not chosen.any():
+            return
+        stack = self._read_mask(self.env, observations, infos)
+        if self.mask_source is from_info and not has(infos, masks.KEY, chosen):
+            raise masks.uneven(from_info)
+        if (
+            isinstance(stack, np.ndarray)
+            and stack.dtype != object
+            and stack.size == self.masks.size
+        ):
+            self.masks[chosen] = stack.reshape(self.masks.shape)[chosen] != 0
+            return
+        for env in where(chosen):
+            self.masks[env] = self.flatten_mask(row_of(stack, env))
+
+
+def where(flags: Any) -> set[int]:
+    return set(flags.nonzero()[0].tolist())

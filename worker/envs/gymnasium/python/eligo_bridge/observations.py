@@ -40,7 +40,7 @@ def observation_writer(space: Any, rows: Any, where: str = "the observation") ->
         """A memoryview takes only a value of its own type and length."""
         try:
             views[env][:] = value
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, BufferError):
             write(env, value)
 
     return write_vector

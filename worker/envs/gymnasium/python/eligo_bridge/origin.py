@@ -24,9 +24,9 @@ OWN_STATISTICS = {
 }
 
 
-def survey(spec: dict[str, Any], env: Any, source: Source) -> dict[str, Any]:
+def survey(spec: dict[str, Any], env: Any, source: Source, known: list[str]) -> dict[str, Any]:
     named = source.module
-    warnings = [
+    warnings = known + [
         f"the environment is wrapped in {type(layer).__name__}, {OWN_STATISTICS[kind.__name__]}"
         for layer in making.layers(env)
         for kind in type(layer).__mro__

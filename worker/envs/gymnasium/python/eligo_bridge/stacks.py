@@ -12,7 +12,7 @@ from eligo_bridge.faults import Fault
 from eligo_bridge.observations import part_of, with_shape
 from eligo_bridge.spaces import COMPOSITES, option_counts, parts_of, width
 
-# Takes the stack, and a flag for each environment: whether its row must be in the space.
+# Takes the stack, and the environments whose rows need not be in the space.
 Writer = Callable[[Any, Any], None]
 
 
@@ -24,7 +24,7 @@ def stack_writer(space: Any, rows: Any, where: str = "the observation") -> Write
         return one_hot_writer(space, rows, where)
     shaped_rows = rows.reshape(len(rows), *space.shape)
 
-    def write(stack: Any, _checked: Any) -> None:
+    def write(stack: Any, _unread: Any) -> None:
         shaped_rows[...] = shaped(stack, shaped_rows.shape, where)
 
     return write
@@ -37,11 +37,11 @@ def parts_writer(space: Any, rows: Any, where: str) -> Writer:
         writers.append((key, stack_writer(part, rows[:, begin:end], f"{where}[{key!r}]")))
         begin = end
 
-    def write(stack: Any, checked: Any) -> None:
+    def write(stack: Any, unread: Any) -> None:
         if isinstance(stack, (list, np.ndarray)):
             raise Fault(f"{where} must be a dict or tuple of arrays, as its batched space is")
         for key, write_part in writers:
-            write_part(part_of(stack, key, where), checked)
+            write_part(part_of(stack, key, where), unread)
 
     return write
 
@@ -51,10 +51,10 @@ def one_hot_writer(space: Any, rows: Any, where: str) -> Writer:
     elements = np.repeat(np.arange(len(sizes)), sizes)  # By column.
     options = np.concatenate([np.arange(size) for size in sizes]) + np.ravel(space.start)[elements]
 
-    def write(stack: Any, checked: Any) -> None:
+    def write(stack: Any, unread: Any) -> None:
         values = shaped(stack, (len(rows), *space.shape), where)
         rows[...] = hot = values.reshape(len(rows), -1)[:, elements] == options
-        for env in np.flatnonzero((hot.sum(axis=1) < len(sizes)) & checked):
+        for env in set(np.flatnonzero(hot.sum(axis=1) < len(sizes))).difference(unread):
             raise Fault(f"{where} of row {env} is {values[env].tolist()}, which is not in {space}")
 
     return write

@@ -60,8 +60,10 @@ def holds_copies(env: Any) -> bool:
 
 
 def mode_of(env: Any) -> Mode:
-    # Those two have no key only in Gymnasium 1.0.
-    given = env.metadata.get(MODE_KEY, Mode.NEXT_STEP if holds_copies(env) else None)
+    given = env.metadata.get(MODE_KEY)
+    if holds_copies(env) and env.metadata is env.unwrapped.metadata:
+        # Their metadata is that of the copies' class, which any other batch of it overwrites.
+        given = getattr(env.unwrapped, MODE_KEY, Mode.NEXT_STEP)
     try:
         return Mode(getattr(given, "value", given))
     except ValueError:
@@ -69,6 +71,32 @@ def mode_of(env: Any) -> Mode:
             f'metadata["{MODE_KEY}"] is {given!r}, so it is unknown when the VectorEnv resets an'
             " environment; set it to a gymnasium.vector.AutoresetMode"
         ) from None
+
+
+def wrapper_warnings(env: Any) -> list[str]:
+    return [
+        f"the reset mode is SAME_STEP, so if the wrapper {type(layer).__name__} changes"
+        ' observations, it must change info["final_obs"] alike'
+        for layer in making.layers(env)
+        if mode_of(env) is Mode.SAME_STEP and not type(layer).__module__.startswith("gymnasium.")
+    ]
+
+
+class Innermost:
+    """Keeps what the environment within all wrappers last returned from `step` or `reset`."""
+
+    def __init__(self, env: Any) -> None:
+        self.result: Any = None
+        inner = env.unwrapped
+        inner.step, inner.reset = partial(self.call, inner.step), partial(self.call, inner.reset)
+
+    def call(self, method: Any, *arguments: Any, **keywords: Any) -> Any:
+        self.result = method(*arguments, **keywords)
+        return self.result
+
+    def gave(self, place: int, value: Any) -> bool:
+        """Whether that part of a result has come through the wrappers as it was."""
+        return isinstance(self.result, tuple) and self.result[place] is value
 
 
 def attribute(env: Any, name: str) -> Any:
