@@ -90,7 +90,8 @@ def parts_writer(space: Any, rows: Any, where: str) -> Writer:
 
 def discrete_writer(space: Any, rows: Any, where: str) -> Writer:
     start, size = int(space.start), int(space.n)
-    views, columns = [memoryview(row) for row in rows], [0] * len(rows)
+    views: list[Any] = [memoryview(row) for row in rows]
+    columns = [0] * len(rows)  # Where each row has its 1.
 
     def careful(value: Any) -> int:
         number = with_shape(np.asarray(value), (), where).item()
@@ -115,7 +116,8 @@ def multi_discrete_writer(space: Any, rows: Any, where: str) -> Writer:
     starts = space.start.ravel().astype(np.int64)
     firsts = np.cumsum(sizes) - sizes
     elements = list(zip(starts.tolist(), sizes.tolist(), firsts.tolist()))
-    views, empty = [memoryview(row) for row in rows], memoryview(np.zeros_like(rows[0]))
+    views: list[Any] = [memoryview(row) for row in rows]
+    empty = memoryview(np.zeros_like(rows[0]))
 
     def write(env: int, value: Any) -> None:
         options = with_shape(np.asarray(value), space.shape, where).ravel() - starts
