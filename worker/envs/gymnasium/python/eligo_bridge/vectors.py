@@ -69,7 +69,8 @@ def mode_of(env: Any) -> Mode:
     except ValueError:
         raise Fault(
             f'metadata["{MODE_KEY}"] is {given!r}, so it is unknown when the VectorEnv resets an'
-            " environment; set it to a gymnasium.vector.AutoresetMode"
+            ' environment; set it to a gymnasium.vector.AutoresetMode, or to "NextStep", "SameStep"'
+            ' or "Disabled"'
         ) from None
 
 
