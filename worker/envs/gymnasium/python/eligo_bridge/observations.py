@@ -6,6 +6,7 @@ is just as its space says takes a quick way, and any other a careful one.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any, Callable
 
 import numpy as np
@@ -62,12 +63,19 @@ def part_of(value: Any, key: Any, where: str) -> Any:
         raise Fault(f"{where} lacks the part {key!r} that its space has") from None
 
 
+def columns_of_parts(space: Any, rows: Any) -> Iterator[tuple[Any, Any, Any]]:
+    """Each part's key and space, and its columns of the rows."""
+    begin = 0
+    for key, part in parts_of(space):
+        end = begin + width(part)
+        yield key, part, rows[:, begin:end]
+        begin = end
+
+
 def parts_writer(space: Any, rows: Any, where: str) -> Writer:
     parts: list[list[Any]] = [[] for _ in rows]  # By environment.
-    begin, ndarray = 0, np.ndarray
-    for key, part in parts_of(space):
-        columns = rows[:, begin : begin + width(part)]
-        begin += width(part)
+    ndarray = np.ndarray
+    for key, part, columns in columns_of_parts(space, rows):
         write_part = observation_writer(part, columns, f"{where}[{key!r}]")
         shape = part.shape if isinstance(part, (spaces.Box, spaces.MultiBinary)) else None
         for own, row in zip(parts, columns):

@@ -9,8 +9,8 @@ import numpy as np
 from gymnasium import spaces
 
 from eligo_bridge.faults import Fault
-from eligo_bridge.observations import part_of, with_shape
-from eligo_bridge.spaces import COMPOSITES, option_counts, parts_of, width
+from eligo_bridge.observations import columns_of_parts, part_of, with_shape
+from eligo_bridge.spaces import COMPOSITES, option_counts
 
 # Takes the stack, and the environments whose rows need not be in the space.
 Writer = Callable[[Any, Any], None]
@@ -31,11 +31,10 @@ def stack_writer(space: Any, rows: Any, where: str = "the observation") -> Write
 
 
 def parts_writer(space: Any, rows: Any, where: str) -> Writer:
-    writers, begin = [], 0
-    for key, part in parts_of(space):
-        end = begin + width(part)
-        writers.append((key, stack_writer(part, rows[:, begin:end], f"{where}[{key!r}]")))
-        begin = end
+    writers = [
+        (key, stack_writer(part, columns, f"{where}[{key!r}]"))
+        for key, part, columns in columns_of_parts(space, rows)
+    ]
 
     def write(stack: Any, unread: Any) -> None:
         if isinstance(stack, (list, np.ndarray)):
