@@ -2,34 +2,28 @@
 
 import sys
 import tempfile
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from cluster import Cluster
 from harness import Eligo
 from options import Options
-from programs import peer
+from programs import Fields, example, peer
 from rounds import Rounds, Sample, held_to, speed
-from workloads import Job, eligo_on, job_file
+from workloads import Job, checked, eligo, eligo_on, job_file, mlp, work
 
 ENVS, ROLLOUT, STEPS = 64, 32, 1_500_000  # Of a shard.
+ONE_SHARD = work(STEPS, ENVS, ROLLOUT) | mlp(64)
+TWO_SHARDS = work(2 * STEPS, ENVS, ROLLOUT, shards=2) | mlp(64)
 HOPPER: Job = {"env": {"gymnasium": "Hopper-v5"}, "ppo": {}, "stop": {"steps": 40_960}}
-
-
-def cartpole(shards: int) -> Job:
-    return {
-        "env": {"builtin": "CartPole-v1"},
-        "model": {"mlp": {"hidden": [64, 64], "activation": "tanh"}},
-        "rollout": {"shards": shards, "envs_per_shard": ENVS, "steps": ROLLOUT},
-        "stop": {"steps": shards * STEPS},
-    }
 
 
 def two_runs(options: Options) -> Sample:
     """What two cores give when nothing passes between them."""
     with ThreadPoolExecutor(2) as pool:
-        return Sample(sum(run.rate for run in pool.map(eligo_on(cartpole(1)), [options] * 2)))
+        return Sample(
+            sum(run.rate for run in pool.map(eligo("cartpole", ONE_SHARD), [options] * 2))
+        )
 
 
 def on_one_core(options: Options) -> Sample:
@@ -37,23 +31,28 @@ def on_one_core(options: Options) -> Sample:
         return eligo_on(HOPPER)(options)
 
 
-def serve(job: Job) -> Callable[[Options], Sample]:
-    def take(_: Options) -> Sample:
-        with tempfile.TemporaryDirectory() as folder:
-            processes = Eligo(Path(folder))
-            processes.env["ELIGO_PYTHON"] = sys.executable
-            try:
-                cluster = Cluster(processes).serve()
-                for _worker in range(2):
-                    cluster.worker("--allow-env=gymnasium:Hopper-v5")
-                status = cluster.wait(cluster.submit(job_file(job, folder)))
-            finally:
-                processes.stop_all()
-        if status["state"] != "succeeded":
-            sys.exit(f"{job} reported {status}")
-        return Sample(status["steps_per_second"])
+def serve(job: Path, fields: Fields) -> Sample:
+    with tempfile.TemporaryDirectory() as folder:
+        processes = Eligo(Path(folder))
+        processes.env["ELIGO_PYTHON"] = sys.executable
+        try:
+            cluster = Cluster(processes).serve()
+            for _ in range(2):
+                cluster.worker("--allow-env=gymnasium:Hopper-v5")
+            status = cluster.wait(cluster.submit(job, fields))
+        finally:
+            processes.stop_all()
+    checked(status, fields)
+    return Sample(status["steps_per_second"])
 
-    return take
+
+def serve_cartpole(_: Options) -> Sample:
+    return serve(example("cartpole"), TWO_SHARDS)
+
+
+def serve_hopper(_: Options) -> Sample:
+    with tempfile.TemporaryDirectory() as folder:
+        return serve(job_file(HOPPER, folder), {"execution.backend": "simd"})
 
 
 def rllib(_: Options) -> Sample:
@@ -61,7 +60,7 @@ def rllib(_: Options) -> Sample:
     return Sample(report["steps_per_second"], about=report["about"])
 
 
-two_threads = eligo_on(cartpole(2), threads=2)
+two_threads = eligo("cartpole", TWO_SHARDS, threads=2)
 
 SUITES = {
     "threads": Rounds(
@@ -76,7 +75,7 @@ SUITES = {
         "two-cores",
         {
             "eligo, two threads": two_threads,
-            "eligo, two workers": serve(cartpole(2)),
+            "eligo, two workers": serve_cartpole,
             "RLlib": rllib,
         },
         [
@@ -91,7 +90,7 @@ SUITES = {
         {
             "eligo, one core": on_one_core,
             "eligo, two threads": eligo_on(HOPPER, threads=2),
-            "eligo, two workers": serve(HOPPER),
+            "eligo, two workers": serve_hopper,
         },
         [
             speed("eligo, two threads", "eligo, one core", at_least=1.8),
