@@ -9,7 +9,7 @@ import numpy as np
 import pandas
 import pytest
 from cluster import Cluster
-from harness import EXAMPLES, PATIENCE, until
+from harness import BIN, EXAMPLES, PATIENCE, until
 from manual import block
 from python_package import copy_sources, pip_install
 
@@ -27,19 +27,23 @@ def files(folder):
     return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*.*")}
 
 
-def test_the_manuals_first_example_runs(eligo, cluster, package):
+def test_the_manuals_examples_of_the_client_run(eligo, cluster, package):
     cluster.worker()
-    script = block("docs/python.md", "python", "eligo.Client()")
+    script = block("docs/python.md", "python", "client.submit(")
+    script += block("docs/python.md", "python", "client.watch(")
     (eligo.folder / "examples").symlink_to(EXAMPLES)
     result = subprocess.run(
         [sys.executable, "-c", script],
         cwd=eligo.folder,
-        env=eligo.env | {"PYTHONPATH": f"{package.__path__[0]}/.."},
+        env=eligo.env
+        | {"PYTHONPATH": f"{package.__path__[0]}/..", "ELIGO_PROGRAM": str(BIN / "eligo")},
         stdout=subprocess.PIPE,
+        text=True,
         check=True,
         timeout=PATIENCE,
     )
-    assert float(result.stdout.split()[-1]) >= 475
+    score, *curve = result.stdout.split("succeeded ")[1].splitlines()
+    assert float(score) >= 475 and float(curve[-1].split()[1]) >= 475
 
 
 def test_it_sees_what_the_command_line_sees(eligo, cluster, client):

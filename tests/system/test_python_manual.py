@@ -1,4 +1,4 @@
-"""The README's Python, the tutorial, the tables for Stable-Baselines3 and the notebook all run."""
+"""The manual's Python examples, its tables for Stable-Baselines3 and the notebook all run."""
 
 import json
 import re
@@ -72,6 +72,35 @@ def test_a_traceback_from_a_cell_shows_the_cells_lines(scripts):
     assert error.ename == "ZeroDivisionError" and "in make\n    return 1 / 0" in error.evalue
 
 
+def example(holding):
+    return block("docs/python.md", "python", holding)
+
+
 def test_the_packages_page_begins_with_a_run(scripts):
-    path = scripts.write(block("docs/python.md", "python", "eligo.train"), before="")
+    path = scripts.write(blocks("docs/python.md", "python")[0], before="")
     assert min(map(float, scripts.run(path).stdout.split())) > 100
+
+
+def test_the_packages_page_resumes_a_run_opens_it_and_plays_its_policy(scripts):
+    text = example("resume=True") + example('eligo.Run("first")') + example("eligo.Policy(")
+    path = scripts.write(text, before="import eligo\n")
+    steps, mean_return, total = map(float, scripts.run(path).stdout.split())
+    assert steps == 20_480 and min(mean_return, total) > 40  # Random actions score about 22.
+    assert (scripts.eligo.folder / "first.onnx").exists()
+
+
+def test_the_packages_page_stops_a_run_from_a_callback(scripts):
+    steps, mean_return = scripts.answer(
+        example("callback=") + "answer(run.job.steps, run.job.mean_return)"
+    )
+    assert steps < 1_000_000 and mean_return >= 100
+
+
+@pytest.mark.usefixtures("python")
+def test_the_packages_page_trains_on_a_service(scripts, cluster):
+    cluster.worker("--allow-env", "gymnasium:CartPole-v1")
+    text = example("server=").replace("127.0.0.1:7470", cluster.address)
+    state, folder, job_id = scripts.answer(
+        text + "answer(run.job.state, run.path.name, run.job.job_id)"
+    )
+    assert state == "succeeded" and folder.endswith(f"-{job_id}")
