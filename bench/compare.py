@@ -59,8 +59,8 @@ def parse() -> argparse.Namespace:
 
 def machine() -> dict[str, str]:
     lines = (line.partition(":") for line in Path("/proc/cpuinfo").read_text().splitlines())
-    processor = {key.strip(): value.strip() for key, _, value in lines}
-    name = processor.get("model name", platform.machine())
+    cpu = {key.strip(): value.strip() for key, _, value in lines}
+    name = cpu.get("model name", platform.machine())
     return {
         "Machine": f"{name}, {os.cpu_count()} threads, {platform.platform()}",
         "eligo": run(ELIGO, "--version").output.strip(),

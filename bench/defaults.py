@@ -198,7 +198,7 @@ def main() -> None:
         "--parallel",
         type=int,
         default=len(os.sched_getaffinity(0)),
-        help="trials at once, of one thread each; default: one for each processor",
+        help="trials at once, of one thread each; default: one for each CPU",
     )
     options = parser.parse_args()
     pool = ThreadPoolExecutor(options.parallel)

@@ -1,6 +1,6 @@
 """Times training through the bridge beside Gymnasium's SyncVectorEnv, which learns nothing.
 
-Both step 64 copies of CartPole-v1, in turns, on the same single processor. The ratio is the median
+Both step 64 copies of CartPole-v1, in turns, on the same single CPU. The ratio is the median
 of the rounds' ratios. Neither time includes making the environments.
 """
 

@@ -39,7 +39,7 @@ def row(*cells: object) -> None:
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 
 
-def processor_seconds(process: Any) -> float:
+def cpu_seconds(process: Any) -> float:
     fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
@@ -87,7 +87,7 @@ def uneven() -> None:
 def workers() -> None:
     heading(
         "Synthetic workers, each with one shard and a gradient of 37 kB",
-        *("Workers", "Time an update", "Server's processor time", "The same, a worker"),
+        *("Workers", "Time an update", "Server's CPU time", "The same, a worker"),
         *("Server's peak memory", "Above idle, a worker"),
     )
     for count in (8, 64, 256):
@@ -98,10 +98,10 @@ def workers() -> None:
             rollout = {"shards": count, "envs_per_shard": 1, "steps": 1}
             job_id = cluster.submit(cluster.eligo.job(rollout=rollout), ENDLESS)
             first = cluster.reach(job_id, lambda job: job["updates"] > 5)
-            busy = -processor_seconds(cluster.server)
+            busy = -cpu_seconds(cluster.server)
             time.sleep(8)
             last = cluster.status(job_id)
-            busy += processor_seconds(cluster.server)
+            busy += cpu_seconds(cluster.server)
             assert (last["workers"], last["recoveries"]) == (count, 0), last
             updates = last["updates"] - first["updates"]
             peak = cluster.server.memory("VmHWM") / 1e6

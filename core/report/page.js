@@ -45,7 +45,7 @@ function showSettings() {
 
 function showProvenance({ bit_exact, inexact_reason, recoveries, parameters_sha256 }) {
   const crashes = recoveries ? ` The run went back to a checkpoint ${plural(recoveries, "time")}.` : "";
-  const exact = "Bit-exact: this job gives the same parameters again on the same build and kind of processor.";
+  const exact = "Bit-exact: this job gives the same parameters again on the same build and kind of CPU.";
   byId("details").append(card("Reproducibility",
     html("p", {}, bit_exact ? exact : `Not bit-exact: ${inexact_reason}.`, crashes),
     html("p", { class: "note wrap" }, "SHA-256 of the parameters: ", html("code", {}, parameters_sha256))));

@@ -8,7 +8,7 @@ from harness import ROOT
 NO_NETWORK = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
 
 
-def test_it_packs_builds_offline_and_trains_on_the_processor(clone, tmp_path):
+def test_it_packs_builds_offline_and_trains_on_the_cpu(clone, tmp_path):
     pack, results = tmp_path / "libraries.tar.xz", tmp_path / "results"
     subprocess.run([clone / "tools/gpu-check", "--pack", pack], check=True)
     files = subprocess.check_output(["git", "ls-files", "-z"], cwd=clone, text=True).split("\0")

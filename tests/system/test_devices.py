@@ -19,7 +19,7 @@ def test_a_device_that_is_misspelt_is_refused(eligo, device):
         assert "write cpu, cuda or cuda:N" in error
 
 
-def test_a_job_that_needs_a_gpu_is_refused_on_the_processor(eligo):
+def test_a_job_that_needs_a_gpu_is_refused_on_the_cpu(eligo):
     for execution in ({"device": "cuda"}, {"aggregation": "nccl"}):
         job = eligo.job(execution=execution)
         assert "--device" in eligo.run("train", job, "--device", "cpu", expect=2).stderr

@@ -134,7 +134,7 @@ def test_a_worker_whose_gpu_dies_exits_and_the_job_recovers(eligo, cluster, aggr
 
 
 def test_a_job_that_needs_gpus_waits_for_them_and_leaves_cpus_alone(eligo, cluster):
-    processor = cluster.worker()
+    cpu_worker = cluster.worker()
     jobs = [
         cluster.submit(eligo.job(**JOB), {f"execution.{field}": value})
         for field, value in (("device", "cuda"), ("aggregation", "nccl"))
@@ -143,7 +143,7 @@ def test_a_job_that_needs_gpus_waits_for_them_and_leaves_cpus_alone(eligo, clust
     assert "it has no GPU" in cluster.status(jobs[1])["waiting_reason"]
     gpu(cluster)
     assert [cluster.wait(job_id)["workers"] for job_id in jobs] == [1, 1]
-    assert cluster.workers()[processor.name]["applied_gradients"] == 0
+    assert cluster.workers()[cpu_worker.name]["applied_gradients"] == 0
 
 
 @pytest.mark.parametrize("noticed", ["false", "true"])
