@@ -10,7 +10,7 @@
 #include "core/base/text.h"
 #include "core/job/job_file.h"
 #include "core/protocol/footprint.h"
-#include "worker/algorithms/plan.h"
+#include "worker/algorithms/prepare.h"
 #include "worker/envs/conformance.h"
 #include "worker/model/describe.h"
 #include "worker/process/local_machine.h"
@@ -19,14 +19,14 @@ namespace eligo::cli {
 namespace {
 
 struct Sizes {
-  Sizes(const v1::JobSpec& spec, const Plan& plan) {
-    const v1::Blueprint& blueprint = plan.program->blueprint();
+  Sizes(const v1::Blueprint& blueprint, const JobSetup& setup) {
+    const v1::JobSpec& spec = setup.spec;
     const v1::OptimizerKind kind = spec.optimizer().kind();
     const int moments =
         (kind == v1::OPTIMIZER_KIND_ADAM ? 1 : 0) + (kind == v1::OPTIMIZER_KIND_SGD ? 0 : 1);
-    const int64_t learner = plan.graph->parameters.bytes() + moments * plan.graph->gradient.bytes();
+    const int64_t learner = setup.graph.parameters.bytes() + moments * setup.graph.gradient.bytes();
     const Footprint footprint =
-        Footprint::Of(spec, blueprint, {plan.graph->parameters, plan.graph->gradient});
+        Footprint::Of(spec, blueprint, {setup.graph.parameters, setup.graph.gradient});
     memory = footprint.InOneProcess(spec.rollout().shards());
     worker = footprint.OnWorker(spec.rollout().shards());
     server = footprint.coordinator();
@@ -39,13 +39,14 @@ struct Sizes {
   int64_t checkpoint;
 };
 
-void PrintForScripts(const JobInput& job, const Plan& plan, const std::vector<Finding>& findings,
+void PrintForScripts(const JobInput& job, const v1::Blueprint& blueprint, const JobSetup& setup,
+                     const std::vector<Finding>& findings,
                      const std::vector<std::string>& warnings) {
-  const Graph& graph = *plan.graph;
-  const Sizes sizes(job.spec, plan);
+  const Graph& graph = setup.graph;
+  const Sizes sizes(blueprint, setup);
   Json value = {{"spec", ToJson(job.spec, /*with_zeros=*/false)},
-                {"backend", plan.program->blueprint().backend()},
-                {"backend_reason", plan.backend_reason},
+                {"backend", blueprint.backend()},
+                {"backend_reason", setup.backend.reason},
                 {"parameters", graph.parameters.total_size()},
                 {"memory_bytes", sizes.memory},
                 {"worker_memory_bytes", sizes.worker},
@@ -65,8 +66,8 @@ void PrintForScripts(const JobInput& job, const Plan& plan, const std::vector<Fi
                               {"tensors", node.tensors},
                               {"parameters", node.parameters}});
   }
-  value["task"] = ToJson(plan.program->blueprint().task());
-  if (const std::string& file = plan.program->blueprint().trial().file(); !file.empty()) {
+  value["task"] = ToJson(blueprint.task());
+  if (const std::string& file = blueprint.trial().file(); !file.empty()) {
     value["environment_file"] = file;
   }
   for (const Finding& finding : findings) {
@@ -76,8 +77,9 @@ void PrintForScripts(const JobInput& job, const Plan& plan, const std::vector<Fi
   PrintJson(value);
 }
 
-void PrintForPeople(const JobInput& job, const Plan& plan, const std::vector<Finding>& findings) {
-  const Graph& graph = *plan.graph;
+void PrintForPeople(const JobInput& job, const v1::Blueprint& blueprint, const JobSetup& setup,
+                    const std::vector<Finding>& findings) {
+  const Graph& graph = setup.graph;
   Print(FormatJob(job.typed) + "\n");
 
   std::vector<std::vector<std::string>> rows = {
@@ -97,19 +99,18 @@ void PrintForPeople(const JobInput& job, const Plan& plan, const std::vector<Fin
   PrintTable(rows);
   Print("\n");
 
-  const Sizes sizes(job.spec, plan);
-  PrintTable(
-      {{"parameters", absl::StrCat(FormatCount(graph.parameters.total_size()), " in ",
-                                   NameOf(graph.parameters.type()))},
-       {"memory", absl::StrCat("about ", FormatBytes(sizes.memory), "; as a service, ",
-                               FormatBytes(sizes.worker), " on workers and ",
-                               FormatBytes(sizes.server), " on the server")},
-       {"checkpoint", absl::StrCat("about ", FormatBytes(sizes.checkpoint))},
-       {"backend", absl::StrCat(plan.program->blueprint().backend(), ": ", plan.backend_reason)}});
+  const Sizes sizes(blueprint, setup);
+  PrintTable({{"parameters", absl::StrCat(FormatCount(graph.parameters.total_size()), " in ",
+                                          NameOf(graph.parameters.type()))},
+              {"memory", absl::StrCat("about ", FormatBytes(sizes.memory), "; as a service, ",
+                                      FormatBytes(sizes.worker), " on workers and ",
+                                      FormatBytes(sizes.server), " on the server")},
+              {"checkpoint", absl::StrCat("about ", FormatBytes(sizes.checkpoint))},
+              {"backend", absl::StrCat(blueprint.backend(), ": ", setup.backend.reason)}});
 
   if (findings.empty()) return;
   Print("\n");
-  rows = {{"ENVIRONMENT", "", plan.program->blueprint().trial().file()}};
+  rows = {{"ENVIRONMENT", "", blueprint.trial().file()}};
   for (const Finding& finding : findings) {
     rows.push_back({finding.check, finding.passed ? "yes" : "NO", finding.detail});
   }
@@ -127,31 +128,34 @@ int Check(const CheckArguments& arguments, bool json) {
   const std::string device = DeviceFor(job->spec, arguments.device);
   const absl::StatusOr<WorkerOptions> worker = OpenDevice(device, access);
   if (absl::IsInvalidArgument(worker.status())) return Refuse(worker.status());
-  const absl::StatusOr<Plan> plan = PlanJob(job->spec, device, make_environment);
+  const auto prepared = PrepareJob(job->spec, device, make_environment);
   const absl::Status status =
-      plan.ok() ? CheckInitialWeights(*job, plan->program->blueprint()) : plan.status();
+      prepared.ok() ? CheckInitialWeights(*job, (*prepared)->blueprint()) : prepared.status();
   if (!status.ok()) return Refuse(Annotate(status, job->label));
+  const v1::Blueprint& blueprint = (*prepared)->blueprint();
+  const auto setup = JobSetup::Create(job->spec, blueprint.task(), device, make_environment);
+  if (!setup.ok()) return Refuse(Annotate(setup.status(), job->label));
 
   absl::StatusOr<std::vector<Finding>> findings = std::vector<Finding>();
   if (!job->spec.env().has_builtin() && !arguments.dot) {
-    findings = CheckConformance(job->spec, plan->program->blueprint().task(), make_environment);
+    findings = CheckConformance(job->spec, blueprint.task(), make_environment);
     if (!findings.ok()) return Refuse(Annotate(findings.status(), job->label));
   }
 
   // The job may be meant for other machines, so what only this one lacks is no error.
   std::vector<std::string> warnings =
-      Warnings(job->spec, plan->program->blueprint(), worker.ok() ? ThreadsFor(*worker, 0) : 1);
+      Warnings(job->spec, blueprint, worker.ok() ? ThreadsFor(*worker, 0) : 1);
   if (const absl::Status here =
           worker.ok() ? CheckRunsHere(*job, *worker).status() : worker.status();
       !here.ok()) {
     warnings.push_back(absl::StrCat("`train` would refuse it on this machine: ", here.message()));
   }
   if (arguments.dot) {
-    Print(ToDot(*plan->graph));
+    Print(ToDot(setup->graph));
   } else if (json) {
-    PrintForScripts(*job, *plan, *findings, warnings);
+    PrintForScripts(*job, blueprint, *setup, *findings, warnings);
   } else {
-    PrintForPeople(*job, *plan, *findings);
+    PrintForPeople(*job, blueprint, *setup, *findings);
   }
   for (const std::string& warning : warnings) Say(absl::StrCat("note: ", warning));
   return kDone;

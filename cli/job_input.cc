@@ -97,10 +97,10 @@ std::string DeviceFor(const v1::JobSpec& spec, const std::string& named) {
 }
 
 absl::StatusOr<v1::Blueprint> CheckRunsHere(const JobInput& job, const WorkerOptions& worker) {
-  ELIGO_ASSIGN_OR_RETURN(const std::shared_ptr<const Program> program,
-                         worker.plan(job.spec, job.code, {}));
-  ELIGO_RETURN_IF_ERROR(CheckRunsHere(job, program->blueprint(), worker).status());
-  return program->blueprint();
+  ELIGO_ASSIGN_OR_RETURN(const std::shared_ptr<const PreparedJob> prepared,
+                         worker.prepare(job.spec, job.code, {}));
+  ELIGO_RETURN_IF_ERROR(CheckRunsHere(job, prepared->blueprint(), worker).status());
+  return prepared->blueprint();
 }
 
 absl::StatusOr<int64_t> CheckRunsHere(const JobInput& job, const v1::Blueprint& blueprint,

@@ -63,7 +63,7 @@ std::string DeviceFor(const v1::JobSpec& spec, const std::string& named);
 // Finds, before anything is written, all that would keep the job from starting on this worker.
 absl::StatusOr<v1::Blueprint> CheckRunsHere(const JobInput& job, const WorkerOptions& worker);
 
-// The same for a job that has been planned. Returns the memory that it needs.
+// The same for a job that has been prepared. Returns the memory that it needs.
 absl::StatusOr<int64_t> CheckRunsHere(const JobInput& job, const v1::Blueprint& blueprint,
                                       const WorkerOptions& worker);
 

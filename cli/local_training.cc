@@ -64,14 +64,14 @@ class LocalCluster {
 
 }  // namespace
 
-Planner PlanningOnce(Planner plan) {
-  struct Planned {
+Preparer PreparingOnce(Preparer prepare) {
+  struct Once {
     std::once_flag once;
-    absl::StatusOr<std::shared_ptr<const Program>> program;
+    absl::StatusOr<std::shared_ptr<const PreparedJob>> prepared;
   };
-  return [plan = std::move(plan), planned = std::make_shared<Planned>()](const auto&... job) {
-    std::call_once(planned->once, [&] { planned->program = plan(job...); });
-    return planned->program;
+  return [prepare = std::move(prepare), first = std::make_shared<Once>()](const auto&... job) {
+    std::call_once(first->once, [&] { first->prepared = prepare(job...); });
+    return first->prepared;
   };
 }
 

@@ -17,9 +17,9 @@ struct TrainingHooks {
   std::function<void()> closing = [] {};
 };
 
-// For a worker with one job. That is planned to check it, to prepare it and to start it, and each
-// time could cost the start of a Python.
-Planner PlanningOnce(Planner plan);
+// For a worker with one job. That is prepared to check it, for its blueprint and to start it, and
+// each time could cost the start of a Python.
+Preparer PreparingOnce(Preparer prepare);
 
 // Returns when the job is over, paused, or queued because the one worker refused it.
 v1::Job TrainLocally(LocalRun& run, const WorkerOptions& worker, const TrainingHooks& hooks);

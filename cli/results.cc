@@ -8,11 +8,11 @@
 #include "cli/result_file.h"
 #include "core/base/files.h"
 #include "core/base/status_macros.h"
+#include "core/learning/tally.h"
 #include "core/report/report.h"
 #include "core/tensor/hash.h"
 #include "server/events/new_job.h"
 #include "server/store/run_folder.h"
-#include "server/training/tally.h"
 #include "worker/export/onnx_policy.h"
 
 namespace eligo::cli {

@@ -65,7 +65,7 @@ int Train(const TrainArguments& arguments, bool json) {
       OpenDevice(device, BesideJob(arguments.access, arguments.job));
   if (!opened.ok()) return narrator.Refuse(opened.status());
   WorkerOptions& worker = *opened;
-  worker.plan = PlanningOnce(worker.plan);
+  worker.prepare = PreparingOnce(worker.prepare);
   const absl::StatusOr<v1::Blueprint> blueprint = CheckRunsHere(*job, worker);
   if (!blueprint.ok()) return narrator.Refuse(Annotate(blueprint.status(), job->label));
 

@@ -9,7 +9,7 @@ eligo_library(eligo_core
   formats/code_archive.cc formats/policy.cc formats/progress_csv.cc formats/safetensors.cc formats/sections.cc
   formats/shard_state.cc
   job/resume.cc job/schedule.cc
-  protocol/chunks.cc protocol/figures.cc protocol/footprint.cc protocol/protocol.cc protocol/round_plan.cc
+  protocol/chunks.cc protocol/figures.cc protocol/footprint.cc protocol/protocol.cc protocol/update_cursor.cc
   tensor/hash.cc tensor/manifest_proto.cc tensor/optimizer.cc tensor/shard_sum.cc)
 target_link_libraries(eligo_core
   PUBLIC eligo_job eligo_proto eligo_tensor absl::str_format Threads::Threads
@@ -33,6 +33,7 @@ add_custom_command(
 add_library(eligo_build_id STATIC build_id.cc)
 
 add_subdirectory(job)
+add_subdirectory(learning)
 add_subdirectory(metrics)
 add_subdirectory(report)
 add_subdirectory(rpc)

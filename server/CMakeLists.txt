@@ -4,9 +4,8 @@ eligo_library(eligo_coordinator
   coordinator/coordinator.cc coordinator/host.cc coordinator/journal.cc
   queue/claim.cc queue/membership.cc queue/room.cc queue/scheduler.cc
   store/checkpoint_file.cc store/curve_files.cc store/job_log.cc store/local_run.cc store/run_folder.cc
-  training/batch.cc training/best.cc training/curve_recorder.cc training/generation.cc training/learner.cc
-  training/lease.cc training/tally.cc training/training.cc training/training_answers.cc)
-target_link_libraries(eligo_coordinator PUBLIC eligo_core absl::time PRIVATE eligo_report absl::crc32c)
+  training/generation.cc training/lease.cc training/training.cc training/training_answers.cc)
+target_link_libraries(eligo_coordinator PUBLIC eligo_learning absl::time PRIVATE eligo_report absl::crc32c)
 
 eligo_proto_library(eligo_health_proto rpc FILES health)
 target_link_libraries(eligo_health_proto PUBLIC protobuf::libprotobuf)

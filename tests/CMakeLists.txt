@@ -7,7 +7,7 @@ if(NOT ELIGO_SANITIZE STREQUAL "thread")
   add_subdirectory(server/simulation)
 endif()
 
-# The other tests spend longer in the compiler than on the processor.
+# The other tests spend longer in the compiler than on the CPU.
 add_compile_options(-O0)
 eligo_precompile(eligo_test_headers <gmock/gmock.h> <gtest/gtest.h>)
 target_link_libraries(eligo_test_headers PRIVATE GTest::gmock)

@@ -1,6 +1,6 @@
 # The protocol's side of a worker, which knows no model and no transport.
 eligo_library(eligo_worker assignment.cc transcript.cc worker.cc)
-target_link_libraries(eligo_worker PUBLIC eligo_core)
+target_link_libraries(eligo_worker PUBLIC eligo_learning absl::time)
 
 add_subdirectory(envs)
 add_subdirectory(model)

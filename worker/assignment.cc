@@ -35,12 +35,12 @@ absl::StatusOr<std::string> CompareTrials(const v1::Trial& mine, const v1::Assig
 
 class Start final : public ShardTask {
  public:
-  Start(v1::Assign assign, std::vector<Buffer> attachments, Assignment& assignment, Planner plan,
-        Printer print)
+  Start(v1::Assign assign, std::vector<Buffer> attachments, Assignment& assignment,
+        Preparer prepare, Printer print)
       : ShardTask(ShardsOf(assignment)),
         assign_(std::move(assign)),
         assignment_(assignment),
-        plan_(std::move(plan)),
+        prepare_(std::move(prepare)),
         print_(std::move(print)) {
     for (int i = 0; i < assign_.start_size(); ++i)
       states_[assign_.start(i)] = std::move(attachments[i]);
@@ -49,9 +49,10 @@ class Start final : public ShardTask {
 
   absl::Status Run(size_t position, std::shared_ptr<Shard>& shard) override {
     if (shard != nullptr) return absl::OkStatus();
-    ELIGO_ASSIGN_OR_RETURN(const std::shared_ptr<const Program> program, PlanOnce());
+    ELIGO_ASSIGN_OR_RETURN(const std::shared_ptr<const PreparedJob> prepared, PrepareOnce());
     const int index = shards()[position];
-    ELIGO_ASSIGN_OR_RETURN(shard, program->StartShard(index, std::exchange(states_.at(index), {})));
+    ELIGO_ASSIGN_OR_RETURN(shard,
+                           prepared->StartShard(index, std::exchange(states_.at(index), {})));
     abandoned_ += shard->abandoned_episodes();
     return absl::OkStatus();
   }
@@ -64,29 +65,29 @@ class Start final : public ShardTask {
   }
 
  private:
-  absl::StatusOr<std::shared_ptr<const Program>> PlanOnce() {
+  absl::StatusOr<std::shared_ptr<const PreparedJob>> PrepareOnce() {
     const std::scoped_lock lock(mutex_);
-    if (planned_) return assignment_.program;
-    ELIGO_ASSIGN_OR_RETURN(std::shared_ptr<const Program> program,
-                           plan_(assign_.spec(), code_, print_));
-    ELIGO_ASSIGN_OR_RETURN(const Layout mine, Layout::Of(assign_.spec(), program->blueprint()));
+    if (prepared_) return assignment_.prepared;
+    ELIGO_ASSIGN_OR_RETURN(std::shared_ptr<const PreparedJob> prepared,
+                           prepare_(assign_.spec(), code_, print_));
+    ELIGO_ASSIGN_OR_RETURN(const Layout mine, Layout::Of(assign_.spec(), prepared->blueprint()));
     if (mine != assignment_.layout) {
       return absl::FailedPreconditionError("it builds other tensors than the job began with");
     }
-    ELIGO_ASSIGN_OR_RETURN(inexact_reason_, CompareTrials(program->blueprint().trial(), assign_));
-    planned_ = true;
-    return assignment_.program = std::move(program);
+    ELIGO_ASSIGN_OR_RETURN(inexact_reason_, CompareTrials(prepared->blueprint().trial(), assign_));
+    prepared_ = true;
+    return assignment_.prepared = std::move(prepared);
   }
 
   const v1::Assign assign_;
   Assignment& assignment_;
-  const Planner plan_;
+  const Preparer prepare_;
   const Printer print_;
   std::map<int, Buffer> states_;
   Buffer code_;
   std::atomic<int> abandoned_ = 0;
   std::mutex mutex_;
-  bool planned_ = false;
+  bool prepared_ = false;
   std::string inexact_reason_;
 };
 
@@ -97,10 +98,8 @@ class Round final : public ShardTask {
         layout_(assignment.layout),
         group_(assignment.group.get()),
         weights_(std::move(weights)),
-        snapshot_({.steps = round.steps(),
-                   .measure_traces = round.measure_traces(),
-                   .round = {round.epoch(), round.minibatch()}}),
-        collects_(snapshot_->round.collects()),
+        snapshot_({.steps = round.steps(), .update = {round.epoch(), round.minibatch()}}),
+        collects_(snapshot_->update.collects()),
         results_(shards().size()),
         sum_(assignment.job_shards) {}
 
@@ -175,10 +174,10 @@ class Evaluate final : public ShardTask {
         assignment_(assignment) {}
 
   absl::Status Run(size_t /*position*/, std::shared_ptr<Shard>& /*shard*/) override {
-    if (assignment_.program == nullptr) return absl::AbortedError("the job has not started here");
+    if (assignment_.prepared == nullptr) return absl::AbortedError("the job has not started here");
     PhaseClock::Enter(Phase::kForward);
     ELIGO_ASSIGN_OR_RETURN(*answer_.message.mutable_evaluated()->mutable_evaluation(),
-                           assignment_.program->Evaluate(snapshot_, assignment_.dropped));
+                           assignment_.prepared->Evaluate(snapshot_, assignment_.dropped));
     return absl::OkStatus();
   }
 
@@ -214,9 +213,9 @@ class Save final : public ShardTask {
 }  // namespace
 
 std::unique_ptr<ShardTask> StartTask(v1::Assign assign, std::vector<Buffer> attachments,
-                                     Assignment& assignment, Planner plan, Printer print) {
+                                     Assignment& assignment, Preparer prepare, Printer print) {
   return std::make_unique<Start>(std::move(assign), std::move(attachments), assignment,
-                                 std::move(plan), std::move(print));
+                                 std::move(prepare), std::move(print));
 }
 
 std::unique_ptr<ShardTask> RoundTask(const v1::Round& round, std::vector<Buffer> weights,

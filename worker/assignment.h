@@ -10,14 +10,14 @@
 #include "core/base/thread_pool.h"
 #include "core/protocol/protocol.h"
 #include "worker/collective/group.h"
+#include "worker/prepared_job.h"
 #include "worker/printer.h"
-#include "worker/program.h"
 
 namespace eligo {
 
 // `code` is the archive of `env.code`. Fails with FailedPrecondition where only this machine cannot
 // run the job.
-using Planner = std::function<absl::StatusOr<std::shared_ptr<const Program>>(
+using Preparer = std::function<absl::StatusOr<std::shared_ptr<const PreparedJob>>(
     const v1::JobSpec&, const Buffer& code, const Printer&)>;
 
 // Lasts for one generation.
@@ -32,7 +32,7 @@ struct Assignment {
   };
 
   Layout layout;
-  std::shared_ptr<const Program> program;  // Null until a shard has been started.
+  std::shared_ptr<const PreparedJob> prepared;  // Null until a shard has been started.
   int job_shards = 0;
   int64_t memory_bytes = 0;
   std::map<int, Held> shards;
@@ -67,7 +67,7 @@ class ShardTask {
 
 // Starts the shards of an Assign that are not kept, from its attachments.
 std::unique_ptr<ShardTask> StartTask(v1::Assign assign, std::vector<Buffer> attachments,
-                                     Assignment& assignment, Planner plan, Printer print);
+                                     Assignment& assignment, Preparer prepare, Printer print);
 
 std::unique_ptr<ShardTask> RoundTask(const v1::Round& round, std::vector<Buffer> weights,
                                      const Assignment& assignment);

@@ -8,7 +8,6 @@
 #include "core/base/lack_of_memory.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
-#include "core/job/upgrades.h"
 #include "core/protocol/footprint.h"
 #include "worker/abandonment.h"
 
@@ -137,7 +136,6 @@ ToCoordinator Worker::Hello() const {
   hello.set_slots(options_.slots);
   hello.set_memory_bytes(options_.memory_bytes);
   hello.set_nccl(options_.collective != nullptr);
-  for (const std::string& feature : KnownFeatures()) hello.add_features(feature);
   return envelope;
 }
 
@@ -167,7 +165,7 @@ void Worker::Receive(ToWorker envelope) {
   if (message.has_prepare()) Prepare(envelope);
   if (message.has_release()) Release(message.job_id());
   if (message.kind_case() == v1::CoordinatorMessage::KIND_NOT_SET) {
-    status = Confused("it is too old to know the request; upgrade it");
+    status = Confused("it does not know the request");
   }
   if (!status.ok()) {
     executor_.OpenLane()->Post([reply = ReplyTo(message), status] { reply.Send(status); });
@@ -183,15 +181,15 @@ void Worker::Prepare(const ToWorker& request) {
   auto prepare = [options = options_, code, dropped, print = reply.printer(),
                   spec = request.message.prepare().spec()]() -> absl::StatusOr<ToCoordinator> {
     const Abandonment abandonment(*dropped);
-    ELIGO_ASSIGN_OR_RETURN(const std::shared_ptr<const Program> program,
-                           options.plan(spec, code, print));
-    const v1::Blueprint& blueprint = program->blueprint();
+    ELIGO_ASSIGN_OR_RETURN(const std::shared_ptr<const PreparedJob> prepared,
+                           options.prepare(spec, code, print));
+    const v1::Blueprint& blueprint = prepared->blueprint();
     ELIGO_ASSIGN_OR_RETURN(const Layout layout, Layout::Of(spec, blueprint));
     ELIGO_RETURN_IF_ERROR(
         CheckMemory(Footprint::Of(spec, blueprint, layout), 1, options.memory_bytes));
     ToCoordinator answer;
     *answer.message.mutable_prepared()->mutable_blueprint() = blueprint;
-    Attach(program->InitialWeights(), answer.attachments);
+    Attach(prepared->InitialWeights(), answer.attachments);
     return answer;
   };
   executor_.OpenLane()->Post([reply, prepare = std::move(prepare)] {
@@ -207,7 +205,7 @@ absl::Status Worker::Assign(ToWorker& request) {
   const Reply reply = ReplyTo(request.message);
   Spread(*assignment, reply,
          StartTask(request.message.assign(), std::move(request.attachments), **assignment,
-                   options_.plan, reply.printer()));
+                   options_.prepare, reply.printer()));
   return absl::OkStatus();
 }
 
@@ -248,7 +246,7 @@ absl::StatusOr<std::shared_ptr<Assignment>> Worker::Arrange(const ToWorker& requ
   // Last, so that a refusal never leaves this thread to destroy them.
   for (const int shard : assign.keep()) {
     assignment->shards[shard].shard = before->shards[shard].shard;
-    assignment->program = before->program;
+    assignment->prepared = before->prepared;
   }
   return assignment;
 }

@@ -19,7 +19,7 @@ struct WorkerOptions {
   v1::Platform platform;
   int slots = 1;
   int64_t memory_bytes = 0;  // For the shards of all its jobs.
-  Planner plan;
+  Preparer prepare;
   bool sends_logs = false;                 // Whether the coordinator gets what environments print.
   std::shared_ptr<Collective> collective;  // Null if it cannot be in a group.
   std::function<GpuMemory()> gpu_memory;   // Empty without a GPU.

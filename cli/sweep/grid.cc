@@ -11,7 +11,7 @@
 #include "core/base/sha256.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
-#include "worker/algorithms/plan.h"
+#include "worker/algorithms/prepare.h"
 
 namespace eligo::cli {
 namespace {
@@ -114,15 +114,15 @@ class GridChecker {
       return absl::InvalidArgumentError(
           absl::StrCat("execution.device rules out the sweep's device, ", device_));
     }
-    const absl::StatusOr<Plan> plan =
-        tried_.ok() ? PlanJob(job.spec, device_, factory_, *tried_) : tried_.status();
-    if (worker_ == nullptr && absl::IsFailedPrecondition(plan.status())) {
+    const auto prepared =
+        tried_.ok() ? PrepareJob(job.spec, device_, factory_, *tried_) : tried_.status();
+    if (worker_ == nullptr && absl::IsFailedPrecondition(prepared.status())) {
       NoteOnce(absl::StrCat("only workers can check the model and the environment, since here ",
-                            plan.status().message()));
+                            prepared.status().message()));
       return 0;
     }
-    ELIGO_RETURN_IF_ERROR(plan.status());
-    const v1::Blueprint& blueprint = plan->program->blueprint();
+    ELIGO_RETURN_IF_ERROR(prepared.status());
+    const v1::Blueprint& blueprint = (*prepared)->blueprint();
     for (const std::string& warning : Warnings(job.spec, blueprint, 1)) NoteOnce(warning);
     if (worker_ != nullptr) return CheckRunsHere(job, blueprint, *worker_);
     ELIGO_RETURN_IF_ERROR(CheckInitialWeights(job, blueprint));

@@ -17,15 +17,15 @@ namespace {
 
 namespace fs = std::filesystem;
 
-Planner RefusingOtherCode(Planner plan, std::string code_sha256) {
-  return [plan = std::move(plan), code_sha256 = std::move(code_sha256)](const auto&... job) {
-    absl::StatusOr<std::shared_ptr<const Program>> program = plan(job...);
-    if (program.ok() && (*program)->blueprint().trial().code_sha256() != code_sha256) {
-      program = absl::InvalidArgumentError(
+Preparer RefusingOtherCode(Preparer prepare, std::string code_sha256) {
+  return [prepare = std::move(prepare), code_sha256 = std::move(code_sha256)](const auto&... job) {
+    absl::StatusOr<std::shared_ptr<const PreparedJob>> prepared = prepare(job...);
+    if (prepared.ok() && (*prepared)->blueprint().trial().code_sha256() != code_sha256) {
+      prepared = absl::InvalidArgumentError(
           "the environment's code has changed since the sweep began; undo that to go on with it, "
           "or repeat the command to sweep the new code");
     }
-    return program;
+    return prepared;
   };
 }
 
@@ -93,7 +93,8 @@ class LocalSweep {
       ELIGO_RETURN_IF_ERROR(opened.status());
       return (*opened)->job().job;
     }
-    worker.plan = PlanningOnce(RefusingOtherCode(worker.plan, grid_.CellOf(run).code_sha256));
+    worker.prepare =
+        PreparingOnce(RefusingOtherCode(worker.prepare, grid_.CellOf(run).code_sha256));
     v1::Job status = TrainLocally(**opened, worker,
                                   {.should_pause = [this] { return stopping_.load(); },
                                    .tell = [](const v1::JobEvent& /*event*/) {},

@@ -60,10 +60,10 @@ std::optional<int64_t> QuotaThreads(const fs::path& root) {
 
 int UsableThreads(const fs::path& root) {
   cpu_set_t allowed;
-  const int64_t processors = sched_getaffinity(0, sizeof(allowed), &allowed) == 0
-                                 ? CPU_COUNT(&allowed)
-                                 : sysconf(_SC_NPROCESSORS_ONLN);
-  return static_cast<int>(std::min(processors, QuotaThreads(root).value_or(processors)));
+  const int64_t cpus = sched_getaffinity(0, sizeof(allowed), &allowed) == 0
+                           ? CPU_COUNT(&allowed)
+                           : sysconf(_SC_NPROCESSORS_ONLN);
+  return static_cast<int>(std::min(cpus, QuotaThreads(root).value_or(cpus)));
 }
 
 int64_t UsableMemory(const fs::path& root) {

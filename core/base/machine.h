@@ -7,10 +7,10 @@
 
 namespace eligo {
 
-// The tightest quota of its control groups, in processors, rounded up. `root` stands for "/".
+// The tightest quota of its control groups, in CPUs, rounded up. `root` stands for "/".
 std::optional<int64_t> QuotaThreads(const std::filesystem::path& root);
 
-// The processors that it may run on, or that quota if it is less.
+// The CPUs that it may run on, or that quota if it is less.
 int UsableThreads(const std::filesystem::path& root = "/");
 
 // In bytes, the least of the physical memory, its control group's limit, and what is left of its

@@ -1,4 +1,4 @@
-// Functions whose last bit the C library leaves to its version and to the processor. These are
+// Functions whose last bit the C library leaves to its version and to the CPU. These are
 // plain arithmetic, so they give the same bits everywhere, and a loop over them can be vectorised.
 #pragma once
 

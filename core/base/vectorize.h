@@ -1,4 +1,4 @@
-// For plain loops that must be fast and give the same bits on every processor. IEEE 754 fixes the
+// For plain loops that must be fast and give the same bits on every CPU. IEEE 754 fixes the
 // result of each operation, and the build neither fuses nor reorders them, so only the speed
 // differs between a function's clones.
 #pragma once

@@ -295,6 +295,8 @@ absl::Status CheckCombination(const v1::JobSpec& spec) {
        "cannot be nccl when execution.reproducible is true: its sums depend on the workers"},
       {reproducible && spec.stop().has_seconds(), "stop.seconds",
        "cannot be set when execution.reproducible is true: the result would depend on speed"},
+      {spec.ppo().adaptive_rate().min_kl() > spec.ppo().adaptive_rate().max_kl(),
+       "ppo.adaptive_rate.min_kl", "must not be above max_kl"},
       {spec.has_ppo() && stale, "execution.max_staleness",
        "must be 0 under ppo, whose updates each need the one before"},
       {reproducible && spec.env().seed_once(), "env.seed_once",

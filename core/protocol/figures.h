@@ -1,7 +1,9 @@
 // Named numbers that an algorithm reports. They reach the learning curve, the report and the
-// metrics with no code of their own, and may steer its RoundPlan.
+// metrics with no code of their own, and may steer its updates.
 #pragma once
 
+#include <algorithm>
+#include <cstdint>
 #include <map>
 #include <string>
 #include <string_view>
@@ -12,6 +14,16 @@ namespace eligo {
 
 // Of one job.
 inline constexpr size_t kMaxFigures = 128;
+
+// These have columns of their own in the learning curve. The first two are over a rollout's steps,
+// and the third is over environments.
+inline constexpr char kTdErrorFigure[] = "rollout/td_error";  // Its magnitude.
+inline constexpr char kEntropyFigure[] = "rollout/entropy";
+inline constexpr char kTraceFigure[] = "traces/squared_norm";
+
+// The steps between the points of a learning curve. It also has at least one a second. A figure
+// that is costly need not be measured more often.
+inline int64_t PointSpacing(int64_t stop_steps) { return std::max<int64_t>(1, stop_steps / 500); }
 
 struct Average {
   void Add(const Average& other) {
@@ -27,7 +39,7 @@ struct Average {
 
 using Figures = std::map<std::string, Average, std::less<>>;
 
-// For a shard, once for each name in a round.
+// For a shard, once for each name in an update.
 void ReportFigure(std::string_view name, const Average& average, v1::RolloutReport& report);
 
 // Adds the shards' parts in the order of the shards, so that the result has the same bits however

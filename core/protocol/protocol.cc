@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "core/base/status_macros.h"
-#include "core/protocol/round_plan.h"
+#include "core/protocol/update_cursor.h"
 #include "core/tensor/manifest_proto.h"
 
 namespace eligo {
@@ -15,7 +15,7 @@ absl::Status CheckCount(std::span<const Buffer> attachments, size_t count) {
 }
 
 absl::StatusOr<Layout> Layout::Of(const v1::JobSpec& spec, const v1::Blueprint& blueprint) {
-  ELIGO_RETURN_IF_ERROR(RoundPlan::Check(spec, blueprint));
+  ELIGO_RETURN_IF_ERROR(UpdateCursor::Check(spec, blueprint));
   Layout layout;
   ELIGO_ASSIGN_OR_RETURN(layout.parameters, FromProto(blueprint.parameters()));
   ELIGO_ASSIGN_OR_RETURN(layout.gradient, FromProto(blueprint.gradient()));
@@ -64,11 +64,6 @@ void Attach(const Weights& weights, std::vector<Buffer>& attachments) {
 
 void MergeReport(const v1::RolloutReport& part, v1::RolloutReport& whole) {
   whole.set_episode_count(whole.episode_count() + part.episode_count());
-  whole.set_td_error_sum(whole.td_error_sum() + part.td_error_sum());
-  whole.set_entropy_sum(whole.entropy_sum() + part.entropy_sum());
-  if (part.has_trace_square_sum()) {
-    whole.set_trace_square_sum(whole.trace_square_sum() + part.trace_square_sum());
-  }
   auto& clipped = *whole.mutable_clipped_actions();
   clipped.Resize(std::max(clipped.size(), part.clipped_actions_size()), 0);
   for (int i = 0; i < part.clipped_actions_size(); ++i) clipped[i] += part.clipped_actions(i);

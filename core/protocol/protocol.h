@@ -15,7 +15,7 @@ namespace eligo {
 // Of what a job's environments print, the end is kept.
 inline constexpr size_t kKeptLogBytes = size_t{1} << 20;
 
-inline constexpr int kProtocolVersion = 2;
+inline constexpr int kProtocolVersion = 3;
 
 // How many episodes the mean return covers.
 inline constexpr int kEpisodeWindow = 100;
@@ -63,8 +63,8 @@ inline bool CarriesStates(const v1::WorkerMessage& message) { return message.has
 void Attach(const Normalizer& normalizer, std::vector<Buffer>& attachments);
 void Attach(const Weights& weights, std::vector<Buffer>& attachments);
 
-// Adds the report of other shards in the same round. The episodes and the figures do not depend
-// on the order of merging. The last bits of the three sums do, and steer nothing.
+// Adds the report of other shards in the same update. Nothing that follows from the whole depends
+// on the order of merging.
 void MergeReport(const v1::RolloutReport& part, v1::RolloutReport& whole);
 
 }  // namespace eligo

@@ -10,7 +10,7 @@
 namespace eligo {
 namespace {
 
-// By squaring, since the last bit of std::pow depends on the processor.
+// By squaring, since the last bit of std::pow depends on the CPU.
 double Power(double base, int64_t exponent) {
   double result = 1;
   for (; exponent > 0; exponent /= 2, base *= base) {

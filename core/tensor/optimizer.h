@@ -25,7 +25,7 @@ struct StepSize {
   double critic_learning_rate = 0;  // For the tensors that are marked `critic_only`.
 };
 
-// One step uphill, with PyTorch's definitions and the same bits on every processor. A parameter
+// One step uphill, with PyTorch's definitions and the same bits on every CPU. A parameter
 // whose gradient is unset keeps its value and its moments. Fails, changing nothing, if the entries
 // differ.
 absl::Status Ascend(const v1::OptimizerSpec& spec, const TensorList& gradient, const StepSize& size,

@@ -11,7 +11,7 @@
 namespace eligo {
 
 // Named tensors in one buffer: parameters, a gradient, a trace or an optimiser's moment. Copies are
-// cheap, as Buffer's are. Every operation gives the same bits on every processor.
+// cheap, as Buffer's are. Every operation gives the same bits on every CPU.
 class TensorList {
  public:
   TensorList() = default;

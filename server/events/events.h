@@ -10,9 +10,8 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
-#include "core/job/upgrades.h"
+#include "core/learning/checkpoint.h"
 #include "core/protocol/protocol.h"
-#include "server/events/checkpoint.h"
 
 namespace eligo {
 
@@ -28,14 +27,13 @@ struct Needs {
   static Needs Of(const v1::JobSpec& spec) {
     const v1::ExecutionSpec& execution = spec.execution();
     return {spec.rollout().shards(), execution.device(), execution.reproducible(),
-            execution.aggregation() == v1::AGGREGATION_NCCL, FeaturesUsedBy(spec)};
+            execution.aggregation() == v1::AGGREGATION_NCCL};
   }
 
   int shards = 1;
   v1::Device device = v1::DEVICE_ANY;
   bool reproducible = false;
   bool nccl = false;
-  std::vector<FeatureUse> features;
 };
 
 struct StoredJob {

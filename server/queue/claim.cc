@@ -26,10 +26,6 @@ std::string Describe(const v1::Platform& platform) {
 std::optional<std::string> Claim::Objection(const v1::Worker& worker) const {
   if (obstacle) return obstacle;
   if (worker.draining()) return "it is leaving";
-  for (const auto& [feature, path] : needs.features) {
-    if (std::ranges::binary_search(worker.features(), feature)) continue;
-    return absl::StrCat("it is too old to know ", path, "; upgrade it");
-  }
   const std::string& device = worker.platform().device();
   if (needs.device != v1::DEVICE_ANY) {
     const std::string_view wanted = needs.device == v1::DEVICE_CUDA ? "cuda" : "cpu";

@@ -29,10 +29,10 @@ void Membership::Greet(WorkerId id, const v1::Hello& hello, EventContext& contex
   std::string objection;
   if (hello.protocol_version() < 1) {
     objection = "a worker must begin with a hello that has its protocol version";
-  } else if (hello.protocol_version() > kProtocolVersion) {
+  } else if (hello.protocol_version() != kProtocolVersion) {
     objection = absl::StrCat("the worker speaks protocol ", hello.protocol_version(),
-                             ", and the coordinator knows up to ", kProtocolVersion,
-                             "; upgrade the coordinator first");
+                             ", and the server speaks protocol ", kProtocolVersion,
+                             "; run the same release of eligo on both");
   } else if (hello.slots() < 1 || hello.slots() > kMaxSlots) {
     objection = absl::StrCat("a worker must have 1 to ", kMaxSlots, " threads");
   }
@@ -50,9 +50,6 @@ void Membership::Greet(WorkerId id, const v1::Hello& hello, EventContext& contex
   worker.mutable_platform()->set_instruction_set(Label(hello.platform().instruction_set()));
   worker.mutable_platform()->set_libraries(Label(hello.platform().libraries()));
   worker.set_protocol_version(hello.protocol_version());
-  for (const std::string& feature : KnownFeatures()) {
-    if (std::ranges::count(hello.features(), feature) > 0) worker.add_features(feature);
-  }
   worker.set_slots(hello.slots());
   worker.set_memory_bytes(std::clamp<int64_t>(hello.memory_bytes(), 0, kMaxMemoryBytes));
   worker.set_nccl(hello.nccl());

@@ -11,7 +11,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "server/events/checkpoint.h"
+#include "core/learning/checkpoint.h"
 
 namespace eligo {
 

@@ -353,7 +353,6 @@ absl::StatusOr<std::vector<event::JobAdded>> Database::Unfinished() {
       v1::Job job = query.Job();
       if (IsFinal(job.state())) continue;
       if (const absl::StatusOr<v1::JobSpec> spec = query.Spec(2, job.job_id()); spec.ok()) {
-        // A field that it lacks gets its old meaning, which needs no feature.
         jobs.push_back(
             {job, Needs::Of(*spec), static_cast<DesiredState>(query.getColumn(3).getInt())});
       } else {

@@ -10,8 +10,8 @@
 #include "core/formats/run_files.h"
 #include "core/job/resume.h"
 #include "core/job/schedule.h"
+#include "core/learning/tally.h"
 #include "server/events/new_job.h"
-#include "server/training/tally.h"
 
 namespace eligo {
 namespace {

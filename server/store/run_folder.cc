@@ -10,9 +10,9 @@
 #include "core/base/status_macros.h"
 #include "core/formats/run_files.h"
 #include "core/job/job_file.h"
+#include "core/learning/tally.h"
 #include "core/tensor/hash.h"
 #include "server/store/checkpoint_file.h"
-#include "server/training/tally.h"
 
 namespace eligo {
 namespace {

@@ -5,18 +5,8 @@
 #include "absl/strings/str_cat.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
-#include "core/formats/shard_state.h"
 
 namespace eligo {
-namespace {
-
-// A worker of the first release reads only its own format. What that cannot hold goes as it is, and
-// is refused by name.
-Buffer ReadableBy(const v1::Worker& worker, const Buffer& state) {
-  return worker.protocol_version() > 1 ? state : ToShardStateVersion1(state).value_or(state);
-}
-
-}  // namespace
 
 void SendRelease(WorkerId worker, const std::string& job_id, EventContext& context) {
   if (!context.workers.contains(worker)) return;
@@ -53,8 +43,7 @@ Generation::Generation(std::string job_id, const Checkpoint& checkpoint, const B
         assign.add_keep(shard);
       } else {
         assign.add_start(shard);
-        envelope.attachments.push_back(
-            ReadableBy(context.workers.at(worker), checkpoint.shards[shard]));
+        envelope.attachments.push_back(checkpoint.shards[shard]);
       }
     }
     if (BringsCode(assign)) envelope.attachments.push_back(code);
@@ -80,19 +69,17 @@ bool Generation::FormGroup(EventContext& context) {
 void Generation::StartRounds(Learner& learner, EventContext& context) {
   Request request{.answer = v1::WorkerMessage::kGradients,
                   .version = learner.tally().updates(),
-                  .round = learner.plan().Next()};
+                  .round = learner.cursor().Next()};
   if (asynchronous_) {
     for (const WorkerId worker : free_slots_) {
       std::deque<int>& idle = seats_.at(worker).idle;
       request.worker = worker;
       request.shard = idle.front();
-      request.measured = learner.TakePoint();
       idle.pop_front();
       StartRound(learner, {&request.shard, 1}, request, context);
     }
     free_slots_.clear();
   } else if (quiet()) {
-    request.measured = learner.TakePoint();
     for (const auto& [worker, seat] : seats_) {
       request.worker = worker;
       StartRound(learner, seat.shards, request, context);
@@ -106,7 +93,6 @@ void Generation::StartRound(const Learner& learner, std::span<const int> shards,
   v1::Round& round = *envelope.message.mutable_round();
   round.mutable_shards()->Assign(shards.begin(), shards.end());
   round.set_steps(learner.tally().steps());
-  round.set_measure_traces(request.measured);
   round.set_epoch(request.round.epoch);
   round.set_minibatch(request.round.minibatch);
   if (seats_.at(request.worker).rank <= 0) Attach(learner.state().weights, envelope.attachments);
@@ -158,7 +144,6 @@ absl::StatusOr<std::optional<Batch>> Generation::AddGradients(const Request& req
   }
   Batch batch = batch_.Take();
   batch.version = request.version;
-  batch.measured = request.measured;
   return batch;
 }
 

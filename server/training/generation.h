@@ -8,12 +8,12 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "core/learning/batch.h"
+#include "core/learning/learner.h"
 #include "core/tensor/shard_sum.h"
 #include "server/events/event_context.h"
 #include "server/queue/scheduler.h"
-#include "server/training/batch.h"
 #include "server/training/group_formation.h"
-#include "server/training/learner.h"
 
 namespace eligo {
 
@@ -30,8 +30,7 @@ class Generation {
     v1::WorkerMessage::KindCase answer;
     int shard = 0;  // Of an asynchronous round.
     int64_t version = 0;
-    bool measured = false;
-    RoundSpec round;
+    UpdateIndex round;
   };
 
   // Sends each worker its shards. Those that stay where `previous` had them go on from their live

@@ -130,7 +130,7 @@ bool Training::Roll(EventContext& context) {
     return false;
   }
   const int64_t update = learner_->tally().updates();
-  if (!learner_->plan().at_boundary() ||
+  if (!learner_->cursor().at_boundary() ||
       (!done() && !moved_ && !timer_.Due(learner_->spec().checkpoint(), update, context.now))) {
     generation_->StartRounds(*learner_, context);
     return false;
@@ -258,7 +258,7 @@ void Training::Loaded(absl::StatusOr<StoredJob> stored, EventContext& context) {
 std::optional<std::string> Training::OtherCoordinator(const EventContext& context) const {
   const std::string& build = learner_->state().header.coordinator_build();
   if (build == context.settings.build) return std::nullopt;
-  return build.empty() ? "a coordinator of eligo's first release"
+  return build.empty() ? "a coordinator that did not record its build"
                        : absl::StrCat("a coordinator of eligo ", Printable(build, 128));
 }
 

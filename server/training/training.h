@@ -7,12 +7,12 @@
 #include <string>
 #include <vector>
 
+#include "core/learning/learner.h"
 #include "server/events/event_context.h"
 #include "server/queue/claim.h"
 #include "server/training/aggregation.h"
 #include "server/training/checkpoint_timer.h"
 #include "server/training/generation.h"
-#include "server/training/learner.h"
 #include "server/training/lease.h"
 #include "server/training/turn_timer.h"
 

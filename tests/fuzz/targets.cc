@@ -25,7 +25,7 @@
 #include "server/store/checkpoint_file.h"
 #include "tests/server/simulation/memory_store.h"
 #include "tests/support/queue_executor.h"
-#include "tests/support/toy_program.h"
+#include "tests/support/toy_job.h"
 #include "worker/worker.h"
 
 namespace eligo::fuzz {
@@ -184,7 +184,7 @@ std::string Train(Conversation& conversation) {
     conversation.Say(std::move(envelope));
   };
   QueueExecutor executor;
-  Worker worker({.slots = 2, .memory_bytes = kBudget, .plan = ToyPlanner(4)}, executor, say);
+  Worker worker({.slots = 2, .memory_bytes = kBudget, .prepare = ToyPreparer(4)}, executor, say);
   say(worker.Hello());
   for (; !conversation.sent.empty(); conversation.sent.pop_front()) {
     worker.Receive(conversation.sent.front());
@@ -240,15 +240,12 @@ bool ReadCheckpoint(std::string_view input) {
   Learner learner(checkpoint->header.spec(), *checkpoint, "");
   v1::Job job;
   learner.Describe(job);
-  learner.TakePoint();
-  return learner
-      .Learn({.group_sum = TensorList::Zeros(checkpoint->layout.gradient),
-              .shards = checkpoint->header.spec().rollout().shards(),
-              .statistics = {checkpoint->weights.normalizer},
-              .version = job.updates(),
-              .measured = true},
-             1)
-      .ok();
+  const int shards = checkpoint->header.spec().rollout().shards();
+  Batch batch = {.sums = {{{0, shards}, TensorList::Zeros(checkpoint->layout.gradient)}},
+                 .shards = shards,
+                 .statistics = {checkpoint->weights.normalizer},
+                 .version = job.updates()};
+  return learner.Learn(std::move(batch), 1).ok();
 }
 
 std::string StoredCheckpoint() {

@@ -6,7 +6,7 @@
 #include "tests/server/coordinator_fixture.h"
 #include "tests/server/simulation/cluster.h"
 #include "tests/support/status.h"
-#include "tests/support/toy_program.h"
+#include "tests/support/toy_job.h"
 
 namespace eligo::simulation {
 namespace {
@@ -196,8 +196,8 @@ TEST_F(CoordinatorTest, GoesOnWithAnotherBuildOnlyIfTheJobAllowsIt) {
 }
 
 TEST_F(CoordinatorTest, FailsAJobThatCannotBePrepared) {
-  cluster.AddWorker(1,
-                    {.plan = [](auto&...) { return absl::InvalidArgumentError("no such task"); }});
+  cluster.AddWorker(
+      1, {.prepare = [](auto&...) { return absl::InvalidArgumentError("no such task"); }});
   EXPECT_EQ(Finish(cluster.Submit(ToyJob(1, 10))).error(), "no such task");
 }
 
@@ -237,7 +237,7 @@ TEST_F(CoordinatorTest, DismissesAWorkerOfALaterProtocol) {
   hello.message.mutable_hello()->set_slots(1);
   const std::vector<Effect> effects = bare.Handle(event::WorkerSaid{1, hello}, timeline.now());
   const v1::Dismiss& dismiss = std::get<effect::Send>(effects.back()).envelope.message.dismiss();
-  EXPECT_THAT(dismiss.reason(), HasSubstr("upgrade the coordinator"));
+  EXPECT_THAT(dismiss.reason(), HasSubstr("speaks protocol 4, and the server speaks protocol 3"));
   EXPECT_TRUE(dismiss.permanent());
   EXPECT_TRUE(bare.Workers().empty());
 }

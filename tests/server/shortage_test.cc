@@ -3,7 +3,7 @@
 
 #include "server/training/checkpoint_timer.h"
 #include "tests/server/coordinator_fixture.h"
-#include "tests/support/toy_program.h"
+#include "tests/support/toy_job.h"
 
 namespace eligo::simulation {
 namespace {
@@ -86,11 +86,11 @@ TEST_F(Shortage, JobsThatTheCoordinatorCannotHoldTogetherTakeTurns) {
 
 TEST_F(Shortage, ARefusalIsSaidOnceAndEndsWithItsCause) {
   bool installed = false;
-  const auto plan = [&](const v1::JobSpec& spec, const Buffer& code, const Printer& /*print*/) {
-    return installed ? ToyPlanner(kLedgerSize)(spec, code, {})
+  const auto prepare = [&](const v1::JobSpec& spec, const Buffer& code, const Printer& /*print*/) {
+    return installed ? ToyPreparer(kLedgerSize)(spec, code, {})
                      : absl::FailedPreconditionError("no such module");
   };
-  cluster.AddWorker(1, {.plan = plan});
+  cluster.AddWorker(1, {.prepare = prepare});
   const std::string id = cluster.Submit(ToyJob(1, 10));
   timeline.RunFor(10 * cluster.settings.refusal_interval);
   EXPECT_EQ(std::ranges::count_if(Stored(id).news, &v1::JobEvent::has_notice), 1);

@@ -5,14 +5,14 @@
 #include "core/base/files.h"
 #include "core/formats/run_files.h"
 #include "core/formats/sections.h"
+#include "core/learning/learner.h"
 #include "core/protocol/job_status.h"
 #include "server/events/new_job.h"
 #include "server/store/checkpoint_file.h"
 #include "server/store/state_folder.h"
-#include "server/training/learner.h"
 #include "tests/server/simulation/cluster.h"
 #include "tests/support/status.h"
-#include "tests/support/toy_program.h"
+#include "tests/support/toy_job.h"
 
 namespace eligo {
 namespace {
@@ -28,10 +28,10 @@ class Store : public ::testing::Test {
   ~Store() override { fs::remove_all(path); }
 
   Checkpoint At(int64_t update) const {
-    const auto program = ToyPlanner(4)(spec, {}, {}).value();
+    const auto prepared = ToyPreparer(4)(spec, {}, {}).value();
     Checkpoint checkpoint =
-        Learner::Begin(spec, program->blueprint(), {},
-                       Layout::Of(spec, program->blueprint()).value(), program->InitialWeights());
+        Learner::Begin(spec, prepared->blueprint(), {},
+                       Layout::Of(spec, prepared->blueprint()).value(), prepared->InitialWeights());
     checkpoint.header.mutable_tally()->set_updates(update);
     checkpoint.weights.parameters.MutableValues<double>()[0] = update;
     checkpoint.shards[1] = Buffer::CopyOf("a shard's state");

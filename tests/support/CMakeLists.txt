@@ -1,5 +1,5 @@
-eligo_library(eligo_toy_program toy_program.cc)
-target_link_libraries(eligo_toy_program PUBLIC eligo_worker)
+eligo_library(eligo_toy_job toy_job.cc)
+target_link_libraries(eligo_toy_job PUBLIC eligo_worker)
 
 # The production code for streams, graphs and NCCL, on a library of CUDA's and NCCL's interfaces that needs
 # no GPU. It is never installed.
@@ -10,7 +10,7 @@ target_include_directories(eligo_fake_gpu SYSTEM BEFORE PUBLIC fake_gpu)
 target_link_libraries(eligo_fake_gpu PUBLIC eligo_core PRIVATE absl::flags absl::time)
 
 eligo_program(trick_worker trick_worker.cc)
-target_link_libraries(trick_worker PRIVATE eligo_fake_gpu eligo_local_machine eligo_toy_program
+target_link_libraries(trick_worker PRIVATE eligo_fake_gpu eligo_local_machine eligo_toy_job
                                            eligo_worker_connection absl::flags_parse)
 
 eligo_proto_library(eligo_later_proto schemas FILES later)

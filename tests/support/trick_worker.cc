@@ -13,8 +13,8 @@
 #include "core/base/status_macros.h"
 #include "tests/support/fake_gpu/fake_device.h"
 #include "tests/support/fake_gpu/fake_library.h"
-#include "tests/support/toy_program.h"
-#include "worker/algorithms/plan.h"
+#include "tests/support/toy_job.h"
+#include "worker/algorithms/prepare.h"
 #include "worker/device/cuda/open_gpu.h"
 #include "worker/process/connection.h"
 #include "worker/process/local_machine.h"
@@ -24,7 +24,7 @@ ABSL_FLAG(std::string, server, "", "The coordinator");
 ABSL_FLAG(std::string, name, "trick", "What the worker calls itself");
 ABSL_FLAG(int, count, 1, "Be this many workers, each with a thread and a connection of its own");
 ABSL_FLAG(int64_t, hang_after, -1, "Never come back from a shard's round after this many");
-ABSL_FLAG(int64_t, toy, 0, "Run the toy program with this many parameters, whatever the job");
+ABSL_FLAG(int64_t, toy, 0, "Run the toy job with this many parameters, whatever the job");
 ABSL_FLAG(double, slowdown, 1, "Each rollout takes this many times as long");
 ABSL_FLAG(absl::Duration, delay, absl::ZeroDuration(), "And this much longer");
 ABSL_FLAG(std::string, poison, "", "Die in the first rollout of a job with this name");
@@ -87,9 +87,9 @@ class TrickShard final : public Shard {
   std::optional<TokenKernel> kernel_;
 };
 
-class TrickProgram final : public Program {
+class TrickJob final : public PreparedJob {
  public:
-  TrickProgram(std::shared_ptr<const Program> real, bool deadly)
+  TrickJob(std::shared_ptr<const PreparedJob> real, bool deadly)
       : real_(std::move(real)), deadly_(deadly) {}
 
   const v1::Blueprint& blueprint() const override { return real_->blueprint(); }
@@ -104,7 +104,7 @@ class TrickProgram final : public Program {
   }
 
  private:
-  const std::shared_ptr<const Program> real_;
+  const std::shared_ptr<const PreparedJob> real_;
   const bool deadly_;
 };
 
@@ -117,19 +117,17 @@ void Work(int index) {
     options.collective = gpu.collective;
     options.gpu_health = gpu.health;
     fake_device.has_memory = !absl::GetFlag(FLAGS_gpu_full);
-    options.plan = [](const v1::JobSpec& spec, const Buffer& /*code*/,
-                      const Printer& /*print*/) -> absl::StatusOr<std::shared_ptr<const Program>> {
-      ELIGO_ASSIGN_OR_RETURN(const Plan plan, PlanJob(spec, "cpu:0"));
-      return plan.program;
-    };
+    options.prepare = [](const v1::JobSpec& spec, const Buffer& /*code*/, const Printer& /*print*/)
+        -> absl::StatusOr<std::shared_ptr<const PreparedJob>> { return PrepareJob(spec, "cpu:0"); };
   }
   const int64_t toy = absl::GetFlag(FLAGS_toy);
-  options.plan = [real = toy > 0 ? ToyPlanner(toy) : options.plan](
-                     const v1::JobSpec& spec, const Buffer& code,
-                     const Printer& print) -> absl::StatusOr<std::shared_ptr<const Program>> {
-    ELIGO_ASSIGN_OR_RETURN(std::shared_ptr<const Program> program, real(spec, code, print));
-    return std::make_shared<const TrickProgram>(std::move(program),
-                                                spec.name() == absl::GetFlag(FLAGS_poison));
+  options.prepare =
+      [real = toy > 0 ? ToyPreparer(toy) : options.prepare](
+          const v1::JobSpec& spec, const Buffer& code,
+          const Printer& print) -> absl::StatusOr<std::shared_ptr<const PreparedJob>> {
+    ELIGO_ASSIGN_OR_RETURN(std::shared_ptr<const PreparedJob> prepared, real(spec, code, print));
+    return std::make_shared<const TrickJob>(std::move(prepared),
+                                            spec.name() == absl::GetFlag(FLAGS_poison));
   };
   const Endpoint endpoint{.address = absl::GetFlag(FLAGS_server),
                           .keepalive = absl::GetFlag(FLAGS_keepalive),

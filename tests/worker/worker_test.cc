@@ -5,7 +5,7 @@
 
 #include "tests/server/simulation/cluster.h"
 #include "tests/support/queue_executor.h"
-#include "tests/support/toy_program.h"
+#include "tests/support/toy_job.h"
 
 namespace eligo {
 namespace {
@@ -24,9 +24,9 @@ class CountedShard final : public Shard {
   int& alive_;
 };
 
-class CountingProgram final : public Program {
+class CountingJob final : public PreparedJob {
  public:
-  CountingProgram(std::shared_ptr<const Program> toy, int& alive)
+  CountingJob(std::shared_ptr<const PreparedJob> toy, int& alive)
       : toy_(std::move(toy)), alive_(alive) {}
 
   const v1::Blueprint& blueprint() const override { return toy_->blueprint(); }
@@ -41,7 +41,7 @@ class CountingProgram final : public Program {
   }
 
  private:
-  const std::shared_ptr<const Program> toy_;
+  const std::shared_ptr<const PreparedJob> toy_;
   int& alive_;
 };
 
@@ -60,7 +60,7 @@ class ShardTeardown : public testing::Test {
     ToWorker request;
     v1::Assign& assign = *request.message.mutable_assign();
     *assign.mutable_spec() = spec_;
-    *assign.mutable_blueprint() = program_->blueprint();
+    *assign.mutable_blueprint() = prepared_->blueprint();
     assign.set_slots(slots);
     assign.mutable_keep()->Assign(keep.begin(), keep.end());
     assign.mutable_start()->Assign(start.begin(), start.end());
@@ -82,11 +82,11 @@ class ShardTeardown : public testing::Test {
   int alive_ = 0;
   uint64_t requests_ = 0;
   const v1::JobSpec spec_ = simulation::ToyJob(3, 1);
-  const std::shared_ptr<const Program> program_ =
-      std::make_shared<CountingProgram>(ToyPlanner(8)(spec_, {}, {}).value(), alive_);
+  const std::shared_ptr<const PreparedJob> prepared_ =
+      std::make_shared<CountingJob>(ToyPreparer(8)(spec_, {}, {}).value(), alive_);
   v1::WorkerMessage answer_;
   QueueExecutor executor_;
-  Worker worker_{{.memory_bytes = 1 << 30, .plan = [this](const auto&...) { return program_; }},
+  Worker worker_{{.memory_bytes = 1 << 30, .prepare = [this](const auto&...) { return prepared_; }},
                  executor_,
                  [this](const ToCoordinator& envelope) { answer_ = envelope.message; }};
 };

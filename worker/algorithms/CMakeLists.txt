@@ -1,4 +1,4 @@
-eligo_library(eligo_algorithms plan.cc)
+eligo_library(eligo_algorithms prepare.cc)
 target_link_libraries(eligo_algorithms PUBLIC eligo_rollout PRIVATE eligo_export)
 
 add_subdirectory(ppo)

@@ -8,7 +8,7 @@
 
 namespace eligo::torch_backend {
 
-// What Actor does on the processor, with the same random streams. Each environment's steps lie
+// What Player does on the CPU, with the same random streams. Each environment's steps lie
 // together, as Model has them.
 template <typename Real>
 struct Acting {

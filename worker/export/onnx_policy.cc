@@ -163,8 +163,8 @@ class Exporter {
     return out_.Reshape(x, observation_shape());
   }
 
-  // The mean is taken off in two parts, so that in float32 one that is large beside its deviation
-  // loses no digits.
+  // The mean is taken off in two parts, so that in float32 one that is large beside its standard
+  // deviation loses no digits.
   struct Scaling {
     Value coarse_mean;
     Value rest_of_mean;
@@ -317,7 +317,7 @@ class Exporter {
     return real_ == Type::kFloat32 ? within : out_.Cast(within, Type::kFloat32);
   }
 
-  // An outline is made whenever a job is planned, so it must stay quick.
+  // An outline is made whenever a job is prepared, so it must stay quick.
   absl::Status CheckGrid(const Choices& choices) const {
     const int64_t limit =
         (weights_ == nullptr ? kMaxOutlineBytes : kMaxFileBytes) / sizeof(int64_t);

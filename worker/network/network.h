@@ -21,7 +21,7 @@ struct NetworkConfig {
 };
 
 // A graph that a backend has made ready to compute. A pass over a batch is SetParameters, Act for
-// each step in order or else Unroll, Evaluate and Backward. Its numbers depend on these calls'
+// each step in order or else Unroll, BatchValues and Backward. Its numbers depend on these calls'
 // arguments alone. A span of `states` has Graph::state_size values for each observation.
 // Not thread-safe, and it computes on the calling thread. After an error, only the destructor may
 // be called.
@@ -39,7 +39,7 @@ class Network {
                            std::span<Real> policy) = 0;
 
   // Says where the batch's episodes end, [steps, envs], so that no state and no error passes there.
-  // A model with a state needs this before Unroll or Evaluate.
+  // A model with a state needs this before Unroll or BatchValues.
   virtual absl::Status SetEndings(std::span<const Ending> endings) = 0;
 
   // All steps at once, [steps, envs, ...], from the states before the first. Either result may be
@@ -49,7 +49,7 @@ class Network {
                               std::span<Real> later_states) = 0;
 
   // Writes the critic's `values` [steps, envs] of the batch's observations.
-  virtual absl::Status Evaluate(std::span<Real> values) = 0;
+  virtual absl::Status BatchValues(std::span<Real> values) = 0;
 
   // Those of any number of other observations. It leaves a pass that is under way as it is.
   virtual absl::Status Values(std::span<const Real> observations, std::span<const Real> states,

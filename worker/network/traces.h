@@ -32,7 +32,7 @@ class Traces {
  public:
   virtual ~Traces() = default;
 
-  // After the network's Evaluate: overwrites `gradient`, and moves the traces on.
+  // After the network's BatchValues: overwrites `gradient`, and moves the traces on.
   virtual absl::Status Learn(const std::array<HeadTerms<Real>, kHeads>& terms,
                              TensorList& gradient) = 0;
 

@@ -11,7 +11,7 @@
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
 #include "core/job/wording.h"
-#include "worker/algorithms/plan.h"
+#include "worker/algorithms/prepare.h"
 #include "worker/backends/simd/simd_network.h"
 #include "worker/backends/torch_loader.h"
 #include "worker/device/gpu.h"
@@ -19,10 +19,11 @@
 namespace eligo {
 namespace {
 
-absl::StatusOr<std::shared_ptr<const Program>> PlanOn(const std::string& device,
-                                                      const EnvAccess& access,
-                                                      const v1::JobSpec& spec, const Buffer& code,
-                                                      const Printer& print) {
+absl::StatusOr<std::shared_ptr<const PreparedJob>> PrepareOn(const std::string& device,
+                                                             const EnvAccess& access,
+                                                             const v1::JobSpec& spec,
+                                                             const Buffer& code,
+                                                             const Printer& print) {
   const v1::ExecutionSpec& execution = spec.execution();
   const bool gpu = device != "cpu";
   if (execution.device() == (gpu ? v1::DEVICE_CPU : v1::DEVICE_CUDA)) {
@@ -33,8 +34,7 @@ absl::StatusOr<std::shared_ptr<const Program>> PlanOn(const std::string& device,
     return absl::FailedPreconditionError(
         "execution.aggregation is nccl, which needs --device cuda");
   }
-  ELIGO_ASSIGN_OR_RETURN(Plan plan, PlanJob(spec, device, FactoryWith(access, code, print)));
-  return std::move(plan.program);
+  return PrepareJob(spec, device, FactoryWith(access, code, print));
 }
 
 }  // namespace
@@ -44,7 +44,7 @@ WorkerOptions LocalWorkerOptions(const EnvAccess& access) {
   uname(&system);
   WorkerOptions options{.name = Printable(absl::StrCat(system.nodename, ":", getpid())),
                         .memory_bytes = MemoryForJobs(),
-                        .plan = std::bind_front(PlanOn, "cpu", access)};
+                        .prepare = std::bind_front(PrepareOn, "cpu", access)};
   options.platform.set_build(BuildId());
   options.platform.set_device("cpu");
   options.platform.set_libraries(absl::StrCat("glibc ", gnu_get_libc_version()));
@@ -68,7 +68,7 @@ absl::StatusOr<WorkerOptions> OpenDevice(std::string_view device, const EnvAcces
   if (!gpu.ok()) return Annotate(gpu.status(), absl::StrCat("cannot use ", name));
   const GpuMemory memory = gpu->memory();
   options.memory_bytes = (memory.total_bytes - memory.used_bytes) / 10 * 8;
-  options.plan = std::bind_front(PlanOn, name, access);
+  options.prepare = std::bind_front(PrepareOn, name, access);
   options.collective = gpu->collective;
   options.gpu_memory = gpu->memory;
   options.gpu_health = gpu->health;

@@ -5,7 +5,7 @@
 
 namespace eligo {
 
-// A worker that runs real jobs on this machine's processors, within the memory that it may use.
+// A worker that runs real jobs on this machine's CPUs, within the memory that it may use.
 WorkerOptions LocalWorkerOptions(const EnvAccess& access = {});
 
 // The same for a device: "cpu", "cuda" or "cuda:N". Fails if it cannot be used, saying why.

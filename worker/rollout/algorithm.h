@@ -4,7 +4,7 @@
 
 #include "absl/status/statusor.h"
 #include "eligo/v1/round.pb.h"
-#include "worker/program.h"
+#include "worker/prepared_job.h"
 #include "worker/rollout/setup.h"
 
 namespace eligo {
@@ -16,7 +16,7 @@ struct Algorithm {
   double (*shard_state)(const JobSetup&);
   // The updates that each rollout gives. Null if that is one.
   v1::UpdatePlan (*updates)(const v1::JobSpec&);
-  // As Program::StartShard, for an index that exists.
+  // As PreparedJob::StartShard, for an index that exists.
   absl::StatusOr<std::unique_ptr<Shard>> (*start_shard)(std::shared_ptr<const JobSetup>, int index,
                                                         const Buffer& state);
 };

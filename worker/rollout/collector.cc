@@ -34,17 +34,17 @@ double Collector<Real>::EstimateMemory(const JobSetup& setup) {
 
 template <typename Real>
 absl::Status Collector<Real>::Open() {
-  ELIGO_ASSIGN_OR_RETURN(actor_, Actor<Real>::Create(setup_, range_, setup_.config));
+  ELIGO_ASSIGN_OR_RETURN(player_, Player<Real>::Create(setup_, range_, setup_.config));
   return absl::OkStatus();
 }
 
 template <typename Real>
 absl::Status Collector<Real>::Start(const Buffer& saved, SectionReader read_sections) {
-  if (saved.empty()) return actor_->Start();
+  if (saved.empty()) return player_->Start();
   ELIGO_ASSIGN_OR_RETURN(
       abandoned_episodes_,
-      RestoreShard(setup_, saved, actor_->environment(), actor_->current(), episodes_,
-                   std::as_writable_bytes(actor_->states()), read_sections));
+      RestoreShard(setup_, saved, player_->environment(), player_->current(), episodes_,
+                   std::as_writable_bytes(player_->states()), read_sections));
   return absl::OkStatus();
 }
 
@@ -53,23 +53,23 @@ absl::Status Collector<Real>::Collect(const Weights& weights, const Exploration&
                                       RoundResult& result) {
   PhaseClock::Enter(Phase::kForward);
   ELIGO_RETURN_IF_ERROR(setup_.CheckWeights(weights));
-  ELIGO_RETURN_IF_ERROR(actor_->SetWeights(weights));
-  ELIGO_RETURN_IF_ERROR(actor_->Play(exploration));
+  ELIGO_RETURN_IF_ERROR(player_->SetWeights(weights));
+  ELIGO_RETURN_IF_ERROR(player_->Play(exploration));
   FollowEpisodes(result.report);
-  actor_->environment().logbook().Report(result.report);
+  player_->environment().logbook().Report(result.report);
   const Normalizer& normalizer = weights.normalizer;
   reward_scaling_ = {Normalizer::Scale(normalizer.returns, 0),
                      Normalizer::Limit(normalizer.returns)};
   result.statistics = {
-      .observations = Measure(actor_->raw_observations(), normalizer.observations.width()),
+      .observations = Measure(player_->raw_observations(), normalizer.observations.width()),
       .returns = Measure(std::span<const double>(returns_), normalizer.returns.width())};
   return absl::OkStatus();
 }
 
 template <typename Real>
 void Collector<Real>::FollowEpisodes(v1::RolloutReport& report) {
-  const std::span<const double> rewards = actor_->rewards();
-  const std::span<const Ending> endings = actor_->endings();
+  const std::span<const double> rewards = player_->rewards();
+  const std::span<const Ending> endings = player_->endings();
   has_idle_steps_ = std::ranges::count(endings, Ending::kIdle) > 0;
   size_t to_end = std::ranges::count_if(endings, EndsEpisode);
   report.set_episode_count(to_end);
@@ -95,8 +95,8 @@ template <typename Real>
 absl::Status Collector<Real>::ComputeTdErrors(std::span<const Real> values,
                                               std::span<const Real> bootstrap_values,
                                               std::span<Real> td_errors) const {
-  const std::span<const double> rewards = actor_->rewards();
-  const std::span<const Ending> endings = actor_->endings();
+  const std::span<const double> rewards = player_->rewards();
+  const std::span<const Ending> endings = player_->endings();
   const std::span<const Real> current = bootstrap_values.last(envs_);
   const Real* cut_off = bootstrap_values.data();
   for (size_t i = 0; i < samples_; ++i) {
@@ -110,7 +110,7 @@ absl::Status Collector<Real>::ComputeTdErrors(std::span<const Real> values,
       std::ranges::find_if(td_errors, [](Real x) { return !std::isfinite(x); }) - td_errors.begin();
   return absl::InvalidArgumentError(
       absl::StrCat("environment ", range_.first + i % envs_, ", step ",
-                   actor_->clock() - setup_.config.steps + i / envs_ + 1, ": the TD error is ",
+                   player_->clock() - setup_.config.steps + i / envs_ + 1, ": the TD error is ",
                    td_errors[i], ", from the reward ", rewards[i], " and the critic's value ",
                    values[i], "; lower the learning rate, or normalize the rewards"));
 }

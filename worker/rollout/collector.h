@@ -5,14 +5,14 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "worker/program.h"
-#include "worker/rollout/actor.h"
+#include "worker/prepared_job.h"
+#include "worker/rollout/player.h"
 #include "worker/rollout/saved_shard.h"
 #include "worker/rollout/scaling.h"
 
 namespace eligo {
 
-// The half of a shard that no algorithm owns: it plays rollouts on the processor, follows their
+// The half of a shard that no algorithm owns: it plays rollouts on the CPU, follows their
 // episodes, and saves and restores both. Every span here is [steps, envs], of the last rollout. Not
 // thread-safe. After an error, only the destructor may be called.
 template <typename Real>
@@ -31,7 +31,7 @@ class Collector {
   // Plays a rollout, and fills in the result's statistics and episodes.
   absl::Status Collect(const Weights& weights, const Exploration& exploration, RoundResult& result);
 
-  // From the critic's `values`, and those of the actor's bootstrap observations. An idle step's is
+  // From the critic's `values`, and those of the player's bootstrap observations. An idle step's is
   // 0. Fails, naming the sample, unless all are finite.
   absl::Status ComputeTdErrors(std::span<const Real> values, std::span<const Real> bootstrap_values,
                                std::span<Real> td_errors) const;
@@ -39,7 +39,7 @@ class Collector {
   // Of `rows` [steps, envs, width], without those of idle steps.
   template <typename T>
   Moments Measure(std::span<const T> rows, size_t width) const {
-    const std::span<const Ending> endings = actor_->endings();
+    const std::span<const Ending> endings = player_->endings();
     if (!has_idle_steps_ || width == 0) return Moments::Of(rows, width);
     std::vector<T> played;
     played.reserve(rows.size());
@@ -51,11 +51,11 @@ class Collector {
   }
 
   absl::StatusOr<Buffer> Save(std::vector<SectionWriter> sections, Spool* spool) const {
-    return SaveShard(setup_, actor_->environment(), episodes_, std::as_bytes(actor_->states()),
+    return SaveShard(setup_, player_->environment(), episodes_, std::as_bytes(player_->states()),
                      std::move(sections), spool);
   }
 
-  Actor<Real>& actor() const { return *actor_; }
+  Player<Real>& player() const { return *player_; }
   std::span<const Real> intensities() const { return intensities_; }
   int abandoned_episodes() const { return abandoned_episodes_; }
 
@@ -69,7 +69,7 @@ class Collector {
   const size_t samples_;
   const double gamma_;
   const double intensity_decay_;
-  std::unique_ptr<Actor<Real>> actor_;
+  std::unique_ptr<Player<Real>> player_;
   std::vector<EpisodeProgress> episodes_;
   int abandoned_episodes_ = 0;
 

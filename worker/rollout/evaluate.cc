@@ -12,7 +12,7 @@
 #include "core/job/wording.h"
 #include "google/protobuf/util/message_differencer.h"
 #include "worker/envs/trial.h"
-#include "worker/rollout/actor.h"
+#include "worker/rollout/player.h"
 
 namespace eligo {
 namespace {
@@ -73,11 +73,11 @@ absl::StatusOr<Episodes> PlayEpisodes(JobSetup setup, Weights weights, int64_t s
   const int64_t cap = Cap(options.max_episode_steps, setup);
   const int envs = CountCopies(setup.spec, options);
   ELIGO_ASSIGN_OR_RETURN(
-      const std::unique_ptr<Actor<Real>> actor,
-      Actor<Real>::Create(setup, {.seed = options.seed, .count = envs, .plays_for = kEnvs},
-                          {.envs = std::max(envs, kEnvs), .steps = 1}));
-  ELIGO_RETURN_IF_ERROR(actor->Start());
-  ELIGO_RETURN_IF_ERROR(actor->SetWeights(weights));
+      const std::unique_ptr<Player<Real>> player,
+      Player<Real>::Create(setup, {.seed = options.seed, .count = envs, .plays_for = kEnvs},
+                           {.envs = std::max(envs, kEnvs), .steps = 1}));
+  ELIGO_RETURN_IF_ERROR(player->Start());
+  ELIGO_RETURN_IF_ERROR(player->SetWeights(weights));
 
   const FlushSubnormals flush;
   // Only actor-critic has a temperature.
@@ -89,20 +89,20 @@ absl::StatusOr<Episodes> PlayEpisodes(JobSetup setup, Weights weights, int64_t s
   std::vector<int64_t> playing(envs);  // Each copy's episode.
   std::iota(playing.begin(), playing.end(), 0);
   for (int finished = 0; finished < options.episodes;) {
-    ELIGO_RETURN_IF_ERROR(actor->Play({.temperature = temperature, .greedy = !options.sample}));
+    ELIGO_RETURN_IF_ERROR(player->Play({.temperature = temperature, .greedy = !options.sample}));
     for (int env = 0; env < envs; ++env) {
-      if (playing[env] >= options.episodes || actor->endings()[env] == Ending::kIdle) continue;
+      if (playing[env] >= options.episodes || player->endings()[env] == Ending::kIdle) continue;
       v1::Episode& episode = episodes[playing[env]];
-      episode.set_total_reward(episode.total_reward() + actor->rewards()[env]);
+      episode.set_total_reward(episode.total_reward() + player->rewards()[env]);
       episode.set_length(episode.length() + 1);
-      if (actor->endings()[env] == Ending::kNone) continue;
-      episode.set_cut(actor->endings()[env] == Ending::kTruncated && episode.length() == cap);
-      const std::span<const double> metrics = actor->environment().unchecked().metrics(env);
+      if (player->endings()[env] == Ending::kNone) continue;
+      episode.set_cut(player->endings()[env] == Ending::kTruncated && episode.length() == cap);
+      const std::span<const double> metrics = player->environment().unchecked().metrics(env);
       episode.mutable_metrics()->Assign(metrics.begin(), metrics.end());
       playing[env] += envs;
       ++finished;
     }
-    if (options.watch && !options.watch(finished, actor->clock() * envs)) {
+    if (options.watch && !options.watch(finished, player->clock() * envs)) {
       return absl::CancelledError("the evaluation was cancelled");
     }
   }
@@ -121,7 +121,7 @@ absl::StatusOr<Evaluator> Evaluator::Create(v1::JobSpec spec, const v1::Task& tr
     return absl::InvalidArgumentError(absl::StrCat("the spaces of ", Quoted(NameOf(spec.env())),
                                                    " have changed since the policy was trained"));
   }
-  // Whatever trains the policy, the fastest backend on the processor plays it.
+  // Whatever trains the policy, the fastest backend on the CPU plays it.
   spec.mutable_execution()->set_backend(v1::BACKEND_AUTO);
   Evaluator evaluator;
   ELIGO_ASSIGN_OR_RETURN(evaluator.setup_,

@@ -1,5 +1,5 @@
 // The rollout's loops over whole batches. They are vectorised, and give the same bits on every
-// processor. `Real` is float or double.
+// CPU. `Real` is float or double.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-// The policy's distributions for one choice or one dimension of one sample. Both the processor and
+// The policy's distributions for one choice or one dimension of one sample. Both the CPU and
 // a device call these.
 #pragma once
 
@@ -114,7 +114,8 @@ struct Noise {
     return {random.Normal(), std::exp(log_deviation), log_deviation};
   }
 
-  // What would have given that action. `other` may be null, and most often has the same deviation.
+  // What would have given that action. `other` may be null, and most often has the same standard
+  // deviation.
   ELIGO_ANYWHERE static Noise Of(double action, double mean, double log_deviation,
                                  const Noise* other) {
     const bool known = other != nullptr && other->log_deviation == log_deviation;

@@ -1,4 +1,4 @@
-// What a job's normaliser does to one value, and the TD error in those units. Both the processor
+// What a job's normaliser does to one value, and the TD error in those units. Both the CPU
 // and a device call these. NaN stays NaN, so that it is found.
 #pragma once
 

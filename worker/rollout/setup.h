@@ -14,7 +14,7 @@ namespace eligo {
 
 // All that follows from a job on this machine, before anything is allocated for it.
 struct JobSetup {
-  // Fails as PlanJob does.
+  // Fails as PrepareJob does.
   static absl::StatusOr<JobSetup> Create(const v1::JobSpec& spec, const v1::Task& task,
                                          const std::string& device,
                                          EnvironmentFactory make_environment);

@@ -12,7 +12,7 @@
 namespace eligo {
 namespace {
 
-// A policy begins with a mean of 0 and a deviation of about 1.
+// A policy begins with a mean of 0 and a standard deviation of about 1.
 bool IsOutOfReach(const ActionUnits& normalized) {
   return std::abs(normalized.centre) > normalized.scale || normalized.scale > 5 ||
          normalized.scale < 0.1;

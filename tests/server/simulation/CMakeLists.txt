@@ -1,5 +1,5 @@
 eligo_library(eligo_simulation cluster.cc)
-target_link_libraries(eligo_simulation PUBLIC eligo_coordinator eligo_toy_program)
+target_link_libraries(eligo_simulation PUBLIC eligo_coordinator eligo_toy_job)
 
 eligo_program(simulate checks.cc sharing.cc simulate.cc)
 target_link_libraries(simulate PRIVATE eligo_simulation absl::flags_parse)

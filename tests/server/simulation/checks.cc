@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "tests/support/toy_program.h"
+#include "tests/support/toy_job.h"
 
 namespace eligo::simulation {
 namespace {

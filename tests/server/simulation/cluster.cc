@@ -6,7 +6,7 @@
 #include "core/job/job_file.h"
 #include "core/protocol/footprint.h"
 #include "core/protocol/job_status.h"
-#include "tests/support/toy_program.h"
+#include "tests/support/toy_job.h"
 
 namespace eligo::simulation {
 namespace {
@@ -56,7 +56,7 @@ v1::JobSpec Taking(int64_t bytes, v1::JobSpec job) {
 }
 
 int64_t BytesOnWorker(const v1::JobSpec& job, int shards) {
-  const v1::Blueprint blueprint = ToyPlanner(kLedgerSize)(job, {}, {}).value()->blueprint();
+  const v1::Blueprint blueprint = ToyPreparer(kLedgerSize)(job, {}, {}).value()->blueprint();
   return Footprint::Of(job, blueprint, Layout::Of(job, blueprint).value()).OnWorker(shards);
 }
 
@@ -277,7 +277,7 @@ Machine& Cluster::AddWorker(int slots, WorkerOptions options,
   options.slots = slots;
   if (options.platform.device().empty()) options.platform.set_device("cpu");
   if (options.memory_bytes == 0) options.memory_bytes = 1 << 30;
-  if (!options.plan) options.plan = ToyPlanner(kLedgerSize);
+  if (!options.prepare) options.prepare = ToyPreparer(kLedgerSize);
   Machine& machine = *machines_.emplace_back(std::make_unique<Machine>(*this, std::move(options)));
   machine.tamper = std::move(tamper);
   machine.Dial();

@@ -17,7 +17,7 @@
 
 namespace eligo::simulation {
 
-// Entries of the toy program's ledger: enough for one shard of an asynchronous job to make every
+// Entries of the toy job's ledger: enough for one shard of an asynchronous job to make every
 // rollout.
 inline constexpr int kLedgerSize = 640;
 
@@ -119,7 +119,7 @@ class Cluster {
   const Coordinator& coordinator() const { return *coordinator_; }
   void Post(Event event);
 
-  // Whatever `options` leaves out is that of a CPU worker with the toy program.
+  // Whatever `options` leaves out is that of a CPU worker with the toy job.
   Machine& AddWorker(int slots, WorkerOptions options = {},
                      std::function<void(ToCoordinator&)> tamper = {});
   std::vector<Machine*> LiveWorkers() const;

@@ -3,7 +3,7 @@ target_link_libraries(eligo_scripted PUBLIC eligo_algorithms eligo_export)
 
 # This one loads LibTorch as the product does.
 eligo_test(shard_test
-  SOURCES allocation_test.cc plan_test.cc shard_test.cc traces/device_shard_test.cc
+  SOURCES allocation_test.cc prepare_test.cc shard_test.cc traces/device_shard_test.cc
           ../rollout/evaluate_test.cc ../rollout/kernels_test.cc
   LIBRARIES eligo_scripted GPU)
 

@@ -7,7 +7,7 @@
 
 #include "tests/support/status.h"
 #include "tests/worker/algorithms/scripted_environment.h"
-#include "worker/algorithms/plan.h"
+#include "worker/algorithms/prepare.h"
 
 namespace {
 thread_local int allocations = 0;
@@ -32,13 +32,13 @@ TEST(Shard, AllocatesNoMoreForALongRolloutThanForAShortOne) {
       const auto count = [&](int steps) {
         const v1::JobSpec job = TestJob(
             {algorithm, absl::StrCat("env.builtin=", task), absl::StrCat("rollout.steps=", steps)});
-        const Plan plan = PlanJob(job).value();
-        const auto shard = plan.program->StartShard(0, {}).value();
-        Snapshot snapshot = {.weights = plan.program->InitialWeights()};
-        RoundPlan rounds(job, plan.program->blueprint());
+        const auto prepared = PrepareJob(job).value();
+        const auto shard = prepared->StartShard(0, {}).value();
+        Snapshot snapshot = {.weights = prepared->InitialWeights()};
+        UpdateCursor rounds(job, prepared->blueprint());
         const int before = allocations;
         do {
-          snapshot.round = rounds.Next();
+          snapshot.update = rounds.Next();
           if (!shard->Run(snapshot).ok()) return -1;
           rounds.Advance({});
         } while (!rounds.at_boundary());

@@ -7,6 +7,8 @@
 
 #include "eligo/v1/job.pb.h"
 #include "tests/worker/model/tasks.h"
+#include "worker/envs/kinds/factory.h"
+#include "worker/prepared_job.h"
 #include "worker/rollout/setup.h"
 
 namespace eligo {
@@ -32,5 +34,15 @@ EnvironmentFactory Scripted(Script script = {});
 
 // A resolved job with a small model, which `overrides` change as `--set` does. Throws if it is bad.
 v1::JobSpec TestJob(const std::vector<std::string>& overrides = {});
+
+inline double FigureSum(RoundResult result, const char* name) {
+  return AddUpFigures(result.report).at(name).sum;
+}
+
+// The job's graph and backend, for the task that its environment has.
+inline JobSetup SetupOf(const v1::JobSpec& spec, const std::string& device = "cpu",
+                        const EnvironmentFactory& factory = MakeEnvironment) {
+  return JobSetup::Create(spec, factory(spec.env(), {}).value()->task(), device, factory).value();
+}
 
 }  // namespace eligo

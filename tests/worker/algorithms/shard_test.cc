@@ -7,8 +7,8 @@
 
 #include "tests/support/status.h"
 #include "tests/worker/algorithms/scripted_environment.h"
-#include "worker/algorithms/plan.h"
-#include "worker/program.h"
+#include "worker/algorithms/prepare.h"
+#include "worker/prepared_job.h"
 
 namespace eligo {
 namespace {
@@ -22,11 +22,11 @@ using ::testing::ElementsAre;
 struct Trainer {
   explicit Trainer(const std::vector<std::string>& overrides, const Script& script = {},
                    int index = 0)
-      : Trainer(PlanJob(TestJob(overrides), "cpu", Scripted(script)).value(), index) {}
-  Trainer(const Plan& plan, int index)
-      : program(plan.program),
-        shard(program->StartShard(index, {}).value()),
-        snapshot{.weights = program->InitialWeights(), .measure_traces = true} {}
+      : Trainer(PrepareJob(TestJob(overrides), "cpu", Scripted(script)).value(), index) {}
+  Trainer(const std::shared_ptr<const PreparedJob>& prepared, int index)
+      : prepared(prepared),
+        shard(prepared->StartShard(index, {}).value()),
+        snapshot{.weights = prepared->InitialWeights()} {}
 
   RoundResult Update(double learning_rate = 0.01) {
     RoundResult rollout = shard->Run(snapshot).value();
@@ -40,7 +40,7 @@ struct Trainer {
     return parameters.MutableValues<float>(parameters.manifest().Find(name).value());
   }
 
-  std::shared_ptr<const Program> program;
+  std::shared_ptr<const PreparedJob> prepared;
   std::unique_ptr<Shard> shard;
   Snapshot snapshot;
 };
@@ -83,9 +83,9 @@ TEST(Shard, DoesNotBootstrapATermination) {
 
 TEST(Shard, TreatsATerminationOnTheLimitsOwnStepAsATermination) {
   const auto last_update = [](int limit) {
-    Trainer trainer(PlanJob(TestJob({"env={builtin: CartPole-v1}",
-                                     absl::StrCat("env.max_episode_steps=", limit),
-                                     "rollout={envs_per_shard: 1, steps: 1}"}))
+    Trainer trainer(PrepareJob(TestJob({"env={builtin: CartPole-v1}",
+                                        absl::StrCat("env.max_episode_steps=", limit),
+                                        "rollout={envs_per_shard: 1, steps: 1}"}))
                         .value(),
                     0);
     RoundResult rollout;
@@ -108,7 +108,7 @@ TEST(Shard, ForgetsTheStateAndSensitivitiesOfAnAbandonedEpisode) {
   Trainer ended(job, EndingAt(3, Ending::kTerminated));
   cut.Update();
   ended.Update();
-  cut.shard = cut.program->StartShard(0, cut.shard->Save(nullptr).value()).value();
+  cut.shard = cut.prepared->StartShard(0, cut.shard->Save(nullptr).value()).value();
   cut.snapshot = ended.snapshot;
   EXPECT_EQ(cut.Update().gradient.buffer(), ended.Update().gradient.buffer());
 }
@@ -125,10 +125,11 @@ TEST(Shard, LearnsWithOneEnvironmentAndOneStep) {
 }
 
 TEST(Shard, DiffersFromTheOtherShardsOfItsJob) {
-  const Plan plan = PlanJob(TestJob({"env={builtin: CartPole-v1}", "rollout.steps=60"})).value();
+  const auto prepared =
+      PrepareJob(TestJob({"env={builtin: CartPole-v1}", "rollout.steps=60"})).value();
   const auto lengths = [&](int index) {
     std::vector<int64_t> result;
-    const RoundResult rollout = Trainer(plan, index).Update();
+    const RoundResult rollout = Trainer(prepared, index).Update();
     for (const v1::Episode& episode : rollout.report.episodes()) result.push_back(episode.length());
     return result;
   };
@@ -243,11 +244,11 @@ TEST(SavedShard, GoesOnFromMidEpisodeWithTheSameBitsOnAnyThread) {
           "actor_critic={discount_actor: true, lambda_actor: 0.5}"};
       Trainer original(job, {.task = task}, 1);
       original.Update();
-      ASSERT_GT(original.Update().report.trace_square_sum(), 0);
+      ASSERT_GT(FigureSum(original.Update(), kTraceFigure), 0);
       Trainer resumed(job, {.task = task}, 1);
       resumed.snapshot = original.snapshot;
       ASSERT_OK_AND_ASSIGN(resumed.shard,
-                           resumed.program->StartShard(1, original.shard->Save(nullptr).value()));
+                           resumed.prepared->StartShard(1, original.shard->Save(nullptr).value()));
       for (int update = 0; update < 3; ++update) {
         const RoundResult expected = original.Update();
         RoundResult actual;
@@ -266,7 +267,7 @@ TEST(SavedShard, MovesBetweenBackendsUnchanged) {
   simd.Update();
   const Buffer saved = simd.shard->Save(nullptr).value();
   const Trainer torch({"execution.backend=torch"});
-  ASSERT_OK_AND_ASSIGN(const auto moved, torch.program->StartShard(0, saved));
+  ASSERT_OK_AND_ASSIGN(const auto moved, torch.prepared->StartShard(0, saved));
   EXPECT_EQ(moved->Save(nullptr).value(), saved);
 }
 
@@ -277,9 +278,9 @@ TEST(SavedShard, IsRefusedWithAnyByteChangedOrMissing) {
   for (size_t i = 0; i < saved.size(); ++i) {
     Buffer changed = saved;
     changed.Mutable<char>()[i] ^= 0x10;
-    ASSERT_THAT(trainer.program->StartShard(0, changed), FailsWith("damaged")) << i;
+    ASSERT_THAT(trainer.prepared->StartShard(0, changed), FailsWith("damaged")) << i;
     if (i == 0) continue;
-    ASSERT_THAT(trainer.program->StartShard(0, Buffer::CopyOf(saved.bytes().substr(0, i))),
+    ASSERT_THAT(trainer.prepared->StartShard(0, Buffer::CopyOf(saved.bytes().substr(0, i))),
                 FailsWith("damaged"));
   }
 }
@@ -287,10 +288,11 @@ TEST(SavedShard, IsRefusedWithAnyByteChangedOrMissing) {
 TEST(SavedShard, IsRefusedByAnotherShardOrJob) {
   const Trainer trainer({});
   const Buffer saved = trainer.shard->Save(nullptr).value();
-  EXPECT_THAT(trainer.program->StartShard(1, saved), FailsWith("shard 1: its saved state is for"));
-  EXPECT_THAT(trainer.program->StartShard(2, saved), FailsWith("no shard 2 in a job of 2"));
+  EXPECT_THAT(trainer.prepared->StartShard(1, saved), FailsWith("shard 1: its saved state is for"));
+  EXPECT_THAT(trainer.prepared->StartShard(2, saved), FailsWith("no shard 2 in a job of 2"));
   for (const char* change : {"seed=8", "actor_critic.traces=truncated", "model.mlp.hidden=[4]"}) {
-    EXPECT_THAT(Trainer({change}).program->StartShard(0, saved), FailsWith("but the shard is for"));
+    EXPECT_THAT(Trainer({change}).prepared->StartShard(0, saved),
+                FailsWith("but the shard is for"));
   }
 }
 
@@ -304,7 +306,7 @@ TEST(SavedShard, StartsAnAbandonedEpisodeAsIfTheOldOneHadEnded) {
   abandoned.Update();
   ASSERT_NE(abandoned.shard->Save(nullptr).value(), ended.shard->Save(nullptr).value());
   ASSERT_OK_AND_ASSIGN(abandoned.shard,
-                       abandoned.program->StartShard(0, abandoned.shard->Save(nullptr).value()));
+                       abandoned.prepared->StartShard(0, abandoned.shard->Save(nullptr).value()));
   EXPECT_EQ(abandoned.shard->abandoned_episodes(), 1);
   abandoned.snapshot = ended.snapshot;
   EXPECT_EQ(abandoned.Update().gradient.buffer(), ended.Update().gradient.buffer());
@@ -325,7 +327,7 @@ TEST(SavedShard, AndItsSnapshotAreUntouchedByAFailedRollout) {
   broken = true;
   ASSERT_THAT(failing.shard->Run(failing.snapshot), FailsWith("the TD error"));
   broken = false;
-  ASSERT_OK_AND_ASSIGN(failing.shard, failing.program->StartShard(0, checkpoint));
+  ASSERT_OK_AND_ASSIGN(failing.shard, failing.prepared->StartShard(0, checkpoint));
   EXPECT_EQ(failing.Update().gradient.buffer(), steady.Update().gradient.buffer());
 }
 

@@ -11,7 +11,7 @@
 #include "core/formats/safetensors.h"
 #include "tests/worker/algorithms/scripted_environment.h"
 #include "tests/worker/model/random_graph.h"
-#include "worker/algorithms/plan.h"
+#include "worker/algorithms/prepare.h"
 #include "worker/rollout/evaluate.h"
 
 namespace eligo {
@@ -32,7 +32,7 @@ v1::Task TaskFor(int seed, const Shape& observation) {
   return task;
 }
 
-// No bias stays 0, and some deviations are small enough for observations to be clipped.
+// No bias stays 0, and some standard deviations are small enough for observations to be clipped.
 void Shake(int seed, Weights& weights) {
   RandomStream random(seed, Purpose::kDynamics, 0, 0);
   const Manifest manifest = weights.parameters.manifest();
@@ -83,10 +83,10 @@ absl::Status Record(int seed) {
             Append(observations, out.next.values);
             Append(masks, out.next.masks);
           }};
-  ELIGO_ASSIGN_OR_RETURN(const Plan plan, PlanJob(policy.spec, "cpu", Scripted(script)));
-  policy.onnx_outline = plan.program->blueprint().onnx_outline();
-  policy.onnx_sampling_outline = plan.program->blueprint().onnx_sampling_outline();
-  policy.weights = plan.program->InitialWeights();
+  ELIGO_ASSIGN_OR_RETURN(const auto prepared, PrepareJob(policy.spec, "cpu", Scripted(script)));
+  policy.onnx_outline = prepared->blueprint().onnx_outline();
+  policy.onnx_sampling_outline = prepared->blueprint().onnx_sampling_outline();
+  policy.weights = prepared->InitialWeights();
   Shake(seed, policy.weights);
   ELIGO_ASSIGN_OR_RETURN(const Evaluator evaluator,
                          Evaluator::Create(policy.spec, policy.task, Scripted(script)));

@@ -8,7 +8,7 @@
 #include "core/base/status_macros.h"
 #include "tests/support/status.h"
 #include "tests/worker/algorithms/scripted_environment.h"
-#include "worker/algorithms/plan.h"
+#include "worker/algorithms/prepare.h"
 
 namespace eligo {
 namespace {
@@ -16,10 +16,9 @@ namespace {
 using ::testing::ElementsAre;
 
 Policy Untrained(const v1::JobSpec& spec, const EnvironmentFactory& factory) {
-  const Plan plan = PlanJob(spec, "cpu", factory).value();
-  return {.spec = spec,
-          .task = plan.program->blueprint().task(),
-          .weights = plan.program->InitialWeights()};
+  const auto prepared = PrepareJob(spec, "cpu", factory).value();
+  return {
+      .spec = spec, .task = prepared->blueprint().task(), .weights = prepared->InitialWeights()};
 }
 
 absl::StatusOr<Episodes> Evaluate(const Policy& policy, const EvaluationOptions& options,

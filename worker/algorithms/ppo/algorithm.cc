@@ -78,22 +78,22 @@ class PpoShard final : public Shard {
 
   absl::StatusOr<RoundResult> Run(const Snapshot& snapshot) override {
     const FlushSubnormals flush;
-    const RoundSpec round = snapshot.round;
+    const UpdateIndex update = snapshot.update;
     RoundResult result = {.gradient = TensorList::Uninitialized(setup_->graph.gradient)};
-    if (round.collects()) ELIGO_RETURN_IF_ERROR(Collect(snapshot, result));
-    if (!collected_ || round.minibatch < 0 || round.minibatch >= spec_.minibatches()) {
+    if (update.collects()) ELIGO_RETURN_IF_ERROR(Collect(snapshot, result));
+    if (!collected_ || update.minibatch < 0 || update.minibatch >= spec_.minibatches()) {
       return absl::AbortedError("the shard has no such minibatch");
     }
     PhaseClock::Enter(Phase::kForward);
     ELIGO_RETURN_IF_ERROR(network_->SetParameters(snapshot.weights.parameters));
-    if (round.minibatch == 0) {
-      if (round.collects() || spec_.recompute_advantages()) {
+    if (update.minibatch == 0) {
+      if (update.collects() || spec_.recompute_advantages()) {
         ELIGO_RETURN_IF_ERROR(
-            Estimate(snapshot.weights.parameters, round.collects() ? &result.report : nullptr));
+            Estimate(snapshot.weights.parameters, update.collects() ? &result.report : nullptr));
       }
-      Shuffle(round.epoch);
+      Shuffle(update.epoch);
     }
-    const Minibatch part(std::ssize(order_), spec_.minibatches(), round.minibatch);
+    const Minibatch part(std::ssize(order_), spec_.minibatches(), update.minibatch);
     ELIGO_RETURN_IF_ERROR(
         Learn(std::span(order_).subspan(part.first, part.size), snapshot.steps, result));
     PhaseClock::Enter(Phase::kAggregation);
@@ -107,13 +107,13 @@ class PpoShard final : public Shard {
   absl::Status Collect(const Snapshot& snapshot, RoundResult& result) {
     const double held_noise = setup_->Scheduled(spec_.held_noise(), snapshot.steps);
     ELIGO_RETURN_IF_ERROR(collector_.Collect(snapshot.weights, {.held_noise = held_noise}, result));
-    const Actor<Real>& actor = collector_.actor();
-    actor.Normalize(actor.raw_observations(), inputs_);
+    const Player<Real>& player = collector_.player();
+    player.Normalize(player.raw_observations(), inputs_);
     actions_.ClearSums();
-    actor.distribution().Recall(actions_);
+    player.distribution().Recall(actions_);
     collected_ = true;
 
-    result.report.set_entropy_sum(actions_.entropy);
+    ReportFigure(kEntropyFigure, {actions_.entropy, 1.0 * samples_}, result.report);
     if (const double count = actions_.continuous.size(); count > 0) {
       ReportFigure("ppo/action_deviation", {actions_.deviation, count}, result.report);
       ReportFigure("ppo/clipped_actions", {actions_.clipped, count}, result.report);
@@ -124,8 +124,8 @@ class PpoShard final : public Shard {
   // Fills the advantages and the critic's targets, from the present parameters. With a report, it
   // also says how good the critic is.
   absl::Status Estimate(const TensorList& parameters, v1::RolloutReport* report) {
-    const Actor<Real>& actor = collector_.actor();
-    const std::span<const Real> successors = actor.bootstrap_observations();
+    const Player<Real>& player = collector_.player();
+    const std::span<const Real> successors = player.bootstrap_observations();
     const std::span<Real> bootstrap =
         std::span(bootstrap_values_).first(successors.size() / width_);
     // They hold the values and the TD errors first.
@@ -140,13 +140,13 @@ class PpoShard final : public Shard {
     for (size_t i = samples_; i-- > 0;) {
       td_error_sum += std::abs(advantages_[i]);
       const double next = i + envs_ < samples_ ? advantages_[i + envs_] : 0;
-      advantages_[i] = Advantage(advantages_[i], actor.endings()[i], decay, next);
+      advantages_[i] = Advantage(advantages_[i], player.endings()[i], decay, next);
       targets_[i] += advantages_[i];
     }
 
     const Moments moments = collector_.Measure(std::span<const Real>(advantages_), 1);
     if (report != nullptr) {
-      report->set_td_error_sum(td_error_sum);
+      ReportFigure(kTdErrorFigure, {td_error_sum, 1.0 * samples_}, *report);
       const double variance = collector_.Measure(std::span<const Real>(targets_), 1).variance()[0];
       ReportFigure("ppo/explained_variance", {variance - moments.variance()[0], variance}, *report);
     }
@@ -160,24 +160,24 @@ class PpoShard final : public Shard {
 
   // Computes the rollout's states again from its first ones, for its values and its bootstraps.
   absl::Status Unroll(const TensorList& parameters) {
-    const Actor<Real>& actor = collector_.actor();
-    Network<Real>& network = actor.network();
+    const Player<Real>& player = collector_.player();
+    Network<Real>& network = player.network();
     ELIGO_RETURN_IF_ERROR(network.SetParameters(parameters));
-    ELIGO_RETURN_IF_ERROR(network.SetEndings(actor.endings()));
-    ELIGO_RETURN_IF_ERROR(network.Unroll(inputs_, actor.first_states(), {}, states_));
+    ELIGO_RETURN_IF_ERROR(network.SetEndings(player.endings()));
+    ELIGO_RETURN_IF_ERROR(network.Unroll(inputs_, player.first_states(), {}, states_));
     auto next = bootstrap_states_.begin();
     for (size_t i = 0; i < samples_; ++i) {
-      if (actor.endings()[i] != Ending::kTruncated) continue;
+      if (player.endings()[i] != Ending::kTruncated) continue;
       next = std::copy_n(&states_[i * state_size_], state_size_, next);
     }
     // Where an episode has just ended, the value of the next one's start goes unused.
     std::ranges::copy(std::span(states_).last(envs_ * state_size_), next);
-    return network.Evaluate(targets_);
+    return network.BatchValues(targets_);
   }
 
   // Fisher and Yates's.
   void Shuffle(int epoch) {
-    const CheckedEnvironment& environment = collector_.actor().environment();
+    const CheckedEnvironment& environment = collector_.player().environment();
     const uint64_t rollout = environment.clock() / setup_->config.steps - 1;
     RandomStream random(environment.range().seed, Purpose::kShuffle, environment.range().first,
                         rollout * spec_.epochs() + epoch);
@@ -189,17 +189,17 @@ class PpoShard final : public Shard {
   // Fills the minibatch. A smaller one repeats its last sequence, as samples that count for
   // nothing, like idle steps.
   void Gather(std::span<const int64_t> sequences) {
-    const Actor<Real>& actor = collector_.actor();
+    const Player<Real>& player = collector_.player();
     for (size_t row = 0, step = 0; row < most_; ++step) {
       for (size_t i = 0; std::cmp_less(i, batch_.envs); ++i, ++row) {
         const int64_t sample = step * envs_ + sequences[std::min(i, sequences.size() - 1)];
-        const bool counts = i < sequences.size() && actor.endings()[sample] != Ending::kIdle;
+        const bool counts = i < sequences.size() && player.endings()[sample] != Ending::kIdle;
         minibatch_.samples[row] = counts ? sample : kNone;
         std::copy_n(&inputs_[sample * width_], width_, &minibatch_.inputs[row * width_]);
         if (state_size_ == 0) continue;
-        minibatch_.endings[row] = actor.endings()[sample];
+        minibatch_.endings[row] = player.endings()[sample];
         if (step > 0) continue;
-        std::copy_n(&actor.first_states()[sample * state_size_], state_size_,
+        std::copy_n(&player.first_states()[sample * state_size_], state_size_,
                     &minibatch_.first_states[i * state_size_]);
       }
     }
@@ -211,12 +211,12 @@ class PpoShard final : public Shard {
            critic_gradient] = minibatch_;
     ELIGO_RETURN_IF_ERROR(network_->SetEndings(endings));
     ELIGO_RETURN_IF_ERROR(network_->Unroll(inputs, first_states, policy, {}));
-    ELIGO_RETURN_IF_ERROR(network_->Evaluate(values));
+    ELIGO_RETURN_IF_ERROR(network_->BatchValues(values));
 
     PhaseClock::Enter(Phase::kBackward);
     const auto sums = surrogate_.Differentiate(
         {.actions = actions_,
-         .masks = collector_.actor().masks(),
+         .masks = collector_.player().masks(),
          .advantages = advantages_,
          .clip = setup_->Scheduled(spec_.clip(), steps),
          .entropy_weight = setup_->Scheduled(spec_.entropy_weight(), steps),
@@ -243,7 +243,7 @@ class PpoShard final : public Shard {
   const NetworkConfig batch_;
   const size_t most_;  // Samples in a minibatch.
   Collector<Real> collector_;
-  std::unique_ptr<Network<Real>> network_;  // The one that learns. The actor has its own.
+  std::unique_ptr<Network<Real>> network_;  // The one that learns. The player has its own.
   Surrogate<Real> surrogate_;
   bool collected_ = false;
 
@@ -295,6 +295,11 @@ v1::UpdatePlan Updates(const v1::JobSpec& spec) {
   if (spec.ppo().has_target_kl()) {
     plan.set_limited_figure(kDivergenceFigure);
     plan.set_limit(spec.ppo().target_kl());
+  }
+  if (spec.ppo().has_adaptive_rate()) {
+    plan.set_adapting_figure(kDivergenceFigure);
+    plan.set_adapting_min(spec.ppo().adaptive_rate().min_kl());
+    plan.set_adapting_max(spec.ppo().adaptive_rate().max_kl());
   }
   return plan;
 }

@@ -71,7 +71,7 @@ class DeviceShard final : public Shard {
         {.clock = *begun_at_,
          .temperature = setup_->Scheduled(spec.temperature(), snapshot.steps),
          .entropy_weight = setup_->Scheduled(spec.entropy_weight(), snapshot.steps),
-         .measure_traces = snapshot.measure_traces});
+         .measure_traces = MeasuresTraces(*setup_, snapshot.steps)});
   }
 
   absl::StatusOr<RoundResult> Run(const Snapshot& snapshot) override {
@@ -96,9 +96,12 @@ class DeviceShard final : public Shard {
       ended.set_length(episode.length);
     }
     environment_->logbook().Report(report);
-    report.set_td_error_sum(result.td_error_sum);
-    report.set_entropy_sum(result.entropy_sum);
-    if (snapshot.measure_traces) report.set_trace_square_sum(result.trace_square_sum);
+    const double samples = 1.0 * range_.count * setup_->config.steps;
+    ReportFigure(kTdErrorFigure, {result.td_error_sum, samples}, report);
+    ReportFigure(kEntropyFigure, {result.entropy_sum, samples}, report);
+    if (MeasuresTraces(*setup_, snapshot.steps)) {
+      ReportFigure(kTraceFigure, {result.trace_square_sum, 1.0 * range_.count}, report);
+    }
     PhaseClock::Enter(Phase::kAggregation);
     return rollout;
   }

@@ -1,10 +1,10 @@
-// The shard whose rollouts run on a device. It saves the same state as one on the processor.
+// The shard whose rollouts run on a device. It saves the same state as one on the CPU.
 #pragma once
 
 #include <memory>
 
 #include "absl/status/statusor.h"
-#include "worker/program.h"
+#include "worker/prepared_job.h"
 #include "worker/rollout/setup.h"
 
 namespace eligo::traces {

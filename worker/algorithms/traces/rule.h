@@ -1,5 +1,5 @@
 // Actor-critic with eligibility traces, a sample at a time (docs/algorithm.md). The shard on the
-// processor and the kernels on a device both call these. From each step's TD error δ:
+// CPU and the kernels on a device both call these. From each step's TD error δ:
 //
 //   z_v ← γ·λ_critic·z_v + ∇V(s)
 //   z_p ← γ·λ_actor·z_p + I·∇[log π(a|s) + entropy_weight·sign(δ)·H(π(·|s))]

@@ -38,7 +38,7 @@ class TraceShard final : public Shard {
 
   absl::Status Start(const Buffer& saved) {
     ELIGO_RETURN_IF_ERROR(collector_.Open());
-    ELIGO_ASSIGN_OR_RETURN(traces_, collector_.actor().network().MakeTraces(LayoutOf(*setup_)));
+    ELIGO_ASSIGN_OR_RETURN(traces_, collector_.player().network().MakeTraces(LayoutOf(*setup_)));
     return collector_.Start(saved, [&](Sections& sections, std::span<const uint8_t> abandoned) {
       return ReadTraces(*setup_, sections, abandoned, [&](std::string_view bytes) {
         return traces_->Restore(ValuesIn<Real>(bytes));
@@ -57,9 +57,9 @@ class TraceShard final : public Shard {
     PhaseClock::Enter(Phase::kBackward);
     FindActorGradient(setup_->Scheduled(spec.entropy_weight(), snapshot.steps), result.report);
     ELIGO_RETURN_IF_ERROR(traces_->Learn({TermsOf(kActor), TermsOf(kCritic)}, result.gradient));
-    if (snapshot.measure_traces) {
+    if (MeasuresTraces(*setup_, snapshot.steps)) {
       ELIGO_ASSIGN_OR_RETURN(const double sum, traces_->SquareSum());
-      result.report.set_trace_square_sum(sum);
+      ReportFigure(kTraceFigure, {sum, 1.0 * setup_->config.envs}, result.report);
     }
     PhaseClock::Enter(Phase::kAggregation);
     return result;
@@ -83,14 +83,14 @@ class TraceShard final : public Shard {
   };
 
   absl::Status Criticize() {
-    const Actor<Real>& actor = collector_.actor();
-    const std::span<const Real> observations = actor.bootstrap_observations();
+    const Player<Real>& player = collector_.player();
+    const std::span<const Real> observations = player.bootstrap_observations();
     const std::span<Real> bootstrap =
         std::span(bootstrap_values_).first(observations.size() / setup_->graph.observation_size());
     ELIGO_RETURN_IF_ERROR(
-        actor.network().Values(observations, actor.bootstrap_states(), bootstrap));
-    ELIGO_RETURN_IF_ERROR(actor.network().SetEndings(actor.endings()));
-    ELIGO_RETURN_IF_ERROR(actor.network().Evaluate(values_));
+        player.network().Values(observations, player.bootstrap_states(), bootstrap));
+    ELIGO_RETURN_IF_ERROR(player.network().SetEndings(player.endings()));
+    ELIGO_RETURN_IF_ERROR(player.network().BatchValues(values_));
     return collector_.ComputeTdErrors(values_, bootstrap, td_errors_);
   }
 
@@ -101,14 +101,15 @@ class TraceShard final : public Shard {
       td_error_sum += std::abs(td_errors_[i]);
       objectives_[i] = ActorObjective(intensities[i], entropy_weight, td_errors_[i]);
     }
-    report.set_td_error_sum(td_error_sum);
-    report.set_entropy_sum(
-        collector_.actor().distribution().Gradient(objectives_, heads_[kActor].output_gradient));
+    const double entropy_sum =
+        collector_.player().distribution().Gradient(objectives_, heads_[kActor].output_gradient);
+    ReportFigure(kTdErrorFigure, {td_error_sum, 1.0 * samples_}, report);
+    ReportFigure(kEntropyFigure, {entropy_sum, 1.0 * samples_}, report);
   }
 
   HeadTerms<Real> TermsOf(Head head) {
     auto& [output_gradient, gradient, carry] = heads_[head];
-    const std::span<const Ending> endings = collector_.actor().endings();
+    const std::span<const Ending> endings = collector_.player().endings();
     const Real decay = rule_.decay[head];
     for (size_t i = samples_; i-- > 0;) {
       const Coefficients<Real> next = {gradient[i + envs_], carry[i + envs_]};

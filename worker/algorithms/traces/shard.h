@@ -1,10 +1,10 @@
-// The shard that plays its rollouts on the processor.
+// The shard that plays its rollouts on the CPU.
 #pragma once
 
 #include <memory>
 
 #include "absl/status/statusor.h"
-#include "worker/program.h"
+#include "worker/prepared_job.h"
 #include "worker/rollout/setup.h"
 
 namespace eligo::traces {

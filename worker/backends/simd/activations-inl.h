@@ -1,5 +1,5 @@
 // Activations and their derivatives. They use only operations whose results IEEE 754 fixes, so two
-// processors that run the same target agree to the bit.
+// CPUs that run the same target agree to the bit.
 #if defined(ELIGO_SIMD_ACTIVATIONS_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef ELIGO_SIMD_ACTIVATIONS_INL_H_
 #undef ELIGO_SIMD_ACTIVATIONS_INL_H_

@@ -183,7 +183,7 @@ struct Kernels {
   double (*square_sum)(const float* values, Index size);
 };
 
-// For the best instruction set that is compiled in and that the processor has.
+// For the best instruction set that is compiled in and that the CPU has.
 const Kernels& BestKernels();
 
 }  // namespace eligo::simd

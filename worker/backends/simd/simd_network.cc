@@ -13,7 +13,7 @@
 namespace eligo::simd {
 namespace {
 
-// Act runs these steps, and Evaluate the others.
+// Act runs these steps, and BatchValues the others.
 bool Acts(const LoweredGraph::Step& step) { return step.feeds[kActor] || step.feeds_state; }
 bool FeedsCritic(const LoweredGraph::Step& step) { return step.feeds[kCritic]; }
 
@@ -106,7 +106,7 @@ class SimdNetwork final : public Network<float> {
     return absl::OkStatus();
   }
 
-  absl::Status Evaluate(std::span<float> values) override {
+  absl::Status BatchValues(std::span<float> values) override {
     const FlushSubnormals flush;
     const auto [envs, steps, chunk_envs] = dimensions_;
     Value& value = *lowered_.outputs[kCritic].front();

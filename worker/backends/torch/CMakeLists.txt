@@ -26,7 +26,7 @@ endfunction()
 
 if(ELIGO_CUDA)
   set_target_properties(eligo_kernels PROPERTIES CUDA_ARCHITECTURES OFF CUDA_STANDARD 20 CUDA_VISIBILITY_PRESET hidden)
-  # No fused multiply-add, so that a task's physics gives the bits that it gives on the processor.
+  # No fused multiply-add, so that a task's physics gives the bits that it gives on the CPU.
   target_compile_options(eligo_kernels PRIVATE --expt-relaxed-constexpr --extended-lambda --fmad=false
                                                -Xcompiler=-fPIC,-ffp-contract=off)
   target_link_libraries(eligo_torch PRIVATE CUDA::cudart)

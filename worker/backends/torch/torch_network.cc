@@ -1,7 +1,7 @@
-// The backend that runs every operation, on any device, for rollouts that the processor plays.
+// The backend that runs every operation, on any device, for rollouts that the CPU plays.
 //
-// Act computes the actor alone and keeps only the observations. Evaluate then runs the whole graph
-// once over the rollout, in the order that the traces need: environment after environment.
+// Act computes the actor alone and keeps only the observations. BatchValues then runs the whole
+// graph once over the rollout, in the order that the traces need: environment after environment.
 #include <ATen/ops/empty.h>
 #include <ATen/ops/from_blob.h>
 #include <ATen/ops/zeros.h>
@@ -155,7 +155,7 @@ class TorchNetwork final : public Network<Real> {
         [&] { CopyOut(model_.Values(CopyIn(model_, observations), States(states)), values); });
   }
 
-  absl::Status Evaluate(std::span<Real> values) override {
+  absl::Status BatchValues(std::span<Real> values) override {
     return Guard([&] {
       if (!unrolled_) model_.Record(observations_.to(model_.options()), first_states_, ended_);
       CopyOutByStep(model_, model_.RecordedValues(), values);

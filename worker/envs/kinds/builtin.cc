@@ -40,12 +40,12 @@ class OptionReader {
     absl::StrAppend(&summary_, name, " ", FormatReal(option), ", ");
   }
 
-  void operator()(std::string_view name, Deviation& option) {
+  void operator()(std::string_view name, StandardDeviation& option) {
     const size_t before = summary_.size();
     (*this)(name, option.value);
     if (option.value == 0) summary_.resize(before);
-    if (option.value < 0 || option.value > Deviation::kMost) {
-      Refuse(name, absl::StrCat("from 0 to ", Deviation::kMost));
+    if (option.value < 0 || option.value > StandardDeviation::kMost) {
+      Refuse(name, absl::StrCat("from 0 to ", StandardDeviation::kMost));
     }
   }
 

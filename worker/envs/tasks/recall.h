@@ -20,7 +20,7 @@ struct Recall {
   };
 
   StepRange delay = {4, kMaxSteps - 1};
-  Deviation noise;  // Above 0, it is that of two further features.
+  StandardDeviation noise;  // Above 0, it is that of two further features.
   void VisitOptions(auto visit) {
     visit("delay", delay);
     visit("noise", noise);

@@ -78,7 +78,7 @@ struct StepRange {
 };
 
 // An option that is a standard deviation.
-struct Deviation {
+struct StandardDeviation {
   static constexpr int kMost = 1'000'000;
   double value = 0;
 };

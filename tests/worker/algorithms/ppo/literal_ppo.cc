@@ -122,7 +122,7 @@ LiteralPpo::Summary LiteralPpo::Estimate(const NamedTensors& parameters) {
 
 LiteralPpo::Update LiteralPpo::Round(const Snapshot& snapshot) {
   const v1::PpoSpec& ppo = spec_.ppo();
-  const auto [epoch, minibatch] = snapshot.round;
+  const auto [epoch, minibatch] = snapshot.update;
   const NamedTensors parameters = Leaves(snapshot.weights.parameters);
   if (epoch > 0 && minibatch == 0 && ppo.recompute_advantages()) Estimate(parameters);
 

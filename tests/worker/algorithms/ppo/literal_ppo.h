@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "tests/worker/algorithms/literal_parts.h"
-#include "worker/program.h"
+#include "worker/prepared_job.h"
 
 namespace eligo {
 

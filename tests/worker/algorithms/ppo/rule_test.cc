@@ -8,11 +8,12 @@
 #include <vector>
 
 #include "core/job/task.h"
+#include "core/tensor/manifest_proto.h"
 #include "tests/support/status.h"
 #include "tests/worker/algorithms/devices.h"
 #include "tests/worker/algorithms/ppo/literal_ppo.h"
 #include "tests/worker/algorithms/scripted_environment.h"
-#include "worker/algorithms/plan.h"
+#include "worker/algorithms/prepare.h"
 
 namespace eligo {
 namespace {
@@ -47,26 +48,27 @@ class PpoRule : public testing::TestWithParam<Runner> {
          absl::StrCat("execution=", GetParam().execution)});
     const v1::JobSpec spec = TestJob(changes);
     tolerance_ = spec.execution().precision() == v1::PRECISION_FLOAT64 ? 1e-10 : 1e-4;
-    ASSERT_OK_AND_ASSIGN(const Plan plan, PlanJob(spec, GetParam().device,
-                                                  Recording(Scripted({.task = task}), log_)));
-    const std::array shards = {plan.program->StartShard(0, {}).value(),
-                               plan.program->StartShard(1, {}).value()};
+    ASSERT_OK_AND_ASSIGN(
+        const auto prepared,
+        PrepareJob(spec, GetParam().device, Recording(Scripted({.task = task}), log_)));
+    const std::array shards = {prepared->StartShard(0, {}).value(),
+                               prepared->StartShard(1, {}).value()};
     std::vector<LiteralPpo> literal(2, {spec, task});
-    Snapshot snapshot = {.weights = plan.program->InitialWeights()};
+    Snapshot snapshot = {.weights = prepared->InitialWeights()};
     Perturb(snapshot.weights.parameters, 0.2);
 
-    RoundPlan rounds(spec, plan.program->blueprint());
+    UpdateCursor rounds(spec, prepared->blueprint());
     Normalizer next = snapshot.weights.normalizer;
     while (snapshot.steps < int64_t{3} * 42 && !HasFailure()) {
-      snapshot.round = rounds.Next();
-      SCOPED_TRACE(absl::StrCat("step ", snapshot.steps, ", epoch ", snapshot.round.epoch,
-                                ", minibatch ", snapshot.round.minibatch));
-      TensorList sum = TensorList::Zeros(plan.graph->gradient);
+      snapshot.update = rounds.Next();
+      SCOPED_TRACE(absl::StrCat("step ", snapshot.steps, ", epoch ", snapshot.update.epoch,
+                                ", minibatch ", snapshot.update.minibatch));
+      TensorList sum = TensorList::Zeros(FromProto(prepared->blueprint().gradient()).value());
       for (const int index : {0, 1}) {
         ASSERT_OK_AND_ASSIGN(RoundResult result, shards[index]->Run(snapshot));
         CheckRound(snapshot, result, literal[index], rounds.samples());
         ASSERT_OK(sum.DecayAndAdd(1, result.gradient, 1));
-        if (snapshot.round.collects()) next.Merge(result.statistics);
+        if (snapshot.update.collects()) next.Merge(result.statistics);
       }
       ASSERT_OK(snapshot.weights.parameters.DecayAndAdd(1, sum, 0.25 / (1 + sum.Norm())));
       rounds.Advance({});
@@ -83,14 +85,14 @@ class PpoRule : public testing::TestWithParam<Runner> {
  private:
   void CheckRound(const Snapshot& snapshot, RoundResult& result, LiteralPpo& literal, int samples) {
     const Figures figures = AddUpFigures(result.report);
-    if (snapshot.round.collects()) {
+    if (snapshot.update.collects()) {
       for (const Transition& step : log_) {
         if (step.ending != Ending::kNone)
           endings_.emplace(step.ending, step.step == log_.back().step);
       }
       const LiteralPpo::Summary summary = literal.Collect(snapshot, std::exchange(log_, {}));
-      EXPECT_NEAR(result.report.td_error_sum(), summary.td_error_sum, 21 * tolerance_);
-      EXPECT_NEAR(result.report.entropy_sum(), summary.entropy_sum, 21 * tolerance_);
+      EXPECT_NEAR(figures.at(kTdErrorFigure).sum, summary.td_error_sum, 21 * tolerance_);
+      EXPECT_NEAR(figures.at(kEntropyFigure).sum, summary.entropy_sum, 21 * tolerance_);
       EXPECT_NEAR(figures.at("ppo/explained_variance").value(), 1 - summary.unexplained_share,
                   10 * tolerance_);
     }

@@ -1,4 +1,4 @@
-// Rollouts on a device, against those on the processor. rule_test.cc holds them to the literal
+// Rollouts on a device, against those on the CPU. rule_test.cc holds them to the literal
 // rule.
 #include <algorithm>
 #include <array>
@@ -10,7 +10,7 @@
 #include "tests/support/status.h"
 #include "tests/worker/algorithms/devices.h"
 #include "tests/worker/algorithms/scripted_environment.h"
-#include "worker/algorithms/plan.h"
+#include "worker/algorithms/prepare.h"
 
 namespace eligo {
 namespace {
@@ -18,7 +18,7 @@ namespace {
 using ::testing::DoubleNear;
 using ::testing::Pointwise;
 
-// A built-in task that does not say so, and is therefore stepped on the processor.
+// A built-in task that does not say so, and is therefore stepped on the CPU.
 class Disguised final : public Environment {
  public:
   static absl::StatusOr<std::unique_ptr<Environment>> Make(const v1::EnvSpec& spec,
@@ -46,9 +46,9 @@ class Disguised final : public Environment {
 struct Running {
   Running(const v1::JobSpec& spec, const std::string& device,
           const EnvironmentFactory& factory = MakeEnvironment, const Buffer& state = {})
-      : program(PlanJob(spec, device, factory).value().program),
-        shard(program->StartShard(1, state).value()),
-        snapshot{.weights = program->InitialWeights(), .measure_traces = true} {}
+      : prepared(PrepareJob(spec, device, factory).value()),
+        shard(prepared->StartShard(1, state).value()),
+        snapshot{.weights = prepared->InitialWeights()} {}
 
   RoundResult Update() {
     RoundResult rollout = shard->Run(snapshot).value();
@@ -58,7 +58,7 @@ struct Running {
     return rollout;
   }
 
-  std::shared_ptr<const Program> program;
+  std::shared_ptr<const PreparedJob> prepared;
   std::unique_ptr<Shard> shard;
   Snapshot snapshot;
 };
@@ -78,7 +78,7 @@ void ExpectAlike(const RoundResult& actual, const RoundResult& expected) {
     EXPECT_THAT((actual.statistics.*part).buffer().As<double>(),
                 Pointwise(DoubleNear(1e-9), (expected.statistics.*part).buffer().As<double>()));
   }
-  EXPECT_NEAR(actual.report.trace_square_sum() / expected.report.trace_square_sum(), 1, 1e-9);
+  EXPECT_NEAR(FigureSum(actual, kTraceFigure) / FigureSum(expected, kTraceFigure), 1, 1e-9);
   EXPECT_EQ(actual.report.episode_count(), expected.report.episode_count());
   ASSERT_EQ(actual.report.episodes_size(), expected.report.episodes_size());
   for (int i = 0; i < expected.report.episodes_size(); ++i) {
@@ -94,7 +94,7 @@ class DeviceShard : public testing::TestWithParam<std::string> {
 };
 
 // With parameters of 0 both backends' policies are exactly alike, and so are their choices.
-TEST_P(DeviceShard, StepsEveryTaskOfChoicesToTheBitsOfAShardOnTheProcessor) {
+TEST_P(DeviceShard, StepsEveryTaskOfChoicesToTheBitsOfAShardOnTheCpu) {
   const auto environments = [](std::string_view task, const std::string& place) {
     Running running(Job(task), place);
     std::ranges::fill(running.snapshot.weights.parameters.MutableValues<float>(), 0);
@@ -107,7 +107,7 @@ TEST_P(DeviceShard, StepsEveryTaskOfChoicesToTheBitsOfAShardOnTheProcessor) {
   }
 }
 
-TEST_P(DeviceShard, LearnsTheSameWhetherItOrTheProcessorStepsABuiltinTask) {
+TEST_P(DeviceShard, LearnsTheSameWhetherItOrTheCpuStepsABuiltinTask) {
   for (const std::string_view task : BuiltinTaskNames()) {
     SCOPED_TRACE(task);
     Running there(Job(task), device());
@@ -119,7 +119,7 @@ TEST_P(DeviceShard, LearnsTheSameWhetherItOrTheProcessorStepsABuiltinTask) {
   }
 }
 
-TEST_P(DeviceShard, ReportsWhatAShardOnTheProcessorDoes) {
+TEST_P(DeviceShard, ReportsWhatAShardOnTheCpuDoes) {
   for (const char* task : {"CartPole-v1", "Pendulum-v1", "Maze-v0"}) {
     SCOPED_TRACE(task);
     const v1::JobSpec spec = Job(task, {"execution.precision=float64"});
@@ -135,7 +135,7 @@ TEST_P(DeviceShard, ReportsWhatAShardOnTheProcessorDoes) {
   }
 }
 
-TEST_P(DeviceShard, LeavesOutIdleStepsAsAShardOnTheProcessorDoes) {
+TEST_P(DeviceShard, LeavesOutIdleStepsAsAShardOnTheCpuDoes) {
   const EnvironmentFactory idling = Scripted({.ending = [](int env, int step) {
     using enum Ending;
     constexpr std::array kCycle = {kNone, kTerminated, kIdle, kNone, kTruncated, kIdle, kIdle};
@@ -152,7 +152,7 @@ TEST_P(DeviceShard, LeavesOutIdleStepsAsAShardOnTheProcessorDoes) {
   }
 }
 
-TEST_P(DeviceShard, GoesOnFromMidEpisodeWithTheSameBitsAndOnTheProcessor) {
+TEST_P(DeviceShard, GoesOnFromMidEpisodeWithTheSameBitsAndOnTheCpu) {
   const v1::JobSpec spec =
       Job("Maze-v0", {"execution.precision=float64", "actor_critic.discount_actor=true"});
   Running first(spec, device());
@@ -168,7 +168,7 @@ TEST_P(DeviceShard, GoesOnFromMidEpisodeWithTheSameBitsAndOnTheProcessor) {
   }
 }
 
-TEST_P(DeviceShard, TakesAMinGrusStateAndSensitivitiesToTheProcessorAndBack) {
+TEST_P(DeviceShard, TakesAMinGrusStateAndSensitivitiesToTheCpuAndBack) {
   const v1::JobSpec spec =
       Job("Recall-v0", {"execution.precision=float64", "env.options={noise: 1, delay: [9, 30]}",
                         "model={layers: {shared: [{min_gru: {size: 5}}]}}"});

@@ -11,7 +11,7 @@
 #include "eligo/v1/task.pb.h"
 #include "tests/worker/algorithms/literal_parts.h"
 #include "worker/envs/environment.h"
-#include "worker/program.h"
+#include "worker/prepared_job.h"
 
 namespace eligo {
 

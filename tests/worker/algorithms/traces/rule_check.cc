@@ -6,7 +6,8 @@
 
 #include "core/formats/shard_state.h"
 #include "tests/support/status.h"
-#include "worker/algorithms/plan.h"
+#include "tests/worker/algorithms/scripted_environment.h"
+#include "worker/algorithms/prepare.h"
 #include "worker/network/trace_layout.h"
 
 namespace eligo {
@@ -14,12 +15,12 @@ namespace {
 
 class Checker {
  public:
-  Checker(const v1::JobSpec& spec, const Plan& plan, const RuleCheck& check)
+  Checker(const v1::JobSpec& spec, const JobSetup& setup, const RuleCheck& check)
       : spec_(spec),
-        graph_(*plan.graph),
+        graph_(setup.graph),
         check_(check),
         tolerance_(graph_.parameters.type() == DataType::kFloat64 ? 1e-10 : 1e-4),
-        literal_(spec, plan.program->blueprint().task()) {}
+        literal_(spec, setup.task) {}
 
   void CheckRollout(const Snapshot& snapshot, const std::vector<Transition>& log,
                     const RoundResult& rollout) {
@@ -34,9 +35,9 @@ class Checker {
     }
     SCOPED_TRACE("gradient");
     ExpectClose(gradient, expected.gradient, tolerance_, check_.norm_floor);
-    EXPECT_NEAR(rollout.report.td_error_sum(), expected.td_error_sum,
+    EXPECT_NEAR(FigureSum(rollout, kTdErrorFigure), expected.td_error_sum,
                 tolerance_ * (log.size() + expected.td_error_sum));
-    EXPECT_NEAR(rollout.report.entropy_sum(), expected.entropy_sum, tolerance_ * log.size());
+    EXPECT_NEAR(FigureSum(rollout, kEntropyFigure), expected.entropy_sum, tolerance_ * log.size());
   }
 
   // A shard keeps each trace already decayed, and the critic's times its weight.
@@ -101,21 +102,22 @@ class Checker {
 void Check(const v1::JobSpec& spec, const EnvironmentFactory& make_environment,
            const RuleCheck& check, RuleCoverage& coverage) {
   std::vector<Transition> log;
-  ASSERT_OK_AND_ASSIGN(const Plan plan,
-                       PlanJob(spec, check.device, Recording(make_environment, log)));
-  coverage.backend = plan.program->blueprint().backend();
+  ASSERT_OK_AND_ASSIGN(const auto prepared,
+                       PrepareJob(spec, check.device, Recording(make_environment, log)));
+  coverage.backend = prepared->blueprint().backend();
   const int index = spec.rollout().shards() - 1;
-  ASSERT_OK_AND_ASSIGN(auto shard, plan.program->StartShard(index, {}));
+  ASSERT_OK_AND_ASSIGN(auto shard, prepared->StartShard(index, {}));
   // Nothing can record a task that steps on the device. So that shard is the one that is checked,
   // and the transitions come from its twin.
   std::unique_ptr<Shard> twin;
   if (check.device != "cpu" && make_environment(spec.env(), {}).value()->builtin()) {
-    twin = std::exchange(
-        shard, PlanJob(spec, check.device).value().program->StartShard(index, {}).value());
+    twin =
+        std::exchange(shard, PrepareJob(spec, check.device).value()->StartShard(index, {}).value());
   }
-  Snapshot snapshot = {.weights = plan.program->InitialWeights(), .measure_traces = true};
+  Snapshot snapshot = {.weights = prepared->InitialWeights()};
   Perturb(snapshot.weights.parameters, check.perturbation);
-  Checker checker(spec, plan, check);
+  const JobSetup setup = SetupOf(spec, check.device, make_environment);
+  Checker checker(spec, setup, check);
 
   for (int update = 0; update < check.updates && !testing::Test::HasFailure(); ++update) {
     SCOPED_TRACE(absl::StrCat("update ", update, " on ", coverage.backend));
@@ -126,15 +128,15 @@ void Check(const v1::JobSpec& spec, const EnvironmentFactory& make_environment,
     ASSERT_OK_AND_ASSIGN(const RoundResult rollout, shard->Run(snapshot));
     checker.CheckRollout(snapshot, log, rollout);
     ASSERT_OK_AND_ASSIGN(const Buffer saved, shard->Save(nullptr));
-    checker.CheckTraces(saved, rollout.report.trace_square_sum());
+    checker.CheckTraces(saved, FigureSum(rollout, kTraceFigure));
 
     for (const Transition& transition : log) {
       if (transition.ending == Ending::kNone) continue;
       coverage.endings.emplace(transition.ending, transition.step == log.back().step);
     }
-    for (int entry = 0; entry < plan.graph->gradient.entries(); ++entry) {
+    for (int entry = 0; entry < setup.graph.gradient.entries(); ++entry) {
       if (Norm(ValuesOf(rollout.gradient, entry)) > 1e-9 * rollout.gradient.Norm()) {
-        coverage.nonzero_gradients.insert(plan.graph->gradient[entry].name);
+        coverage.nonzero_gradients.insert(setup.graph.gradient[entry].name);
       }
     }
     const double rate = check.parameters_move ? 0.1 / (1 + rollout.gradient.Norm()) : 0;

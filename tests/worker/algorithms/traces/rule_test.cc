@@ -13,7 +13,7 @@
 #include "tests/worker/algorithms/scripted_environment.h"
 #include "tests/worker/algorithms/traces/rule_check.h"
 #include "tests/worker/model/random_graph.h"
-#include "worker/algorithms/plan.h"
+#include "worker/algorithms/prepare.h"
 #include "worker/envs/kinds/factory.h"
 
 namespace eligo {
@@ -231,7 +231,7 @@ TEST_P(Rule, HoldsForRandomGraphs) {
                                                        /*masked=*/seed % 4 == 1)
                                         : ContinuousTask(random.observation)});
     ExpectLiteralRule(spec, factory, {.updates = 3, .norm_floor = 1e-2, .device = device()});
-    Tally(spec, *PlanJob(spec, "cpu", factory).value().graph, tally);
+    Tally(spec, SetupOf(spec, "cpu", factory).graph, tally);
   }
 
   const std::vector<std::string> expected = {
@@ -258,11 +258,11 @@ v1::JobSpec RealSizeJob() {
 }
 
 TEST(RealSizeModel, HasItsConvolutionsConstantsAndNorms) {
-  ASSERT_OK_AND_ASSIGN(const Plan plan, PlanJob(RealSizeJob()));
+  const Graph graph = SetupOf(RealSizeJob()).graph;
   std::map<std::string, int> weights;
-  for (const Node& node : plan.graph->nodes) {
+  for (const Node& node : graph.nodes) {
     if (node.weight == kNone) continue;
-    ++weights[node.kind + " " + ShapeToString(plan.graph->parameters[node.weight].shape)];
+    ++weights[node.kind + " " + ShapeToString(graph.parameters[node.weight].shape)];
   }
   EXPECT_EQ(weights, (std::map<std::string, int>{{"conv2d [8, 8, 13, 5]", 16},
                                                  {"conv2d [8, 2, 13, 5]", 2},
@@ -273,7 +273,7 @@ TEST(RealSizeModel, HasItsConvolutionsConstantsAndNorms) {
                                                  {"layer_norm [8]", 2},
                                                  {"linear [8, 8]", 1},
                                                  {"linear [1, 8]", 2}}));
-  EXPECT_EQ(plan.graph->gradient.total_size(), 70017);
+  EXPECT_EQ(graph.gradient.total_size(), 70017);
 }
 
 TEST(RealSizeModel, MatchesTheLiteralRuleWithAGradientInEveryTensor) {
@@ -283,7 +283,7 @@ TEST(RealSizeModel, MatchesTheLiteralRuleWithAGradientInEveryTensor) {
   EXPECT_THAT(coverage.endings, SizeIs(1));
 }
 
-TEST(TraceRule, HoldsWithActionsMappedToTheirBoundsOnTheProcessorAndADevice) {
+TEST(TraceRule, HoldsWithActionsMappedToTheirBoundsOnTheCpuAndADevice) {
   for (const char* device : {"cpu", "cpu:0"}) {
     ExpectLiteralRule(
         TestJob({"env.builtin=Pendulum-v1", "normalize.actions=true", "model.log_std=-0.3"}),

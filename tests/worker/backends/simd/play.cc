@@ -61,7 +61,7 @@ void PlayForward(Network<float>& network, int steps, const Rollout& rollout, Ans
                           std::span(answers.policy).subspan(step * out, out)));
   }
   ASSERT_OK(network.Values(rollout.extra_observations, {}, answers.extra_values));
-  ASSERT_OK(network.Evaluate(answers.values));
+  ASSERT_OK(network.BatchValues(answers.values));
 }
 
 void Play(const Backend& backend, const BackendConfig& config, const Rollout& rollout,

@@ -14,6 +14,11 @@ namespace eligo {
 // Counts a rollout of so many steps.
 void CountRollout(int64_t steps, const v1::RolloutReport& report, v1::Tally& tally);
 
+// What multiplies the scheduled learning rates.
+inline double RateFactor(const v1::Tally& tally) {
+  return tally.has_rate_factor() ? tally.rate_factor() : 1;
+}
+
 // Only the first reason is kept.
 void MarkInexact(std::string_view reason, v1::Tally& tally);
 

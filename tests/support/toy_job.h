@@ -21,7 +21,7 @@ namespace eligo {
 // rollout moves within one.
 //
 // A shard claims 1,000 bytes of memory, or the option `bytes`.
-Planner ToyPlanner(int64_t ledger_size);
+Preparer ToyPreparer(int64_t ledger_size);
 
 // How much each rollout has moved the parameters.
 std::span<const double> Ledger(const TensorList& parameters);

@@ -23,8 +23,7 @@ struct Batch {
   // If the round collected: one for each of its shards, in order, and their episodes.
   std::vector<Normalizer> statistics;
   v1::RolloutReport report;
-  int64_t version = 0;    // The update that its snapshot was taken after.
-  bool measured = false;  // Whether Learner::TakePoint was true for it.
+  int64_t version = 0;  // The update that its snapshot was taken after.
 };
 
 // Checks the workers' answers to one round, and gathers them.

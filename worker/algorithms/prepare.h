@@ -7,18 +7,10 @@
 #include "eligo/v1/job.pb.h"
 #include "worker/envs/kinds/factory.h"
 #include "worker/envs/trial.h"
-#include "worker/model/graph.h"
-#include "worker/program.h"
+#include "worker/prepared_job.h"
 #include "worker/rollout/setup.h"
 
 namespace eligo {
-
-// How a job would run here.
-struct Plan {
-  std::shared_ptr<const Program> program;
-  std::shared_ptr<const Graph> graph;
-  std::string backend_reason;  // Why it gets its backend, in a few words.
-};
 
 // Takes a resolved job. It tries a user's environment, and is otherwise quick whatever the job's
 // size: it allocates no tensor and does not load LibTorch. Fails with InvalidArgument if the job
@@ -27,11 +19,14 @@ struct Plan {
 //
 // With any other device than "cpu", whole rollouts run there. It is LibTorch's name for one, such
 // as "cuda:0", or "cpu:0" to test that path without a GPU.
-absl::StatusOr<Plan> PlanJob(const v1::JobSpec& spec, const std::string& device = "cpu",
-                             EnvironmentFactory make_environment = MakeEnvironment);
+absl::StatusOr<std::shared_ptr<const PreparedJob>> PrepareJob(
+    const v1::JobSpec& spec, const std::string& device = "cpu",
+    EnvironmentFactory make_environment = MakeEnvironment);
 
 // The same, for an environment that has been tried already.
-absl::StatusOr<Plan> PlanJob(const v1::JobSpec& spec, const std::string& device,
-                             EnvironmentFactory make_environment, const TriedEnvironment& tried);
+absl::StatusOr<std::shared_ptr<const PreparedJob>> PrepareJob(const v1::JobSpec& spec,
+                                                              const std::string& device,
+                                                              EnvironmentFactory make_environment,
+                                                              const TriedEnvironment& tried);
 
 }  // namespace eligo

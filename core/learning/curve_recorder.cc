@@ -1,4 +1,4 @@
-#include "server/training/curve_recorder.h"
+#include "core/learning/curve_recorder.h"
 
 #include <algorithm>
 #include <cmath>
@@ -6,20 +6,16 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "server/training/tally.h"
+#include "core/learning/tally.h"
 
 namespace eligo {
 namespace {
-
-constexpr int64_t kCurvePoints = 500;
 
 constexpr char kClippedFigure[] = "actions/clipped";
 constexpr double kNoticedShare = 0.95;
 constexpr double kStepsForNotice = 1000;
 
 }  // namespace
-
-int64_t PointSpacing(int64_t stop_steps) { return std::max<int64_t>(1, stop_steps / kCurvePoints); }
 
 bool CurveRecorder::TakePoint(const v1::Tally& tally, int64_t stop_steps) {
   if (tally.steps() < next_point_steps_ && tally.train_seconds() < next_point_seconds_) {
@@ -37,10 +33,7 @@ void CurveRecorder::AddFigures(const Figures& figures) {
   }
 }
 
-void CurveRecorder::AddRollout(const v1::RolloutReport& report, int64_t steps, int64_t envs) {
-  td_error_.Add({report.td_error_sum(), static_cast<double>(steps)});
-  entropy_.Add({report.entropy_sum(), static_cast<double>(steps)});
-  if (report.has_trace_square_sum()) trace_norm_ = std::sqrt(report.trace_square_sum() / envs);
+void CurveRecorder::AddRollout(const v1::RolloutReport& report, int64_t steps) {
   for (std::vector<Average>* shares : {&clipped_, &recently_clipped_}) {
     shares->resize(report.clipped_actions_size());
     for (int i = 0; i < report.clipped_actions_size(); ++i) {
@@ -76,13 +69,14 @@ v1::Progress CurveRecorder::Point(const v1::EnvSpec& env, const v1::Tally& tally
     point.set_mean_return(*mean);
     point.set_mean_episode_length(*MeanEpisodeLength(tally));
   }
-  const auto take = [](Average& average) {
-    return average.count > 0 ? std::exchange(average, {}).value() : 0;
+  const auto take = [&](const char* name, double otherwise) {
+    const auto figure = figures_.extract(name);
+    return figure.empty() ? otherwise : figure.mapped().value();
   };
-  point.set_td_error(take(td_error_));
-  point.set_entropy(take(entropy_));
-  point.set_gradient_norm(take(gradient_norm_));
-  point.set_trace_norm(trace_norm_);
+  point.set_td_error(take(kTdErrorFigure, 0));
+  point.set_entropy(take(kEntropyFigure, 0));
+  point.set_gradient_norm(gradient_norm_.count > 0 ? std::exchange(gradient_norm_, {}).value() : 0);
+  point.set_trace_norm(std::sqrt(trace_square_ = take(kTraceFigure, trace_square_)));
   for (auto& [name, average] : figures_) {
     const double mean = std::exchange(average, {}).value();
     if (std::isfinite(mean)) (*point.mutable_figures())[name] = mean;

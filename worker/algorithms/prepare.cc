@@ -1,4 +1,4 @@
-#include "worker/algorithms/plan.h"
+#include "worker/algorithms/prepare.h"
 
 #include <algorithm>
 #include <optional>
@@ -30,13 +30,13 @@ absl::StatusOr<Algorithm> AlgorithmOf(const v1::JobSpec& spec) {
     case v1::JobSpec::ALGORITHM_NOT_SET:
       break;
   }
-  return absl::FailedPreconditionError("this eligo is too old to know the job's algorithm");
+  return absl::InvalidArgumentError("the job has no algorithm");
 }
 
-class PlannedProgram final : public Program {
+class RealJob final : public PreparedJob {
  public:
-  PlannedProgram(std::shared_ptr<const JobSetup> setup, const Algorithm& algorithm,
-                 const v1::Trial& trial, std::optional<Evaluator> evaluator)
+  RealJob(std::shared_ptr<const JobSetup> setup, const Algorithm& algorithm, const v1::Trial& trial,
+          std::optional<Evaluator> evaluator)
       : setup_(std::move(setup)), algorithm_(algorithm), evaluator_(std::move(evaluator)) {
     *blueprint_.mutable_task() = setup_->task;
     *blueprint_.mutable_parameters() = ToProto(setup_->graph.parameters);
@@ -91,15 +91,18 @@ class PlannedProgram final : public Program {
 
 }  // namespace
 
-absl::StatusOr<Plan> PlanJob(const v1::JobSpec& spec, const std::string& device,
-                             EnvironmentFactory make_environment) {
+absl::StatusOr<std::shared_ptr<const PreparedJob>> PrepareJob(const v1::JobSpec& spec,
+                                                              const std::string& device,
+                                                              EnvironmentFactory make_environment) {
   ELIGO_RETURN_IF_ERROR(AlgorithmOf(spec).status());
   ELIGO_ASSIGN_OR_RETURN(const TriedEnvironment tried, TryEnvironment(spec, make_environment));
-  return PlanJob(spec, device, std::move(make_environment), tried);
+  return PrepareJob(spec, device, std::move(make_environment), tried);
 }
 
-absl::StatusOr<Plan> PlanJob(const v1::JobSpec& spec, const std::string& device,
-                             EnvironmentFactory make_environment, const TriedEnvironment& tried) {
+absl::StatusOr<std::shared_ptr<const PreparedJob>> PrepareJob(const v1::JobSpec& spec,
+                                                              const std::string& device,
+                                                              EnvironmentFactory make_environment,
+                                                              const TriedEnvironment& tried) {
   ELIGO_ASSIGN_OR_RETURN(const Algorithm algorithm, AlgorithmOf(spec));
   if (!tried.trial.inexact_reason().empty()) make_environment = KeptApart(make_environment);
   ELIGO_ASSIGN_OR_RETURN(JobSetup created,
@@ -109,10 +112,7 @@ absl::StatusOr<Plan> PlanJob(const v1::JobSpec& spec, const std::string& device,
   if (spec.has_evaluation()) {
     ELIGO_ASSIGN_OR_RETURN(evaluator, Evaluator::ForTraining(*setup));
   }
-  return Plan{.program = std::make_shared<PlannedProgram>(setup, algorithm, tried.trial,
-                                                          std::move(evaluator)),
-              .graph = {setup, &setup->graph},
-              .backend_reason = setup->backend.reason};
+  return std::make_shared<const RealJob>(setup, algorithm, tried.trial, std::move(evaluator));
 }
 
 }  // namespace eligo

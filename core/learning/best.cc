@@ -1,8 +1,8 @@
-#include "server/training/best.h"
+#include "core/learning/best.h"
 
+#include "core/learning/tally.h"
+#include "core/protocol/figures.h"
 #include "core/protocol/protocol.h"
-#include "server/training/curve_recorder.h"
-#include "server/training/tally.h"
 
 namespace eligo {
 namespace {

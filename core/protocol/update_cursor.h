@@ -1,7 +1,8 @@
-// The rounds of a job, from the UpdatePlan in its blueprint. That is all that the coordinator knows
-// of an algorithm.
+// The updates of a job, from the UpdatePlan in its blueprint. That is all that the learner knows of
+// an algorithm.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "absl/status/status.h"
@@ -11,7 +12,7 @@
 
 namespace eligo {
 
-struct RoundSpec {
+struct UpdateIndex {
   // Whether the shards play a new rollout, or go on with the last one.
   bool collects() const { return epoch == 0 && minibatch == 0; }
 
@@ -30,22 +31,34 @@ struct Minibatch {
   int64_t size;
 };
 
-// Says what the next round is. Pure.
-class RoundPlan {
+// The factor on the learning rates for an update whose figure has that mean: rsl_rl's rule, whose
+// bounds these are at its usual rate of 1e-3.
+constexpr double AdaptedRateFactor(double factor, double mean, double min, double max) {
+  if (mean > max) return std::max(factor / 1.5, 0.01);
+  return mean < min ? std::min(factor * 1.5, 10.0) : factor;
+}
+
+// Says what the next update is. Pure.
+class UpdateCursor {
  public:
   // Fails with InvalidArgument unless the job can follow the blueprint's plan.
   static absl::Status Check(const v1::JobSpec& spec, const v1::Blueprint& blueprint);
 
   // At the start of a rollout. Both must have passed Check.
-  RoundPlan(const v1::JobSpec& spec, const v1::Blueprint& blueprint);
+  UpdateCursor(const v1::JobSpec& spec, const v1::Blueprint& blueprint);
 
-  RoundSpec Next() const { return next_; }
-  // How many of each shard's samples that round's gradient is summed over.
+  UpdateIndex Next() const { return next_; }
+  // How many of each shard's samples that update's gradient is summed over.
   int64_t samples() const {
     return Minibatch(sequences_, plan_.minibatches(), next_.minibatch).size * sequence_steps_;
   }
 
-  // That round is done, and gave these figures.
+  bool adapts_rate() const { return !plan_.adapting_figure().empty(); }
+  // The factor on that update's learning rates, from its figures and the last update's factor. A
+  // rollout's first update keeps it, since the policy has not moved yet.
+  double RateFactor(double factor, const Figures& figures) const;
+
+  // That update is done, and gave these figures.
   void Advance(const Figures& figures);
 
   // Only here may a job save, move, pause or stop, so a rollout never enters a checkpoint.
@@ -55,7 +68,7 @@ class RoundPlan {
   v1::UpdatePlan plan_;
   int64_t sequence_steps_;  // Of what a minibatch takes whole, which may be 1.
   int64_t sequences_;       // In one shard's rollout.
-  RoundSpec next_;
+  UpdateIndex next_;
   Average limited_;  // Over this epoch.
 };
 

@@ -1,4 +1,4 @@
-#include "core/protocol/round_plan.h"
+#include "core/protocol/update_cursor.h"
 
 #include <vector>
 
@@ -21,7 +21,7 @@ v1::Blueprint WithPlan(int epochs, int minibatches) {
 v1::JobSpec SevenSamples() { return JobWith("rollout: {envs_per_shard: 1, steps: 7}"); }
 
 // The samples of each round of one rollout, whose rounds report these figures, and then 0.
-std::vector<int64_t> OneRollout(RoundPlan& plan, std::vector<double> figures = {}) {
+std::vector<int64_t> OneRollout(UpdateCursor& plan, std::vector<double> figures = {}) {
   figures.resize(100);
   std::vector<int64_t> samples;
   do {
@@ -32,38 +32,39 @@ std::vector<int64_t> OneRollout(RoundPlan& plan, std::vector<double> figures = {
   return samples;
 }
 
-TEST(RoundPlan, IsOneUpdateARolloutUnlessTheBlueprintHasAPlan) {
-  RoundPlan plan(SevenSamples(), {});
+TEST(UpdateCursor, IsOneUpdateARolloutUnlessTheBlueprintHasAPlan) {
+  UpdateCursor plan(SevenSamples(), {});
   EXPECT_THAT(OneRollout(plan, {99}), ElementsAre(7));
 }
 
-TEST(RoundPlan, CutsEachEpochIntoPartsThatDifferByAtMostOne) {
-  RoundPlan plan(SevenSamples(), WithPlan(2, 3));
+TEST(UpdateCursor, CutsEachEpochIntoPartsThatDifferByAtMostOne) {
+  UpdateCursor plan(SevenSamples(), WithPlan(2, 3));
   EXPECT_THAT(OneRollout(plan), ElementsAre(2, 2, 3, 2, 2, 3));
   const Minibatch last(int64_t{1} << 36, (1 << 30) + 1, 1 << 30);
   EXPECT_EQ(last.first + last.size, int64_t{1} << 36);
 }
 
-TEST(RoundPlan, CutsOnlyBetweenEnvironmentsForWholeSequences) {
+TEST(UpdateCursor, CutsOnlyBetweenEnvironmentsForWholeSequences) {
   v1::Blueprint blueprint = WithPlan(1, 2);
   blueprint.mutable_updates()->set_whole_sequences(true);
-  RoundPlan plan(JobWith("rollout: {envs_per_shard: 3, steps: 7}"), blueprint);
+  UpdateCursor plan(JobWith("rollout: {envs_per_shard: 3, steps: 7}"), blueprint);
   EXPECT_THAT(OneRollout(plan), ElementsAre(7, 14));
-  EXPECT_THAT(RoundPlan::Check(SevenSamples(), blueprint),
+  EXPECT_THAT(UpdateCursor::Check(SevenSamples(), blueprint),
               FailsWith("2 minibatches over 1 sequences"));
 }
 
-TEST(RoundPlan, EndsARolloutAfterTheEpochWhoseMeanIsOverTheLimit) {
-  RoundPlan plan(SevenSamples(), WithPlan(4, 2));
+TEST(UpdateCursor, EndsARolloutAfterTheEpochWhoseMeanIsOverTheLimit) {
+  UpdateCursor plan(SevenSamples(), WithPlan(4, 2));
   EXPECT_EQ(OneRollout(plan, {2, 0, 0, 2.5}).size(), 4);
   EXPECT_EQ(OneRollout(plan).size(), 8);
 }
 
-TEST(RoundPlan, IsRefusedIfTheJobCannotFollowIt) {
-  EXPECT_OK(RoundPlan::Check(SevenSamples(), WithPlan(1, 7)));
-  EXPECT_THAT(RoundPlan::Check(SevenSamples(), WithPlan(1, 8)), FailsWith("8 minibatches over 7"));
-  EXPECT_THAT(RoundPlan::Check(SevenSamples(), WithPlan(0, 1)), FailsWith("0 epochs"));
-  EXPECT_THAT(RoundPlan::Check(JobWith("execution: {max_staleness: 1}"), WithPlan(2, 1)),
+TEST(UpdateCursor, IsRefusedIfTheJobCannotFollowIt) {
+  EXPECT_OK(UpdateCursor::Check(SevenSamples(), WithPlan(1, 7)));
+  EXPECT_THAT(UpdateCursor::Check(SevenSamples(), WithPlan(1, 8)),
+              FailsWith("8 minibatches over 7"));
+  EXPECT_THAT(UpdateCursor::Check(SevenSamples(), WithPlan(0, 1)), FailsWith("0 epochs"));
+  EXPECT_THAT(UpdateCursor::Check(JobWith("execution: {max_staleness: 1}"), WithPlan(2, 1)),
               FailsWith("max_staleness"));
 }
 

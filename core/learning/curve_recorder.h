@@ -10,9 +10,6 @@
 
 namespace eligo {
 
-// The steps between the points of a learning curve. It also has at least one a second.
-int64_t PointSpacing(int64_t stop_steps);
-
 // Gathers what a job's learning curve shows, and says when it gets a point.
 class CurveRecorder {
  public:
@@ -21,8 +18,8 @@ class CurveRecorder {
 
   void AddUpdate(double gradient_norm) { gradient_norm_.Add({gradient_norm, 1}); }
   void AddFigures(const Figures& figures);
-  // Of so many steps, in so many environments.
-  void AddRollout(const v1::RolloutReport& report, int64_t steps, int64_t envs);
+  // Of so many steps.
+  void AddRollout(const v1::RolloutReport& report, int64_t steps);
 
   // The point for all that was added since the last one.
   v1::Progress Point(const v1::EnvSpec& env, const v1::Tally& tally);
@@ -31,15 +28,13 @@ class CurveRecorder {
   std::optional<std::string> TakeClippingNotice();
 
  private:
-  Average td_error_;
-  Average entropy_;
   Average gradient_norm_;
   Figures figures_;
   // For each continuous action: since the last point, and since the last look for a notice.
   std::vector<Average> clipped_;
   std::vector<Average> recently_clipped_;
   bool noticed_clipping_ = false;
-  double trace_norm_ = 0;  // When last measured.
+  double trace_square_ = 0;  // When last measured.
   int64_t next_point_steps_ = 0;
   double next_point_seconds_ = 0;
 };

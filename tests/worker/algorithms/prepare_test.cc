@@ -1,5 +1,5 @@
 // Choosing a backend, and what each promises apart from the learning rule.
-#include "worker/algorithms/plan.h"
+#include "worker/algorithms/prepare.h"
 
 #include <filesystem>
 #include <limits>
@@ -21,40 +21,35 @@ using ::testing::FloatNear;
 using ::testing::HasSubstr;
 using ::testing::Pointwise;
 
-absl::StatusOr<Plan> PlanOf(const std::vector<std::string>& overrides, const char* device = "cpu") {
-  return PlanJob(TestJob(overrides), device, Scripted());
+auto Prepared(const std::vector<std::string>& overrides, const char* device = "cpu") {
+  return PrepareJob(TestJob(overrides), device, Scripted());
 }
 
 constexpr char kResidual[] =
     "model={layers: {shared: [relu, {name: skip, inputs: [observation, shared.0], multiply: {}}]}}";
 
-TEST(Plan, TakesSimdWhereItCanAndSaysWhyNot) {
-  EXPECT_EQ(PlanOf({})->program->blueprint().backend(), "simd");
-  EXPECT_EQ(PlanOf({kResidual})->program->blueprint().backend(), "simd");
-  EXPECT_THAT(PlanOf({"execution.precision=float64"})->backend_reason, HasSubstr("float32"));
-  EXPECT_THAT(PlanOf({}, "cuda:0")->backend_reason, HasSubstr("does not run on cuda:0"));
+TEST(PrepareJob, TakesSimdWhereItCanAndSaysWhyNot) {
+  EXPECT_EQ(Prepared({}).value()->blueprint().backend(), "simd");
+  EXPECT_EQ(Prepared({kResidual}).value()->blueprint().backend(), "simd");
+  EXPECT_THAT(SetupOf(TestJob({"execution.precision=float64"}), "cpu", Scripted()).backend.reason,
+              HasSubstr("float32"));
+  EXPECT_THAT(SetupOf(TestJob({}), "cuda:0", Scripted()).backend.reason,
+              HasSubstr("does not run on cuda:0"));
 }
 
-TEST(Plan, TellsAJobThatRunsNowhereFromOneThatCannotRunHere) {
+TEST(PrepareJob, TellsAJobThatRunsNowhereFromOneThatCannotRunHere) {
   EXPECT_TRUE(absl::IsInvalidArgument(
-      PlanOf({"model.layers.shared=[{conv2d: {channels: 1, kernel: 1}}]"}).status()));
-  EXPECT_TRUE(absl::IsFailedPrecondition(PlanOf({"execution.backend=simd"}, "cuda:0").status()));
+      Prepared({"model.layers.shared=[{conv2d: {channels: 1, kernel: 1}}]"}).status()));
+  EXPECT_TRUE(absl::IsFailedPrecondition(Prepared({"execution.backend=simd"}, "cuda:0").status()));
 }
 
-TEST(Plan, RefusesAnAlgorithmThatItDoesNotKnow) {
-  v1::JobSpec job = TestJob({});
-  job.clear_algorithm();  // So it reads, if it is of a later schema.
-  EXPECT_TRUE(absl::IsFailedPrecondition(PlanJob(job).status()));
-  EXPECT_THAT(PlanJob(job), FailsWith("too old to know the job's algorithm"));
-}
-
-TEST(Plan, EstimatesTheLargestJobWithoutOverflow) {
+TEST(PrepareJob, EstimatesTheLargestJobWithoutOverflow) {
   for (const char* backend : {"simd", "torch"}) {
     ASSERT_OK_AND_ASSIGN(
-        const Plan plan,
-        PlanOf({"rollout={shards: 4096, envs_per_shard: 1048576, steps: 65536}",
-                "model.mlp.hidden=[11000, 11000]", absl::StrCat("execution.backend=", backend)}));
-    const v1::Blueprint& blueprint = plan.program->blueprint();
+        const auto prepared,
+        Prepared({"rollout={shards: 4096, envs_per_shard: 1048576, steps: 65536}",
+                  "model.mlp.hidden=[11000, 11000]", absl::StrCat("execution.backend=", backend)}));
+    const v1::Blueprint& blueprint = prepared->blueprint();
     for (const int64_t bytes : {blueprint.shard_memory_bytes(), blueprint.shard_state_bytes()}) {
       EXPECT_GT(bytes, int64_t{1} << 48);
       EXPECT_LT(bytes, std::numeric_limits<int64_t>::max() / 4096);
@@ -62,34 +57,34 @@ TEST(Plan, EstimatesTheLargestJobWithoutOverflow) {
   }
 }
 
-TEST(Plan, EstimatesTheSavedStateClosely) {
-  ASSERT_OK_AND_ASSIGN(const Plan plan, PlanJob(TestJob({"env={builtin: CartPole-v1}"})));
-  const double bytes = plan.program->StartShard(0, {}).value()->Save(nullptr)->size();
-  EXPECT_NEAR(plan.program->blueprint().shard_state_bytes(), bytes, 0.05 * bytes);
+TEST(PrepareJob, EstimatesTheSavedStateClosely) {
+  ASSERT_OK_AND_ASSIGN(const auto prepared, PrepareJob(TestJob({"env={builtin: CartPole-v1}"})));
+  const double bytes = prepared->StartShard(0, {}).value()->Save(nullptr)->size();
+  EXPECT_NEAR(prepared->blueprint().shard_state_bytes(), bytes, 0.05 * bytes);
 }
 
 TEST(TorchBackend, StartsNoThreadWhicheverThreadCallsIt) {
   const auto threads = [] {
     return std::distance(std::filesystem::directory_iterator("/proc/self/task"), {});
   };
-  ASSERT_OK_AND_ASSIGN(const Plan plan,
-                       PlanOf({"execution.backend=torch", "model.mlp.hidden=[300, 300]",
-                               "rollout={envs_per_shard: 16, steps: 16}"}));
-  ASSERT_OK_AND_ASSIGN(const auto shard, plan.program->StartShard(0, {}));
+  ASSERT_OK_AND_ASSIGN(const auto prepared,
+                       Prepared({"execution.backend=torch", "model.mlp.hidden=[300, 300]",
+                                 "rollout={envs_per_shard: 16, steps: 16}"}));
+  ASSERT_OK_AND_ASSIGN(const auto shard, prepared->StartShard(0, {}));
   std::thread([&] {
     const auto before = threads();
-    EXPECT_OK(shard->Run({.weights = plan.program->InitialWeights()}));
+    EXPECT_OK(shard->Run({.weights = prepared->InitialWeights()}));
     EXPECT_LE(threads(), before);
   }).join();
 }
 
 TEST(TorchBackend, ReportsADeviceThatItLacks) {
-  EXPECT_THAT(PlanOf({}, "abacus")->program->StartShard(0, {}),
+  EXPECT_THAT(Prepared({}, "abacus").value()->StartShard(0, {}),
               FailsWith("shard 0: the torch backend failed: "));
 }
 
 TEST(TorchBackend, NamesTheNodeWhoseBackwardPassThrowsAndWritesNoGradient) {
-  Graph graph = *PlanOf({})->graph;
+  Graph graph = SetupOf(TestJob({}), "cpu", Scripted()).graph;
   // No valid graph fails, so this one claims an output too few. Only the backward pass relies on
   // it.
   graph.nodes[graph.policy.front()].shape = {2};
@@ -98,7 +93,7 @@ TEST(TorchBackend, NamesTheNodeWhoseBackwardPassThrowsAndWritesNoGradient) {
   std::vector<float> one(1, 1);
   ASSERT_OK(backend->SetParameters(TensorList::Zeros(graph.parameters)));
   ASSERT_OK(backend->Act(0, three, {}, three));
-  ASSERT_OK(backend->Evaluate(one));
+  ASSERT_OK(backend->BatchValues(one));
   one = {1};
   TensorList gradient = TensorList::Zeros(graph.gradient);
   EXPECT_THAT(backend->Backward({three, one}, gradient),

@@ -1,4 +1,4 @@
-#include "core/protocol/round_plan.h"
+#include "core/protocol/update_cursor.h"
 
 #include <utility>
 
@@ -6,7 +6,7 @@
 
 namespace eligo {
 
-RoundPlan::RoundPlan(const v1::JobSpec& spec, const v1::Blueprint& blueprint)
+UpdateCursor::UpdateCursor(const v1::JobSpec& spec, const v1::Blueprint& blueprint)
     : plan_(blueprint.updates()),
       sequence_steps_(plan_.whole_sequences() ? spec.rollout().steps() : 1),
       sequences_(spec.rollout().envs_per_shard() * (spec.rollout().steps() / sequence_steps_)) {
@@ -15,13 +15,13 @@ RoundPlan::RoundPlan(const v1::JobSpec& spec, const v1::Blueprint& blueprint)
   plan_.set_minibatches(1);
 }
 
-absl::Status RoundPlan::Check(const v1::JobSpec& spec, const v1::Blueprint& blueprint) {
-  const RoundPlan rounds(spec, blueprint);
-  const v1::UpdatePlan& plan = rounds.plan_;
-  if (plan.epochs() < 1 || plan.minibatches() < 1 || plan.minibatches() > rounds.sequences_) {
+absl::Status UpdateCursor::Check(const v1::JobSpec& spec, const v1::Blueprint& blueprint) {
+  const UpdateCursor cursor(spec, blueprint);
+  const v1::UpdatePlan& plan = cursor.plan_;
+  if (plan.epochs() < 1 || plan.minibatches() < 1 || plan.minibatches() > cursor.sequences_) {
     return absl::InvalidArgumentError(absl::StrCat(
         "there cannot be ", plan.epochs(), " epochs of ", plan.minibatches(), " minibatches over ",
-        rounds.sequences_, plan.whole_sequences() ? " sequences" : " samples"));
+        cursor.sequences_, plan.whole_sequences() ? " sequences" : " samples"));
   }
   if (blueprint.has_updates() && spec.execution().max_staleness() > 0) {
     return absl::InvalidArgumentError("an update plan needs execution.max_staleness to be 0");
@@ -29,7 +29,14 @@ absl::Status RoundPlan::Check(const v1::JobSpec& spec, const v1::Blueprint& blue
   return absl::OkStatus();
 }
 
-void RoundPlan::Advance(const Figures& figures) {
+double UpdateCursor::RateFactor(double factor, const Figures& figures) const {
+  const auto figure = figures.find(plan_.adapting_figure());
+  if (figure == figures.end() || next_.collects()) return factor;
+  return AdaptedRateFactor(factor, figure->second.value(), plan_.adapting_min(),
+                           plan_.adapting_max());
+}
+
+void UpdateCursor::Advance(const Figures& figures) {
   if (const auto figure = figures.find(plan_.limited_figure()); figure != figures.end()) {
     limited_.Add(figure->second);
   }

@@ -18,11 +18,12 @@ namespace eligo {
 // Plays rollouts and keeps what they showed. Steps allocate nothing. Not
 // thread-safe. After an error, only the destructor may be called.
 template <typename Real>
-class Actor {
+class Player {
  public:
-  // The range may be smaller than the network's batch. The setup must outlive the actor.
-  static absl::StatusOr<std::unique_ptr<Actor>> Create(const JobSetup& setup, const EnvRange& range,
-                                                       const NetworkConfig& config);
+  // The range may be smaller than the network's batch. The setup must outlive the player.
+  static absl::StatusOr<std::unique_ptr<Player>> Create(const JobSetup& setup,
+                                                        const EnvRange& range,
+                                                        const NetworkConfig& config);
 
   // The environments must be started or restored into `current` first, once.
   CheckedEnvironment& environment() const { return *environment_; }
@@ -67,7 +68,7 @@ class Actor {
   const Distribution<Real>& distribution() const { return *distribution_; }
 
  private:
-  Actor(const JobSetup& setup, const EnvRange& range, const NetworkConfig& config);
+  Player(const JobSetup& setup, const EnvRange& range, const NetworkConfig& config);
 
   // Where the observations before this step of the rollout go.
   Observations Before(size_t step);

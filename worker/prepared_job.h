@@ -4,28 +4,30 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <span>
 
 #include "absl/status/statusor.h"
 #include "core/base/buffer.h"
 #include "core/base/spool.h"
 #include "core/formats/policy.h"
-#include "core/protocol/round_plan.h"
+#include "core/learning/checkpoint.h"
+#include "core/learning/learned_rollout.h"
+#include "core/protocol/update_cursor.h"
 #include "eligo/v1/round.pb.h"
 #include "eligo/v1/status.pb.h"
 
 namespace eligo {
 
-// What one round runs on. It stays fixed meanwhile.
+// What one update runs on. It stays fixed meanwhile.
 struct Snapshot {
   Weights weights;
-  int64_t steps = 0;            // The job's step count, for its schedules.
-  bool measure_traces = false;  // Whether the report should have the traces' norm.
-  RoundSpec round;
+  int64_t steps = 0;  // The job's step count, for its schedules.
+  UpdateIndex update;
 };
 
 struct RoundResult {
-  TensorList gradient;  // Summed over the round's samples, and not yet divided.
-  // Only of a round that collects: of its rollout alone, with the widths of the snapshot's.
+  TensorList gradient;  // Summed over the update's samples, and not yet divided.
+  // Only of an update that collects: of its rollout alone, with the widths of the snapshot's.
   Normalizer statistics;
   v1::RolloutReport report;
 };
@@ -44,19 +46,30 @@ class Shard {
   // Keeps no reference to the snapshot.
   virtual absl::StatusOr<RoundResult> Run(const Snapshot& snapshot) = 0;
 
-  // All that Program::StartShard needs to go on with the same bits. Any backend can take it up.
-  // It comes only after a rollout's last round. Without a spool, it is in memory.
+  // All that PreparedJob::StartShard needs to go on with the same bits. Any backend can take it up.
+  // It comes only after a rollout's last update. Without a spool, it is in memory.
   virtual absl::StatusOr<Buffer> Save(Spool* spool) const = 0;
 
   // How many episodes could not be brought back when this shard was restored.
   virtual int abandoned_episodes() const = 0;
 };
 
+// Plays a rollout of all of a job's shards and applies its updates, on the device where they
+// compute, so that the host need not wait for each. Not thread-safe.
+class DeviceLearner {
+ public:
+  virtual ~DeviceLearner() = default;
+
+  // From that state of the job, whose `shards` are left out. After an error, only the destructors
+  // of this and of the shards may be called.
+  virtual absl::StatusOr<LearnedRollout> Run(const Checkpoint& state) = 0;
+};
+
 // A job made ready to run here: its environment has been tried, its graph built and its backend
 // chosen. Thread-safe. Shards may outlive it.
-class Program {
+class PreparedJob {
  public:
-  virtual ~Program() = default;
+  virtual ~PreparedJob() = default;
 
   virtual const v1::Blueprint& blueprint() const = 0;
 
@@ -68,6 +81,13 @@ class Program {
   // `state` is empty.
   virtual absl::StatusOr<std::unique_ptr<Shard>> StartShard(int index,
                                                             const Buffer& state) const = 0;
+
+  // For all of the job's shards, ascending, which must outlive the result. It is null if they
+  // compute on the host.
+  virtual absl::StatusOr<std::unique_ptr<DeviceLearner>> LearnOnDevice(
+      std::span<Shard* const> /*shards*/) const {
+    return nullptr;
+  }
 
   // The job's evaluation of these weights, without its counts. It gives up once `dropped` is set.
   virtual absl::StatusOr<v1::Evaluation> Evaluate(const Snapshot& snapshot,

@@ -1,4 +1,4 @@
-#include "server/training/batch.h"
+#include "core/learning/batch.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,4 +1,4 @@
-#include "worker/rollout/actor.h"
+#include "worker/rollout/player.h"
 
 #include <algorithm>
 #include <cmath>
@@ -12,17 +12,17 @@
 namespace eligo {
 
 template <typename Real>
-absl::StatusOr<std::unique_ptr<Actor<Real>>> Actor<Real>::Create(const JobSetup& setup,
-                                                                 const EnvRange& range,
-                                                                 const NetworkConfig& config) {
-  std::unique_ptr<Actor> actor(new Actor(setup, range, config));
-  ELIGO_ASSIGN_OR_RETURN(actor->environment_, setup.MakeEnvironments(range));
-  ELIGO_ASSIGN_OR_RETURN(actor->network_, setup.backend.MakeNetwork<Real>(setup.graph, config));
-  return actor;
+absl::StatusOr<std::unique_ptr<Player<Real>>> Player<Real>::Create(const JobSetup& setup,
+                                                                   const EnvRange& range,
+                                                                   const NetworkConfig& config) {
+  std::unique_ptr<Player> player(new Player(setup, range, config));
+  ELIGO_ASSIGN_OR_RETURN(player->environment_, setup.MakeEnvironments(range));
+  ELIGO_ASSIGN_OR_RETURN(player->network_, setup.backend.MakeNetwork<Real>(setup.graph, config));
+  return player;
 }
 
 template <typename Real>
-Actor<Real>::Actor(const JobSetup& setup, const EnvRange& range, const NetworkConfig& config)
+Player<Real>::Player(const JobSetup& setup, const EnvRange& range, const NetworkConfig& config)
     : setup_(setup),
       range_(range),
       steps_(config.steps),
@@ -52,7 +52,7 @@ Actor<Real>::Actor(const JobSetup& setup, const EnvRange& range, const NetworkCo
 }
 
 template <typename Real>
-absl::Status Actor<Real>::SetWeights(const Weights& weights) {
+absl::Status Player<Real>::SetWeights(const Weights& weights) {
   if (!mean_.empty()) {
     const Moments& moments = weights.normalizer.observations;
     std::ranges::copy(moments.mean(), mean_.begin());
@@ -66,7 +66,7 @@ absl::Status Actor<Real>::SetWeights(const Weights& weights) {
 }
 
 template <typename Real>
-absl::Status Actor<Real>::Play(const Exploration& exploration) {
+absl::Status Player<Real>::Play(const Exploration& exploration) {
   std::ranges::copy(Before(steps_).values, observations_.begin());
   std::ranges::copy(Before(steps_).masks, masks_.begin());
   first_states_ = states_;
@@ -79,13 +79,13 @@ absl::Status Actor<Real>::Play(const Exploration& exploration) {
 }
 
 template <typename Real>
-Observations Actor<Real>::Before(size_t step) {
+Observations Player<Real>::Before(size_t step) {
   return {.values = std::span(observations_).subspan(step * step_size_, step_size_),
           .masks = std::span(masks_).subspan(step * step_masks_, step_masks_)};
 }
 
 template <typename Real>
-absl::Status Actor<Real>::Step(const Draw& draw) {
+absl::Status Player<Real>::Step(const Draw& draw) {
   const size_t envs = range_.count;
   Normalize(Before(draw.step).values, inputs_);
   ELIGO_RETURN_IF_ERROR(network_->Act(draw.step, inputs_, states_, policy_));
@@ -110,7 +110,7 @@ absl::Status Actor<Real>::Step(const Draw& draw) {
 }
 
 template <typename Real>
-void Actor<Real>::Normalize(std::span<const float> raw, std::span<Real> normalized) const {
+void Player<Real>::Normalize(std::span<const float> raw, std::span<Real> normalized) const {
   if (mean_.empty()) {
     std::ranges::copy(raw, normalized.begin());
   } else {
@@ -119,7 +119,7 @@ void Actor<Real>::Normalize(std::span<const float> raw, std::span<Real> normaliz
 }
 
 template <typename Real>
-void Actor<Real>::AddBootstrap(std::span<const float> raw, size_t env, size_t count) {
+void Player<Real>::AddBootstrap(std::span<const float> raw, size_t env, size_t count) {
   Normalize(raw.subspan(env * width_, count * width_),
             bootstrap_.Mutable<Real>().subspan(bootstraps_ * width_));
   std::copy_n(states_.begin() + env * state_size_, count * state_size_,
@@ -127,7 +127,7 @@ void Actor<Real>::AddBootstrap(std::span<const float> raw, size_t env, size_t co
   bootstraps_ += count;
 }
 
-template class Actor<float>;
-template class Actor<double>;
+template class Player<float>;
+template class Player<double>;
 
 }  // namespace eligo

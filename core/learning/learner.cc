@@ -1,4 +1,4 @@
-#include "server/training/learner.h"
+#include "core/learning/learner.h"
 
 #include <algorithm>
 #include <cmath>
@@ -8,8 +8,8 @@
 #include "core/base/text.h"
 #include "core/job/resume.h"
 #include "core/job/schedule.h"
-#include "server/training/best.h"
-#include "server/training/tally.h"
+#include "core/learning/best.h"
+#include "core/learning/tally.h"
 
 namespace eligo {
 
@@ -27,7 +27,7 @@ Checkpoint Learner::Begin(const v1::JobSpec& spec, const v1::Blueprint& blueprin
 }
 
 Learner::Learner(const v1::JobSpec& spec, Checkpoint checkpoint, std::string_view build)
-    : state_(std::move(checkpoint)), plan_(spec, state_.header.blueprint()) {
+    : state_(std::move(checkpoint)), cursor_(spec, state_.header.blueprint()) {
   state_.shards.clear();
   if (tally().updates() == 0) state_.header.set_coordinator_build(build);
   if (tally().updates() > 0 && !SameSchedules(state_.header.spec(), spec)) {
@@ -45,22 +45,38 @@ absl::StatusOr<Learner::Outcome> Learner::Learn(Batch batch, double seconds) {
                          tally().updates() - batch.version <= spec().execution().max_staleness()};
   v1::Tally& counts = *state_.header.mutable_tally();
   if (outcome.applied) {
-    ELIGO_RETURN_IF_ERROR(Apply(gradient, batch.shards * plan_.samples()));
+    AdaptRate(batch.figures);
+    ELIGO_RETURN_IF_ERROR(Apply(gradient, batch.shards * cursor_.samples()));
     counts.set_updates(counts.updates() + 1);
   } else {
     counts.set_dropped_gradients(counts.dropped_gradients() + 1);
   }
-  counts.set_train_seconds(counts.train_seconds() + seconds);
-  curve_.AddFigures(batch.figures);
+  const Figures figures = std::move(batch.figures);
+  if (cursor_.at_boundary()) BeginRollout(std::move(batch));
+  EndUpdate(figures, seconds);
+  if (cursor_.at_boundary()) EndRollout(outcome);
+  return outcome;
+}
 
-  const bool collected = plan_.Next().collects();
-  plan_.Advance(batch.figures);
-  if (collected) collected_ = std::move(batch);
-  if (!plan_.at_boundary()) return outcome;
-  Account(collected_, outcome.notices);
-  if (collected_.measured || stopped() || evaluation_due()) {
-    outcome.point = curve_.Point(spec().env(), tally());
+absl::StatusOr<Learner::Outcome> Learner::Learn(LearnedRollout rollout, double seconds) {
+  state_.weights.parameters = std::move(rollout.parameters);
+  state_.optimizer = std::move(rollout.optimizer);
+  BeginRollout(std::move(rollout.collected));
+  for (const auto& [gradient_norm, figures] : rollout.updates) {
+    AdaptRate(figures);
+    curve_.AddUpdate(gradient_norm);
+    state_.header.mutable_tally()->set_updates(tally().updates() + 1);
+    EndUpdate(figures, seconds / rollout.updates.size());
   }
+  if (rollout.diverging_gradient) {
+    ELIGO_RETURN_IF_ERROR(
+        Apply(*rollout.diverging_gradient, collected_.shards * cursor_.samples()));
+  }
+  if (rollout.diverging_gradient || rollout.updates.empty() || !cursor_.at_boundary()) {
+    return absl::InternalError("the device did not apply the rollout's updates");
+  }
+  Outcome outcome = {.applied = true};
+  EndRollout(outcome);
   return outcome;
 }
 
@@ -90,7 +106,7 @@ absl::Status Learner::Apply(const TensorList& gradient, int64_t samples) {
   }
   const v1::OptimizerSpec& optimizer = spec().optimizer();
   const auto now = [&](const v1::Schedule& schedule) {
-    return ScheduleValue(schedule, tally().steps(), spec().stop().steps());
+    return RateFactor(tally()) * ScheduleValue(schedule, tally().steps(), spec().stop().steps());
   };
   const double limit = optimizer.max_gradient_norm();
   const double rate = now(optimizer.learning_rate());
@@ -108,18 +124,40 @@ absl::Status Learner::Apply(const TensorList& gradient, int64_t samples) {
   return absl::OkStatus();
 }
 
-void Learner::Account(const Batch& collected, std::vector<std::string>& notices) {
-  const int64_t envs = int64_t{collected.shards} * spec().rollout().envs_per_shard();
-  const int64_t steps = envs * spec().rollout().steps();
-  for (const Normalizer& shard : collected.statistics) state_.weights.normalizer.Merge(shard);
+void Learner::AdaptRate(const Figures& figures) {
+  if (!cursor_.adapts_rate()) return;
+  const double factor = cursor_.RateFactor(RateFactor(tally()), figures);
+  state_.header.mutable_tally()->set_rate_factor(factor);
+  curve_.AddFigures({{"optimizer/rate_factor", {factor, 1}}});
+}
+
+void Learner::BeginRollout(Batch collected) {
+  collected_ = std::move(collected);
+  gives_point_ = curve_.TakePoint(tally(), spec().stop().steps());
+}
+
+void Learner::EndUpdate(const Figures& figures, double seconds) {
+  state_.header.mutable_tally()->set_train_seconds(tally().train_seconds() + seconds);
+  curve_.AddFigures(figures);
+  cursor_.Advance(figures);
+}
+
+void Learner::EndRollout(Outcome& outcome) {
+  const v1::RolloutSpec& rollout = spec().rollout();
+  const int64_t steps = int64_t{collected_.shards} * rollout.envs_per_shard() * rollout.steps();
+  for (const Normalizer& shard : collected_.statistics) state_.weights.normalizer.Merge(shard);
   v1::Tally& counts = *state_.header.mutable_tally();
   const bool early = counts.episodes() < kEpisodeWindow;
-  CountRollout(steps, collected.report, counts);
-  curve_.AddRollout(collected.report, steps, envs);
+  CountRollout(steps, collected_.report, counts);
+  curve_.AddRollout(collected_.report, steps);
   if (!spec().has_evaluation() && JudgeTrainingReturn(spec(), steps, counts)) {
     state_.best = state_.weights;
   }
 
+  if (gives_point_ || stopped() || evaluation_due()) {
+    outcome.point = curve_.Point(spec().env(), counts);
+  }
+  std::vector<std::string>& notices = outcome.notices;
   if (auto notice = curve_.TakeClippingNotice()) notices.push_back(*std::move(notice));
   if (early && counts.episodes() > 0 && (counts.episodes() >= kEpisodeWindow || stopped())) {
     for (const std::string& key : MissingMetrics(spec().env(), counts)) {
@@ -130,19 +168,17 @@ void Learner::Account(const Batch& collected, std::vector<std::string>& notices)
   }
 }
 
-bool Learner::TakePoint() {
-  return plan_.at_boundary() && curve_.TakePoint(tally(), spec().stop().steps());
-}
-
 void Learner::MarkInexact(std::string_view reason) {
   eligo::MarkInexact(reason, *state_.header.mutable_tally());
 }
 
 bool Learner::evaluation_due() const {
-  return plan_.at_boundary() && EvaluationDue(spec(), tally());
+  return cursor_.at_boundary() && EvaluationDue(spec(), tally());
 }
 
-bool Learner::stopped() const { return plan_.at_boundary() && ShouldStop(spec().stop(), tally()); }
+bool Learner::stopped() const {
+  return cursor_.at_boundary() && ShouldStop(spec().stop(), tally());
+}
 
 void Learner::Describe(v1::Job& job) const {
   DescribeTally(spec(), tally(), job);

@@ -6,16 +6,18 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "core/protocol/round_plan.h"
-#include "server/events/checkpoint.h"
-#include "server/training/batch.h"
-#include "server/training/curve_recorder.h"
+#include "core/learning/batch.h"
+#include "core/learning/checkpoint.h"
+#include "core/learning/curve_recorder.h"
+#include "core/learning/learned_rollout.h"
+#include "core/protocol/update_cursor.h"
 
 namespace eligo {
 
-// The coordinator's half of every algorithm: gradients in, parameters out. Each batch is one
-// update. The normaliser, the schedules and the counts of steps and episodes move once a rollout,
-// after its last. It knows nothing of workers.
+// The half of every algorithm that is the same for all: gradients in, parameters out. Each batch is
+// one update. The normaliser, the schedules and the counts of steps and episodes move once a
+// rollout, after its last. It knows nothing of workers, and gives the same bits in the coordinator
+// and on one of them.
 class Learner {
  public:
   struct Outcome {
@@ -32,12 +34,14 @@ class Learner {
   // coordinator of that build.
   Learner(const v1::JobSpec& spec, Checkpoint checkpoint, std::string_view build);
 
-  // Takes the batch of the plan's next round. `seconds` have passed since the last one. After an
+  // Takes the batch of the next update. `seconds` have passed since the last one. After an
   // error, the learner must not be saved.
   absl::StatusOr<Outcome> Learn(Batch batch, double seconds);
+  // The same for all of a rollout's updates, which a device has applied.
+  absl::StatusOr<Outcome> Learn(LearnedRollout rollout, double seconds);
 
-  // Whether the round that is about to start begins a rollout that should give a point.
-  bool TakePoint();
+  // Between rollouts: goes on from where another learner of the job has come.
+  void Replace(Checkpoint state) { state_ = std::move(state); }
 
   // Takes a worker's evaluation of the present weights, and returns it with the job's counts. Fails
   // if it is malformed.
@@ -51,20 +55,24 @@ class Learner {
   bool done() const { return stopped() && !evaluation_due(); }
   void Describe(v1::Job& job) const;
 
-  const RoundPlan& plan() const { return plan_; }
-  // Without the shards' states. It may be saved only at the plan's boundary.
+  const UpdateCursor& cursor() const { return cursor_; }
+  // Without the shards' states. It may be saved only at the cursor's boundary.
   const Checkpoint& state() const { return state_; }
   const v1::JobSpec& spec() const { return state_.header.spec(); }
   const v1::Tally& tally() const { return state_.header.tally(); }
 
  private:
   absl::Status Apply(const TensorList& gradient, int64_t samples);
-  void Account(const Batch& collected, std::vector<std::string>& notices);
+  void AdaptRate(const Figures& figures);
+  void BeginRollout(Batch collected);
+  void EndUpdate(const Figures& figures, double seconds);
+  void EndRollout(Outcome& outcome);
 
   Checkpoint state_;
-  RoundPlan plan_;
+  UpdateCursor cursor_;
   CurveRecorder curve_;
   Batch collected_;  // Of the rollout under way, without its gradient.
+  bool gives_point_ = false;
 };
 
 }  // namespace eligo

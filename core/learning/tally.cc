@@ -1,4 +1,4 @@
-#include "server/training/tally.h"
+#include "core/learning/tally.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,4 +1,4 @@
-#include "tests/support/toy_program.h"
+#include "tests/support/toy_job.h"
 
 #include <bit>
 #include <cmath>
@@ -87,10 +87,10 @@ class EpochsShard final : public ToyShard {
       : ToyShard(index, shards, state), samples_(samples), minibatches_(minibatches) {}
 
   absl::StatusOr<RoundResult> Run(const Snapshot& snapshot) override {
-    const auto [epoch, minibatch] = snapshot.round;
+    const auto [epoch, minibatch] = snapshot.update;
     const std::pair counts(snapshot.steps, snapshot.weights.normalizer.observations.count());
     RoundResult result = Mix(snapshot);
-    if (snapshot.round.collects() && rounds_ % minibatches_ == 0) {
+    if (snapshot.update.collects() && rounds_ % minibatches_ == 0) {
       Collect(result);
       rounds_ = 0;
       counts_ = counts;
@@ -118,9 +118,9 @@ class EpochsShard final : public ToyShard {
   std::pair<int64_t, double> counts_ = {-1, -1};
 };
 
-class ToyProgram final : public Program {
+class ToyPreparedJob final : public PreparedJob {
  public:
-  ToyProgram(const v1::JobSpec& spec, Manifest manifest)
+  ToyPreparedJob(const v1::JobSpec& spec, Manifest manifest)
       : manifest_(std::move(manifest)),
         shards_(spec.rollout().shards()),
         seed_(spec.seed()),
@@ -171,13 +171,14 @@ class ToyProgram final : public Program {
 
 }  // namespace
 
-Planner ToyPlanner(int64_t ledger_size) {
-  return [ledger_size](const v1::JobSpec& spec, const Buffer& /*code*/,
-                       const Printer& /*print*/) -> absl::StatusOr<std::shared_ptr<const Program>> {
+Preparer ToyPreparer(int64_t ledger_size) {
+  return [ledger_size](
+             const v1::JobSpec& spec, const Buffer& /*code*/,
+             const Printer& /*print*/) -> absl::StatusOr<std::shared_ptr<const PreparedJob>> {
     ELIGO_ASSIGN_OR_RETURN(
         Manifest manifest,
         Manifest::Create(DataType::kFloat64, {{"mix", {4}}, {"ledger", {ledger_size}}}));
-    return std::make_shared<const ToyProgram>(spec, std::move(manifest));
+    return std::make_shared<const ToyPreparedJob>(spec, std::move(manifest));
   };
 }
 
