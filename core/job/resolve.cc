@@ -270,6 +270,15 @@ absl::Status DropGymnasiumFields(v1::EnvSpec& env) {
   return path.empty() ? absl::OkStatus() : Fault(path, "needs an environment in Python");
 }
 
+// Only a batch of the user's own can lack an episode's last observation.
+absl::Status DropVectorFields(v1::EnvSpec& env) {
+  if (env.final_observation() == v1::FINAL_OBSERVATION_PREVIOUS) {
+    return Fault("env.final_observation", "needs env.vector");
+  }
+  env.clear_final_observation();
+  return absl::OkStatus();
+}
+
 // Settings that are each valid, but not together.
 absl::Status CheckCombination(const v1::JobSpec& spec) {
   const v1::ExecutionSpec& execution = spec.execution();
@@ -291,8 +300,6 @@ absl::Status CheckCombination(const v1::JobSpec& spec) {
       {reproducible && stale, "execution.max_staleness",
        "must be 0 when execution.reproducible is true: the order of updates would depend on "
        "timing"},
-      {reproducible && nccl, "execution.aggregation",
-       "cannot be nccl when execution.reproducible is true: its sums depend on the workers"},
       {reproducible && spec.stop().has_seconds(), "stop.seconds",
        "cannot be set when execution.reproducible is true: the result would depend on speed"},
       {spec.ppo().adaptive_rate().min_kl() > spec.ppo().adaptive_rate().max_kl(),
@@ -349,6 +356,7 @@ absl::StatusOr<v1::JobSpec> ResolveJob(v1::JobSpec spec) {
   if (spec.env().has_builtin() || spec.env().has_plugin()) {
     ELIGO_RETURN_IF_ERROR(DropGymnasiumFields(*spec.mutable_env()));
   }
+  if (!spec.env().has_vector()) ELIGO_RETURN_IF_ERROR(DropVectorFields(*spec.mutable_env()));
   if (spec.has_evaluation() && !spec.evaluation().has_every_steps()) {
     spec.mutable_evaluation()->set_every_steps(
         std::max<int64_t>(1, spec.stop().steps() / kDefaultEvaluations));

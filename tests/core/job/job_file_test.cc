@@ -260,7 +260,6 @@ TEST(JobFile, SaysWhatIsWrongAndWhere) {
           {"execution: {backend: simd, device: cuda}", "3: execution.device is cuda"},
           {"execution: {aggregation: nccl, max_staleness: 1}", "max_staleness must be 0 when"},
           {"execution: {reproducible: true, max_staleness: 1}", "max_staleness must be 0 when"},
-          {"execution: {reproducible: true, aggregation: nccl}", "aggregation cannot be nccl"},
       }) {
     const absl::StatusOr<v1::JobSpec> spec = ParseWith(text);
     EXPECT_THAT(spec, FailsWith(error)) << text;

@@ -195,6 +195,7 @@ class RandomFiller {
 
 // Those that few random jobs would be without.
 void DropConflicts(v1::JobSpec& spec) {
+  if (!spec.env().has_vector()) spec.mutable_env()->clear_final_observation();
   v1::EnvSpec& env = *spec.mutable_env();
   const auto metrics = env.metrics();
   for (const auto& [key, unused] : metrics) {
