@@ -87,7 +87,7 @@ absl::Status CheckComparable(const Grid& grid, const Grid::Cell& cell) {
 std::string TrialKey(const v1::JobSpec& spec) {
   v1::JobSpec key;
   *key.mutable_env() = spec.env();
-  key.mutable_rollout()->set_envs_per_shard(std::min(2, spec.rollout().envs_per_shard()));
+  key.mutable_rollout()->set_envs_per_shard(CopiesToTry(spec, 2));
   key.mutable_execution()->set_reproducible(spec.execution().reproducible());
   return FormatJob(key);
 }

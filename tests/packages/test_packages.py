@@ -7,6 +7,7 @@ import subprocess
 import harness
 import literal
 import numpy as np
+import on_device
 import pytest
 from exported import Exported
 from harness import EXAMPLES, SUPPORT, Eligo, settings
@@ -61,6 +62,13 @@ def test_envpool_learns_what_the_literal_rule_does(eligo, algorithm):
     (eligo.folder / "sitecustomize.py").write_text("import batched\nbatched.note_envpool()\n")
     eligo.env["PYTHONPATH"] = f"{eligo.folder}:{SUPPORT}"
     literal.expect_literal(eligo, {"envpool": "CartPole-v1", "max_episode_steps": 18}, algorithm)
+
+
+@pytest.mark.parametrize("library", ["torch", "jax"])
+@pytest.mark.parametrize("case", on_device.CASES)
+def test_a_batch_of_tensors_gives_the_transitions_that_numpys_gives(eligo, library, case):
+    eligo.env["PYTHONPATH"] = str(SUPPORT)
+    on_device.expect_the_same_as_numpy(eligo, library, **case)
 
 
 def test_envpool_repeats_and_learns_to_hop(eligo):

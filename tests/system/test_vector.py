@@ -1,12 +1,14 @@
 """`env.vector`: a Gymnasium VectorEnv in each reset mode."""
 
 import literal
+import on_device
 import pytest
 from run_folder import parameters_sha256
 from simulators import either_algorithm, evaluate, refusal, train
 
 pytestmark = pytest.mark.usefixtures("python")
 each_mode = pytest.mark.parametrize("mode", ["NEXT_STEP", "SAME_STEP", "DISABLED"])
+PREVIOUS = {"final_observation": "previous"}
 
 
 def vector(name, **options):
@@ -92,6 +94,37 @@ def test_the_bits_do_not_depend_on_threads_and_a_resume_says_that_they_change(el
     assert findings == {"runs": True, "ends": True, "repeats": True, "restores": False}
 
 
+@pytest.mark.parametrize("case", on_device.CASES)
+def test_arrays_on_a_device_give_the_transitions_that_numpys_give(eligo, case):
+    """tests/packages has the same with PyTorch and JAX."""
+    on_device.expect_the_same_as_numpy(eligo, "remote", **case)
+
+
+@pytest.mark.parametrize("name", ["Fixed", "insists"])
+def test_a_batch_of_a_fixed_size_is_checked_trained_resumed_and_evaluated(eligo, name):
+    fields = {"rollout": {"envs_per_shard": 12, "steps": 4}, "stop": {"steps": 96}}
+    job = eligo.job(env=vector(name), **fields, evaluation={"episodes": 5, "every_steps": 96})
+    assert "in each of 12 environments" in eligo.run("check", job).stdout
+    assert eligo.json("train", job, "--out=run")["bit_exact"]
+    resumed = eligo.json("train", job, "--out=run", "--resume", "--set=stop.steps=144")
+    assert resumed["steps"] == 144 and resumed["evaluation_return"] > 0
+    assert evaluate(eligo, "--episodes=30")["episodes"] == 30
+
+
+def test_an_evaluation_that_a_fixed_batch_cannot_play_is_refused_before_training(eligo):
+    job = eligo.job(env=vector("Fixed"), rollout={"envs_per_shard": 12}, evaluation={"envs": 5})
+    assert "leave out evaluation.envs" in eligo.run("train", job, expect=2).stderr
+
+
+@pytest.mark.parametrize("algorithm", literal.ALGORITHMS)
+def test_a_batch_without_last_observations_bootstraps_from_the_ones_before(eligo, algorithm):
+    def as_declared(noted):
+        return [step | {"after": step["before"]} if step["truncated"] else step for step in noted]
+
+    env = vector("Native", mode="SAME_STEP", final=None) | PREVIOUS
+    literal.expect_literal(eligo, env, algorithm, as_declared)
+
+
 def test_a_mode_that_hides_the_last_observation_does_no_harm_without_time_limits(eligo):
     status = train(eligo, vector("Native", mode="SAME_STEP", final=None, limit=None, noted=False))
     assert status["episodes"] > 0
@@ -100,7 +133,7 @@ def test_a_mode_that_hides_the_last_observation_does_no_harm_without_time_limits
 @pytest.mark.parametrize(
     "options, message",
     [
-        ({"mode": "SAME_STEP", "final": None}, 'SAME_STEP, and with no info["final_obs"]'),
+        ({"mode": "SAME_STEP", "final": None}, 'or set env.final_observation: previous'),
         ({"mode": "SAME_STEP", "says": "NEXT_STEP"}, "NEXT_STEP, but info has a final"),
         (
             {"mode": "SAME_STEP", "says": "NEXT_STEP", "final": None},
@@ -136,7 +169,11 @@ def test_gymnasiums_statistics_are_shown_only_where_they_are_right(eligo, mode):
     "env, message",
     [
         (vector("Native", mode="NEXT_STEP", says="nothing"), 'metadata["autoreset_mode"] is None'),
-        (vector("two_at_most"), "asked for a num_envs of 1, and made 2"),
+        (vector("two_at_most"), "made 2; if its size is fixed, set rollout.envs_per_shard: 2"),
+        (vector("insists"), "with a rollout.envs_per_shard of 16: "),
+        (vector("Native", mode="NEXT_STEP") | PREVIOUS, "in the reset mode NEXT_STEP a step"),
+        ({"gymnasium": "CartPole-v1"} | PREVIOUS, "env.final_observation"),
+        ({"builtin": "CartPole-v1"} | PREVIOUS, "env.final_observation"),
         (vector("single"), "must return a gymnasium.vector.VectorEnv, not Walk"),
         (vector("single", num_envs=4), "that is rollout.envs_per_shard"),
         ({"factory": "batched:two_at_most", "options": {"num_envs": 2}}, "in env.vector"),

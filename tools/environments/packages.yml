@@ -6,6 +6,10 @@ dependencies:
   - python=3.12
   - gymnasium=1.2
   - numpy=2
+  - pytorch=2.10.0=cpu_mkl*
+  - jax
+  - jaxlib=*=cpu*
+  - array-api-compat
   - pip
   - pip:
       - ale-py==0.11.*

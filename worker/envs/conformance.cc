@@ -37,8 +37,7 @@ struct Subject {
   const v1::JobSpec& spec;
   const v1::Task& task;
   const EnvironmentFactory& make_environment;
-  // No process holds more copies than a shard.
-  const int envs = std::min(kEnvs, spec.rollout().envs_per_shard());
+  const int envs = CopiesToTry(spec, kEnvs);
 };
 
 // Whether a batch that is restored after `saved_at` steps does the rest of the record.

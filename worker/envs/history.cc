@@ -15,11 +15,12 @@ namespace {
 
 class History final : public Environment {
  public:
-  History(std::unique_ptr<Environment> inner, int count, int length)
+  History(std::unique_ptr<Environment> inner, int count, int length, bool repeats_last)
       : inner_(std::move(inner)),
         task_(inner_->task()),
         owner_(absl::StrCat("a history of ", length, " for ", count, " environments")),
-        count_(count) {
+        count_(count),
+        repeats_last_(repeats_last) {
     task_.clear_observation_shape();
     task_.add_observation_shape(length);
     for (const int64_t size : inner_->task().observation_shape()) {
@@ -48,7 +49,7 @@ class History final : public Environment {
       if (out.endings[env] == Ending::kNone) {
         Push(env, frames_);
       } else {
-        Push(env, last_frames_);
+        if (!repeats_last_ || !EndsWith(env, last_frames_)) Push(env, last_frames_);
         std::ranges::copy(Stack(env), &out.last_observations[env * stack_size_]);
         Begin(env);
       }
@@ -87,6 +88,11 @@ class History final : public Environment {
     return std::span(stacks_).subspan(env * stack_size_, stack_size_);
   }
 
+  bool EndsWith(size_t env, std::span<const float> frames) {
+    return std::ranges::equal(Stack(env).last(frame_size_),
+                              frames.subspan(env * frame_size_, frame_size_));
+  }
+
   // Drops the oldest frame, and adds this environment's row of `frames`.
   void Push(size_t env, std::span<const float> frames) {
     const std::span<float> stack = Stack(env);
@@ -104,6 +110,7 @@ class History final : public Environment {
   v1::Task task_;
   const std::string owner_;
   const size_t count_;
+  const bool repeats_last_;
   size_t frame_size_ = 1;
   size_t stack_size_ = 0;
   std::vector<float> stacks_;       // [envs, length, frame size]
@@ -113,9 +120,9 @@ class History final : public Environment {
 
 }  // namespace
 
-std::unique_ptr<Environment> WithHistory(std::unique_ptr<Environment> inner, int count,
-                                         int length) {
-  return std::make_unique<History>(std::move(inner), count, length);
+std::unique_ptr<Environment> WithHistory(std::unique_ptr<Environment> inner, int count, int length,
+                                         bool repeats_last) {
+  return std::make_unique<History>(std::move(inner), count, length, repeats_last);
 }
 
 }  // namespace eligo

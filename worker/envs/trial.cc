@@ -19,16 +19,20 @@ constexpr char kDoesNotRepeat[] =
 absl::StatusOr<RandomPlay> TrialCopies(const v1::JobSpec& spec, int count,
                                        const EnvironmentFactory& make_environment) {
   const EnvRange range = {.seed = spec.seed(), .count = count};
-  ELIGO_ASSIGN_OR_RETURN(auto environment, make_environment(spec.env(), range));
+  absl::StatusOr<std::unique_ptr<Environment>> made = make_environment(spec.env(), range);
+  if (spec.env().has_vector() && absl::IsInvalidArgument(made.status())) {
+    return Annotate(made.status(), absl::StrCat("with a rollout.envs_per_shard of ", count));
+  }
+  ELIGO_RETURN_IF_ERROR(made.status());
   return RandomPlay(
-      std::make_unique<CheckedEnvironment>(NameOf(spec.env()), range, std::move(environment)));
+      std::make_unique<CheckedEnvironment>(NameOf(spec.env()), range, *std::move(made)));
 }
 
 // Plays the first copy again, beside a second if shards have several that are meant to be apart.
 absl::Status Repeat(const v1::JobSpec& spec, const EnvironmentFactory& make_environment,
                     v1::Trial& trial) {
-  const int most = StepsInLockstep(spec.env()) ? 1 : std::min(2, spec.rollout().envs_per_shard());
-  for (int count = most; count > 0; --count) {
+  const int most = CopiesToTry(spec, 2);
+  for (int count = most; count >= CopiesToTry(spec, 1); --count) {
     ELIGO_ASSIGN_OR_RETURN(RandomPlay again, TrialCopies(spec, count, make_environment));
     ELIGO_RETURN_IF_ERROR(again.Start(trial.step_hashes_size()));
     if (!std::ranges::equal(again.record.front(), trial.step_hashes())) continue;
@@ -50,16 +54,27 @@ EnvironmentFactory KeptApart(const EnvironmentFactory& make_environment) {
   };
 }
 
-absl::StatusOr<TriedEnvironment> SurveyEnvironment(const v1::EnvSpec& env, uint64_t seed,
+int CopiesToTry(const v1::JobSpec& spec, int few) {
+  const int all = spec.rollout().envs_per_shard();
+  return StepsInLockstep(spec.env()) ? all : std::min(few, all);
+}
+
+absl::StatusOr<TriedEnvironment> SurveyEnvironment(const v1::JobSpec& spec,
                                                    const EnvironmentFactory& make_environment) {
-  ELIGO_ASSIGN_OR_RETURN(const auto copy, make_environment(env, {.seed = seed}));
-  return TriedEnvironment{copy->task(), copy->Survey()};
+  auto copies = make_environment(spec.env(), {.seed = spec.seed()});
+  const bool fixed_size = !copies.ok() && CopiesToTry(spec, 1) > 1;
+  if (fixed_size) {
+    copies = make_environment(spec.env(), {.seed = spec.seed(), .count = CopiesToTry(spec, 1)});
+  }
+  ELIGO_RETURN_IF_ERROR(copies.status());
+  return TriedEnvironment{(*copies)->task(), (*copies)->Survey(), fixed_size};
 }
 
 absl::StatusOr<TriedEnvironment> TryEnvironment(const v1::JobSpec& spec,
                                                 const EnvironmentFactory& make_environment) {
-  if (spec.env().has_builtin()) return SurveyEnvironment(spec.env(), spec.seed(), make_environment);
-  ELIGO_ASSIGN_OR_RETURN(RandomPlay first, TrialCopies(spec, 1, make_environment));
+  if (spec.env().has_builtin()) return SurveyEnvironment(spec, make_environment);
+  ELIGO_ASSIGN_OR_RETURN(RandomPlay first,
+                         TrialCopies(spec, CopiesToTry(spec, 1), make_environment));
   TriedEnvironment tried = {first.environment->unchecked().task(),
                             first.environment->unchecked().Survey()};
   v1::Trial& trial = tried.trial;

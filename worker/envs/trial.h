@@ -14,13 +14,19 @@ inline constexpr char kSharedStateWarning[] =
 struct TriedEnvironment {
   v1::Task task;
   v1::Trial trial;  // Empty for a built-in task.
+  // A batch that cannot be made with one environment, and so is taken to have only a shard's size.
+  bool fixed_size = false;
 };
 
-// Makes one copy, to learn its task and where its code is from.
-absl::StatusOr<TriedEnvironment> SurveyEnvironment(const v1::EnvSpec& env, uint64_t seed,
+// How many copies stand for a shard's: `few` at most, but all of a batch that steps in lockstep,
+// whose size may be fixed.
+int CopiesToTry(const v1::JobSpec& spec, int few);
+
+// Makes as few copies as can be made, to learn their task and where their code is from.
+absl::StatusOr<TriedEnvironment> SurveyEnvironment(const v1::JobSpec& spec,
                                                    const EnvironmentFactory& make_environment);
 
-// Also plays that copy for about a second, and then another. A fault in those steps is left for
+// Also plays a copy for about a second, and then another. A fault in those steps is left for
 // training to meet. Fails if the job must be reproducible and the two differ.
 absl::StatusOr<TriedEnvironment> TryEnvironment(const v1::JobSpec& spec,
                                                 const EnvironmentFactory& make_environment);

@@ -56,22 +56,13 @@ int64_t Cap(int64_t asked, JobSetup& setup) {
   return cap;
 }
 
-int CountCopies(const v1::JobSpec& spec, const EvaluationOptions& options) {
-  // Those of a built-in task cannot tell how many they are.
-  const int copies = spec.env().has_builtin() ? kEnvs
-                     : options.envs > 0       ? options.envs
-                                              : std::min(kEnvs, spec.rollout().envs_per_shard());
-  return std::min(copies, options.episodes);
-}
-
 template <typename Real>
-absl::StatusOr<Episodes> PlayEpisodes(JobSetup setup, Weights weights, int64_t steps,
+absl::StatusOr<Episodes> PlayEpisodes(JobSetup setup, Weights weights, int64_t steps, int envs,
                                       const EvaluationOptions& options) {
   ELIGO_ASSIGN_OR_RETURN(weights.parameters,
                          Arrange<Real>(weights.parameters, setup.graph.parameters));
   ELIGO_RETURN_IF_ERROR(setup.CheckWeights(weights));
   const int64_t cap = Cap(options.max_episode_steps, setup);
-  const int envs = CountCopies(setup.spec, options);
   ELIGO_ASSIGN_OR_RETURN(
       const std::unique_ptr<Player<Real>> player,
       Player<Real>::Create(setup, {.seed = options.seed, .count = envs, .plays_for = kEnvs},
@@ -114,7 +105,7 @@ absl::StatusOr<Episodes> PlayEpisodes(JobSetup setup, Weights weights, int64_t s
 absl::StatusOr<Evaluator> Evaluator::Create(v1::JobSpec spec, const v1::Task& trained,
                                             const EnvironmentFactory& make_environment) {
   ELIGO_ASSIGN_OR_RETURN(const TriedEnvironment tried,
-                         SurveyEnvironment(spec.env(), spec.seed(), make_environment));
+                         SurveyEnvironment(spec, make_environment));
   using google::protobuf::util::MessageDifferencer;
   if (!MessageDifferencer::Equals(tried.task.observation_space(), trained.observation_space()) ||
       !MessageDifferencer::Equals(tried.task.action_space(), trained.action_space())) {
@@ -127,6 +118,7 @@ absl::StatusOr<Evaluator> Evaluator::Create(v1::JobSpec spec, const v1::Task& tr
   ELIGO_ASSIGN_OR_RETURN(evaluator.setup_,
                          JobSetup::Create(spec, tried.task, "cpu", make_environment));
   evaluator.survey_ = tried.trial;
+  evaluator.fixed_size_ = tried.fixed_size;
   return evaluator;
 }
 
@@ -135,11 +127,17 @@ absl::StatusOr<Evaluator> Evaluator::ForTraining(const JobSetup& training) {
   for (const auto& [key, value] : spec.evaluation().options()) {
     (*spec.mutable_env()->mutable_options())[key] = value;
   }
-  ELIGO_ASSIGN_OR_RETURN(const auto beside,
-                         training.make_environment(training.spec.env(), {.seed = spec.seed()}));
+  const auto make = [&](const v1::EnvSpec& env, int count) {
+    return training.make_environment(env, {.seed = spec.seed(), .count = count});
+  };
+  ELIGO_ASSIGN_OR_RETURN(const auto beside, make(training.spec.env(), CopiesToTry(spec, 1)));
   absl::StatusOr<Evaluator> evaluator = Create(spec, training.task, training.make_environment);
   if (evaluator.ok() && !(evaluator->setup_.graph.parameters == training.graph.parameters)) {
     evaluator = absl::InvalidArgumentError("its spaces are not those of training");
+  }
+  if (evaluator.ok() && evaluator->fixed_size_ && spec.evaluation().has_envs()) {
+    const absl::Status made = make(spec.env(), spec.evaluation().envs()).status();
+    if (!made.ok()) return Annotate(made, "evaluation.envs");
   }
   if (evaluator.ok()) return evaluator;
   return Annotate(evaluator.status(),
@@ -159,8 +157,18 @@ absl::StatusOr<Episodes> Evaluator::Play(const Weights& weights, int64_t steps,
                                          const EvaluationOptions& options) const {
   if (options.episodes < 1) return absl::InvalidArgumentError("play at least one episode");
   return WithReal(setup_.graph.parameters.type(), [&]<typename Real>(Real) {
-    return PlayEpisodes<Real>(setup_, weights, steps, options);
+    return PlayEpisodes<Real>(setup_, weights, steps, CountCopies(options), options);
   });
+}
+
+int Evaluator::CountCopies(const EvaluationOptions& options) const {
+  const int of_shard = setup_.spec.rollout().envs_per_shard();
+  if (fixed_size_) return options.envs > 0 ? options.envs : of_shard;
+  // Those of a built-in task cannot tell how many they are.
+  const int copies = setup_.spec.env().has_builtin() ? kEnvs
+                     : options.envs > 0              ? options.envs
+                                                     : std::min(kEnvs, of_shard);
+  return std::min(copies, options.episodes);
 }
 
 v1::Evaluation Evaluator::Summarize(const Episodes& episodes) const {

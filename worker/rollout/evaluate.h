@@ -19,7 +19,7 @@ struct EvaluationOptions {
   int episodes = 100;
   uint64_t seed = 0;
   bool sample = false;  // Draw actions as training did then, rather than take the likeliest.
-  int envs = 0;         // How many copies play. 0 is as many as a shard has, up to 16.
+  int envs = 0;         // How many copies play. 0 is as many as a shard has, up to 16 if they can be fewer.
   int64_t max_episode_steps = 0;  // Cuts episodes off, unless the environment does so sooner.
   // Hears of the finished episodes and all steps so far, after each step. False cancels.
   std::function<bool(int episodes, int64_t steps)> watch;
@@ -49,8 +49,11 @@ class Evaluator {
   const v1::Trial& survey() const { return survey_; }
 
  private:
+  int CountCopies(const EvaluationOptions& options) const;
+
   JobSetup setup_;
   v1::Trial survey_;
+  bool fixed_size_ = false;
 };
 
 }  // namespace eligo

@@ -151,6 +151,22 @@ def two_at_most(num_envs):
     return Copies(2, "NEXT_STEP")
 
 
+class Fixed(Native):
+    """It has 12 environments whatever it is asked for, and exists once in a process."""
+
+    made = False
+
+    def __init__(self, *, mode="SAME_STEP"):
+        assert not Fixed.made, "the simulator is taken"
+        Fixed.made = True
+        super().__init__(12, mode, noted=False)
+
+
+def insists(num_envs):
+    assert num_envs == 12, "it was compiled for 12"
+    return Fixed()
+
+
 def single(num_envs):
     return Walk()
 

@@ -82,7 +82,8 @@ EnvironmentFactory FactoryWith(EnvAccess access, Buffer code, Printer print) {
         ELIGO_ASSIGN_OR_RETURN(std::unique_ptr<Environment> environment,
                                MakeBare(spec, range, launcher));
         if (!spec.has_history()) return environment;
-        return WithHistory(std::move(environment), range.count, spec.history());
+        return WithHistory(std::move(environment), range.count, spec.history(),
+                           spec.final_observation() == v1::FINAL_OBSERVATION_PREVIOUS);
       };
 }
 

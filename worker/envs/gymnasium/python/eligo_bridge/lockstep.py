@@ -1,14 +1,15 @@
-"""A batch that is one VectorEnv, in any of its reset modes (docs/environments.md)."""
+"""A batch that is one VectorEnv, in any of its reset modes (docs/batched.md)."""
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 from gymnasium.wrappers.vector import RecordEpisodeStatistics
 
-from eligo_bridge import making, masks, vectors
+from eligo_bridge import arrays, making, masks, vectors
 from eligo_bridge.actions import stack_reader
 from eligo_bridge.batch import (
     BAD_STEP,
@@ -22,6 +23,7 @@ from eligo_bridge.batch import (
     reset,
     seed_globals,
     seed_spaces,
+    word,
 )
 from eligo_bridge.faults import Fault
 from eligo_bridge.spaces import describe_task
@@ -41,10 +43,17 @@ class Lockstep(Batch):
 
     def make(self, seed: int, video: str) -> None:
         seed_globals(seed)
+        seed_devices(seed)
         with self.source.explained():
             env = self.env = vectors.make(self.spec, self.source.pickled, self.count)
         self.envs.append(env)
         self.mode = vectors.mode_of(env)
+        self.keeps_previous = word(self.spec.get("final_observation", "exact")) == "previous"
+        if self.keeps_previous and self.mode is not Mode.SAME_STEP:
+            raise Fault(
+                f"env.final_observation is previous, but in the reset mode {self.mode.name} a step"
+                " returns the true last observation; remove that key"
+            )
         self.observation_space = env.single_observation_space
         self.action_space = env.single_action_space
         self.is_pool = isinstance(env, vectors.Pool)
@@ -68,6 +77,8 @@ class Lockstep(Batch):
         )
         self.totals = ["episode"] if counts else []
         self.info_keys = {*self.reductions, "is_success", *self.totals}
+        read = {*self.info_keys, masks.KEY, "final_info"}
+        self.fetched_keys = read | {f"_{key}" for key in (*read, *FINAL_KEYS)}
 
     def _warnings(self) -> list[str]:
         return vectors.wrapper_warnings(self.env)
@@ -79,7 +90,11 @@ class Lockstep(Batch):
             self._step()
 
     def _begin(self, seed: int | None) -> None:
+        if seed is not None:
+            seed_devices(seed)
         observations, infos = reset(self.env, seed)
+        self.send = arrays.sender(observations)
+        observations, infos = self._fetch(observations, infos)
         self.resetting: set[int] = set()
         self.waiting: set[int] = set()
         self.clock = 0
@@ -90,6 +105,8 @@ class Lockstep(Batch):
     def _step(self) -> None:
         observations, terminated, done, infos = self._take_step()
         same_step = self.mode is Mode.SAME_STEP
+        if same_step and done:
+            self._keep_finals(infos, done - self.waiting, terminated)
         self.write(observations, () if same_step else terminated)
         self.clock += 1
         self.all_endings.fill(GOES_ON)
@@ -107,9 +124,7 @@ class Lockstep(Batch):
             self.began[env] = self.clock
             self.episodes[env].end(self._info(infos, env, env in done))
             self.episodes[env].begin()
-            if same_step and env in done:
-                self._keep_last(env, self._final(infos, env, env in terminated), env in terminated)
-            else:
+            if not (same_step and env in done):
                 self.last_observations[env] = self.observations[env]
 
         if self.mode is Mode.DISABLED:
@@ -128,7 +143,7 @@ class Lockstep(Batch):
 
     def _take_step(self) -> tuple[Any, set[int], set[int], Any]:
         """Keeps the rewards. Returns observations, who terminated, who is done, and infos."""
-        result = self.env.step(self.read_actions())
+        result = self.env.step(self.send(self.read_actions()))
         try:
             observations, rewards, terminated, truncated, infos = result
         except (TypeError, ValueError):
@@ -138,7 +153,9 @@ class Lockstep(Batch):
                 raise Fault("info must be one dict of arrays, not a list of dicts")
             infos = as_info(infos)
         shape = (self.count,)
-        self.all_rewards[...] = shaped(rewards, shape, "the reward")
+        observations, infos = self._fetch(observations, infos)
+        paid, terminated, truncated = arrays.to_host((rewards, terminated, truncated))
+        self.all_rewards[...] = shaped(paid, shape, "the reward")
         terminated = where(shaped(terminated, shape, "terminated"))
         done = terminated | where(shaped(truncated, shape, "truncated"))
         if self.mode is not Mode.SAME_STEP and not infos.keys().isdisjoint(FINAL_KEYS):
@@ -150,6 +167,9 @@ class Lockstep(Batch):
                 "the step after an episode's end, which must only reset, gave a reward or ended one"
             )
         return observations, terminated, done, infos
+
+    def _fetch(self, observations: Any, infos: Any) -> tuple[Any, Any]:
+        return arrays.to_host(observations), arrays.infos_to_host(infos, self.fetched_keys)
 
     def _other_mode(self, sign: str) -> Fault:
         return Fault(
@@ -165,24 +185,33 @@ class Lockstep(Batch):
         own = info_of(final, env, self.info_keys) if isinstance(final, Mapping) else final[env]
         return {**info_of(infos, env, self.totals), **as_info(own)}
 
-    def _final(self, infos: Any, env: int, terminated: bool) -> Any:
-        key = next((key for key in FINAL_KEYS if has(infos, key, env)), None)
-        observation = None if key is None else row_of(infos[key], env, self.observation_space)
-        if observation is None and not terminated:
-            raise Fault(
-                f'its reset mode is SAME_STEP, and with no info["{FINAL_KEYS[0]}"] it hides the'
-                " last observation of a truncated episode, which eligo bootstraps from; put it"
-                " there, or say NEXT_STEP if it resets a step later"
-            )
-        return observation
+    def _keep_finals(self, infos: Any, done: set[int], terminated: set[int]) -> None:
+        """Under SAME_STEP, while `observations` are still those from before the step."""
+        if self.keeps_previous:
+            rows = list(done)
+            self.last_observations[rows] = self.observations[rows]
+            return
+        finals = {key: arrays.to_host(infos[key]) for key in FINAL_KEYS if key in infos}
+        for env in done:
+            key = next((key for key in finals if has(infos, key, env)), None)
+            final = None if key is None else row_of(finals[key], env, self.observation_space)
+            if final is None and env not in terminated:
+                raise Fault(
+                    f'its reset mode is SAME_STEP, and with no info["{FINAL_KEYS[0]}"] it hides the'
+                    " last observation of a truncated episode, which eligo bootstraps from; put it"
+                    " there, or set env.final_observation: previous to bootstrap from the one"
+                    " before, or say NEXT_STEP if it resets a step later"
+                )
+            self._keep_last(env, final, env in terminated)
 
     def _reset_some(self, chosen: set[int]) -> None:
         mask = np.zeros(self.count, bool)
         mask[list(chosen)] = True
         others = np.flatnonzero(~mask)
-        observations, infos = reset(self.env, None, options={"reset_mask": mask.copy()})
+        given, infos = reset(self.env, None, options={"reset_mask": self.send(mask.copy())})
+        observations, infos = self._fetch(given, infos)
         self.write_after_reset(observations, others)
-        if self.innermost.gave(0, observations) and not np.array_equal(
+        if self.innermost.gave(0, given) and not np.array_equal(
             self.after_reset[others], self.observations[others], equal_nan=True
         ):
             raise Fault(
@@ -202,7 +231,7 @@ class Lockstep(Batch):
         chosen[list(left_out)] = False
         if not chosen.any():
             return
-        stack = self._read_mask(self.env, observations, infos)
+        stack = arrays.to_host(self._read_mask(self.env, observations, infos))
         if self.mask_source is from_info and not has(infos, masks.KEY, chosen):
             raise masks.uneven(from_info)
         if (
@@ -214,6 +243,12 @@ class Lockstep(Batch):
             return
         for env in where(chosen):
             self.masks[env] = self.flatten_mask(row_of(stack, env))
+
+
+def seed_devices(seed: int) -> None:
+    """The generators of PyTorch's GPUs. That is too slow for each episode of a single copy."""
+    if "torch" in sys.modules:
+        sys.modules["torch"].manual_seed(seed)
 
 
 def where(flags: Any) -> set[int]:

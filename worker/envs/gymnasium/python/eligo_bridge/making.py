@@ -103,7 +103,7 @@ def call_factory(factory: Any, options: dict[str, Any]) -> Any:
     if isinstance(env, gymnasium.vector.VectorEnv):
         raise Fault(
             f"it must return one gymnasium.Env, not {type(env).__name__}; for a VectorEnv, name a"
-            " function of num_envs in env.vector"
+            " function of num_envs in env.vector, or give eligo.train one that requires num_envs"
         )
     if not isinstance(env, gymnasium.Env):
         raise Fault(f"it must return one gymnasium.Env, not {type(env).__name__}")

@@ -6,7 +6,7 @@ import importlib
 import inspect
 from enum import Enum
 from functools import partial
-from typing import Any
+from typing import Any, Callable
 
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 
@@ -33,26 +33,37 @@ def make(spec: dict[str, Any], pickled: Any, count: int) -> Any:
     if "envpool" in spec:
         return Pool(spec["envpool"], count, int(spec.get("max_episode_steps", 0)), options)
     function = making.find_factory(spec["vector"]) if pickled is None else pickled
-    env = function(num_envs=count, **options) if names_it(function) else function(count, **options)
+    env = sized(function, count, options)()
     if not isinstance(env, VectorEnv):
         raise Fault(f"it must return a gymnasium.vector.VectorEnv, not {type(env).__name__}")
     for name in ("num_envs", "single_observation_space", "single_action_space"):
         if not hasattr(env, name):
             raise Fault(f"the VectorEnv has no {name}")
     if env.num_envs != count:
-        raise Fault(f"it was asked for a num_envs of {count}, and made {env.num_envs}")
+        raise Fault(
+            f"it was asked for a num_envs of {count}, and made {env.num_envs}; if its size is"
+            f" fixed, set rollout.envs_per_shard: {env.num_envs}, and leave out evaluation.envs and"
+            " --envs"
+        )
     if hasattr(env.unwrapped, "all_env_ids"):
         raise Fault("EnvPool ignores the seed of a reset; name its task in env.envpool instead")
     return env
 
 
-def names_it(function: Any) -> bool:
-    """Whether num_envs can be passed by name, which also works where it does not come first."""
+def sized(function: Any, count: int, options: dict[str, Any]) -> Callable[[], Any]:
+    """Passes num_envs by name, or else first, unless the function has no place for it."""
     try:
-        parameter = inspect.signature(function).parameters["num_envs"]
-    except (KeyError, ValueError):
-        return False
-    return parameter.kind != parameter.POSITIONAL_ONLY
+        parameters = list(inspect.signature(function).parameters.values())
+    except ValueError:
+        return partial(function, count, **options)
+    first = parameters[0] if parameters else None
+    if any(each.name == "num_envs" and each.kind != each.POSITIONAL_ONLY for each in parameters):
+        return partial(function, num_envs=count, **options)
+    if first is None or first.name in options or first.kind == first.KEYWORD_ONLY:
+        return partial(function, **options)
+    if first.kind == first.VAR_KEYWORD:
+        return partial(function, num_envs=count, **options)
+    return partial(function, count, **options)
 
 
 def holds_copies(env: Any) -> bool:
