@@ -270,10 +270,11 @@ absl::Status DropGymnasiumFields(v1::EnvSpec& env) {
   return path.empty() ? absl::OkStatus() : Fault(path, "needs an environment in Python");
 }
 
-// Only a batch of the user's own can lack an episode's last observation.
+// Only a batch can lack an episode's last observation, and few of EnvPool's do.
 absl::Status DropVectorFields(v1::EnvSpec& env) {
   if (env.final_observation() == v1::FINAL_OBSERVATION_PREVIOUS) {
-    return Fault("env.final_observation", "needs env.vector");
+    if (env.has_envpool()) return absl::OkStatus();
+    return Fault("env.final_observation", "needs env.vector or env.envpool");
   }
   env.clear_final_observation();
   return absl::OkStatus();

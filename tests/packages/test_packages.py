@@ -64,6 +64,15 @@ def test_envpool_learns_what_the_literal_rule_does(eligo, algorithm):
     literal.expect_literal(eligo, {"envpool": "CartPole-v1", "max_episode_steps": 18}, algorithm)
 
 
+def test_a_pool_that_resets_in_the_same_step_has_no_idle_steps(eligo):
+    env = {"envpool": "Craftax-Classic-Symbolic-AutoReset-v1", "max_episode_steps": 4}
+    fields = {"rollout": {"envs_per_shard": 2, "steps": 20}, "stop": {"steps": 40}}
+    refused = eligo.json("train", eligo.job(env=env, **fields), expect=1)
+    assert "set env.final_observation: previous" in refused["error"]
+    job = eligo.job(env=env | {"final_observation": "previous"}, **fields)
+    assert eligo.json("train", job)["episodes"] == 10
+
+
 @pytest.mark.parametrize("library", ["torch", "jax"])
 @pytest.mark.parametrize("case", on_device.CASES)
 def test_a_batch_of_tensors_gives_the_transitions_that_numpys_gives(eligo, library, case):

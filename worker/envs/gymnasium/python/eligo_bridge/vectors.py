@@ -138,7 +138,9 @@ class Pool(VectorEnv):  # type: ignore[misc]
         spec = envpool.make_spec(name, **options)
         if spec.config.max_num_players > 1:
             raise Fault("it has several players, and eligo trains one")
-        self.metadata = {MODE_KEY: Mode.NEXT_STEP}
+        # Only a pool says how it resets. Before EnvPool named that, all did so in the next step.
+        smallest = envpool.make_gymnasium(name, **{**options, "num_envs": 1})
+        self.metadata = {MODE_KEY: getattr(smallest, "metadata", {}).get(MODE_KEY, Mode.NEXT_STEP)}
         self.num_envs = count
         self.single_observation_space = spec.gymnasium_observation_space
         self.single_action_space = spec.gymnasium_action_space
