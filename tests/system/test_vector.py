@@ -133,7 +133,7 @@ def test_a_mode_that_hides_the_last_observation_does_no_harm_without_time_limits
 @pytest.mark.parametrize(
     "options, message",
     [
-        ({"mode": "SAME_STEP", "final": None}, 'or set env.final_observation: previous'),
+        ({"mode": "SAME_STEP", "final": None}, "or set env.final_observation: previous"),
         ({"mode": "SAME_STEP", "says": "NEXT_STEP"}, "NEXT_STEP, but info has a final"),
         (
             {"mode": "SAME_STEP", "says": "NEXT_STEP", "final": None},
@@ -145,6 +145,34 @@ def test_a_mode_that_hides_the_last_observation_does_no_harm_without_time_limits
 def test_a_mode_that_would_mislead_is_named(eligo, options, message):
     error = train(eligo, vector("wrapped", wrapper="Statistics", **options), expect=1)["error"]
     assert message in error and 'environments 0 to 1 of "batched:wrapped", step ' in error
+
+
+OVENS = {"rollout": {"envs_per_shard": 16, "steps": 8}, "stop": {"steps": 2560}}
+OVERWRITTEN = 'info["final_obs"] is the first observation of the next episode'
+
+
+@pytest.mark.parametrize(
+    "does, says, options, message",
+    [
+        ("SAME_STEP", "SAME_STEP", {"final": "buffer", "noise": 0}, OVERWRITTEN),
+        ("SAME_STEP", "SAME_STEP", {"final": "late_copy"}, OVERWRITTEN),
+        ("NEXT_STEP", "SAME_STEP", {"ends": "terminated"}, "the mode is NEXT_STEP"),
+        ("DISABLED", "SAME_STEP", {"ends": "terminated"}, "the mode is DISABLED"),
+    ],
+)
+def test_a_mode_that_only_many_episodes_give_away_is_named(eligo, does, says, options, message):
+    env = vector("Ovens", does=does, says=says, **options)
+    assert message in train(eligo, env, expect=1, **OVENS)["error"]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"final": "true"}, {"final": "true", "pay": 0}, {"final": "late_copy", "noise": 0}],
+    ids=["honest", "sparse", "like_a_clock"],
+)
+def test_those_signs_spare_a_batch_that_may_be_right(eligo, options):
+    env = vector("Ovens", does="SAME_STEP", says="SAME_STEP", **options)
+    assert train(eligo, env, **OVENS)["episodes"] == 16 * (160 // 3)
 
 
 def test_another_batch_of_the_same_class_does_not_change_the_mode(eligo):

@@ -129,6 +129,38 @@ class Native(VectorEnv):
         return {key: np.array([each[key] for each in self.shown]) for key in PARTS}
 
 
+class Ovens(VectorEnv):
+    """They warm for three steps, in one buffer. `does` is the true mode, whatever it `says`."""
+
+    single_observation_space = spaces.Box(-9, 99, (1,))
+    single_action_space = spaces.Discrete(2)
+
+    def __init__(self, num_envs, does, says, final=None, noise=1, ends="truncated", pay=1):
+        self.num_envs, self.metadata = num_envs, {"autoreset_mode": AutoresetMode[says]}
+        self.does, self.final, self.noise, self.ends, self.pay = does, final, noise, ends, pay
+        self.heat = np.zeros((num_envs, 1), np.float32)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.age = 0
+        self.heat[:] = self.noise * self.np_random.random(self.heat.shape)
+        return self.heat, {}
+
+    def step(self, actions):
+        never, info = np.zeros(self.num_envs, bool), {}
+        if self.does == "NEXT_STEP" and self.age == 3:
+            return self.reset()[0], never * 0.0, never, never, info
+        self.age += 1
+        self.heat += 1 + self.noise * actions[:, None]
+        over, last = never | (self.age >= 3), self.heat.copy()
+        if self.does == "SAME_STEP" and self.age == 3:
+            self.reset()
+            finals = {"true": last, "buffer": self.heat, "late_copy": self.heat.copy()}
+            info = {"final_obs": finals[self.final]} if self.final else {}
+        flags = (never, over) if self.ends == "truncated" else (over, never)
+        return self.heat, np.maximum(self.pay, over), *flags, info
+
+
 class Bonus(VectorWrapper):
     def step(self, actions):
         observations, rewards, *rest = self.env.step(actions)

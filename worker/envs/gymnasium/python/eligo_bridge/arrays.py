@@ -68,6 +68,12 @@ def infos_to_host(infos: Any, keys: Container[str]) -> dict[str, Any]:
     return fetched
 
 
+def share_memory(one: Any, other: Any) -> bool:
+    """Whether two nests are the same arrays of NumPy's, part for part."""
+    pairs = zip(leaves(one), leaves(other))
+    return all(isinstance(a, np.ndarray) and np.shares_memory(a, b) for a, b in pairs)
+
+
 def sender(observations: Any) -> Callable[[Any], Any]:
     """Turns NumPy's arrays into those of the observations' library, on their device."""
     for leaf in leaves(observations):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from gymnasium.wrappers.vector import RecordEpisodeStatistics
 
-from eligo_bridge import arrays, making, masks, vectors
+from eligo_bridge import arrays, making, masks, signs, vectors
 from eligo_bridge.actions import stack_reader
 from eligo_bridge.batch import (
     BAD_STEP,
@@ -31,6 +31,7 @@ from eligo_bridge.stacks import has, info_of, row_of, shaped, stack_writer
 from eligo_bridge.vectors import MODE_KEY, Mode
 
 FINAL_KEYS = ("final_obs", "final_observation")  # Gymnasium's, and its earlier name.
+IF_SAME_STEP = "if it resets in the step that ends an episode, that is SAME_STEP"
 
 
 class Lockstep(Batch):
@@ -71,6 +72,7 @@ class Lockstep(Batch):
         self.write_after_reset = stack_writer(self.observation_space, self.after_reset)
         self.read_actions = stack_reader(self.action_space, self.choices, self.amounts)
         self.innermost = vectors.Innermost(self.env)
+        self.ends_are_starts = signs.EndsAreStarts()
         # Outside NEXT_STEP, the RecordEpisodeStatistics of Gymnasium 1.2 miscounts.
         counts = self.mode is Mode.NEXT_STEP or not any(
             isinstance(layer, RecordEpisodeStatistics) for layer in making.layers(self.env)
@@ -97,6 +99,7 @@ class Lockstep(Batch):
         observations, infos = self._fetch(observations, infos)
         self.resetting: set[int] = set()
         self.waiting: set[int] = set()
+        self.just_done: set[int] = set()
         self.clock = 0
         self.began = np.zeros(self.count, np.int64)  # The clock at each episode's start.
         self.write(observations, ())
@@ -105,6 +108,9 @@ class Lockstep(Batch):
     def _step(self) -> None:
         observations, terminated, done, infos = self._take_step()
         same_step = self.mode is Mode.SAME_STEP
+        if self.mode is not Mode.NEXT_STEP:
+            self._check_first_steps(done)
+        before = self._doubtful_ends(done, terminated)
         if same_step and done:
             self._keep_finals(infos, done - self.waiting, terminated)
         self.write(observations, () if same_step else terminated)
@@ -131,7 +137,10 @@ class Lockstep(Batch):
             self._take_masks(ended, observations, infos)
             if ended:
                 self._reset_some(ended)
+                self._check_ends(before, observations, infos)
             return
+        if before:
+            self._check_ends(before, observations, infos)
         self.resetting = set() if same_step else done
         self._take_masks(self.resetting, observations, infos)
         if self.masked:
@@ -171,11 +180,48 @@ class Lockstep(Batch):
     def _fetch(self, observations: Any, infos: Any) -> tuple[Any, Any]:
         return arrays.to_host(observations), arrays.infos_to_host(infos, self.fetched_keys)
 
-    def _other_mode(self, sign: str) -> Fault:
-        return Fault(
-            f'metadata["{MODE_KEY}"] is {self.mode.name}, but {sign}; if it resets in the step that'
-            " ends an episode, that is SAME_STEP"
-        )
+    def _other_mode(self, sign: str, advice: str = IF_SAME_STEP) -> Fault:
+        return Fault(f'metadata["{MODE_KEY}"] is {self.mode.name}, but {sign}; {advice}')
+
+    def _check_first_steps(self, done: set[int]) -> None:
+        """Whether the step after an episode's end is a first step like any other."""
+        after, self.just_done = self.just_done, done
+        if self.clock == 0:
+            self.pays = signs.OnlyAfterReset(self.count, np.count_nonzero(self.all_rewards))
+            self.goes_on = signs.OnlyAfterReset(self.count, self.count - len(done))
+        elif self.pays.possible and self.pays.holds([self.rewards[env] != 0 for env in after]):
+            raise self._other_mode(
+                "the step after an episode's end never pays, though the first after reset() does",
+                "if that step only resets, the mode is NEXT_STEP",
+            )
+        elif self.goes_on.possible and self.goes_on.holds([env not in done for env in after]):
+            raise self._other_mode(
+                "once an episode has ended, every step ends one",
+                'if it waits for reset(options={"reset_mask": …}), the mode is DISABLED',
+            )
+
+    def _doubtful_ends(self, done: set[int], terminated: set[int]) -> dict[int, Any]:
+        """The observation before each truncating step, until one has shown its true last."""
+        if self.mode is Mode.NEXT_STEP or self.keeps_previous or not self.ends_are_starts.possible:
+            return {}
+        return {env: self.observations[env].copy() for env in done - terminated - self.waiting}
+
+    def _check_ends(self, before: dict[int, Any], observations: Any, infos: Any) -> None:
+        final = next((infos[key] for key in FINAL_KEYS if key in infos), None)
+        one_buffer = bool(before) and arrays.share_memory(arrays.to_host(final), observations)
+        for env, earlier in before.items():
+            last, first = self.last_observations[env], self.observations[env]
+            if not self.ends_are_starts.holds(earlier, last, first, one_buffer):
+                continue
+            if self.mode is Mode.DISABLED:
+                raise self._other_mode(
+                    "a step that truncates an episode shows the next one's start"
+                )
+            raise Fault(
+                f'info["{FINAL_KEYS[0]}"] is the first observation of the next episode, and not the'
+                " last of the truncated one, which eligo bootstraps from; copy it before the reset"
+                " overwrites it, or set env.final_observation: previous to do without"
+            )
 
     def _info(self, infos: Any, env: int, done: bool) -> dict[str, Any]:
         """Of its step, and not of the reset that may have followed."""
