@@ -4,7 +4,7 @@ import literal
 import on_device
 import pytest
 from run_folder import parameters_sha256
-from simulators import either_algorithm, evaluate, refusal, train
+from simulators import either_algorithm, evaluate, notes, refusal, train
 
 pytestmark = pytest.mark.usefixtures("python")
 each_mode = pytest.mark.parametrize("mode", ["NEXT_STEP", "SAME_STEP", "DISABLED"])
@@ -173,6 +173,12 @@ def test_a_mode_that_only_many_episodes_give_away_is_named(eligo, does, says, op
 def test_those_signs_spare_a_batch_that_may_be_right(eligo, options):
     env = vector("Ovens", does="SAME_STEP", says="SAME_STEP", **options)
     assert train(eligo, env, **OVENS)["episodes"] == 16 * (160 // 3)
+
+
+def test_the_processes_of_an_async_batch_draw_apart_and_repeat(eligo):
+    assert train(eligo, vector("lotteries"), rollout={"envs_per_shard": 3})["bit_exact"]
+    drawn = [value for each in notes(eligo, "transitions") for value in each.values()]
+    assert len(set(drawn)) == len(drawn) == 6
 
 
 def test_another_batch_of_the_same_class_does_not_change_the_mode(eligo):

@@ -2,11 +2,12 @@
 
 import json
 import os
+import random
 
 import gymnasium
 import numpy as np
 from gymnasium import spaces
-from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv, VectorWrapper
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space
 from gymnasium.wrappers.vector import RecordEpisodeStatistics
 
@@ -159,6 +160,23 @@ class Ovens(VectorEnv):
             info = {"final_obs": finals[self.final]} if self.final else {}
         flags = (never, over) if self.ends == "truncated" else (over, never)
         return self.heat, np.maximum(self.pay, over), *flags, info
+
+
+class Lottery(gymnasium.Env):
+    """Notes what it draws from the global generators."""
+
+    observation_space = action_space = spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        note(numpy=np.random.random(), python=random.random())
+        return 0, {}
+
+    def step(self, action):
+        return 0, np.random.random() + random.random(), False, False, {}
+
+
+def lotteries(num_envs):
+    return AsyncVectorEnv([Lottery] * num_envs, context="fork")
 
 
 class Bonus(VectorWrapper):

@@ -65,7 +65,7 @@ def load(argument: str) -> Source:
         raise lacking(f"has Gymnasium {version}, which is too old", 'install "gymnasium>=1"')
     import eligo_bridge.copies  # These two so that forks share them.
     import eligo_bridge.lockstep  # noqa: F401
-    from eligo_bridge.batch import seed_globals
+    from eligo_bridge.seeding import seed_globals
     from eligo_bridge.source import Source
 
     trial, *paths = argument.split(" ")

@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import json
 import mmap
-import random
-import sys
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from gymnasium import Space
 
 from eligo_bridge import masks, origin
 from eligo_bridge.faults import Fault
 from eligo_bridge.metrics import Episode
 from eligo_bridge.observations import observation_writer
+from eligo_bridge.seeding import seed_globals
 from eligo_bridge.source import Source
 from eligo_bridge.spaces import choice_sizes, describe_task
 
@@ -132,23 +130,6 @@ def reset(env: Any, seed: int | None, **options: Any) -> tuple[Any, Any]:
     if not (isinstance(result, tuple) and len(result) == 2 and is_info(result[1])):
         raise Fault("reset must return (observation, info)")
     return result[0], as_info(result[1])
-
-
-def seed_globals(seed: int) -> None:
-    random.seed(seed)
-    np.random.seed(seed)
-    if "torch" in sys.modules:
-        sys.modules["torch"].default_generator.manual_seed(seed)
-
-
-def seed_spaces(env: Any, seed: int) -> None:
-    """For an environment that draws with `sample`, as for an opponent's move."""
-    for layer in (env, env.unwrapped):
-        for offset, name in enumerate(("observation_space", "action_space"), 1):
-            space = getattr(layer, name, None)
-            # One that the environment has seeded, or drawn from, is left alone.
-            if isinstance(space, Space) and space._np_random is None:
-                space.seed(seed + offset)
 
 
 def is_info(info: Any) -> bool:

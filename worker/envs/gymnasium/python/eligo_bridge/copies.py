@@ -19,11 +19,10 @@ from eligo_bridge.batch import (
     Batch,
     as_info,
     reset,
-    seed_globals,
-    seed_spaces,
 )
 from eligo_bridge.faults import Fault
 from eligo_bridge.observations import observation_writer
+from eligo_bridge.seeding import seed_globals, seed_spaces
 from eligo_bridge.spaces import describe_task
 from eligo_bridge.video import make_recorded
 

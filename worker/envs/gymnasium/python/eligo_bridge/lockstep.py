@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -21,11 +20,10 @@ from eligo_bridge.batch import (
     Batch,
     as_info,
     reset,
-    seed_globals,
-    seed_spaces,
     word,
 )
 from eligo_bridge.faults import Fault
+from eligo_bridge.seeding import seed_devices, seed_forks, seed_globals, seed_spaces
 from eligo_bridge.spaces import describe_task
 from eligo_bridge.stacks import has, info_of, row_of, shaped, stack_writer
 from eligo_bridge.vectors import MODE_KEY, Mode
@@ -45,6 +43,7 @@ class Lockstep(Batch):
     def make(self, seed: int, video: str) -> None:
         seed_globals(seed)
         seed_devices(seed)
+        seed_forks(seed)
         with self.source.explained():
             env = self.env = vectors.make(self.spec, self.source.pickled, self.count)
         self.envs.append(env)
@@ -289,12 +288,6 @@ class Lockstep(Batch):
             return
         for env in where(chosen):
             self.masks[env] = self.flatten_mask(row_of(stack, env))
-
-
-def seed_devices(seed: int) -> None:
-    """The generators of PyTorch's GPUs. That is too slow for each episode of a single copy."""
-    if "torch" in sys.modules:
-        sys.modules["torch"].manual_seed(seed)
 
 
 def where(flags: Any) -> set[int]:
