@@ -65,6 +65,23 @@ def test_such_masks_reach_the_policy_and_its_export(eligo, package, make):
     assert metadata(path)["eligo.format"] == "1"
 
 
+@pytest.mark.parametrize(
+    "kind", [{"factory": "habits:CodedSeats"}, {"vector": "habits:coded_batch"}]
+)
+@pytest.mark.parametrize("values", [["-inf", "0"], ["0", "2"], ["nan", "1"]])
+def test_a_mask_whose_values_are_no_flags_is_refused(eligo, kind, values):
+    error = train(eligo, kind | {"options": {"values": values}}, expect=1)["error"]
+    assert "action_masks() has the value " in error
+
+
+def test_flags_may_be_reals_and_a_policy_refuses_other_values_too(eligo, package):
+    assert train(eligo, habit("CodedSeats", values=[0, 1]))["mean_return"] == 4
+    policy = package.Policy(eligo.folder / "run/policy.safetensors")
+    assert policy([0], np.eye(8)[5]) == 5
+    with pytest.raises(ValueError, match="the mask has the value -inf"):
+        policy([0], np.where(np.eye(8)[5], 0, -np.inf))
+
+
 def test_a_job_can_turn_masks_off_or_insist_on_them(eligo):
     assert "there is no observation" in refusal(
         eligo, habit("Seats") | {"action_mask": "observation"}

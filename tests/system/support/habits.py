@@ -68,6 +68,22 @@ class Seats(Task):
         return 1.0 if was_free else -1.0
 
 
+class CodedSeats(Seats):
+    """Its mask has these values for a taken and a free seat."""
+
+    def __init__(self, values):
+        self.values = np.array(values, float)
+
+    def action_masks(self):
+        return self.values[self.free.astype(int)]
+
+
+def coded_batch(num_envs, values):
+    batch = gym.vector.SyncVectorEnv([lambda: CodedSeats(values)] * num_envs)
+    batch.action_masks = lambda: np.array(batch.call("action_masks"))
+    return batch
+
+
 class Errand(Task):
     """Walk home at -1 a step; -15.5 at best.
 

@@ -116,13 +116,23 @@ def read_masks(mask: Any, rows: int | None, space: dict[str, Any], sizes: Sequen
     flat = _join(mask, rows)
     if "multi_binary" in space and flat.shape[1] == len(sizes) and flat.dtype != bool:
         # As MultiBinary.sample has it, 0 and 1 force that value and 2 leaves the choice.
+        _check_mask(flat, (0, 1, 2))
         flat = np.stack([flat != 1, flat != 0], axis=2).reshape(len(flat), 2 * len(sizes))
     if flat.shape[1] != sum(sizes):
         raise ValueError(f"the mask has {flat.shape[1]} values, for {sum(sizes)} options")
+    _check_mask(flat, (0, 1))
     legal: Array = flat != 0
     if not np.logical_or.reduceat(legal, firsts(np.array(sizes)), axis=1).all():
         raise ValueError("the mask allows no option of some choice")
     return legal
+
+
+def _check_mask(values: Array, allowed: tuple[int, ...]) -> None:
+    if values.dtype != bool and (stray := values[~np.isin(values, allowed)]).size:
+        raise ValueError(
+            f"the mask has the value {stray.tolist()[0]!r}; it needs true or 1 for a legal action,"
+            " and false or 0 for any other"
+        )
 
 
 def _sizes(space: dict[str, Any]) -> list[int]:

@@ -284,7 +284,9 @@ class Lockstep(Batch):
             and stack.dtype != object
             and stack.size == self.masks.size
         ):
-            self.masks[chosen] = stack.reshape(self.masks.shape)[chosen] != 0
+            assert self.mask_source
+            rows = stack.reshape(self.masks.shape)[chosen]
+            self.masks[chosen] = masks.as_flags(rows, self.mask_source.name)
             return
         for env in where(chosen):
             self.masks[env] = self.flatten_mask(row_of(stack, env))

@@ -90,15 +90,32 @@ def flattener(space: Any, where: str) -> Callable[[Any], Any]:
         flat = flatten(mask)
         if is_binary and 2 * flat.size == options and flat.dtype != bool:
             # 0 and 1 force that value, and 2 leaves the choice.
+            check_values(flat, 2, where)
             flat = np.stack([flat != 1, flat != 0], axis=1).ravel()
         if flat.size != options:
             raise Fault(
                 f"{where} has {flat.size} values, but {space} has {options} options; if it is"
                 " no mask for that space, set env.action_mask: none"
             )
-        return flat != 0
+        return as_flags(flat, where)
 
     return flags
+
+
+def as_flags(values: Any, where: str) -> Any:
+    if values.dtype != bool:
+        check_values(values, 1, where)
+    return values != 0
+
+
+def check_values(values: Any, most: int, where: str) -> None:
+    """Others may mean the opposite, as do 0 and -inf that are to be added to logits."""
+    stray = (values != 0) & (values != 1) & (values != most)
+    if stray.any():
+        raise Fault(
+            f"{where} has the value {values[stray].tolist()[0]!r}, but a mask has true or 1"
+            " for a legal action, and false or 0 for any other"
+        )
 
 
 def is_nested(mask: Any) -> bool:
