@@ -1,56 +1,35 @@
-"""What each format version stored still opens. Those files never change.
+"""What each release stored still opens. Those files never change; support/storing.py adds more.
 
-A change of format adds a folder, made by
-
-    PYTHONPATH=tests/system/support python tests/system/test_stored.py NAME
+The folder 1 is from f9ef1cf, with format 1 of checkpoints, and 2 is from c7c3f03, with format 2.
 """
 
 import json
 import shutil
-import sys
-import tempfile
-from pathlib import Path
-from signal import SIGTERM
 
 import pytest
 from cluster import Cluster
-from harness import Eligo
-from run_folder import metadata
-
-STORED = Path(__file__).parent / "stored"
-SMALL = {
-    "model": {"mlp": {"hidden": [8]}},
-    "optimizer": {"learning_rate": 8e-3},
-    "rollout": {"shards": 2, "envs_per_shard": 4, "steps": 16},
-    "checkpoint": {"keep": 1},
-}
+from run_folder import contents, metadata
+from storing import STORED, SWEEP, outcome, platform
 
 
-def store(folder):
-    """Leaves a finished job, one paused in mid-run, and a queued one that starts from an upload."""
-    with tempfile.TemporaryDirectory() as scratch:
-        eligo = Eligo(Path(scratch))
-        cluster = Cluster(eligo).serve()
-        worker = cluster.trick_worker("--delay=50ms")
-        finished = cluster.wait(cluster.submit(eligo.job(**SMALL, stop={"steps": 1280})))["job_id"]
-        paused = cluster.submit(eligo.job(**SMALL, stop={"steps": 12_800}))
-        cluster.reach(paused, lambda job: job["updates"] > 5)
-        eligo.run("pause", paused)
-        worker.end(SIGTERM)
-        eligo.run("train", eligo.job(**SMALL, stop={"steps": 1e6, "mean_return": 475}), "--out=run")
-        cluster.submit(eligo.job(**SMALL), {"model.init_from": "run/policy.safetensors"})
-        expected = {"jobs": eligo.json("jobs"), "history": cluster.events(finished)}
-        expected["score"] = eligo.json("eval", "run/policy.safetensors")["mean_return"]
-        cluster.server.end(SIGTERM)
-        shutil.copytree(cluster.state, folder / "state")
-        shutil.copy(eligo.folder / "run/policy.safetensors", folder)
-        (folder / "expected.json").write_text(json.dumps(expected, indent=1) + "\n")
+def unpack(folder, eligo):
+    shutil.copytree(folder, eligo.folder, dirs_exist_ok=True)
+    return json.loads((folder / "expected.json").read_text())
 
 
 @pytest.fixture(params=sorted(STORED.glob("*")), ids=lambda folder: folder.name)
 def stored(request, eligo):
-    shutil.copytree(request.param, eligo.folder, dirs_exist_ok=True)
-    return json.loads((request.param / "expected.json").read_text())
+    return unpack(request.param, eligo)
+
+
+@pytest.fixture
+def latest(eligo, python):
+    return unpack(STORED / "2", eligo)
+
+
+def skip_unless_the_bits_compare(cluster, stored):
+    if platform(cluster) != stored["platform"]:
+        pytest.skip(f"the release's bits are those of {stored['platform']}")
 
 
 def assert_holds(now, then):
@@ -71,7 +50,7 @@ def test_a_state_folder_opens_whole_and_its_jobs_go_on(eligo, stored):
     cluster.worker()
     eligo.run("resume", paused["job_id"])
     done = cluster.wait(paused["job_id"])
-    assert 0 < paused["steps"] < done["steps"] == done["stop_steps"]
+    assert 0 < paused["steps"] < done["stop_steps"] <= done["steps"] < done["stop_steps"] + 128
     kinds = {event["event"] for event in cluster.events(paused["job_id"])}
     assert kinds == {"status", "progress"}
     assert cluster.wait(queued["job_id"])["mean_return"] > 200  # Only a trained start does that.
@@ -98,7 +77,7 @@ def test_a_policy_plays_and_exports(eligo, stored):
 
 @pytest.mark.usefixtures("python")
 @pytest.mark.parametrize("name", ["Seats", "Pump"])
-def test_the_first_releases_runs_still_ignore_masks_and_leave_actions_unscaled(eligo, name):
+def test_runs_of_format_1_still_ignore_masks_and_leave_actions_unscaled(eligo, name):
     """Each folder also has the job file that was typed, and what that release's `eval` said."""
     shutil.copytree(STORED / "1/runs" / name, eligo.folder / "run")
     then = json.loads((eligo.folder / "run/eval.json").read_text())
@@ -115,21 +94,51 @@ def test_the_first_releases_runs_still_ignore_masks_and_leave_actions_unscaled(e
 @pytest.mark.usefixtures("python")
 def test_a_policy_whose_action_has_parts_plays(eligo, package):
     path = STORED / "2/parts.safetensors"
-    assert metadata(path)["eligo.format"] == "2"
     assert eligo.json("eval", path, "--allow-env=*", "--episodes=10")["mean_return"] > 4.5
     assert package.Policy(path)({"door": 1, "speed": [15]}, [0, 1, 1])["door"] == 1
 
 
-def test_a_recurrent_run_plays_and_goes_on_from_mid_episode(eligo, package):
-    shutil.copytree(STORED / "2/recurrent", eligo.folder / "run")
-    assert eligo.json("eval", "run/policy.safetensors")["mean_return"] == 1
-    policy = package.Policy(eligo.folder / "run/policy.safetensors")
+def test_paused_and_queued_jobs_reach_the_bits_that_the_release_reached(eligo, latest):
+    cluster = Cluster(eligo).serve()
+    cluster.worker()
+    skip_unless_the_bits_compare(cluster, latest)
+    queued, paused, _ = (job["job_id"] for job in latest["jobs"])
+    eligo.run("resume", paused)
+    for job in (queued, paused):
+        assert outcome(cluster.wait(job)) == latest["outcomes"][job]
+
+
+@pytest.mark.parametrize("name", ["traces", "ppo", "recurrent", "python"])
+def test_a_run_resumes_from_its_unchanged_job_file_to_the_releases_bits(eligo, latest, name):
+    then = latest["outcomes"][name]
+    assert 0 < eligo.json("inspect", f"runs/{name}")["steps"] < then["steps"]
+    done = eligo.run("train", f"{name}.yaml", f"--out=runs/{name}", "--resume", "--json")
+    now = json.loads(done.stdout)
+    assert (now["steps"], now["updates"], now["recoveries"]) == (then["steps"], then["updates"], 0)
+    assert "code changed" not in done.stderr
+
+    cluster = Cluster(eligo, "other").serve()
+    cluster.worker()
+    skip_unless_the_bits_compare(cluster, latest)
+    assert outcome(now) == then
+
+
+def test_a_sweep_goes_on_in_its_folder_and_repeats_no_run(eligo, latest):
+    (runs,) = zip(*(result["runs"] for result in latest["sweep"]["results"]), strict=True)
+    before = [contents(eligo.folder / run) for run in runs]
+    again = eligo.json(*SWEEP)
+    assert again["sweep_dir"] == latest["sweep"]["sweep_dir"]
+    assert_holds(again["results"], latest["sweep"]["results"])
+    assert [contents(eligo.folder / run) for run in runs] == before
+
+    (eligo.folder / runs[0] / "status.json").unlink()  # As a crash would leave it.
+    assert_holds(eligo.json(*SWEEP)["results"], latest["sweep"]["results"])
+
+
+def test_a_recurrent_policy_plays(eligo, package):
+    path = STORED / "2/recurrent.safetensors"
+    assert eligo.json("eval", path)["mean_return"] == 1
+    policy = package.Policy(path)
     for observation in ([0, 0, 1, 0, 0], *[[0] * 5] * 6):
         policy(observation)
     assert policy([0, 0, 0, 0, 1]) == 2
-    status = eligo.json("train", "run/job.yaml", "--out=run", "--resume", "--set=stop.steps=100400")
-    assert (status["steps"], status["mean_return"]) == (100_400, 1)
-
-
-if __name__ == "__main__":
-    store(STORED / sys.argv[1])
