@@ -31,7 +31,9 @@ absl::StatusOr<v1::JobSpec> WithOverrides(const v1::JobSpec& spec,
           absl::StrCat("--set ", Quoted(assignment), ": only `env` can change once it is trained"));
     }
   }
-  return ParseJob(FormatJob(spec), "its job", overrides, &spec);
+  v1::JobSpec kept;  // Even if all of `env` is replaced.
+  kept.mutable_env()->set_action_mask(spec.env().action_mask());
+  return ParseJob(FormatJob(spec), "its job", overrides, &kept);
 }
 
 absl::StatusOr<Episodes> Play(const Evaluator& evaluator, const Policy& policy,

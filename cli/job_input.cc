@@ -35,13 +35,13 @@ absl::StatusOr<JobInput> JobReader::Read(std::span<const std::string> further,
   overrides.insert(overrides.end(), further.begin(), further.end());
   JobInput job = {.label = arguments_.path == "-" ? "job" : arguments_.path};
   if (resumed != nullptr && resumed->empty()) {
-    ELIGO_ASSIGN_OR_RETURN(const v1::JobSpec named, ParseJob(text_, job.label, overrides));
-    ELIGO_ASSIGN_OR_RETURN(*resumed, NewestRunFolder(named.name()));
+    ELIGO_ASSIGN_OR_RETURN(const std::string name, ParseJobName(text_, job.label, overrides));
+    ELIGO_ASSIGN_OR_RETURN(*resumed, NewestRunFolder(name));
   }
-  const std::optional<Checkpoint> stored =
-      resumed != nullptr ? RunFolder(*resumed).Newest() : std::nullopt;
-  ELIGO_ASSIGN_OR_RETURN(
-      job.typed, ParseJob(text_, job.label, overrides, stored ? &stored->header.spec() : nullptr));
+  const std::optional<v1::JobSpec> stored =
+      resumed != nullptr ? RunFolder(*resumed).StoredSpec() : std::nullopt;
+  ELIGO_ASSIGN_OR_RETURN(job.typed,
+                         ParseJob(text_, job.label, overrides, stored ? &*stored : nullptr));
   job.spec = job.typed;
 
   const std::filesystem::path base = std::filesystem::path(arguments_.path).parent_path();
@@ -59,7 +59,11 @@ absl::StatusOr<JobInput> JobReader::Read(std::span<const std::string> further,
   if (!job.spec.model().has_init_from()) return job;
   Content& init = init_files_[job.spec.model().init_from()];
   if (init.sha256.empty()) {
-    const auto file = ReadFile(base / job.spec.model().init_from(), kMaxPolicyBytes);
+    std::filesystem::path path = base / job.spec.model().init_from();
+    if (stored && stored->model().init_from() == job.spec.model().init_from()) {
+      path = std::filesystem::path(*resumed) / run_files::kInit;
+    }
+    const auto file = ReadFile(path, kMaxPolicyBytes);
     if (!file.ok())
       return Annotate(file.status(), "model.init_from, which is relative to the job file");
     init = {Sha256().Add(*file).Finish(), Buffer::CopyOf(*file)};

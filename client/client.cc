@@ -10,7 +10,6 @@
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
 #include "core/protocol/chunks.h"
-#include "core/protocol/job_status.h"
 #include "core/protocol/tags.h"
 #include "core/rpc/channel.h"
 #include "eligo/v1/job_service.grpc.pb.h"
@@ -159,10 +158,7 @@ absl::StatusOr<std::vector<v1::Job>> Client::Find(const JobFilter& filter, size_
   while (jobs.size() < limit) {
     request.set_page_size(static_cast<int>(std::min<size_t>(limit - jobs.size(), 1000)));
     ELIGO_ASSIGN_OR_RETURN(const auto page, connection_->Call(&Stub::ListJobs, request));
-    // A coordinator of the first release ignores the filter.
-    std::ranges::copy_if(page.jobs(), std::back_inserter(jobs), [&](const v1::Job& job) {
-      return Matches(job, filter.tags, filter.states, filter.owner);
-    });
+    jobs.insert(jobs.end(), page.jobs().begin(), page.jobs().end());
     if (page.next_page_token().empty()) break;
     request.set_page_token(page.next_page_token());
   }

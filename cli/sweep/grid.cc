@@ -11,6 +11,7 @@
 #include "core/base/sha256.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
+#include "core/job/upgrades.h"
 #include "worker/algorithms/prepare.h"
 
 namespace eligo::cli {
@@ -107,7 +108,7 @@ class GridChecker {
       tried_ = TryEnvironment(job.spec, factory_);
     }
     cell.code_sha256 = tried_.ok() ? tried_->trial.code_sha256() : "";
-    cell.hash = Sha256().Add(FormatJob(WithoutSeed(job.spec))).Add(cell.code_sha256).Finish();
+    cell.hash = Sha256().Add(LastingText(WithoutSeed(job.spec))).Add(cell.code_sha256).Finish();
     const std::string device = DeviceFor(job.spec, "");
     if (worker_ != nullptr && job.spec.execution().device() != v1::DEVICE_ANY &&
         (device == "cpu") != (device_ == "cpu")) {

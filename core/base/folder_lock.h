@@ -11,7 +11,7 @@ namespace eligo {
 //
 // The lock is on a file in the folder, since NFS shows other hosts no lock on a directory. The file
 // is removed with the lock; one that a crash left behind means nothing. The directory is locked as
-// well, which is all that the first release looks at.
+// well, so that on this host, removing the file does not let another in.
 class FolderLock {
  public:
   static constexpr char kFile[] = ".eligo.lock";

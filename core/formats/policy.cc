@@ -11,7 +11,6 @@
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
 #include "core/formats/safetensors.h"
-#include "core/job/model.h"
 #include "core/job/schedule.h"
 #include "core/job/task.h"
 #include "core/job/upgrades.h"
@@ -20,8 +19,7 @@
 namespace eligo {
 namespace {
 
-// Format 2 differs only in that its action may have parts and its model a state, so other policies
-// stay at 1.
+// Format 1 differs only in that its action has no parts and its model no state.
 constexpr int kFormatVersion = 2;
 
 void StoreMoments(const Moments& moments, std::string_view prefix, Safetensors& file) {
@@ -144,14 +142,11 @@ absl::Status WritePolicy(const std::filesystem::path& path, const Policy& policy
 
   using google::protobuf::util::MessageToJsonString;
   const google::protobuf::util::JsonPrintOptions options{.preserve_proto_field_names = true};
-  v1::JobSpec spec = policy.spec;
-  DropStoredMeaning(spec);
-  ELIGO_RETURN_IF_ERROR(MessageToJsonString(spec, &file.metadata["eligo.job"], options));
+  ELIGO_RETURN_IF_ERROR(MessageToJsonString(policy.spec, &file.metadata["eligo.job"], options));
   ELIGO_RETURN_IF_ERROR(MessageToJsonString(policy.task, &file.metadata["eligo.task"], options));
   // Protobuf's order of a map's keys differs from one process to the next.
   file.metadata["eligo.job"] = nlohmann::json::parse(file.metadata["eligo.job"]).dump();
-  file.metadata["eligo.format"] = absl::StrCat(
-      HasParts(policy.task.action_space()) || IsRecurrent(spec.model()) ? kFormatVersion : 1);
+  file.metadata["eligo.format"] = absl::StrCat(kFormatVersion);
   file.metadata["eligo.steps"] = absl::StrCat(policy.steps);
   file.metadata["eligo.onnx"] = absl::Base64Escape(policy.onnx_outline);
   file.metadata["eligo.onnx_sampling"] = absl::Base64Escape(policy.onnx_sampling_outline);

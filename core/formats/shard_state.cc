@@ -33,12 +33,6 @@ uint32_t ChecksumOf(const Buffer& buffer) {
   return Crc32c(buffer.bytes().substr(sizeof(uint32_t)));
 }
 
-Buffer Sealed(Buffer buffer) {
-  const uint32_t checksum = ChecksumOf(buffer);
-  buffer.Mutable<uint32_t>()[0] = checksum;
-  return buffer;
-}
-
 template <typename T>
 absl::StatusOr<T> ReadFront(std::string_view bytes) {
   if (bytes.size() < sizeof(T)) return absl::DataLossError("it is too short");
@@ -109,7 +103,9 @@ absl::StatusOr<Buffer> EncodeShardState(const ShardIdentity& identity, uint64_t 
     ELIGO_RETURN_IF_ERROR(section.write(bytes.first(section.size)));
     bytes = bytes.subspan(PaddedTo(kSectionAlignment, section.size));
   }
-  return Sealed(std::move(buffer));
+  const uint32_t checksum = ChecksumOf(buffer);
+  buffer.Mutable<uint32_t>()[0] = checksum;
+  return buffer;
 }
 
 absl::StatusOr<ShardState> DecodeShardState(const Buffer& buffer) {
@@ -122,27 +118,6 @@ absl::StatusOr<ShardState> DecodeShardState(const Buffer& buffer) {
   return absl::FailedPreconditionError(absl::StrCat("it has format ", preamble.version,
                                                     ", and this eligo reads up to ",
                                                     kShardStateVersion, "; upgrade eligo"));
-}
-
-absl::StatusOr<Buffer> ToShardStateVersion1(const Buffer& buffer) {
-  ELIGO_ASSIGN_OR_RETURN(ShardState state, DecodeShardState(buffer));
-  ELIGO_ASSIGN_OR_RETURN(const auto episodes, state.sections.Take(kEpisodesSection));
-  ELIGO_ASSIGN_OR_RETURN(const auto traces, state.sections.Take(kTracesSection));
-  ELIGO_ASSIGN_OR_RETURN(const auto environment, state.sections.Take(kEnvironmentSection));
-  ELIGO_RETURN_IF_ERROR(state.sections.CheckAllTaken());
-  const uint64_t trace_size =
-      traces.size() / std::max<uint64_t>(1, state.identity.envs * state.identity.value_bytes);
-  const Version1Header header = {
-      .identity = state.identity, .trace_size = trace_size, .clock = state.clock};
-  Buffer old =
-      Buffer::Uninitialized(sizeof(header) + episodes.size() + traces.size() + environment.size());
-  char* next = old.Mutable<char>().data();
-  std::memcpy(next, &header, sizeof(header));
-  next += sizeof(header);
-  for (const std::string_view part : {episodes, traces, environment}) {
-    next = std::ranges::copy(part, next).out;
-  }
-  return Sealed(std::move(old));
 }
 
 }  // namespace eligo

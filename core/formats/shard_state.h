@@ -59,9 +59,6 @@ struct ShardState {
 // them.
 absl::StatusOr<ShardState> DecodeShardState(const Buffer& buffer);
 
-// The same state for a worker of the first release. Fails if version 1 cannot hold it.
-absl::StatusOr<Buffer> ToShardStateVersion1(const Buffer& buffer);
-
 template <typename T>
 std::span<const T> ValuesIn(std::string_view section) {
   return {reinterpret_cast<const T*>(section.data()), section.size() / sizeof(T)};

@@ -10,9 +10,9 @@
 #include "absl/strings/str_split.h"
 #include "core/base/status_macros.h"
 #include "core/job/binder.h"
+#include "core/job/inherit.h"
 #include "core/job/resolve.h"
 #include "core/job/schema.h"
-#include "core/job/upgrades.h"
 #include "core/job/wording.h"
 #include "core/job/yaml_tree.h"
 
@@ -170,11 +170,9 @@ std::string_view PlaceOf(std::string_view path, const Places& places, std::strin
   }
 }
 
-}  // namespace
-
-absl::StatusOr<v1::JobSpec> ParseJob(std::string_view text, std::string_view file_name,
-                                     std::span<const std::string> overrides,
-                                     const v1::JobSpec* resumed) {
+// The job as it was given, without defaults.
+absl::StatusOr<v1::JobSpec> BindJob(std::string_view text, std::string_view file_name,
+                                    Keys overrides, const v1::JobSpec* resumed, Places& places) {
   const Source source = {std::string(file_name)};
   ELIGO_ASSIGN_OR_RETURN(const YamlTree root, ReadYaml(text, source));
   if (root->kind == YamlNode::Kind::kNull && overrides.empty()) {
@@ -182,15 +180,45 @@ absl::StatusOr<v1::JobSpec> ParseJob(std::string_view text, std::string_view fil
         absl::StrCat(file_name, ": the file is empty; a job needs env and stop.steps"));
   }
   v1::JobSpec spec;
-  Places places;
   ELIGO_RETURN_IF_ERROR(Binder(source, places).BindMessage(*root, spec, ""));
+  // First, so that an override of one part of a value finds the run's, and not the default.
+  if (resumed != nullptr) InheritSettings(*resumed, places, spec);
   for (const std::string& assignment : overrides) {
     ELIGO_RETURN_IF_ERROR(Override(assignment, places).Apply(spec));
   }
-  if (resumed != nullptr) InheritFeatures(*resumed, spec);
+  // An override may have replaced a whole section.
+  if (resumed != nullptr) InheritSettings(*resumed, places, spec);
+  return spec;
+}
+
+absl::StatusOr<v1::JobSpec> ResolveAt(v1::JobSpec spec, const Places& places,
+                                      std::string_view file_name) {
   absl::StatusOr<v1::JobSpec> resolved = ResolveJob(std::move(spec));
   if (resolved.ok()) return resolved;
   return Annotate(resolved.status(), PlaceOf(FaultyField(resolved.status()), places, file_name));
+}
+
+}  // namespace
+
+absl::StatusOr<v1::JobSpec> ParseJob(std::string_view text, std::string_view file_name,
+                                     std::span<const std::string> overrides,
+                                     const v1::JobSpec* resumed) {
+  Places places;
+  ELIGO_ASSIGN_OR_RETURN(v1::JobSpec spec, BindJob(text, file_name, overrides, resumed, places));
+  return ResolveAt(std::move(spec), places, file_name);
+}
+
+absl::StatusOr<std::string> ParseJobName(std::string_view text, std::string_view file_name,
+                                         std::span<const std::string> overrides) {
+  Places places;
+  ELIGO_ASSIGN_OR_RETURN(const v1::JobSpec given,
+                         BindJob(text, file_name, overrides, nullptr, places));
+  if (given.has_name()) return given.name();
+  v1::JobSpec least;
+  *least.mutable_env() = given.env();
+  least.mutable_stop()->set_steps(1);
+  ELIGO_ASSIGN_OR_RETURN(least, ResolveAt(std::move(least), places, file_name));
+  return least.name();
 }
 
 }  // namespace eligo

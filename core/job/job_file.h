@@ -14,10 +14,14 @@ namespace eligo {
 
 // Returns the resolved job, with `model.init_from` as typed. Each override is
 // "path.to.field=value". Fails with InvalidArgument, saying what, where and what to do; `file_name`
-// serves only for that. If it is to go on with the job `resumed`, see InheritFeatures.
+// serves only for that. If it is to go on with the job `resumed`, see InheritSettings.
 absl::StatusOr<v1::JobSpec> ParseJob(std::string_view text, std::string_view file_name,
                                      std::span<const std::string> overrides = {},
                                      const v1::JobSpec* resumed = nullptr);
+
+// The name that ParseJob would give it. Nothing but `name` and `env` has to be complete.
+absl::StatusOr<std::string> ParseJobName(std::string_view text, std::string_view file_name,
+                                         std::span<const std::string> overrides);
 
 // YAML that ParseJob reads back as the same job.
 std::string FormatJob(const v1::JobSpec& spec);

@@ -6,7 +6,6 @@
 #include <string>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
@@ -60,13 +59,9 @@ absl::StatusOr<Places> FindColumns(std::span<const std::string> columns,
   for (const std::string& name : columns)
     places.push_back(std::ranges::find(header, name) - header.begin());
   if (places[0] < header.size() && places[1] < header.size()) return places;
-  const std::string_view first = header.front();
-  const std::string_view cause = absl::StrContains(first, '\0')   ? "it is UTF-16, or not text"
-                                 : absl::StrContains(first, ';')  ? "semicolons separate its cells"
-                                 : absl::StrContains(first, '\t') ? "tabs separate its cells"
-                                                                  : "";
-  return absl::InvalidArgumentError(cause.empty() ? "it must name the columns steps and mean_return"
-                                                  : absl::StrCat(cause, "; ", kHowToSave));
+  return absl::InvalidArgumentError(
+      absl::StrCat("it must name the columns steps and mean_return, and its first cell is ",
+                   Quoted(header.front()), "; ", kHowToSave));
 }
 
 absl::StatusOr<CurvePoint> ParsePoint(std::span<const std::string_view> cells,
@@ -123,11 +118,8 @@ absl::StatusOr<LearningCurve> ParseCurve(std::string_view csv, std::string_view 
       return here(absl::InvalidArgumentError(absl::StrCat(
           "it has ", cells.size(), " cells, and the first row has ", width, "; ", kHowToSave)));
     }
-    if (!ended && (cells.size() < width || cells.back().ends_with('e') ||
-                   cells.back().ends_with('-') || cells.back().ends_with('+'))) {
-      break;
-    }
     const absl::StatusOr<CurvePoint> point = ParsePoint(cells, *places);
+    if (!ended && (cells.size() < width || !point.ok())) break;
     if (!point.ok()) return here(point.status());
     curve.points.push_back(*point);
   }

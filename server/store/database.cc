@@ -89,7 +89,7 @@ class Query : public SQLite::Statement {
       job.set_state(v1::JOB_STATE_FAILED);
       job.set_error(Damaged(job_id, "status").message());
     } else if (job.algorithm().empty()) {
-      job.set_algorithm("actor_critic");  // The first release had no other.
+      job.set_algorithm("actor_critic");  // What a status without one was trained with.
     }
     if (job.owner().empty()) job.set_owner(kAdministrator);
     return job;

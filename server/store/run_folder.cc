@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "core/base/files.h"
+#include "core/base/sha256.h"
 #include "core/base/spool.h"
 #include "core/base/status_macros.h"
 #include "core/formats/run_files.h"
@@ -19,7 +20,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// The first release kept its best policy only in that file. It stays the one to beat.
+// A checkpoint of format 1 lacks the best policy. The one in that file stays the one to beat.
 void AdoptStoredBest(const fs::path& path, Checkpoint& checkpoint) {
   const std::string file = ReadFile(path).value_or("");
   const absl::StatusOr<Policy> policy = ParsePolicy(file);
@@ -105,6 +106,20 @@ std::optional<Checkpoint> RunFolder::Newest() const {
     if (checkpoint.ok()) return *std::move(checkpoint);
   }
   return std::nullopt;
+}
+
+std::optional<v1::JobSpec> RunFolder::StoredSpec() const {
+  if (const std::optional<Checkpoint> checkpoint = Newest()) return checkpoint->header.spec();
+  const auto read = [&](const char* name) { return ReadFile(path_ / name).value_or(""); };
+  absl::StatusOr<v1::JobSpec> spec = ParseJob(read(run_files::kJob), run_files::kJob);
+  if (!spec.ok()) return std::nullopt;
+  if (spec->model().has_init_from()) {
+    spec->mutable_model()->set_init_from(Sha256().Add(read(run_files::kInit)).Finish());
+  }
+  if (!spec->env().code().empty()) {
+    spec->mutable_env()->set_code(0, Sha256().Add(read(run_files::kCode)).Finish());
+  }
+  return *std::move(spec);
 }
 
 absl::StatusOr<std::string> RunFolder::Write(const Checkpoint& checkpoint) const {

@@ -29,6 +29,9 @@ class RunFolder {
   // The checkpoint that Load would find. It changes nothing.
   std::optional<Checkpoint> Newest() const;
 
+  // The job of that checkpoint or, before there is one, of job.yaml.
+  std::optional<v1::JobSpec> StoredSpec() const;
+
   // Writes the checkpoint and its policies, and only then removes those past `checkpoint.keep`.
   // Returns the parameters' hash.
   absl::StatusOr<std::string> Write(const Checkpoint& checkpoint) const;

@@ -264,10 +264,7 @@ Inputs CheckpointSeeds() {
 // A shard's state, also without its checksum.
 bool ReadShardState(std::string_view input) {
   const Buffer buffer = Buffer::CopyOf(absl::StrCat(ChecksumOf(input), input));
-  absl::StatusOr<ShardState> state = DecodeShardState(buffer);
-  if (!state.ok()) return false;
-  const absl::StatusOr<Buffer> old = ToShardStateVersion1(buffer);
-  return old.ok() && DecodeShardState(*old).ok();
+  return DecodeShardState(buffer).ok();
 }
 
 Inputs ShardStateSeeds() {
@@ -277,8 +274,9 @@ Inputs ShardStateSeeds() {
       SectionWriter::Copying(kTracesSection, std::span(bytes).first(4)),
       SectionWriter::Copying(kEnvironmentSection, std::span(bytes).first(3))};
   const Buffer state = EncodeShardState({.envs = 1, .value_bytes = 4}, 1, sections).value();
+  const Buffer of_format_1 = ParseCheckpoint(StoredCheckpoint()).value().shards.front();
   return {std::string(state.bytes().substr(sizeof(uint32_t))),
-          std::string(ToShardStateVersion1(state)->bytes().substr(sizeof(uint32_t)))};
+          std::string(of_format_1.bytes().substr(sizeof(uint32_t)))};
 }
 
 bool ReadChunks(std::string_view input) {

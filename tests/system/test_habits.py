@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from exported import Exported
 from habits import Courier, Seats, SeatsInView
-from run_folder import metadata, progress
+from run_folder import progress
 from simulators import either_algorithm, evaluate, habit, notes, refusal, train
 
 pytestmark = pytest.mark.usefixtures("python")
@@ -62,7 +62,6 @@ def test_such_masks_reach_the_policy_and_its_export(eligo, package, make):
         observation, reward, *_ = env.step(policy(observation, mask))
         assert reward == 1
     assert Exported(eligo, path).inputs[1] == ("mask", "tensor(bool)", ["batch", 8])
-    assert metadata(path)["eligo.format"] == "1"
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ import pytest
 from cluster import Cluster
 
 FILE = ".eligo.lock"
-# Another host on NFS sees only the file's lock, and the first release only the directory's.
+# Another host on NFS sees only the file's lock, and the directory's outlasts the file.
 either_lock = pytest.mark.parametrize("name", [FILE, "."], ids=["file", "directory"])
 
 

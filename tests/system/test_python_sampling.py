@@ -90,7 +90,7 @@ def test_the_value_leaves_the_history_alone(eligo, package):
         assert asked.value(observation) == before
 
 
-def test_a_policy_of_the_first_release_says_that_it_is_only_greedy(package):
+def test_a_policy_without_a_sampling_model_says_that_it_is_only_greedy(package):
     policy = package.Policy(Path(__file__).parent / "stored/1/policy.safetensors")
     assert policy([0, 0, 0, 0]) in (0, 1)
     for call in (policy.value, lambda observation: policy(observation, sample=True)):

@@ -136,6 +136,18 @@ def test_a_run_whose_script_is_killed_is_saved_and_ends(scripts, eligo):
     assert 0 < eligo.json("inspect", "run")["steps"] < 1e6
 
 
+def test_a_resume_keeps_the_algorithm_and_the_settings_that_it_leaves_out(scripts):
+    algorithm, steps, length, same = scripts.answer("""
+        tuned = {"actor_critic": {"gamma": 0.5}, "env": {"options": {"length": 3}}}
+        first = eligo.train(Coin, steps=256, **tuned, **SMALL).job
+        again = eligo.train(Coin, resume=True, quiet=True).job
+        run = eligo.train(Coin, steps=512, resume=True, quiet=True)
+        same = again.parameters_sha256 == first.parameters_sha256
+        answer(run.job.algorithm, run.job.steps, run.progress[-1]["mean_episode_length"], same)
+    """)
+    assert (algorithm, steps, length, same) == ("actor_critic", 512, 3, True)
+
+
 def test_resuming_with_other_code_says_so_and_keeps_both(scripts, eligo):
     reason, score = scripts.answer("""
         eligo.train(lambda: Coin(10), steps=256, out="run", **SMALL)

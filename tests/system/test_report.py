@@ -272,14 +272,19 @@ def test_progress_may_have_been_through_a_spreadsheet_or_a_crash(eligo):
     head, *rows = [line.split(",") for line in clean.splitlines()]
     saved = [["note", *head[::-1]], *(["a, b", *row[::-1]] for row in rows[::-1])]
     quoted = "".join(",".join(map(json.dumps, row)) + "\r\n" for row in saved)
+    assert page_of(clean + "9," * (len(head) - 1) + "1e-") == page_of(clean)
     assert page_of("\ufeff" + quoted + ",,\r\n") == page_of(clean + "999,1") == page_of(clean)
+
+
+NO_COLUMNS = "it must name the columns steps and mean_return, and its first cell is"
+HOW = "save it as CSV in UTF-8, with commas between cells"
 
 
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (b"steps;mean_return\n1;2,5\n", "row 1: semicolons"),
-        ("steps,mean_return\n".encode("utf-16"), "row 1: it is UTF-16"),
+        (b"steps;mean_return\n1;2,5\n", f'row 1: {NO_COLUMNS} "steps;mean_return"; {HOW}'),
+        ("steps,mean_return\n".encode("utf-16"), f'row 1: {NO_COLUMNS} "\\xff\\xfes\\x00t'),
         (b"steps,mean_return\n1,2\n2,3,5\n", "row 3: it has 3 cells"),
         (b'steps,mean_return\n"1,000",2\n', 'row 2: steps is "1,000"'),
         (b"", "row 1: it must name the columns"),

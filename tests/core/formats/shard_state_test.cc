@@ -2,7 +2,6 @@
 
 #include <array>
 #include <string>
-#include <vector>
 
 #include "core/base/files.h"
 #include "tests/support/status.h"
@@ -38,7 +37,7 @@ TEST(ShardState, IsRefusedWithTwoSectionsOfOneName) {
               FailsWith("two sections \"a\""));
 }
 
-TEST(ShardState, GoesBackToTheVeryBytesThatTheFirstReleaseStored) {
+TEST(ShardState, IsReadFromFormat1) {
   ASSERT_OK_AND_ASSIGN(
       const std::string file,
       ReadFile("tests/system/stored/1/state/jobs/86e1607bd8e7/checkpoints/000000000007.ckpt"));
@@ -50,17 +49,10 @@ TEST(ShardState, GoesBackToTheVeryBytesThatTheFirstReleaseStored) {
   ASSERT_OK_AND_ASSIGN(ShardState state, DecodeShardState(stored));
   EXPECT_EQ(state.identity, (ShardIdentity{.first_env = 4, .envs = 4, .value_bytes = 4}));
   EXPECT_EQ(state.clock, 7 * 16);
-  std::vector<SectionWriter> sections;
-  for (const std::string_view name : {kTracesSection, kEnvironmentSection, kEpisodesSection}) {
-    sections.push_back(SectionWriter::Copying(name, Bytes(state.sections.Take(name).value())));
-  }
-  ASSERT_OK_AND_ASSIGN(const Buffer newer, EncodeShardState(state.identity, state.clock, sections));
-  EXPECT_NE(newer, stored);
-  EXPECT_EQ(ToShardStateVersion1(newer).value(), stored);
-
-  sections.push_back(SectionWriter::Copying("memory", {}));
-  EXPECT_THAT(ToShardStateVersion1(*EncodeShardState(state.identity, 0, sections)),
-              FailsWith("\"memory\""));
+  EXPECT_EQ(state.sections.Take(kEpisodesSection).value().size(), 4 * 32);
+  EXPECT_EQ(state.sections.Take(kTracesSection).value().size() % (4 * sizeof(float)), 0);
+  EXPECT_OK(state.sections.Take(kEnvironmentSection));
+  EXPECT_OK(state.sections.CheckAllTaken());
 }
 
 }  // namespace

@@ -3,7 +3,6 @@
 #include <google/protobuf/text_format.h>
 
 #include <string>
-#include <vector>
 
 #include "core/job/resume.h"
 #include "schemas/later.pb.h"
@@ -12,41 +11,10 @@
 namespace eligo {
 namespace {
 
-using ::testing::ElementsAre;
-using ::testing::IsEmpty;
-
 later::Job Later(const std::string& text) {
   later::Job job;
   EXPECT_TRUE(google::protobuf::TextFormat::ParseFromString(text, &job));
   return job;
-}
-
-std::vector<std::string> NewPaths(const google::protobuf::Message& job) {
-  std::vector<std::string> paths;
-  for (const FeatureUse& use : FeaturesUsedBy(job)) paths.push_back(use.path);
-  return paths;
-}
-
-TEST(Features, AreTheFieldsAndValuesThatTheFirstReleaseLacks) {
-  EXPECT_THAT(
-      KnownFeatures(*later::Job::descriptor()),
-      ElementsAre("later.Job.actor_critic", "later.Job.masking", "later.Job.other",
-                  "later.Job.rollout", "later.Masking.MASKING_AUTO", "later.Masking.MASKING_NONE",
-                  "later.Masking.MASKING_UNSPECIFIED", "later.Other.clip", "later.Other.epochs"));
-}
-
-TEST(Features, AreNeededOnlyWhereTheyChangeAJobsMeaning) {
-  EXPECT_THAT(NewPaths(Later("masking: MASKING_NONE other {epochs: 1}")), ElementsAre("other"));
-  EXPECT_THAT(NewPaths(Later("masking: MASKING_AUTO other {epochs: 2 clip {start: 1}}")),
-              ElementsAre("masking", "masking: auto", "other", "other.epochs", "other.clip"));
-}
-
-TEST(Features, AreNotNeededByAJobOfTheFirstRelease) {
-  EXPECT_THAT(NewPaths(JobWith("")), IsEmpty());
-  EXPECT_THAT(
-      NewPaths(JobWith(
-          "model: {layers: {shared: [{conv2d: {channels: 1, kernel: 3, padding: same}}]}}")),
-      IsEmpty());
 }
 
 TEST(StoredJob, GetsTheOldMeaningOfANewFieldAndNotItsDefault) {
@@ -67,21 +35,42 @@ TEST(Resuming, AllowsOnlyWhatTheSchemaMarksUnderAnyAlgorithm) {
   EXPECT_THAT(CheckResumable(before, Later("actor_critic {}")), FailsWith("added: actor_critic"));
 }
 
-TEST(ResumedJob, GivesItsValuesToTheNewFieldsThatAreLeftOut) {
-  constexpr std::string_view kJob = "env: {gymnasium: Taxi-v3}\nstop: {steps: 100}\n";
-  v1::JobSpec stored = ParseJob(kJob, "").value();
-  EXPECT_EQ(stored.env().action_mask(), v1::MASK_SOURCE_AUTO);
-  stored.mutable_env()->clear_action_mask();
-  stored.mutable_evaluation()->set_episodes(7);
-  stored.set_seed(5);
-  stored = ResolveStoredJob(stored).value();
-
-  const v1::JobSpec job =
-      ParseJob(kJob, "", std::vector<std::string>{"evaluation.sample=true"}, &stored).value();
-  EXPECT_EQ(job.env().action_mask(), v1::MASK_SOURCE_INFO);
-  EXPECT_EQ(job.evaluation().episodes(), 7);
-  EXPECT_TRUE(job.evaluation().sample());
-  EXPECT_EQ(job.seed(), 0);
+TEST(StoredJob, KeepsTheTextThatItsHashIsOf) {
+  // As c7c3f03 formats it. No field that is added may change this.
+  EXPECT_EQ(LastingText(ParseJob("env: {vector: m:f}\nstop: {steps: 1}\nactor_critic: {}", "").value()),
+            R"(name: f
+seed: 0
+env: {vector: "m:f", timeout_seconds: 600, action_mask: auto}
+model: {mlp: {hidden: [64, 64], activation: tanh}, input_variance: 2, log_std: 0}
+actor_critic:
+  gamma: 0.99
+  lambda_actor: 0.9
+  lambda_critic: 0.9
+  entropy_weight: 0.01
+  temperature: 1
+  critic_weight: 1
+  discount_actor: false
+  traces: carried
+optimizer:
+  kind: adam
+  learning_rate: {start: 0.002, end: 0}
+  epsilon: 1.0e-05
+  beta1: 0.9
+  beta2: 0.999
+  alpha: 0.99
+  max_gradient_norm: 1
+rollout: {shards: 1, envs_per_shard: 16, steps: 8}
+normalize: {observations: true, rewards: true, actions: false}
+stop: {steps: 1}
+execution:
+  backend: auto
+  device: any
+  precision: float32
+  max_staleness: 0
+  aggregation: auto
+  reproducible: false
+checkpoint: {every_seconds: 10, keep: 3}
+)");
 }
 
 }  // namespace

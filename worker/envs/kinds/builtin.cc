@@ -65,7 +65,7 @@ class OptionReader {
   }
 
   // The options with their values, or the first fault. Saved states hold this text, so an option
-  // that the first release lacks is left out at its default.
+  // that some of them lack is left out at its default.
   absl::StatusOr<std::string> Finish() const {
     ELIGO_RETURN_IF_ERROR(status_);
     for (const auto& [key, value] : spec_.options()) {

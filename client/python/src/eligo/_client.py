@@ -133,11 +133,7 @@ class Client:
         wanted = {"tags": tags, "states": [f"JOB_STATE_{each.upper()}" for each in states]}
         while True:
             page = self._channel.call("ListJobs", page_token=token, owner=owner, **wanted)
-            # A coordinator of the first release ignores the filter.
-            for job in map(read_job, page.jobs):
-                passes = owner in (None, job.owner) and job.state in (states or _STATES)
-                if passes and set(tags) <= set(job.tags):
-                    yield job
+            yield from map(read_job, page.jobs)
             if not (token := page.next_page_token):
                 return
 

@@ -19,9 +19,15 @@ def check_submission(server: object, priority: int, tags: str | Iterable[str]) -
 
 
 def compose(
-    environment: Any, steps: float | None, settings: dict[str, Any], scratch: Path, remote: bool
+    environment: Any,
+    steps: float | None,
+    settings: dict[str, Any],
+    scratch: Path,
+    *,
+    remote: bool,
+    inherits: bool = False,
 ) -> tuple[StrPath | Mapping[str, Any], dict[str, Any]]:
-    """Returns the job, and the overrides of a job file."""
+    """Returns the job, and the overrides of a job file. One that `inherits` resumes a run."""
     if steps is not None:
         settings = _merge(settings, {"stop": {"steps": steps}})
     if isinstance(environment, Mapping):
@@ -42,7 +48,7 @@ def compose(
     if code or pickled:
         (scratch / "code.zip").write_bytes(pack(Path(), code, pickled))
         env["code"] = [scratch / "code.zip"]
-    algorithm: dict[str, Any] = {} if settings.keys() & ALGORITHMS else {"ppo": {}}
+    algorithm: dict[str, Any] = {} if inherits or settings.keys() & ALGORITHMS else {"ppo": {}}
     return algorithm | settings | {"env": env}, {}
 
 

@@ -131,7 +131,6 @@ class Worker:
     dropped_gradients: int
     nccl: bool
     protocol_version: int = 0
-    features: tuple[str, ...] = ()
 
 
 def read_job(message: Any) -> Job:

@@ -60,7 +60,10 @@ def train(
     check_submission(server, priority, tags)
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(TemporaryDirectory()))
-        job, overrides = compose(environment, steps, settings, scratch, remote=server is not None)
+        remote = server is not None
+        job, overrides = compose(
+            environment, steps, settings, scratch, remote=remote, inherits=resume and not remote
+        )
         watcher = stack.enter_context(closing(Watcher(callback, quiet)))
         training: _Training
         if server is None:
