@@ -6,8 +6,10 @@ import re
 import nbclient
 import nbformat
 import pytest
+import yaml
 from harness import EXAMPLES, PATIENCE, ROOT
 from manual import block, blocks
+from run_folder import parameters_sha256
 
 
 def test_the_readmes_lines_train(scripts):
@@ -27,26 +29,98 @@ def test_the_tutorial_ends_with_a_good_policy_that_onnx_plays_too(scripts):
     assert watts > 3000 and exported == pytest.approx(watts)
 
 
-def column(heading):
-    """The code in eligo's cell of each row of that table."""
+def table(heading):
+    """From each row's first cell, without its backticks, to the code in eligo's cell."""
     page = (ROOT / "docs/stable-baselines3.md").read_text()
-    table = page.split(f"## {heading}\n")[1].split("\n## ")[0]
-    cells = [row.split(" | ")[1] for row in table.splitlines() if row.startswith("| ")][1:]
-    return [re.match("`(.+?)`", cell)[1] for cell in cells]
+    text = page.split(f"## {heading}\n")[1].split("\n## ")[0]
+    rows = [row[2:].split(" | ") for row in text.splitlines() if row.startswith("| ")][1:]
+    return {row[0].replace("`", ""): re.match("`(.+?)`", row[1])[1] for row in rows}
 
 
 def test_each_call_for_users_of_stable_baselines3_works(scripts):
-    calls = column("Calls")
-    start = "Env, obs = 'Pendulum-v1', [1, 0, 0]"
-    end = "answer(score.episodes, value, path.is_dir(), eligo.Run('first').job.steps)"
-    episodes, value, logged, steps = scripts.answer("\n".join([start, *calls, end]))
-    assert (len(calls), episodes, logged, steps) == (10, 20, True, 20_480) and value < 0
+    calls = table("Calls").values()
+    start = "Env, obs = 'Pendulum-v1', [1, 0, 0]; seen = []"
+    note = "; seen.append(dict(globals(), steps=run.job.steps))"
+    end = """
+import onnxruntime
+_, greedy, drawn, valued, scored, opened, longer, warm, exported, logged = seen
+model = onnxruntime.InferenceSession(exported["path"])
+answer(
+    [greedy["action"].item(), drawn["action"].item(), valued["value"], scored["score"].episodes],
+    [each["steps"] for each in (opened, longer, warm)],
+    (warm["run"].path / "init.safetensors").read_bytes()
+    == (longer["run"].path / "policy.safetensors").read_bytes(),
+    model.run(None, {"observation": [obs]})[0].item() - run.policy(obs).item(),
+    len([*logged["path"].glob("events.out.tfevents.*")]),
+)"""
+    text = "\n".join([start, *(call + note for call in calls), end])
+    (greedy, drawn, value, episodes), steps, warm, gap, events = scripts.answer(text)
+    assert greedy != drawn and value < 0 and episodes == 20
+    assert steps == [12_288, 20_480, 12_288] and warm and abs(gap) < 1e-5 and events == 1
 
 
-def test_each_setting_for_users_of_stable_baselines3_is_taken(scripts):
-    settings = column("Settings")
-    runs = ",".join(f"eligo.train('Pendulum-v1', steps=1, {words}).job.state" for words in settings)
-    assert len(settings) > 20 and set(scripts.answer(f"answer({runs})")) == {"succeeded"}
+# What Stable-Baselines3 means by each row, as values in the run's job.yaml, and whether that
+# changes what one rollout teaches.
+MEANINGS = {
+    "seed=1": ({"seed": 1}, True),
+    'env_kwargs={"g": 9.8}': ({"env.options": {"g": 9.8}}, True),
+    "n_envs=8, n_steps=128": ({"envs": 8, "rollout.steps": 128}, True),
+    "batch_size=256": ({"batch_size": 256}, False),
+    "n_epochs=4": ({"ppo.epochs": 4}, True),
+    "gamma=0.9, gae_lambda=0.8": ({"ppo.gamma": 0.9, "ppo.gae_lambda": 0.8}, True),
+    "clip_range=0.1": ({"ppo.clip": 0.1}, True),
+    "ent_coef=0.01, vf_coef=1": ({"ppo.entropy_weight": 0.01, "ppo.critic_weight": 1}, True),
+    "target_kl=0.02": ({"ppo.target_kl": 1.5 * 0.02}, None),
+    "normalize_advantage=False": ({"ppo.normalize_advantages": False}, True),
+    "learning_rate=3e-4": ({"optimizer.learning_rate": 3e-4}, True),
+    "learning_rate=lambda left: 3e-4 * left": (
+        {"optimizer.learning_rate": {"start": 3e-4, "end": 0}},
+        True,
+    ),
+    "max_grad_norm=1": ({"optimizer.max_gradient_norm": 1}, True),
+    "net_arch=[128, 128]": ({"model.mlp": {"hidden": [128, 128], "activation": "tanh"}}, True),
+    "log_std_init=-1": ({"model.log_std": -1}, True),
+    "No VecNormalize": ({"normalize.observations": False, "normalize.rewards": False}, True),
+    "VecFrameStack(env, 4)": ({"env.history": 4}, True),
+    'Monitor(info_keywords=("cost",))': ({"env.metrics": {"cost": "last"}}, False),
+    "MaskablePPO": ({"env.action_mask": "auto"}, False),
+    "EvalCallback(eval_freq=…, n_eval_episodes=5)": ({"evaluated": [5]}, False),
+    "StopTrainingOnRewardThreshold(-200)": ({"stop.evaluation_return": -200}, False),
+    # It stops once more than 4 evaluations in a row were no better.
+    "StopTrainingOnNoModelImprovement(4)": ({"stop.patience": 4 + 1}, False),
+    "CheckpointCallback(…)": ({"checkpoint.every_seconds": 60, "checkpoint.keep": 5}, False),
+    "BaseCallback": ({}, False),
+    "RecurrentPPO": ({"algorithm": "ppo", "recurrent": True}, True),
+    "A2C": ({"algorithm": "actor_critic", "actor_critic.traces": "truncated"}, True),
+}
+
+
+def facts(run):
+    job = yaml.safe_load((run.path / "job.yaml").read_text())
+    sections = {name: keys for name, keys in job.items() if isinstance(keys, dict)}
+    found = {f"{name}.{key}": keys[key] for name, keys in sections.items() for key in keys}
+    envs = found["rollout.shards"] * found["rollout.envs_per_shard"]
+    return found | {
+        "seed": job["seed"],
+        "algorithm": next(name for name in ("ppo", "actor_critic") if name in job),
+        "envs": envs,
+        "batch_size": run.progress[-1]["steps"] / found.get("ppo.minibatches", 1),
+        "evaluated": [row["episodes"] for row in run.evaluations],
+        "recurrent": "min_gru" in str(job["model"]),
+    }
+
+
+def test_each_setting_for_users_of_stable_baselines3_means_what_its_row_says(scripts, package):
+    settings = table("Settings")
+    assert settings.keys() == MEANINGS.keys()
+    calls = (f"eligo.train('Pendulum-v1', steps=1, {words})" for words in ["", *settings.values()])
+    paths = scripts.answer(f"answer({', '.join(call + '.path' for call in calls)})")
+    plain, *runs = map(package.Run, paths)
+    for theirs, run in zip(settings, runs, strict=True):
+        wanted, changes = MEANINGS[theirs]
+        assert facts(run).items() >= wanted.items(), theirs
+        changed = len({parameters_sha256(each.path / "policy.safetensors") for each in (run, plain)})
+        assert changes in (changed == 2, None), theirs
 
 
 def run_cells(notebook, scripts):
