@@ -266,6 +266,59 @@ def test_a_callback_ends_a_job_on_the_service(cluster, scripts):
     assert state == "cancelled" and 0 < steps == saved
 
 
+def test_a_callback_that_raises_only_pauses_a_job_on_the_service(eligo, cluster, scripts):
+    cluster.worker("--allow-env=code:*")
+    call = "eligo.train(Coin, steps=1e9, server=eligo.Client(), callback=lambda _: 1 / 0, **SMALL)"
+    assert "ZeroDivisionError" in scripts.run(scripts.write(call), expect=1).stderr
+    assert [job["state"] for job in eligo.json("jobs")] == ["paused"]
+
+
+def test_training_on_the_service_outlasts_a_break_at_any_call(eligo, cluster, scripts):
+    cluster.worker()
+    state, steps, broken = scripts.answer("""
+        import collections
+        import eligo._channel
+        eligo._channel.RECONNECT_SECONDS = 0.01
+        client, calls = eligo.Client(), collections.Counter()
+
+        def breaking(method):
+            def call(name, *arguments, **fields):
+                calls[name] += 1
+                if name == "SubmitJob":
+                    method(name, *arguments, **fields)  # Only its answer is lost.
+                if calls[name] <= 4 and name != "ListWorkers" or calls[name] % 3 == 1:
+                    raise eligo.Error("connection reset", "UNAVAILABLE")
+                return method(name, *arguments, **fields)
+
+            return call
+
+        client._channel.call = breaking(client._channel.call)
+        client._channel.receive = breaking(client._channel.receive)
+        run = eligo.train({"env": {"builtin": "CartPole-v1"}}, steps=256, server=client, **SMALL)
+        answer(run.job.state, run.progress[-1]["steps"], sorted(calls))
+    """)
+    assert (state, steps) == ("succeeded", 256) and len(eligo.json("jobs")) == 1
+    assert {"SubmitJob", "GetJob", "WatchJob", "DownloadRun"} <= set(broken)
+
+
+def test_training_outlasts_a_restart_of_the_server_and_raises_if_another_cancels(
+    eligo, cluster, scripts
+):
+    cluster.worker()
+    call = 'eligo.train({"env": {"builtin": "CartPole-v1"}}, steps=1e12, server=eligo.Client())'
+    script = scripts.start(scripts.write(call))
+    job = only_job(eligo)
+    cluster.reach(job, lambda status: status["steps"] > 0)
+    cluster.server.end(signal.SIGTERM)
+    before = cluster.serve().status(job)["steps"]
+    cluster.reach(job, lambda status: status["steps"] > before)
+    assert script.poll() is None
+    steps = eligo.json("cancel", job)["steps"]
+    assert script.wait(PATIENCE) == 1
+    assert f"job {job} was cancelled after {steps:,} steps" in script.log()
+    assert eligo.json("inspect", f"runs/cartpole-{job}")["steps"] == steps
+
+
 @pytest.mark.parametrize(
     ("tag", "pickle", "cause"),
     [

@@ -23,7 +23,7 @@ _T = TypeVar("_T")
 _ATTEMPTS = 3
 _CHUNK_BYTES = 1 << 20
 _MAX_JOB_BYTES = 1 << 20
-_PATIENCE_SECONDS = 900.0
+PATIENCE_SECONDS = 900.0
 _STATES = ("queued", "running", "paused", "succeeded", "failed", "cancelled")
 
 
@@ -86,12 +86,12 @@ class Client:
         fields = {"spec": spec, "request_id": request_id or uuid.uuid4().hex}
         fields |= {"priority": priority, "tags": as_list(tags)}
         try:
-            return read_job(_retry(lambda: self._channel.call("SubmitJob", **fields)).job)
+            return read_job(retry(lambda: self._channel.call("SubmitJob", **fields)).job)
         except Error as error:
             if not archive or error.code != "FAILED_PRECONDITION":
                 raise
         self._upload(archive)  # Only if the coordinator lacks it.
-        return read_job(_retry(lambda: self._channel.call("SubmitJob", **fields)).job)
+        return read_job(retry(lambda: self._channel.call("SubmitJob", **fields)).job)
 
     def find(
         self, job: StrPath | Mapping[str, Any], overrides: Mapping[str, Any] | None = None
@@ -141,7 +141,7 @@ class Client:
         return [read_worker(worker) for worker in self._channel.call("ListWorkers").workers]
 
     def watch(
-        self, job: Job | str, *, after: int = 0, patience: float = _PATIENCE_SECONDS
+        self, job: Job | str, *, after: int = 0, patience: float = PATIENCE_SECONDS
     ) -> Iterator[Event]:
         """Each event after that sequence number, once and in order, until the job is over.
 
@@ -151,7 +151,7 @@ class Client:
         return self._follow(_id(job), after, patience, None)
 
     def wait(
-        self, job: Job | str, *, timeout: float | None = None, patience: float = _PATIENCE_SECONDS
+        self, job: Job | str, *, timeout: float | None = None, patience: float = PATIENCE_SECONDS
     ) -> Job:
         """The job once it is over, whether or not it succeeded.
 
@@ -179,7 +179,7 @@ class Client:
         """The last 1 MiB that the job's environments have printed."""
         return "".join(piece.text for piece in self._channel.receive("ReadLogs", job_id=_id(job)))
 
-    def follow_logs(self, job: Job | str, *, patience: float = _PATIENCE_SECONDS) -> Iterator[str]:
+    def follow_logs(self, job: Job | str, *, patience: float = PATIENCE_SECONDS) -> Iterator[str]:
         """The same in pieces, and then what comes until the job is over. It waits as `watch`."""
         self.status(job)
         fields: dict[str, Any] = {"job_id": _id(job), "follow": True}
@@ -231,7 +231,7 @@ class Client:
             raise Error(f"{label} is larger than the limit of 1 MiB", "INVALID_ARGUMENT")
         flags = [to_flag(path, value) for path, value in (overrides or {}).items()]
         call = self._channel.call
-        return _retry(
+        return retry(
             lambda: call("ParseJob", text=text, label=label, overrides=flags)
         ).spec, folder
 
@@ -241,7 +241,7 @@ class Client:
             chunks = ({"data": content[start : start + _CHUNK_BYTES]} for start in starts)
             return str(self._channel.send("UploadFile", chunks).sha256)
 
-        return _retry(attempt)
+        return retry(attempt)
 
     def _follow(
         self, job_id: str, after: int, patience: float, deadline: float | None
@@ -296,7 +296,7 @@ def _take_code(spec: Any, folder: Path) -> bytes:
     return archive
 
 
-def _retry(call: Callable[[], _T]) -> _T:
+def retry(call: Callable[[], _T]) -> _T:
     for _ in range(_ATTEMPTS - 1):
         try:
             return call()

@@ -53,7 +53,8 @@ def train(
     "evaluation_return" added. If it returns False, the run saves and ends. So it does at Ctrl-C,
     before KeyboardInterrupt is raised, and `resume=True` goes on with it.
 
-    Raises Error for a wrong setting or a job that fails, with any traceback of the environment.
+    Raises Error for a wrong setting, for a job that fails, with any traceback of the environment,
+    and for one that is cancelled from elsewhere.
     """
     if server is not None and threads is not None:
         raise TypeError("`threads` is for training here; a service shares out its own")
@@ -88,11 +89,10 @@ def _follow(training: _Training, watcher: Watcher) -> tuple[Path, Job]:
     try:
         going = all(map(watcher.take, training.events()))
     except BaseException as error:
-        interrupted = isinstance(error, KeyboardInterrupt)
         try:
-            training.stop(for_good=not interrupted)
+            training.stop(for_good=False)
             path, _ = training.outcome()
-            if interrupted:
+            if isinstance(error, KeyboardInterrupt):
                 watcher.say(f"saved in {path}; to go on, repeat the call with resume=True")
         except Error:
             pass  # It had not begun, and what ended it matters more.
