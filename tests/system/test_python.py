@@ -207,3 +207,15 @@ def test_a_source_distribution_installs_without_the_repository(tmp_path):
     assert (tmp_path / "site/eligo/py.typed").exists()
     command = [sys.executable, "-c", "import eligo; print(eligo.__file__)"]
     assert str(tmp_path) in subprocess.check_output(command, cwd=tmp_path / "site", text=True)
+
+
+def test_a_frozen_server_is_noticed_by_its_unanswered_pings(cluster, package, monkeypatch):
+    monkeypatch.setattr("eligo._channel.KEEPALIVE_SECONDS", 1)
+    with package.Client(cluster.address) as client:
+        job = client.submit(SHORT)
+        stream = client._channel.receive("WatchJob", 30, job_id=job.job_id)
+        next(stream)
+        cluster.server.send_signal(signal.SIGSTOP)
+        with pytest.raises(package.Error) as lost:
+            list(stream)
+    assert lost.value.code == "UNAVAILABLE"  # And not the call's own deadline.

@@ -14,6 +14,7 @@ from eligo._job import StrPath
 from eligo._schema import SERVICE
 
 CALL_SECONDS = 30.0
+KEEPALIVE_SECONDS = 10.0
 RECONNECT_SECONDS = 0.5
 
 
@@ -41,11 +42,15 @@ class Channel:
         self._metadata = () if token is None else (("authorization", f"Bearer {_clean(token)}"),)
         options = {
             "grpc.max_receive_message_length": 8 << 20,
-            "grpc.keepalive_time_ms": 10_000,
+            "grpc.keepalive_time_ms": int(1000 * KEEPALIVE_SECONDS),
+            # The second is the one that limits the wait for a ping's answer.
+            "grpc.keepalive_timeout_ms": int(1000 * KEEPALIVE_SECONDS),
+            "grpc.http2.ping_timeout_ms": int(1000 * KEEPALIVE_SECONDS),
             "grpc.http2.max_pings_without_data": 0,
             # gRPC's own back-off grows to two minutes, and is shared by all channels to an address.
             "grpc.initial_reconnect_backoff_ms": int(1000 * RECONNECT_SECONDS),
             "grpc.max_reconnect_backoff_ms": int(1000 * RECONNECT_SECONDS),
+            "grpc.min_reconnect_backoff_ms": 5000,  # How long one attempt to connect may take.
             "grpc.use_local_subchannel_pool": 1,
             "grpc.enable_http_proxy": int(not re.match(r"(localhost|127[.\d]+|\[::1\]):", address)),
         }
