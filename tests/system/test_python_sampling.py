@@ -87,7 +87,7 @@ def test_the_value_leaves_the_history_alone(eligo, package):
     for observation in np.random.default_rng(1).normal(size=(5, 3)):
         before = asked.value(observation)
         assert asked(observation) == plain(observation)
-        assert asked.value(observation) == before
+        assert asked.value(observation, upcoming=False) == before
 
 
 def test_a_policy_without_a_sampling_model_says_that_it_is_only_greedy(package):

@@ -62,7 +62,12 @@ def test_policy_follows_the_definition_and_value_remembers_nothing(small_policy,
     for observation, logit, value in zip(observations, logits, values, strict=True):
         assert policy.value(observation, upcoming=True) == pytest.approx(value, abs=1e-3)
         assert policy(observation) == logit.argmax()
-        assert policy.value(observation) == pytest.approx(value, abs=1e-3)
+        assert policy.value(observation, upcoming=False) == pytest.approx(value, abs=1e-3)
+    with pytest.raises(ValueError, match="upcoming=False if it is that one"):
+        policy.value(observations[-1])
+    with pytest.raises(ValueError, match="the observation that the policy got last"):
+        policy.value(observations[0], upcoming=False)
+    assert policy.value(observations[0]) == policy.value(observations[0], upcoming=True)
 
 
 def test_reset_forgets_only_the_rows_that_it_is_given(small_policy, package):
@@ -73,10 +78,10 @@ def test_reset_forgets_only_the_rows_that_it_is_given(small_policy, package):
         policy(batch)
     episodes = observations[17:, 0], observations[:, 1]
     expected = [by_definition(tensors, episode)[1][-1] for episode in episodes]
-    np.testing.assert_allclose(policy.value(observations[-1]), expected, atol=1e-3)
+    np.testing.assert_allclose(policy.value(observations[-1], upcoming=False), expected, atol=1e-3)
     policy.reset([True, False])
     expected[0] = by_definition(tensors, observations[-1:, 0])[1][0]
-    np.testing.assert_allclose(policy.value(observations[-1]), expected, atol=1e-3)
+    np.testing.assert_allclose(policy.value(observations[-1], upcoming=False), expected, atol=1e-3)
     for row_numbers in ([1], [0, 2]):
         with pytest.raises(ValueError, match="true or false for each of 2 episodes"):
             policy.reset(row_numbers)

@@ -76,20 +76,16 @@ class Policy:
         self._last = inputs
         return assemble(self._actions, iter(outputs), rows is not None)
 
-    def value(self, observation: Any, *, upcoming: bool = False) -> Any:
+    def value(self, observation: Any, *, upcoming: bool | None = None) -> Any:
         """The discounted return that the critic expects, in the units of the rewards.
 
-        For a batch, an array. With `env.history` or a `min_gru`, an observation that equals the
-        policy's last is taken for that one, unless it is `upcoming`: the one that would come next.
-        This call remembers nothing.
+        For a batch, an array. With `env.history` or a `min_gru`, `upcoming` says whether the
+        observation is the policy's next or the one that it got last. One that equals the last could
+        be either, so it needs that. This call remembers nothing.
         """
         rows = self._rows(observation)
         frames = self._encode(observation, rows)
-        seen = None if upcoming else self._last.get("observation")
-        if seen is not None and np.array_equal(seen[:, -1] if self._history else seen, frames):
-            inputs = dict(self._last)
-        else:
-            inputs = self._next_inputs(frames)
+        inputs = dict(self._last) if self._is_last(frames, upcoming) else self._next_inputs(frames)
         inputs["noise"] = np.zeros((len(frames), self._width), np.float32)
         if self._masked:
             inputs["mask"] = np.ones((len(frames), sum(self._sizes)), bool)
@@ -141,6 +137,20 @@ class Policy:
                 " its graph is over 1 MiB. A job that starts from it, by model.init_from, can do more"
             )
         return _Model(self._path, outline, self._tensors)
+
+    def _is_last(self, frames: Array, upcoming: bool | None) -> bool:
+        if upcoming or not (self._history or self._greedy.blank_state is not None):
+            return False
+        seen = self._last.get("observation")
+        equal = seen is not None and np.array_equal(seen[:, -1] if self._history else seen, frames)
+        if equal and upcoming is None:
+            raise ValueError(
+                "this policy has a memory, and the observation equals the one that it got last;"
+                " pass upcoming=False if it is that one, or upcoming=True if it is the next"
+            )
+        if not equal and upcoming is not None:
+            raise ValueError("with upcoming=False, pass the observation that the policy got last")
+        return equal
 
     def _rows(self, observation: Any) -> int | None:
         first = np.shape(self._leaves[0].pick(observation))
