@@ -119,7 +119,9 @@ def test_each_setting_for_users_of_stable_baselines3_means_what_its_row_says(scr
     for theirs, run in zip(settings, runs, strict=True):
         wanted, changes = MEANINGS[theirs]
         assert facts(run).items() >= wanted.items(), theirs
-        changed = len({parameters_sha256(each.path / "policy.safetensors") for each in (run, plain)})
+        changed = len(
+            {parameters_sha256(each.path / "policy.safetensors") for each in (run, plain)}
+        )
         assert changes in (changed == 2, None), theirs
 
 

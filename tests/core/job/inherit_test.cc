@@ -51,9 +51,9 @@ TEST(ResumedJob, KeepsWhateverItLeavesOutAtAnyDepth) {
 }
 
 TEST(ResumedJob, LosesTheOptionalKeysOfStopAndItsCode) {
-  const v1::JobSpec stored =
-      Resumed("{}", {"env.code=[m.py]",
-                     "stop={mean_return: 1, seconds: 2, evaluation_return: 3, patience: 4}"});
+  const v1::JobSpec stored = Resumed(
+      "{}",
+      {"env.code=[m.py]", "stop={mean_return: 1, seconds: 2, evaluation_return: 3, patience: 4}"});
   ASSERT_EQ(stored.stop().patience(), 4);
   EXPECT_EQ(FormatJob(Resumed("{}", {}, stored)), FormatJob(Tuned()));
   EXPECT_EQ(FormatJob(Resumed("env: {factory: m:f}\nstop: {steps: 2000}", {}, stored)),

@@ -37,8 +37,9 @@ TEST(Resuming, AllowsOnlyWhatTheSchemaMarksUnderAnyAlgorithm) {
 
 TEST(StoredJob, KeepsTheTextThatItsHashIsOf) {
   // As c7c3f03 formats it. No field that is added may change this.
-  EXPECT_EQ(LastingText(ParseJob("env: {vector: m:f}\nstop: {steps: 1}\nactor_critic: {}", "").value()),
-            R"(name: f
+  EXPECT_EQ(
+      LastingText(ParseJob("env: {vector: m:f}\nstop: {steps: 1}\nactor_critic: {}", "").value()),
+      R"(name: f
 seed: 0
 env: {vector: "m:f", timeout_seconds: 600, action_mask: auto}
 model: {mlp: {hidden: [64, 64], activation: tanh}, input_variance: 2, log_std: 0}

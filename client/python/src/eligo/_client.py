@@ -231,9 +231,7 @@ class Client:
             raise Error(f"{label} is larger than the limit of 1 MiB", "INVALID_ARGUMENT")
         flags = [to_flag(path, value) for path, value in (overrides or {}).items()]
         call = self._channel.call
-        return retry(
-            lambda: call("ParseJob", text=text, label=label, overrides=flags)
-        ).spec, folder
+        return retry(lambda: call("ParseJob", text=text, label=label, overrides=flags)).spec, folder
 
     def _upload(self, content: bytes) -> str:
         def attempt() -> str:

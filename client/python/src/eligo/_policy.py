@@ -133,8 +133,8 @@ class Policy:
     def _sampling(self) -> "_Model":
         if not (outline := self._metadata.get("eligo.onnx_sampling")):
             raise ValueError(
-                f"{self._path} can only act greedily: the file has no model for drawing actions, or"
-                " its graph is over 1 MiB. A job that starts from it, by model.init_from, can do more"
+                f"{self._path} can only act greedily: it has no graph for sampling, as when that is"
+                " over 1 MiB. A job that starts from it, by model.init_from, can do more"
             )
         return _Model(self._path, outline, self._tensors)
 
