@@ -6,7 +6,7 @@ x-eligo: &eligo
   image: eligo:0.1.0
   pull_policy: never # It is built here.
   platform: linux/amd64 # Other machines emulate it.
-  init: true
+  init: true # The services replace the image's entry point, and with it the image's init.
   restart: unless-stopped
   stop_grace_period: 30s # For the last checkpoints.
   cap_drop: [ALL]
@@ -156,7 +156,9 @@ services:
     ports:
       - 127.0.0.1:3000:3000
     volumes:
-      - ./deploy/grafana/provisioning:/etc/grafana/provisioning:ro,z
+      # One by one, since Grafana logs an error for each of its own provisioning folders that it misses.
+      - ./deploy/grafana/provisioning/dashboards:/etc/grafana/provisioning/dashboards:ro,z
+      - ./deploy/grafana/provisioning/datasources:/etc/grafana/provisioning/datasources:ro,z
       - ./deploy/grafana/dashboards:/etc/grafana/dashboards:ro,z
       - grafana-password:/run/eligo/grafana:ro
       - grafana:/var/lib/grafana

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# The image's first stage. Fills a new folder with eligo, the libraries that it was built against, and
-# a Python with Gymnasium's own tasks.
+# The image's first stage. Fills a new folder with eligo, the libraries that it was built against, a
+# Python with Gymnasium's own tasks, and the notices of all those packages.
 #
 #   deploy/docker/build.sh PREFIX
 set -euo pipefail
@@ -13,6 +13,8 @@ prefix=$(realpath --canonicalize-missing "${1:?usage: build.sh PREFIX}")
 lock=image
 [[ $(settings_of default) != cuda ]] || lock=image-cuda
 install_packages create "$prefix" "$lock"
+toolchain=$(use_toolchain && echo "$ELIGO_TOOLCHAIN")
+"$prefix/bin/python" "$root/deploy/notices/notices.py" "$prefix/share/eligo/notices" "$toolchain" "$prefix"
 
 # What only a build would need.
 rm -rf "$prefix"/{include,lib/cmake,share/cmake,share/doc,share/man} "$prefix"/bin/{protoc*,grpc_*_plugin}

@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import hatchling.build
+import notices
 from build_schema import write_schema
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
@@ -23,11 +24,18 @@ class AddProgram(BuildHookInterface):  # type: ignore[type-arg]
         write_schema()
         subprocess.run([ROOT / "tools/eligo", "--version"], check=True)
         script = 'source tools/toolchain.sh; with_torch=OFF; use_toolchain; echo "$ELIGO_TOOLCHAIN"'
-        toolchain = subprocess.check_output(["bash", "-ec", script], cwd=ROOT, text=True).strip()
+        output = subprocess.check_output(["bash", "-ec", script], cwd=ROOT, text=True)
+        program, toolchain = ROOT / "build/bin/eligo", Path(output.strip())
         files = {Path(toolchain, "lib", name).resolve(): f"eligo/lib/{name}" for name in RUNTIME}
-        files[ROOT / "build/bin/eligo"] = "eligo/bin/eligo"
+        files[program] = "eligo/bin/eligo"
+        self.gathered = TemporaryDirectory()
+        notices.write(Path(self.gathered.name), toolchain, notices.linked_by(program, toolchain))
+        files[Path(self.gathered.name)] = "eligo/notices"
         build_data["force_include"] |= {str(path): place for path, place in files.items()}
         build_data |= {"pure_python": False, "tag": "py3-none-linux_x86_64"}
+
+    def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
+        self.gathered.cleanup()
 
 
 def build_wheel(

@@ -11,10 +11,26 @@ from harness import PATIENCE, ROOT, Eligo
 from image import Images, ImageStack
 from installed import check_trains
 from manual import block
+from noticed import check_notices, owners
 from stack import compose_config
 
 IMAGE = compose_config()["services"]["server"]["image"]
 CLIENT = ("--server=server:7470", "--token-file=/run/eligo/client/token", "--json")
+
+# An environment that leaves an orphan, and fails unless something reaps it.
+LITTER = """
+import os, subprocess, time, gymnasium
+
+def make():
+    orphan = int(subprocess.check_output("sleep 0.05 >/dev/null & echo $!", shell=True))
+    for _ in range(1000):
+        try:
+            os.kill(orphan, 0)
+        except ProcessLookupError:
+            return gymnasium.make("CartPole-v1")
+        time.sleep(0.01)
+    raise RuntimeError("the orphan is a zombie")
+"""
 
 
 def from_toolchain(command):
@@ -75,6 +91,30 @@ def test_composes_server_and_worker_train_gymnasiums_tasks(stack):
 def test_the_image_trains_by_itself(images, tmp_path):
     command = [*images.enter(IMAGE), *images.entrypoint(IMAGE)]
     check_trains(command, "/opt/eligo", tmp_path)
+
+
+def test_every_package_in_it_has_its_notice(images, tmp_path):
+    words = ("tar", "--create", "--directory=/opt/eligo", "conda-meta", "share/eligo/notices")
+    archive = subprocess.check_output([*images.enter(IMAGE), *words], timeout=PATIENCE)
+    subprocess.run(["tar", "--extract"], input=archive, cwd=tmp_path, check=True)
+    packages = set(owners(tmp_path).values())
+    assert {"libtorch", "mkl", "python"} < packages
+    check_notices(tmp_path / "share/eligo/notices", packages)
+
+
+def test_as_pid_1_its_entry_point_reaps_what_an_environment_leaves(images, tmp_path):
+    (tmp_path / "litter.py").write_text(LITTER)
+    tmp_path.chmod(0o755)
+    # buildah makes no PID namespace here, so the command does. Only root may.
+    flags = ("--user=0", "--cap-add=SYS_ADMIN", f"--volume={tmp_path}:/mine:ro")
+    first = ("unshare", "--pid", "--fork", "env", "PYTHONPATH=/mine", *images.entrypoint(IMAGE))
+    job = ("/opt/eligo/share/eligo/examples/cartpole.yaml", "--set=env={factory: 'litter:make'}")
+    small = ("--set=stop.steps=64", "--set=rollout={shards: 1, envs_per_shard: 1}")
+    words = ("train", *job, *small, "--out=/tmp/run", "--json")
+    output = subprocess.check_output(
+        [*images.enter(IMAGE, *flags), *first, *words], timeout=PATIENCE
+    )
+    assert json.loads(output)["state"] == "succeeded"
 
 
 def test_its_user_cannot_change_the_program_and_has_no_compiler(images):

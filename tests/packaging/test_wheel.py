@@ -1,6 +1,7 @@
 """The wheel, as users get it. It needs root and mmdebstrap, and fetches Python's packages."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import pytest
 from harness import ROOT
 from image import CONFINED
 from manual import block
+from noticed import check_notices, owners, toolchain
 from scripts import COIN
 
 SCRIPT = f"""{COIN}
@@ -45,6 +47,16 @@ def test_it_is_small_and_leaves_libtorch_out(wheel):
     assert wheel.name.endswith("-py3-none-manylinux_2_34_x86_64.whl")
     assert wheel.stat().st_size < 60e6
     assert not any("torch" in name for name in zipfile.ZipFile(wheel).namelist())
+
+
+def test_every_library_in_it_has_its_notice(wheel, tmp_path):
+    zipfile.ZipFile(wheel).extractall(tmp_path)
+    # auditwheel puts a hash into the name of each library that it adds.
+    names = [re.sub(r"-[0-9a-f]{8}\.", ".", path.name) for path in tmp_path.rglob("*.so*")]
+    owner = owners(toolchain())
+    packages = {owner[f"lib/{name}"] for name in names}
+    assert {"libgrpc", "libstdcxx"} < packages
+    check_notices(tmp_path / "eligo/notices", packages)
 
 
 def test_it_trains_in_a_debian_that_has_only_python(wheel, tmp_path):

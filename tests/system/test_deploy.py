@@ -7,6 +7,7 @@ import shutil
 import subprocess
 from contextlib import closing
 from http.client import HTTPConnection
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import gymnasium
@@ -60,6 +61,21 @@ def test_services_are_pinned_checked_restarted_and_on_loopback(services):
 def test_eligos_services_name_their_platform(services):
     ours = [service for service in services.values() if service["image"].startswith("eligo:")]
     assert [service["platform"] for service in ours] == ["linux/amd64"] * 4
+
+
+def test_an_init_runs_in_each_of_eligos_containers(services, pods):
+    ours = [service for service in services.values() if service["image"].startswith("eligo:")]
+    assert [service["init"] for service in ours] == [True] * 4
+    # A `command` would replace the image's entry point. test_image.py shows that it reaps.
+    assert [name for name, pod in pods.items() if "command" in pod["containers"][0]] == []
+
+
+def test_grafana_gets_each_provisioning_folder_and_keeps_its_others(services):
+    inside = Path("/etc/grafana/provisioning")
+    mounts = {Path(each["target"]): Path(each["source"]) for each in services["grafana"]["volumes"]}
+    assert [target for target in mounts if inside.is_relative_to(target)] == []
+    ours = {inside / path.name: path for path in (DEPLOY / "grafana/provisioning").iterdir()}
+    assert {target: mounts[target] for target in mounts if target.parent == inside} == ours
 
 
 def test_workers_allow_gymnasiums_own_tasks_and_no_import(services, pods):

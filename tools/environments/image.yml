@@ -11,6 +11,7 @@ dependencies:
   - pygame=2.6
   - mujoco-python=3
   - imageio=2
+  - tini=0.19 # The entry point.
   - libstdcxx
   - libtorch
   - libhwy
