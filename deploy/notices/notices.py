@@ -100,13 +100,14 @@ def write(folder: Path, toolchain: Path, bundled: Iterable[Package]) -> None:
     (folder / "index.json").write_text(json.dumps(index, indent=2) + "\n")
 
 
-def linked_by(program: Path, toolchain: Path) -> list[Package]:
-    """The toolchain's packages whose libraries the program loads, directly or not."""
+def linked_by(program: Path, *prefixes: Path) -> list[Package]:
+    """The packages of these prefixes whose libraries the program loads, directly or not."""
     listing = subprocess.check_output(["ldd", program], text=True)
     loaded = {Path(path).resolve() for path in re.findall(r"(?:\t|=> )(/.*) \(0x", listing)}
     return [
         package
-        for package in installed(toolchain.resolve()).values()
+        for prefix in prefixes
+        for package in installed(prefix.resolve()).values()
         if any(package.prefix / name in loaded for name in package.files)
     ]
 

@@ -1,5 +1,6 @@
 """Builds the wheel: compiles the program, puts it into the package, and adds its libraries."""
 
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -17,25 +18,35 @@ ROOT = Path(__file__).resolve().parents[2]
 # wheel for those few. With them inside, the limit is the glibc in environment.yml.
 RUNTIME = ("libstdc++.so.6", "libgcc_s.so.1")
 PLATFORM = "manylinux_2_34_x86_64"
+SQLITE = "libSQLiteCpp.so.0"
+
+
+def prefix(command: str) -> Path:
+    """The conda prefix that a command of tools/toolchain.sh prints."""
+    words = ["bash", "-ec", f"source tools/toolchain.sh; {command}"]
+    return Path(subprocess.check_output(words, cwd=ROOT, text=True).strip())
 
 
 class AddProgram(BuildHookInterface):  # type: ignore[type-arg]
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         write_schema()
         subprocess.run([ROOT / "tools/eligo", "--version"], check=True)
-        script = 'source tools/toolchain.sh; with_torch=OFF; use_toolchain; echo "$ELIGO_TOOLCHAIN"'
-        output = subprocess.check_output(["bash", "-ec", script], cwd=ROOT, text=True)
-        program, toolchain = ROOT / "build/bin/eligo", Path(output.strip())
+        toolchain = prefix('with_torch=OFF; use_toolchain; echo "$ELIGO_TOOLCHAIN"')
+        without_icu = prefix("environment wheel")
+        self.scratch = TemporaryDirectory()
+        program, gathered = Path(self.scratch.name, "eligo"), Path(self.scratch.name, "notices")
+        shutil.copy(ROOT / "build/bin/eligo", program)
+        # auditwheel bundles what the program would load, and this library names its SQLite by path.
+        replacement = ("--replace-needed", SQLITE, str(without_icu / "lib" / SQLITE))
+        subprocess.run(["patchelf", *replacement, program], check=True)
+        notices.write(gathered, toolchain, notices.linked_by(program, toolchain, without_icu))
         files = {Path(toolchain, "lib", name).resolve(): f"eligo/lib/{name}" for name in RUNTIME}
-        files[program] = "eligo/bin/eligo"
-        self.gathered = TemporaryDirectory()
-        notices.write(Path(self.gathered.name), toolchain, notices.linked_by(program, toolchain))
-        files[Path(self.gathered.name)] = "eligo/notices"
+        files |= {program: "eligo/bin/eligo", gathered: "eligo/notices"}
         build_data["force_include"] |= {str(path): place for path, place in files.items()}
         build_data |= {"pure_python": False, "tag": "py3-none-linux_x86_64"}
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
-        self.gathered.cleanup()
+        self.scratch.cleanup()
 
 
 def build_wheel(

@@ -17,19 +17,18 @@ from stack import compose_config
 IMAGE = compose_config()["services"]["server"]["image"]
 CLIENT = ("--server=server:7470", "--token-file=/run/eligo/client/token", "--json")
 
-# An environment that leaves an orphan, and fails unless something reaps it.
+# An environment that leaves an orphan, and fails unless the image's init adopts and reaps it.
 LITTER = """
-import os, subprocess, time, gymnasium
+import os, pathlib, subprocess, time, gymnasium
 
 def make():
-    orphan = int(subprocess.check_output("sleep 0.05 >/dev/null & echo $!", shell=True))
-    for _ in range(1000):
-        try:
-            os.kill(orphan, 0)
-        except ProcessLookupError:
-            return gymnasium.make("CartPole-v1")
+    orphan = int(subprocess.check_output("sleep 600 >/dev/null & echo $!", shell=True))
+    stat = pathlib.Path(f"/proc/{orphan}/stat")
+    assert pathlib.Path(f"/proc/{stat.read_text().split()[3]}/comm").read_text().strip() == "tini"
+    os.kill(orphan, 9)
+    while stat.exists():
         time.sleep(0.01)
-    raise RuntimeError("the orphan is a zombie")
+    return gymnasium.make("CartPole-v1")
 """
 
 
@@ -102,19 +101,14 @@ def test_every_package_in_it_has_its_notice(images, tmp_path):
     check_notices(tmp_path / "share/eligo/notices", packages)
 
 
-def test_as_pid_1_its_entry_point_reaps_what_an_environment_leaves(images, tmp_path):
+def test_its_entry_point_reaps_what_an_environment_leaves(images, tmp_path):
     (tmp_path / "litter.py").write_text(LITTER)
     tmp_path.chmod(0o755)
-    # buildah makes no PID namespace here, so the command does. Only root may.
-    flags = ("--user=0", "--cap-add=SYS_ADMIN", f"--volume={tmp_path}:/mine:ro")
-    first = ("unshare", "--pid", "--fork", "env", "PYTHONPATH=/mine", *images.entrypoint(IMAGE))
+    enter = images.enter(IMAGE, f"--volume={tmp_path}:/mine:ro", "--env=PYTHONPATH=/mine")
     job = ("/opt/eligo/share/eligo/examples/cartpole.yaml", "--set=env={factory: 'litter:make'}")
     small = ("--set=stop.steps=64", "--set=rollout={shards: 1, envs_per_shard: 1}")
-    words = ("train", *job, *small, "--out=/tmp/run", "--json")
-    output = subprocess.check_output(
-        [*images.enter(IMAGE, *flags), *first, *words], timeout=PATIENCE
-    )
-    assert json.loads(output)["state"] == "succeeded"
+    command = [*enter, *images.entrypoint(IMAGE), "train", *job, *small, "--json"]
+    assert json.loads(subprocess.check_output(command, timeout=PATIENCE))["state"] == "succeeded"
 
 
 def test_its_user_cannot_change_the_program_and_has_no_compiler(images):

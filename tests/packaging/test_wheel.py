@@ -8,7 +8,8 @@ import sys
 import zipfile
 
 import pytest
-from harness import ROOT
+from cluster import Cluster
+from harness import ROOT, Eligo
 from image import CONFINED
 from manual import block
 from noticed import check_notices, owners, toolchain
@@ -43,10 +44,11 @@ def wheel(tmp_path_factory):
     return path
 
 
-def test_it_is_small_and_leaves_libtorch_out(wheel):
+def test_it_is_small_and_leaves_libtorch_and_icu_out(wheel):
     assert wheel.name.endswith("-py3-none-manylinux_2_34_x86_64.whl")
     assert wheel.stat().st_size < 60e6
-    assert not any("torch" in name for name in zipfile.ZipFile(wheel).namelist())
+    names = zipfile.ZipFile(wheel).namelist()
+    assert [name for name in names if "torch" in name or "icu" in name] == []
 
 
 def test_every_library_in_it_has_its_notice(wheel, tmp_path):
@@ -57,6 +59,29 @@ def test_every_library_in_it_has_its_notice(wheel, tmp_path):
     packages = {owner[f"lib/{name}"] for name in names}
     assert {"libgrpc", "libstdcxx"} < packages
     check_notices(tmp_path / "eligo/notices", packages)
+
+
+def test_its_program_keeps_a_queue_with_its_own_sqlite(wheel, tmp_path):
+    subprocess.run([sys.executable, "-m", "zipfile", "--extract", wheel, tmp_path], check=True)
+    program = tmp_path / "eligo/bin/eligo"
+    program.chmod(0o755)
+    (sqlite,) = re.findall(
+        r"\S+/libsqlite3\S+", subprocess.check_output(["ldd", program], text=True)
+    )
+    assert sqlite.startswith(str(tmp_path))
+    eligo = Eligo(tmp_path)
+    try:
+        flags = ("--state-dir=state", "--listen=127.0.0.1:0", "--metrics-listen=off")
+        server = eligo.start("server", *flags, program=program)
+        address = Cluster.logged(server, r"listening on (\S+)\n")[1]
+
+        def ask(*words):
+            return subprocess.check_output([program, *words, f"--server={address}"], text=True)
+
+        job_id = ask("submit", ROOT / "examples/cartpole.yaml").strip()
+        assert json.loads(ask("status", job_id, "--json"))["state"] == "queued"
+    finally:
+        eligo.stop_all()
 
 
 def test_it_trains_in_a_debian_that_has_only_python(wheel, tmp_path):

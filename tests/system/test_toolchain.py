@@ -62,6 +62,13 @@ def test_libtorch_only_adds_to_the_toolchain_and_the_image_has_the_same_builds(t
     assert {lock(torch)[name] for name in shared} == {lock(image)[name] for name in shared}
 
 
+def test_the_wheel_has_the_toolchains_builds_but_for_a_sqlite_without_icu():
+    wheel, build = lock("wheel"), lock("build")
+    assert "icu" not in wheel
+    assert [name for name in wheel if wheel[name] != build[name]] == ["libsqlite"]
+    assert wheel["libsqlite"].split("=")[1] == build["libsqlite"].split("=")[1]
+
+
 def test_the_recipe_has_the_pins_of_the_toolchain():
     toolchain = {tuple(pin.split("=")[:2]) for pin in pins("build") + pins("torch")}
     recipe = re.findall(r"- ([\w-]+) ([\d.]*\d)", (ROOT / "deploy/conda/recipe.yaml").read_text())
