@@ -23,5 +23,6 @@ ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
 USER 10001:10001
 WORKDIR /home/eligo
 EXPOSE 7470 9470
-# tini reaps the processes that an environment leaves behind. With -s it does so also where it is not PID 1.
-ENTRYPOINT ["tini", "-s", "--", "eligo"]
+# tini reaps the processes that an environment leaves behind. Under another init it would warn in vain.
+ENV TINI_VERBOSITY=0
+ENTRYPOINT ["tini", "--", "eligo"]

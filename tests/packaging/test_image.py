@@ -17,18 +17,17 @@ from stack import compose_config
 IMAGE = compose_config()["services"]["server"]["image"]
 CLIENT = ("--server=server:7470", "--token-file=/run/eligo/client/token", "--json")
 
-# An environment that leaves an orphan, and fails unless the image's init adopts and reaps it.
+# An environment that leaves an orphan, and fails unless something reaps it.
 LITTER = """
-import os, pathlib, subprocess, time, gymnasium
+import os, subprocess, time, gymnasium
 
 def make():
-    orphan = int(subprocess.check_output("sleep 600 >/dev/null & echo $!", shell=True))
-    stat = pathlib.Path(f"/proc/{orphan}/stat")
-    assert pathlib.Path(f"/proc/{stat.read_text().split()[3]}/comm").read_text().strip() == "tini"
-    os.kill(orphan, 9)
-    while stat.exists():
+    orphan = int(subprocess.check_output("sleep 0.05 >/dev/null & echo $!", shell=True))
+    for _ in range(300):
+        if not os.path.exists(f"/proc/{orphan}"):
+            return gymnasium.make("CartPole-v1")
         time.sleep(0.01)
-    return gymnasium.make("CartPole-v1")
+    raise RuntimeError("the orphan is a zombie")
 """
 
 
@@ -101,14 +100,17 @@ def test_every_package_in_it_has_its_notice(images, tmp_path):
     check_notices(tmp_path / "share/eligo/notices", packages)
 
 
-def test_its_entry_point_reaps_what_an_environment_leaves(images, tmp_path):
-    (tmp_path / "litter.py").write_text(LITTER)
-    tmp_path.chmod(0o755)
-    enter = images.enter(IMAGE, f"--volume={tmp_path}:/mine:ro", "--env=PYTHONPATH=/mine")
-    job = ("/opt/eligo/share/eligo/examples/cartpole.yaml", "--set=env={factory: 'litter:make'}")
-    small = ("--set=stop.steps=64", "--set=rollout={shards: 1, envs_per_shard: 1}")
-    command = [*enter, *images.entrypoint(IMAGE), "train", *job, *small, "--json"]
-    assert json.loads(subprocess.check_output(command, timeout=PATIENCE))["state"] == "succeeded"
+def test_as_pid_1_its_entry_point_reaps_what_an_environment_leaves(images):
+    def train(*program):
+        script = 'cd /home/eligo && echo "$0" >litter.py && exec "$@"'
+        words = [*images.enter_as_pid_1(IMAGE), "sh", "-c", script, LITTER, *program, "train"]
+        words += ["/opt/eligo/share/eligo/examples/cartpole.yaml", "--set=rollout.envs_per_shard=1"]
+        words += ["--set=env={factory: 'litter:make'}", "--set=stop.steps=1"]
+        return subprocess.run(words, capture_output=True, text=True, timeout=PATIENCE)
+
+    reaped = train(*images.entrypoint(IMAGE))
+    assert reaped.returncode == 0, reaped.stderr
+    assert "the orphan is a zombie" in train("eligo").stderr
 
 
 def test_its_user_cannot_change_the_program_and_has_no_compiler(images):

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
 
@@ -65,6 +66,17 @@ class Images:
         # Otherwise buildah replaces a name server on loopback with public ones.
         container = self.buildah("from", "--pull-never", "--dns=none", image)
         return [*self.command, "run", "--cap-drop=ALL", *flags, container, "--"]
+
+    def enter_as_pid_1(self, image):
+        """The same for a command that is the container's first process, which buildah's is not."""
+        container = self.buildah("from", "--pull-never", image)
+        mount = shlex.join([*self.command[len(CONFINED) :], "mount", container])
+        script = f"""root=$({mount})
+            mount -t proc proc "$root/proc"
+            mount --rbind /dev "$root/dev"
+            exec chroot --userspec=10001:10001 "$root" "$@"
+        """
+        return [*CONFINED, "sh", "-ec", script, "-", "env", "PATH=/opt/eligo/bin:/usr/bin"]
 
     def entrypoint(self, image):
         config = json.loads(self.buildah("inspect", "--type=image", image))["OCIv1"]["config"]
