@@ -1,6 +1,7 @@
 """The notices for the built program. tests/packaging checks those of the wheel and the image."""
 
 import json
+import os
 import re
 
 import pytest
@@ -16,6 +17,7 @@ def notices(monkeypatch):
     return notices
 
 
+@pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="the sanitizer's library is never shipped")
 def test_every_library_that_the_program_is_built_with_has_one(notices, tmp_path):
     notices.write(tmp_path, toolchain(), notices.linked_by(BIN / "eligo", toolchain()))
     pinned = set(re.findall(r"- (\S+?)=", (ROOT / "environment.yml").read_text()))
