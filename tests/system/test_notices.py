@@ -1,11 +1,10 @@
 """The notices for the built program. tests/packaging checks those of the wheel and the image."""
 
 import json
-import os
 import re
 
 import pytest
-from harness import BIN, ROOT
+from harness import BIN, ROOT, SANITIZED
 from noticed import check_notices, toolchain
 
 
@@ -17,7 +16,7 @@ def notices(monkeypatch):
     return notices
 
 
-@pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="the sanitizer's library is never shipped")
+@pytest.mark.skipif(SANITIZED, reason="the sanitizer's library is never shipped")
 def test_every_library_that_the_program_is_built_with_has_one(notices, tmp_path):
     notices.write(tmp_path, toolchain(), notices.linked_by(BIN / "eligo", toolchain()))
     pinned = set(re.findall(r"- (\S+?)=", (ROOT / "environment.yml").read_text()))
