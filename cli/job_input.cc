@@ -1,8 +1,10 @@
 #include "cli/job_input.h"
 
 #include <filesystem>
+#include <set>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "cli/run_names.h"
 #include "core/base/files.h"
 #include "core/base/sha256.h"
@@ -10,15 +12,25 @@
 #include "core/formats/code_archive.h"
 #include "core/formats/run_files.h"
 #include "core/job/job_file.h"
+#include "core/job/resume.h"
 #include "core/protocol/footprint.h"
 #include "core/protocol/job_status.h"
 #include "server/store/run_folder.h"
 
 namespace eligo::cli {
+namespace {
+
+// Apart from when they stop, save and evaluate.
+bool SameSettings(const v1::JobSpec& stored, v1::JobSpec job) {
+  *job.mutable_stop() = stored.stop();
+  return CheckResumable(stored, job).ok() && SameSchedules(stored, job);
+}
+
+}  // namespace
 
 absl::StatusOr<JobInput> ReadJob(const JobArguments& arguments, std::string* resumed) {
   ELIGO_ASSIGN_OR_RETURN(JobReader reader, JobReader::Open(arguments));
-  return reader.Read({}, resumed);
+  return resumed != nullptr ? reader.ReadToResume(*resumed) : reader.Read({});
 }
 
 absl::StatusOr<JobReader> JobReader::Open(const JobArguments& arguments) {
@@ -29,27 +41,66 @@ absl::StatusOr<JobReader> JobReader::Open(const JobArguments& arguments) {
   return reader;
 }
 
-absl::StatusOr<JobInput> JobReader::Read(std::span<const std::string> further,
-                                         std::string* resumed) {
+absl::StatusOr<JobInput> JobReader::ReadToResume(std::string& run) {
+  if (run.empty()) {
+    ELIGO_ASSIGN_OR_RETURN(run, FindRun());
+  }
+  const std::optional<v1::JobSpec> stored = RunFolder(run).StoredSpec();
+  return ReadAs({}, stored ? &*stored : nullptr, run);
+}
+
+absl::StatusOr<std::string> JobReader::FindRun() {
+  ELIGO_ASSIGN_OR_RETURN(const std::string name,
+                         ParseJobName(text_, label(), arguments_.overrides));
+  const std::vector<std::string> folders = RunFolders(name);
+  if (folders.empty()) {
+    return absl::NotFoundError(absl::StrCat("there is no run runs/", FolderName(name),
+                                            "-N to resume; name the run's folder with --out"));
+  }
+  const auto code_of = [](const v1::JobSpec& spec) { return absl::StrJoin(spec.env().code(), ""); };
+  const absl::StatusOr<JobInput> alone = Read({});
+  // The runs that it could go on with, each kind newest first.
+  std::vector<std::string> same_code;
+  std::vector<std::string> other_code;
+  std::set<std::string> other_codes;
+  std::string same_settings;
+  for (const std::string& folder : folders) {
+    const std::optional<v1::JobSpec> stored = RunFolder(folder).StoredSpec();
+    if (!stored) continue;
+    const absl::StatusOr<JobInput> job = ReadAs({}, &*stored, folder);
+    if (!job.ok() || !CheckResumable(*stored, job->spec).ok()) continue;
+    const bool alike = alone.ok() && SameSettings(*stored, alone->spec);
+    if (code_of(*stored) == code_of(job->spec)) {
+      if (alike) return folder;
+      same_code.push_back(folder);
+    } else {
+      if (alike && same_settings.empty()) same_settings = folder;
+      other_code.push_back(folder);
+      other_codes.insert(code_of(*stored));
+    }
+  }
+  if (!same_code.empty()) return same_code.front();
+  if (other_code.empty()) return folders.front();  // Whose refusal will say what differs.
+  if (other_codes.size() == 1) return same_settings.empty() ? other_code.front() : same_settings;
+  return absl::FailedPreconditionError(
+      absl::StrCat("no run has this job's code, and it could be an edit of any of ",
+                   absl::StrJoin(other_code, ", "), "; name the run's folder with --out"));
+}
+
+absl::StatusOr<JobInput> JobReader::ReadAs(std::span<const std::string> further,
+                                           const v1::JobSpec* stored,
+                                           const std::filesystem::path& run) {
   std::vector<std::string> overrides = arguments_.overrides;
   overrides.insert(overrides.end(), further.begin(), further.end());
-  JobInput job = {.label = arguments_.path == "-" ? "job" : arguments_.path};
-  if (resumed != nullptr && resumed->empty()) {
-    ELIGO_ASSIGN_OR_RETURN(const std::string name, ParseJobName(text_, job.label, overrides));
-    ELIGO_ASSIGN_OR_RETURN(*resumed, NewestRunFolder(name));
-  }
-  const std::optional<v1::JobSpec> stored =
-      resumed != nullptr ? RunFolder(*resumed).StoredSpec() : std::nullopt;
-  ELIGO_ASSIGN_OR_RETURN(job.typed,
-                         ParseJob(text_, job.label, overrides, stored ? &*stored : nullptr));
+  JobInput job = {.label = label()};
+  ELIGO_ASSIGN_OR_RETURN(job.typed, ParseJob(text_, job.label, overrides, stored));
   job.spec = job.typed;
 
   const std::filesystem::path base = std::filesystem::path(arguments_.path).parent_path();
   if (v1::EnvSpec& env = *job.spec.mutable_env(); !env.code().empty()) {
     Content& archive = archives_[{env.code().begin(), env.code().end()}];
     if (archive.sha256.empty()) {
-      ELIGO_ASSIGN_OR_RETURN(archive.bytes,
-                             TakeCode(env, base, resumed != nullptr ? *resumed : base.string()));
+      ELIGO_ASSIGN_OR_RETURN(archive.bytes, TakeCode(env, base, run.empty() ? base : run));
       archive.sha256 = env.code(0);
     }
     env.clear_code();
@@ -57,16 +108,23 @@ absl::StatusOr<JobInput> JobReader::Read(std::span<const std::string> further,
     job.code = archive.bytes;
   }
   if (!job.spec.model().has_init_from()) return job;
-  Content& init = init_files_[job.spec.model().init_from()];
+  std::filesystem::path path = base / job.spec.model().init_from();
+  const bool warm = stored != nullptr && stored->model().has_init_from();
+  // What the run inherits is the file's hash, and the file that it names may have gone since.
+  if (std::error_code error; warm && !std::filesystem::exists(path, error)) {
+    path = run / run_files::kInit;
+  }
+  Content& init = init_files_[path];
   if (init.sha256.empty()) {
-    std::filesystem::path path = base / job.spec.model().init_from();
-    if (stored && stored->model().init_from() == job.spec.model().init_from()) {
-      path = std::filesystem::path(*resumed) / run_files::kInit;
-    }
     const auto file = ReadFile(path, kMaxPolicyBytes);
     if (!file.ok())
       return Annotate(file.status(), "model.init_from, which is relative to the job file");
     init = {Sha256().Add(*file).Finish(), Buffer::CopyOf(*file)};
+  }
+  if (warm && init.sha256 != stored->model().init_from()) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("model.init_from: ", path.string(), " is not the file that ", run.string(),
+                     " began with; to go on with that run, leave model.init_from out"));
   }
   job.spec.mutable_model()->set_init_from(init.sha256);
   job.init_file = init.bytes;

@@ -23,7 +23,7 @@ struct JobInput {
 };
 
 // Reads the job file, and the files that it names. If it is to resume a run, that fills in what it
-// leaves out, and the job's name may lead to the run's folder, which is then set.
+// leaves out, and an empty `resumed` is set to the folder of the job's run (docs/runs.md).
 absl::StatusOr<JobInput> ReadJob(const JobArguments& arguments, std::string* resumed = nullptr);
 
 // Reads a job file once, for any number of jobs that differ in their overrides. Those that name the
@@ -32,15 +32,25 @@ class JobReader {
  public:
   static absl::StatusOr<JobReader> Open(const JobArguments& arguments);
 
-  // `further` overrides come after those of the arguments. `resumed` is as ReadJob's.
-  absl::StatusOr<JobInput> Read(std::span<const std::string> further,
-                                std::string* resumed = nullptr);
+  // `further` overrides come after those of the arguments.
+  absl::StatusOr<JobInput> Read(std::span<const std::string> further) {
+    return ReadAs(further, nullptr, "");
+  }
+
+  // `run` is as ReadJob's `resumed`.
+  absl::StatusOr<JobInput> ReadToResume(std::string& run);
 
  private:
   struct Content {
     std::string sha256;
     Buffer bytes;
   };
+
+  // With the `stored` job of the folder `run`, if it resumes one.
+  absl::StatusOr<JobInput> ReadAs(std::span<const std::string> further, const v1::JobSpec* stored,
+                                  const std::filesystem::path& run);
+  absl::StatusOr<std::string> FindRun();
+  std::string label() const { return arguments_.path == "-" ? "job" : arguments_.path; }
 
   JobArguments arguments_;
   std::string text_;

@@ -1,6 +1,8 @@
 #include "cli/run_names.h"
 
 #include <algorithm>
+#include <map>
+#include <ranges>
 #include <string>
 
 #include "absl/strings/ascii.h"
@@ -20,18 +22,17 @@ constexpr char kRuns[] = "runs";
 
 std::string Stem(std::string_view job_name) { return FolderName(job_name) + "-"; }
 
-// 0 if there is no run.
-int64_t HighestNumber(const std::string& stem) {
-  int64_t highest = 0;
+std::map<int64_t, fs::path> NumberedRuns(const std::string& stem) {
+  std::map<int64_t, fs::path> runs;
   std::error_code missing;
   for (const fs::path& entry : fs::directory_iterator(kRuns, missing)) {
     const std::string name = entry.filename();
     std::string_view rest = name;
     if (uint32_t number = 0; absl::ConsumePrefix(&rest, stem) && absl::SimpleAtoi(rest, &number)) {
-      highest = std::max<int64_t>(highest, number);
+      runs[number] = entry;
     }
   }
-  return highest;
+  return runs;
 }
 
 }  // namespace
@@ -51,7 +52,8 @@ std::string FolderName(std::string_view text) {
 absl::StatusOr<fs::path> MakeRunFolder(std::string_view job_name) {
   ELIGO_RETURN_IF_ERROR(MakeFolder(kRuns));
   const std::string stem = Stem(job_name);
-  for (int64_t number = HighestNumber(stem) + 1;; ++number) {
+  const std::map<int64_t, fs::path> runs = NumberedRuns(stem);
+  for (int64_t number = runs.empty() ? 1 : runs.rbegin()->first + 1;; ++number) {
     fs::path path = fs::path(kRuns) / absl::StrCat(stem, number);
     std::error_code error;
     if (fs::create_directory(path, error)) return path;
@@ -59,14 +61,11 @@ absl::StatusOr<fs::path> MakeRunFolder(std::string_view job_name) {
   }
 }
 
-absl::StatusOr<fs::path> NewestRunFolder(std::string_view job_name) {
-  const std::string stem = Stem(job_name);
-  const int64_t number = HighestNumber(stem);
-  if (number == 0) {
-    return absl::NotFoundError(absl::StrCat("there is no run ", kRuns, "/", stem,
-                                            "N to resume; name the run's folder with --out"));
-  }
-  return fs::path(kRuns) / absl::StrCat(stem, number);
+std::vector<std::string> RunFolders(std::string_view job_name) {
+  const std::map<int64_t, fs::path> runs = NumberedRuns(Stem(job_name));
+  std::vector<std::string> folders;
+  for (const auto& [number, path] : runs | std::views::reverse) folders.push_back(path);
+  return folders;
 }
 
 }  // namespace eligo::cli

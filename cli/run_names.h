@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 
@@ -15,6 +16,7 @@ std::string FolderName(std::string_view text);
 // Makes the next one. Two processes never get the same.
 absl::StatusOr<std::filesystem::path> MakeRunFolder(std::string_view job_name);
 
-absl::StatusOr<std::filesystem::path> NewestRunFolder(std::string_view job_name);
+// Those that there are, newest first.
+std::vector<std::string> RunFolders(std::string_view job_name);
 
 }  // namespace eligo::cli

@@ -148,6 +148,22 @@ def test_a_resume_keeps_the_algorithm_and_the_settings_that_it_leaves_out(script
     assert (algorithm, steps, length, same) == ("actor_critic", 512, 3, True)
 
 
+def test_a_resume_finds_its_own_run_among_those_of_other_lambdas(scripts, eligo):
+    name, length, refusal = scripts.answer("""
+        first, second, third = (lambda: Coin(3)), (lambda: Coin(5)), (lambda: Coin(7))
+        eligo.train(first, steps=128, **SMALL)
+        eligo.train(second, steps=128, **SMALL)
+        run = eligo.train(first, steps=256, resume=True, **SMALL)
+        try:
+            eligo.train(third, steps=256, resume=True, **SMALL)
+        except eligo.Error as error:
+            answer(run.path.name, run.progress[-1]["mean_episode_length"], str(error))
+    """)
+    assert (name, length) == ("environment-1", 3)
+    assert "runs/environment-2, runs/environment-1" in refusal
+    assert len(list(eligo.folder.glob("runs/*/code*.zip"))) == 2
+
+
 def test_resuming_with_other_code_says_so_and_keeps_both(scripts, eligo):
     reason, score = scripts.answer("""
         eligo.train(lambda: Coin(10), steps=256, out="run", **SMALL)

@@ -169,6 +169,33 @@ def test_resume_takes_the_newest_run_of_the_name(eligo):
     assert eligo.json("train", job, "--resume")["run_dir"] == "runs/cartpole-10"
 
 
+def test_resume_prefers_the_run_with_the_same_settings(eligo):
+    job = eligo.job()
+    flags = [[], ["--set=optimizer.learning_rate=1e-4"], ["--set=seed=1"]]
+    runs = [eligo.json("train", job, *own)["run_dir"] for own in flags]
+    longer = ("--resume", "--set=stop.steps=5000")
+    assert [eligo.json("train", job, *own, *longer)["run_dir"] for own in flags] == runs
+    assert "seed: 1 -> 2" in eligo.run("train", job, "--set=seed=2", *longer, expect=2).stderr
+
+
+def test_a_warm_start_resumes_without_its_source(eligo, cluster, package):
+    eligo.run("train", eligo.job(), "--out=source")
+    job = eligo.job(
+        model={"init_from": "source/policy.safetensors"}, optimizer={"learning_rate": 1e-3}
+    )
+    straight = eligo.json("train", job, "--set=stop.steps=8192", "--out=straight")
+    eligo.run("train", job)
+    submitted = cluster.submit(job)
+
+    shutil.copy(eligo.folder / "straight/policy.safetensors", eligo.folder / "source")
+    assert "leave model.init_from out" in eligo.run("train", job, "--resume", expect=2).stderr
+    shutil.rmtree(eligo.folder / "source")
+    resumed = eligo.json("train", job, "--resume", "--set=stop.steps=8192")
+    assert outcome(resumed) == outcome(straight)
+    with package.Client(cluster.address) as client:
+        assert client.find(job).job_id == submitted
+
+
 def test_a_run_in_progress_cannot_be_entered(eligo):
     job = moving_job(eligo)
     eligo.start("train", job, "--out=run", "--threads=1")

@@ -98,13 +98,19 @@ class Client:
     ) -> Job | None:
         """The caller's newest job with the same settings and code, unless cancelled or failed."""
         spec, folder = self._parse(job, overrides)
-        if spec.model.HasField("init_from"):
-            spec.model.init_from = sha256((folder / spec.model.init_from).read_bytes()).hexdigest()
+        source = folder / spec.model.init_from
+        gone = spec.model.HasField("init_from") and not source.exists()
+        if spec.model.HasField("init_from") and not gone:
+            spec.model.init_from = sha256(source.read_bytes()).hexdigest()
         _take_code(spec, folder)
         caller = self._channel.call("ListJobs", page_size=1).caller
         for other in self.jobs(owner=caller or None):
-            may_be = other.name == spec.name and other.state not in ("cancelled", "failed")
-            if may_be and self._channel.call("GetJob", job_id=other.job_id).spec == spec:
+            if other.name != spec.name or other.state in ("cancelled", "failed"):
+                continue
+            stored = self._channel.call("GetJob", job_id=other.job_id).spec
+            if gone and stored.model.init_from:  # The job has its own copy.
+                spec.model.init_from = stored.model.init_from
+            if stored == spec:
                 return other
         return None
 
