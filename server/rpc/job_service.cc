@@ -13,17 +13,23 @@ constexpr size_t kMaxOverrideBytes = size_t{64} << 10;
 
 using Context = grpc::ServerContext;
 
-// What follows a message's first line may be a traceback, with lines of the job's code.
-void KeepFirstLine(std::string& text) { text = text.substr(0, text.find('\n')); }
+// Any of these texts may quote an exception, which may quote the job's options or code.
+constexpr char kPrivate[] = "only the job's owner and administrators may read this";
 
-void HideCode(v1::Job& job) {
-  if (job.has_error()) KeepFirstLine(*job.mutable_error());
-  if (job.has_waiting_reason()) KeepFirstLine(*job.mutable_waiting_reason());
+void HideTexts(v1::Job& job) {
+  if (job.has_error()) job.set_error(kPrivate);
+  if (job.has_inexact_reason()) job.set_inexact_reason(kPrivate);
+  job.clear_warning();
+  // The coordinator's own words come first, and what a worker said follows a semicolon or a colon.
+  if (const std::string& reason = job.waiting_reason(); !reason.empty()) {
+    job.set_waiting_reason(reason.substr(0, reason.find_first_of(";:\n")));
+  }
 }
 
-void HideCode(v1::JobEvent& event) {
-  if (event.has_status()) HideCode(*event.mutable_status());
-  if (event.has_notice()) KeepFirstLine(*event.mutable_notice());
+void HideTexts(v1::JobEvent& event) {
+  if (event.has_status()) HideTexts(*event.mutable_status());
+  if (event.has_notice()) event.set_notice(kPrivate);
+  if (event.has_recovery()) event.mutable_recovery()->set_reason(kPrivate);
 }
 
 // Each method names who may call it: any user, or those who control the job that it is about.
@@ -59,7 +65,7 @@ class JobService final : public v1::JobService::Service {
     return Call(context, AnyUser(), [&](const User& caller) {
       ELIGO_RETURN_IF_ERROR(Store(api_.Get(request->job_id()), response->mutable_job()));
       if (!caller.Controls(response->job())) {
-        HideCode(*response->mutable_job());
+        HideTexts(*response->mutable_job());
         return absl::OkStatus();
       }
       absl::Status read = Store(api_.Spec(request->job_id()), response->mutable_spec());
@@ -75,7 +81,7 @@ class JobService final : public v1::JobService::Service {
       ELIGO_RETURN_IF_ERROR(Store(api_.List(*request), response));
       response->set_caller(caller.name);
       for (v1::Job& job : *response->mutable_jobs()) {
-        if (!caller.Controls(job)) HideCode(job);
+        if (!caller.Controls(job)) HideTexts(job);
       }
       return absl::OkStatus();
     });
@@ -86,7 +92,7 @@ class JobService final : public v1::JobService::Service {
     return Stream(context, AnyUser(), [&](const User& caller, const JobApi::Wanted& wanted) {
       ELIGO_ASSIGN_OR_RETURN(const v1::Job job, api_.Get(request->job_id()));
       return api_.Watch(*request, wanted, [&](v1::WatchJobResponse response) {
-        if (!caller.Controls(job)) HideCode(*response.mutable_event());
+        if (!caller.Controls(job)) HideTexts(*response.mutable_event());
         return writer->Write(response);
       });
     });

@@ -130,16 +130,30 @@ def test_others_see_a_job_but_nothing_of_its_settings_or_code(eligo, team, packa
     job = eligo.job(env=probe("Faulty", fault="raises"), **SMALL)
     failed = team.json("owner", "submit", job, "--wait", expect=1)
     assert failed["owner"] == "owner" and "raise ValueError" in failed["error"]
+    assert "wheels" in failed["error"]
     for words in (["status", failed["job_id"]], ["jobs"]):
         seen = json.dumps(team.json("other", *words))
-        assert "wheels" in seen and "raise ValueError" not in seen
+        assert '"failed"' in seen and "wheels" not in seen and "ValueError" not in seen
     watched = eligo.run("watch", failed["job_id"], "--json", "--token-file=other", expect=1)
-    assert "wheels" in watched.stdout and "raise ValueError" not in watched.stdout
+    assert "wheels" not in watched.stdout + watched.stderr and '"failed"' in watched.stdout
     with package.Client(team.address, token="other-secret") as client:
         with pytest.raises(package.Error, match="is owner's") as denied:
             client.spec(failed["job_id"])
         assert denied.value.code == "PERMISSION_DENIED"
         assert client.find(job) is None
+
+
+@pytest.mark.usefixtures("python")
+def test_others_do_not_read_a_key_in_an_error_or_in_a_workers_refusal(eligo, team):
+    team.worker("--token-file=worker", "--allow-env=*")
+    options = {"api_key": "sk-12345", "wrong": 1}
+    job = eligo.job(env={"gymnasium": "CartPole-v1", "options": options})
+    assert "sk-12345" in team.json("owner", "submit", job, "--wait", expect=1)["error"]
+    waiting = team.json("owner", "submit", eligo.job(env={"factory": "sk_12345:make"}))["job_id"]
+    until(lambda: "sk_12345" in team.json("owner", "status", waiting).get("waiting_reason", ""))
+    seen = team.json("other", "jobs")
+    assert seen[0]["waiting_reason"] == "no connected worker can run it"
+    assert "12345" not in str([job | {"job_id": "", "create_time": ""} for job in seen])
 
 
 def test_an_administrator_finds_only_their_own_job_to_resume(eligo, team, package):
