@@ -1,4 +1,6 @@
 // `eligo eval`: how well a policy plays.
+#include <google/protobuf/util/message_differencer.h>
+
 #include <algorithm>
 #include <cmath>
 #include <format>
@@ -14,13 +16,44 @@
 #include "core/base/files.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
+#include "core/formats/run_files.h"
 #include "core/job/job_file.h"
+#include "core/job/secrets.h"
 #include "core/job/wording.h"
 #include "worker/envs/kinds/factory.h"
 #include "worker/rollout/evaluate.h"
 
 namespace eligo::cli {
 namespace {
+
+// The policy's job, with the secrets that its run folder has, if it is in one.
+v1::JobSpec WithSecrets(v1::JobSpec spec, const std::filesystem::path& folder) {
+  const std::string text = ReadFile(folder / run_files::kJob, kMaxJobBytes).value_or("");
+  const v1::JobSpec run = ParseJob(text, run_files::kJob).value_or(v1::JobSpec());
+  v1::JobSpec hidden = run;
+  LeaveOutSecrets(hidden);
+  v1::EnvSpec env = spec.env();
+  env.clear_code();
+  hidden.mutable_env()->clear_code();
+  // Another job's secrets are not for this environment.
+  if (!google::protobuf::util::MessageDifferencer::Equals(env, hidden.env())) return spec;
+  *spec.mutable_env()->mutable_options() = run.env().options();
+  if (spec.has_evaluation())
+    *spec.mutable_evaluation()->mutable_options() = run.evaluation().options();
+  return spec;
+}
+
+absl::Status CheckNoSecretIsLacking(const v1::EnvSpec& env) {
+  v1::JobSpec spec;
+  *spec.mutable_env() = env;
+  for (const Secret& secret : LeaveOutSecrets(spec)) {
+    if (secret.value != kSecretLeftOut) continue;
+    return absl::FailedPreconditionError(absl::StrCat(
+        secret.path, " is a secret, so the policy does not hold it; give it with --set ",
+        secret.path, "=…, or play the policy in its run folder"));
+  }
+  return absl::OkStatus();
+}
 
 absl::StatusOr<v1::JobSpec> WithOverrides(const v1::JobSpec& spec,
                                           const std::vector<std::string>& overrides) {
@@ -103,9 +136,11 @@ void PrintScore(const v1::Evaluation& score, bool json) {
 }
 
 absl::Status Score(const Policy& policy, const EvalArguments& arguments, bool json) {
-  ELIGO_ASSIGN_OR_RETURN(v1::JobSpec spec, WithOverrides(policy.spec, arguments.overrides));
-  const absl::StatusOr<Buffer> code =
-      TakeCode(*spec.mutable_env(), "", std::filesystem::path(arguments.policy).parent_path());
+  const std::filesystem::path folder = std::filesystem::path(arguments.policy).parent_path();
+  ELIGO_ASSIGN_OR_RETURN(v1::JobSpec spec,
+                         WithOverrides(WithSecrets(policy.spec, folder), arguments.overrides));
+  ELIGO_RETURN_IF_ERROR(CheckNoSecretIsLacking(spec.env()));
+  const absl::StatusOr<Buffer> code = TakeCode(*spec.mutable_env(), "", folder);
   if (!code.ok()) {
     return absl::Status(code.status().code(),
                         absl::StrCat(code.status().message(),

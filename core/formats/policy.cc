@@ -12,6 +12,7 @@
 #include "core/base/text.h"
 #include "core/formats/safetensors.h"
 #include "core/job/schedule.h"
+#include "core/job/secrets.h"
 #include "core/job/task.h"
 #include "core/job/upgrades.h"
 #include "core/tensor/action_units.h"
@@ -142,7 +143,9 @@ absl::Status WritePolicy(const std::filesystem::path& path, const Policy& policy
 
   using google::protobuf::util::MessageToJsonString;
   const google::protobuf::util::JsonPrintOptions options{.preserve_proto_field_names = true};
-  ELIGO_RETURN_IF_ERROR(MessageToJsonString(policy.spec, &file.metadata["eligo.job"], options));
+  v1::JobSpec spec = policy.spec;
+  LeaveOutSecrets(spec);
+  ELIGO_RETURN_IF_ERROR(MessageToJsonString(spec, &file.metadata["eligo.job"], options));
   ELIGO_RETURN_IF_ERROR(MessageToJsonString(policy.task, &file.metadata["eligo.task"], options));
   // Protobuf's order of a map's keys differs from one process to the next.
   file.metadata["eligo.job"] = nlohmann::json::parse(file.metadata["eligo.job"]).dump();

@@ -14,6 +14,7 @@
 #include "absl/strings/str_replace.h"
 #include "core/base/text.h"
 #include "core/job/job_file.h"
+#include "core/job/secrets.h"
 #include "core/protocol/job_status.h"
 #include "core/protocol/protocol.h"
 #include "core/report/ranking.h"
@@ -73,15 +74,29 @@ std::string ByColumn(const LearningCurve& curve, Format format) {
   return Object(members);
 }
 
-std::string StatusJson(const v1::Job& job) {
+std::vector<Setting> PublicSettings(v1::JobSpec spec) {
+  LeaveOutSecrets(spec);
+  return ListSettings(spec);
+}
+
+// For text that may quote the job's options, such as an error.
+std::string WithoutSecretsOf(v1::JobSpec spec, std::string_view text) {
+  const std::vector<Secret> secrets = LeaveOutSecrets(spec);
+  std::vector<std::pair<std::string_view, std::string_view>> replacements;
+  replacements.reserve(secrets.size());
+  for (const Secret& secret : secrets) replacements.emplace_back(secret.value, kSecretLeftOut);
+  return absl::StrReplaceAll(text, replacements);
+}
+
+std::string StatusJson(const v1::Job& job, const v1::JobSpec& spec) {
   return Object({{"state", Text(StateName(job.state()))},
-                 {"error", Text(job.error())},
+                 {"error", Text(WithoutSecretsOf(spec, job.error()))},
                  {"backend", Text(job.backend())},
                  {"workers", Number(job.workers())},
                  {"threads", Number(job.slots())},
                  {"recoveries", Number(job.recoveries())},
                  {"bit_exact", Flag(job.bit_exact())},
-                 {"inexact_reason", Text(job.inexact_reason())},
+                 {"inexact_reason", Text(WithoutSecretsOf(spec, job.inexact_reason()))},
                  {"parameters_sha256", Text(job.parameters_sha256())}});
 }
 
@@ -116,12 +131,12 @@ std::string RunJson(const ReportedRun& run, size_t points) {
   };
   const auto last = [&](size_t i) { return all.empty() ? "null" : Number(all.back()[i]); };
   const v1::StopSpec& stop = run.spec.stop();
-  return Object({{"label", Text(run.label)},
+  return Object({{"label", Text(WithoutSecretsOf(run.spec, run.label))},
                  {"seed", Text(absl::StrCat(run.spec.seed()))},
                  {"score", Number(ScoreOfRun(run).value_or(NAN))},
                  {"target", stop.has_mean_return() ? Number(stop.mean_return()) : "null"},
                  {"reached", Flag(ReachedTarget(run))},
-                 {"status", run.status ? StatusJson(*run.status) : "null"},
+                 {"status", run.status ? StatusJson(*run.status, run.spec) : "null"},
                  {"last", ByColumn(run.curve, last)},
                  {"curves", points > 0 ? ByColumn(run.curve, column) : "null"}});
 }
@@ -142,9 +157,9 @@ size_t PointsOfEachCurve(size_t runs) {
 
 std::string RenderReport(std::span<const ReportedRun> runs) {
   const std::vector<Combination> ranking = RankRuns(runs);
-  std::vector<Setting> common = ListSettings(runs.front().spec);
+  std::vector<Setting> common = PublicSettings(runs.front().spec);
   for (const Combination& combination : ranking) {
-    const std::vector<Setting> own = ListSettings(runs[combination.runs.back()].spec);
+    const std::vector<Setting> own = PublicSettings(runs[combination.runs.back()].spec);
     std::erase_if(common, [&](const Setting& each) { return !Has(own, each); });
   }
   size_t shown = 0;
@@ -153,12 +168,14 @@ std::string RenderReport(std::span<const ReportedRun> runs) {
       return RunJson(runs[run], shown++ < kMostCurves ? PointsOfEachCurve(runs.size()) : 0);
     };
     const ReportedRun& first = runs[combination.runs.front()];
-    std::vector<Setting> own = ListSettings(first.spec);
+    std::vector<Setting> own = PublicSettings(first.spec);
     std::erase_if(own, [&](const Setting& each) { return Has(common, each); });
+    std::vector<Setting> varied = first.varied;
+    for (Setting& each : varied) each.value = WithoutSecretsOf(first.spec, each.value);
     const SeedScore score = combination.score.value_or(SeedScore{NAN, NAN, NAN});
     return Object({{"name", Text(first.spec.name())},
                    {"settings", List(own, SettingJson)},
-                   {"varied", List(first.varied, SettingJson)},
+                   {"varied", List(varied, SettingJson)},
                    {"evaluated", Flag(first.spec.has_evaluation())},
                    {"score", Number(score.value)},
                    {"interval", List(std::array{score.low, score.high},

@@ -2,6 +2,7 @@
 
 import json
 import signal
+import sys
 
 import pytest
 from harness import PATIENCE, until
@@ -162,6 +163,41 @@ def test_a_resume_finds_its_own_run_among_those_of_other_lambdas(scripts, eligo)
     assert (name, length) == ("environment-1", 3)
     assert "runs/environment-2, runs/environment-1" in refusal
     assert len(list(eligo.folder.glob("runs/*/code*.zip"))) == 2
+
+
+def test_a_secret_is_in_no_file_to_pass_on_and_still_reaches_the_environment(scripts, eligo):
+    length, steps = scripts.answer("""
+        def make(api_key, max_tokens):
+            assert api_key == "".join(["sk-", "hunter2"])
+            return Coin(max_tokens)
+
+        class Failing(Coin):
+            def __init__(self, api_key):
+                super().__init__()
+                self.key = api_key
+
+            def step(self, action):
+                raise ValueError(self.key)
+
+        env = {"options": {"api_key": "sk-hunter2", "max_tokens": 4}}
+        eligo.train(make, steps=128, out="run", env=env, **SMALL)
+        run = eligo.train(make, steps=256, out="run", resume=True, **SMALL)
+        try:
+            eligo.train(Failing, steps=128, out="bad", env={"options": {"api_key": "sk-hunter2"}})
+        except ValueError:
+            answer(run.evaluate(2).mean_episode_length, run.job.steps)
+    """)
+    assert (length, steps) == (4, 256)
+    passed_on = [*eligo.folder.glob("*/*.safetensors"), *eligo.folder.glob("*/report.html")]
+    assert len(passed_on) == 6 and not any(b"hunter2" in path.read_bytes() for path in passed_on)
+    assert "ValueError: (secret, left out)" in (eligo.folder / "bad/report.html").read_text()
+
+    (eligo.folder / "run/job.yaml").unlink()
+    eligo.env["ELIGO_PYTHON"] = sys.executable
+    eligo.env |= scripts.variables
+    lone = ("eval", "run/policy.safetensors", "--allow-env=code:*", "--episodes=1")
+    assert "--set env.options.api_key=" in eligo.run(*lone, expect=2).stderr
+    assert eligo.json(*lone, "--set=env.options.api_key=sk-hunter2")["mean_episode_length"] == 4
 
 
 def test_resuming_with_other_code_says_so_and_keeps_both(scripts, eligo):

@@ -1,0 +1,23 @@
+// Options that must stay out of the files that people pass on (docs/runs.md).
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "eligo/v1/job.pb.h"
+
+namespace eligo {
+
+// What stands in the place of each.
+inline constexpr char kSecretLeftOut[] = "(secret, left out)";
+
+struct Secret {
+  std::string path;  // As `--set` takes it.
+  std::string value;
+};
+
+// Replaces the secrets in `env.options` and `evaluation.options`, and returns them by path. One
+// that was left out before is found again.
+std::vector<Secret> LeaveOutSecrets(v1::JobSpec& job);
+
+}  // namespace eligo
