@@ -35,13 +35,18 @@ constexpr absl::Duration kHaltPatience = absl::Seconds(20);
 absl::Status CheckAccess(const ServerOptions& options) {
   ELIGO_RETURN_IF_ERROR(CheckAddress(options.listen));
   if (!options.metrics_listen.empty()) ELIGO_RETURN_IF_ERROR(CheckAddress(options.metrics_listen));
-  const bool open =
-      (options.client_token.empty() && options.users_file.empty()) || options.worker_token.empty();
+  const bool guards_clients = !options.client_token.empty() || !options.users_file.empty();
+  const bool open = !guards_clients || options.worker_token.empty();
   if (open && !options.insecure && !IsLoopback(options.listen)) {
     return absl::InvalidArgumentError(
         absl::StrCat("anyone who reaches ", options.listen,
                      " could use this server; give --worker-token-file with --token-file or "
                      "--users-file, or --insecure"));
+  }
+  if (guards_clients && options.worker_token.empty() && !options.insecure) {
+    return absl::InvalidArgumentError(
+        "clients need a token, but any user of this machine could join as a worker and see their "
+        "jobs; give --worker-token-file too");
   }
   if (!open && options.client_token == options.worker_token) {
     return absl::InvalidArgumentError(

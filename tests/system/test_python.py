@@ -184,7 +184,9 @@ def test_a_token_and_tls(eligo, package, monkeypatch):
         check=True,
     )
     (eligo.folder / "token").write_text("sesame\n")
+    (eligo.folder / "worker").write_text("other\n")
     flags = ["--tls-cert", "cert.pem", "--tls-key", "key.pem", "--tls-ca", "cert.pem"]
+    flags += ["--worker-token-file", "worker"]
     monkeypatch.setenv(
         "ELIGO_SERVER", Cluster(eligo).serve("--token-file", "token", *flags).address
     )

@@ -59,7 +59,9 @@ def test_a_state_folder_opens_whole_and_its_jobs_go_on(eligo, stored):
 def test_jobs_from_before_there_were_users_are_the_administrators(eligo, stored):
     (eligo.folder / "token").write_text("admin-secret")
     (eligo.folder / "users.yaml").write_text("users: [{name: new, token: new-secret}]")
-    Cluster(eligo).serve("--token-file=token", "--users-file=users.yaml")
+    (eligo.folder / "worker").write_text("worker-secret")
+    flags = ("--token-file=token", "--users-file=users.yaml", "--worker-token-file=worker")
+    Cluster(eligo).serve(*flags)
     eligo.env["ELIGO_TOKEN"] = "new-secret"
     jobs = eligo.json("jobs", "--owner=admin")
     assert [(job["priority"], job["tags"]) for job in jobs] == [(0, [])] * len(stored["jobs"])

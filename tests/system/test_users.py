@@ -229,8 +229,18 @@ def test_a_wrong_users_file_is_refused_without_showing_a_token(eligo, users, cau
 
 def test_a_users_file_alone_keeps_strangers_out_even_if_it_is_empty(eligo):
     (eligo.folder / "users.yaml").write_text("users:\n")
-    Cluster(eligo).serve(FLAGS[0])
+    (eligo.folder / "worker").write_text("worker-secret")
+    Cluster(eligo).serve(FLAGS[0], FLAGS[2])
     assert "access denied" in eligo.run("jobs", expect=3).stderr
+
+
+@pytest.mark.parametrize("flag", FLAGS[:2])
+def test_a_server_that_guards_its_clients_must_guard_its_workers(eligo, flag):
+    (eligo.folder / "users.yaml").write_text("users:\n")
+    (eligo.folder / "admin").write_text("admin-secret")
+    words = ("server", "--state-dir=state", "--listen=127.0.0.1:0", "--metrics-listen=off", flag)
+    assert "give --worker-token-file" in eligo.run(*words, expect=2).stderr
+    assert not (eligo.folder / "state").exists()
 
 
 def test_a_priority_is_limited_by_the_users_highest(eligo, team):
