@@ -43,6 +43,14 @@ v1::JobSpec WithSecrets(v1::JobSpec spec, const std::filesystem::path& folder) {
   return spec;
 }
 
+// As its evaluations in training have it.
+v1::JobSpec WithEvaluationOptions(v1::JobSpec spec) {
+  for (const auto& [key, value] : spec.evaluation().options()) {
+    (*spec.mutable_env()->mutable_options())[key] = value;
+  }
+  return spec;
+}
+
 absl::Status CheckNoSecretIsLacking(const v1::EnvSpec& env) {
   v1::JobSpec spec;
   *spec.mutable_env() = env;
@@ -81,9 +89,13 @@ absl::StatusOr<Episodes> Play(const Evaluator& evaluator, const Policy& policy,
     }
     return true;
   };
-  return evaluator.Play(policy.weights, policy.steps,
-                        {arguments.episodes, arguments.seed, arguments.sample, arguments.envs,
-                         arguments.max_episode_steps, watch});
+  const EvaluationOptions jobs = evaluator.JobsOptions();  // All 0 without evaluations.
+  return evaluator.Play(
+      policy.weights, policy.steps,
+      {arguments.episodes, arguments.seed, arguments.sample,
+       arguments.envs > 0 ? arguments.envs : jobs.envs,
+       arguments.max_episode_steps > 0 ? arguments.max_episode_steps : jobs.max_episode_steps,
+       watch});
 }
 
 // With a column for each metric that there is a mean of.
@@ -108,10 +120,14 @@ std::string EpisodesCsv(const v1::EnvSpec& env, const Episodes& episodes,
 
 void Advise(const Policy& policy, const v1::Evaluation& score, const EvalArguments& arguments) {
   if (score.cut_episodes() > 0 && arguments.max_episode_steps == 0) {
-    Say(absl::StrCat("note: episodes were cut off after ", Plural(kDefaultEpisodeCap, "step"),
+    const int64_t cap = policy.spec.has_evaluation() ? policy.spec.evaluation().max_episode_steps()
+                                                     : kDefaultEpisodeCap;
+    Say(absl::StrCat("note: episodes were cut off after ", Plural(cap, "step"),
                      "; --max-episode-steps changes that"));
   }
-  if (arguments.sample || !policy.mean_return || !arguments.overrides.empty()) return;
+  const bool other_task =
+      !arguments.overrides.empty() || !policy.spec.evaluation().options().empty();
+  if (arguments.sample || !policy.mean_return || other_task) return;
   const double error = score.std_return() / std::sqrt(score.episodes());
   if (*policy.mean_return - score.mean_return() >
       std::max(std::abs(*policy.mean_return) / 4, 3 * error)) {
@@ -137,8 +153,9 @@ void PrintScore(const v1::Evaluation& score, bool json) {
 
 absl::Status Score(const Policy& policy, const EvalArguments& arguments, bool json) {
   const std::filesystem::path folder = std::filesystem::path(arguments.policy).parent_path();
-  ELIGO_ASSIGN_OR_RETURN(v1::JobSpec spec,
-                         WithOverrides(WithSecrets(policy.spec, folder), arguments.overrides));
+  ELIGO_ASSIGN_OR_RETURN(
+      v1::JobSpec spec,
+      WithOverrides(WithEvaluationOptions(WithSecrets(policy.spec, folder)), arguments.overrides));
   ELIGO_RETURN_IF_ERROR(CheckNoSecretIsLacking(spec.env()));
   const absl::StatusOr<Buffer> code = TakeCode(*spec.mutable_env(), "", folder);
   if (!code.ok()) {

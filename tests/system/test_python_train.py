@@ -200,6 +200,24 @@ def test_a_secret_is_in_no_file_to_pass_on_and_still_reaches_the_environment(scr
     assert eligo.json(*lone, "--set=env.options.api_key=sk-hunter2")["mean_episode_length"] == 4
 
 
+def test_an_evaluation_lays_each_option_over_the_jobs(scripts):
+    during, again, changed = scripts.answer("""
+        def make(rounds=1, tosses=1):
+            return Coin(rounds * tosses)
+
+        evaluation = {"options": {"tosses": 5}, "episodes": 3}
+        env = {"options": {"rounds": 3, "tosses": 2}}
+        run = eligo.train(make, steps=128, env=env, evaluation=evaluation, **SMALL)
+        again = run.evaluate(3, seed=1_000_000)
+        answer(
+            [run.evaluations[-1][key] for key in ("mean_episode_length", "mean_return")],
+            [again.mean_episode_length, again.mean_return],
+            run.evaluate(1, env={"options": {"tosses": 7}}).mean_episode_length,
+        )
+    """)
+    assert during == again and during[0] == 3 * 5 and changed == 3 * 7
+
+
 def test_resuming_with_other_code_says_so_and_keeps_both(scripts, eligo):
     reason, score = scripts.answer("""
         eligo.train(lambda: Coin(10), steps=256, out="run", **SMALL)

@@ -4,7 +4,8 @@ import csv
 import dataclasses
 import html
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -81,12 +82,15 @@ class Run:
         envs: int | None = None,
         max_episode_steps: int | None = None,
     ) -> Score:
-        """Plays the last policy or the best, as `eligo eval` does. `env` is laid over the job's."""
+        """Plays the last policy or the best, as `eligo eval` does.
+
+        `env` is laid over the job's, and so is each key of its "options".
+        """
         flags = [f"--episodes={episodes}", f"--seed={seed}", "--allow-env=*", "--allow-env=code:*"]
         flags += ["--sample"] * sample
         for name, value in (("envs", envs), ("max-episode-steps", max_episode_steps)):
             flags += [f"--{name}={value}"] * (value is not None)
-        flags += [f"--set={to_flag(f'env.{key}', value)}" for key, value in (env or {}).items()]
+        flags += [f"--set={to_flag(path, value)}" for path, value in _overrides(env or {})]
         score = ask("eval", str(self._file(best)), *flags)
         return Score(**{field.name: score[field.name] for field in dataclasses.fields(Score)})
 
@@ -105,6 +109,19 @@ class Run:
             {key: (int if key in _COUNTS else float)(cell) if cell else None for key, cell in row}
             for row in map(dict.items, csv.DictReader(lines))
         ]
+
+
+def _overrides(env: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    for key, value in env.items():
+        if key != "options" or not isinstance(value, Mapping):
+            yield f"env.{key}", value
+            continue
+        for name, option in value.items():
+            if re.search(r"[.=\[\]]", str(name)):
+                raise ValueError(
+                    f"the option {name!r} cannot be set here: its name reads as a path"
+                )
+            yield f"env.options.{name}", option
 
 
 def _load(path: Path) -> "Policy":
