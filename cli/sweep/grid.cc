@@ -107,8 +107,9 @@ class GridChecker {
       factory_ = FactoryWith(access_, job.code);
       tried_ = TryEnvironment(job.spec, factory_);
     }
-    cell.code_sha256 = tried_.ok() ? tried_->trial.code_sha256() : "";
-    cell.hash = Sha256().Add(LastingText(WithoutSeed(job.spec))).Add(cell.code_sha256).Finish();
+    cell.trial = tried_.ok() ? tried_->trial : v1::Trial();
+    cell.hash =
+        Sha256().Add(LastingText(WithoutSeed(job.spec))).Add(cell.trial.code_sha256()).Finish();
     const std::string device = DeviceFor(job.spec, "");
     if (worker_ != nullptr && job.spec.execution().device() != v1::DEVICE_ANY &&
         (device == "cpu") != (device_ == "cpu")) {

@@ -17,7 +17,7 @@ struct Grid {
   struct Cell {
     std::vector<size_t> values;  // For each variation, which one.
     JobInput job;                // With the first seed.
-    std::string code_sha256;     // Of its environment here. Empty if it has no code, or not here.
+    v1::Trial trial;             // Of its environment here. Empty if it cannot be made here.
     // Of the settings and the code, so that no other job's run is taken for this one's.
     std::string hash;
   };

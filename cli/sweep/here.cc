@@ -4,8 +4,10 @@
 #include <atomic>
 #include <condition_variable>
 #include <mutex>
+#include <set>
 #include <thread>
 
+#include "absl/strings/str_cat.h"
 #include "cli/local_training.h"
 #include "cli/sweep/runners.h"
 #include "core/base/status_macros.h"
@@ -94,7 +96,7 @@ class LocalSweep {
       return (*opened)->job().job;
     }
     worker.prepare =
-        PreparingOnce(RefusingOtherCode(worker.prepare, grid_.CellOf(run).code_sha256));
+        PreparingOnce(RefusingOtherCode(worker.prepare, grid_.CellOf(run).trial.code_sha256()));
     v1::Job status = TrainLocally(**opened, worker,
                                   {.should_pause = [this] { return stopping_.load(); },
                                    .tell = [](const v1::JobEvent& /*event*/) {},
@@ -138,6 +140,36 @@ class LocalSweep {
 };
 
 }  // namespace
+
+absl::Status CheckSameEpisodes(const Grid& grid, const v1::Platform& platform, const Board& board) {
+  std::set<std::string> checked;                                // Trials, which most cells share.
+  for (size_t run = 0; run < grid.runs(); run += grid.seeds) {  // Those with the trial's seed.
+    const v1::Trial& now = grid.CellOf(run).trial;
+    if (now.step_hashes().empty() || !now.inexact_reason().empty() ||
+        checked.contains(now.SerializeAsString())) {
+      continue;
+    }
+    const std::optional<Checkpoint> checkpoint = RunFolder(board.PathOf(run)).Newest();
+    if (!checkpoint) continue;
+    const v1::Platform& theirs = checkpoint->header.platform();
+    const v1::Trial& then = checkpoint->header.blueprint().trial();
+    // On another kind of machine, the same environment may round otherwise.
+    if (!then.inexact_reason().empty() || theirs.libraries() != platform.libraries() ||
+        theirs.instruction_set() != platform.instruction_set()) {
+      continue;
+    }
+    const auto [own, other] = std::ranges::mismatch(now.step_hashes(), then.step_hashes());
+    if (own != now.step_hashes().end() && other != then.step_hashes().end()) {
+      return absl::FailedPreconditionError(absl::StrCat(
+          "the environment gives other episodes than it did for the runs in ",
+          board.path().string(),
+          ", as when a package or a data file has changed; undo that to go on with them, or name a "
+          "new folder with --out"));
+    }
+    checked.insert(now.SerializeAsString());
+  }
+  return absl::OkStatus();
+}
 
 void SweepHere(const Grid& grid, const WorkerOptions& worker, Board& board) {
   LocalSweep(grid, worker, board).Run();

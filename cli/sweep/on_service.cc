@@ -132,10 +132,11 @@ class ServiceSweep {
     if (!checkpoint) return;
     const std::string& theirs = checkpoint->header.blueprint().trial().code_sha256();
     const std::string& first = first_code_.emplace(NameOf(env), theirs).first->second;
-    if (theirs == (cell.code_sha256.empty() ? first : cell.code_sha256)) return;
-    NoteOnce(absl::StrCat("warning: the workers' code for the environment is not ",
-                          cell.code_sha256.empty() ? "the same in all runs" : "this machine's",
-                          "; to train on one version, send it with env.code"));
+    if (theirs == (cell.trial.code_sha256().empty() ? first : cell.trial.code_sha256())) return;
+    NoteOnce(
+        absl::StrCat("warning: the workers' code for the environment is not ",
+                     cell.trial.code_sha256().empty() ? "the same in all runs" : "this machine's",
+                     "; to train on one version, send it with env.code"));
   }
 
   // Says why, if none of these runs or is about to. They come newest first.

@@ -7,6 +7,9 @@
 
 namespace eligo::cli {
 
+// Fails if runs that are in the folder already met another environment, though of the same code.
+absl::Status CheckSameEpisodes(const Grid& grid, const v1::Platform& platform, const Board& board);
+
 // On the worker's slots, as many at once as its memory holds. Those under way are saved at a stop.
 void SweepHere(const Grid& grid, const WorkerOptions& worker, Board& board);
 

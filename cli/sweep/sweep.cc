@@ -74,6 +74,10 @@ int Sweep(const SweepArguments& arguments, bool json) {
   const auto opened = Board::Open(*grid, arguments.out, narrator);
   if (!opened.ok()) return narrator.Refuse(opened.status());
   Board& board = **opened;
+  if (venue->worker) {
+    const absl::Status same = CheckSameEpisodes(*grid, venue->worker->platform, board);
+    if (!same.ok()) return narrator.Refuse(same);
+  }
   const size_t done = grid->runs() - board.RunsToDo().size();
   narrator.Note(
       absl::StrCat("sweeping ", Plural(std::ssize(grid->cells), "combination"), " on ",

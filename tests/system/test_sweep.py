@@ -243,3 +243,24 @@ def test_a_script_gets_errors_and_may_stop_early(scripts):
         answer(said, some.score, 0 < sum(score is not None for score in some.scores) < 50)
     """
     assert scripts.answer(script) == [["Error", "TypeError", "TypeError"], None, True]
+
+
+@pytest.mark.usefixtures("python")
+def test_runs_are_not_reused_once_a_data_file_has_changed_the_episodes(eligo):
+    (eligo.folder / "shop.py").write_text(
+        "import gymnasium, pathlib\n"
+        "def make():\n"
+        "    price = float(pathlib.Path('price.txt').read_text())\n"
+        "    env = gymnasium.make('CartPole-v1')\n"
+        "    return gymnasium.wrappers.TransformReward(env, lambda reward: price * reward)\n"
+    )
+    job = eligo.job(env={"factory": "shop:make"}, stop={"steps": 512})
+    words = ("sweep", job, "--seeds=1", "--out=s")
+    (eligo.folder / "price.txt").write_text("1")
+    first = eligo.json(*words)
+    before = contents(eligo.folder / "s")
+    (eligo.folder / "price.txt").write_text("2")
+    assert "other episodes than it did" in eligo.run(*words, expect=2).stderr
+    assert contents(eligo.folder / "s") == before
+    (eligo.folder / "price.txt").write_text("1.0")
+    assert eligo.json(*words) == first
