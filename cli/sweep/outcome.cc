@@ -1,6 +1,7 @@
 #include "cli/sweep/outcome.h"
 
 #include <algorithm>
+#include <cmath>
 #include <nlohmann/json.hpp>
 #include <ranges>
 
@@ -69,6 +70,8 @@ Json Outcome::AsJson() const {
       result["score"] = score->value;
       result["interval"] = {score->low, score->high};
     }
+    const std::optional<double>& steps = combination.steps_to_target;
+    result["steps_to_target"] = steps ? Json(*steps) : Json();
     for (const size_t run : combination.runs) {
       const std::optional<double> score = ScoreOfRun(runs_[run]);
       const v1::Job status = board_.StatusOf(run);
@@ -83,6 +86,8 @@ Json Outcome::AsJson() const {
 
 void Outcome::PrintBest() const {
   std::vector<std::vector<std::string>> rows = {{"SCORE", "95% INTERVAL"}};
+  const bool by_steps = ranking_.front().steps_to_target.has_value();
+  if (by_steps) rows.front().emplace_back("STEPS TO TARGET");
   for (const Variation& variation : grid_.variations) rows.front().push_back(variation.field);
   for (const Combination& combination : ranking_ | std::views::take(kMostRowsPrinted)) {
     std::vector<std::string>& row = rows.emplace_back();
@@ -93,6 +98,9 @@ void Outcome::PrintBest() const {
                  : "-"};
     } else {
       row = {"-", absl::StrCat(combination.unscored_runs, " of ", grid_.seeds, " without a score")};
+    }
+    if (const std::optional<double>& steps = combination.steps_to_target; by_steps) {
+      row.push_back(steps ? FormatCount(std::llround(*steps)) : "-");
     }
     for (const Setting& setting : runs_[combination.runs.front()].varied) {
       row.push_back(absl::StrReplaceAll(setting.value, {{"\n", " "}}));

@@ -1,6 +1,8 @@
 // The tables that compare groups: the ranking, each field's effect, and every run.
 
 const scored = groups.filter((group) => group.score !== null);
+// Where every run stops at its target, the scores are all about that, and only the steps tell them apart.
+const bySteps = scored.every((group) => group.steps_to_target !== null);
 const mean = (values) => values.reduce((a, b) => a + b, 0) / values.length;
 
 // Marks on a line, which runs from the lowest of `all` to the highest. Each is [class, from, to].
@@ -29,7 +31,9 @@ function showRanking(toggle) {
   const kinds = new Set(groups.map((group) => (group.evaluated ? "evaluation" : "mean return")));
   byId("groups").append(card("Ranking",
     note(`The score is the interquartile mean, over seeds, of the last ${[...kinds].join(" or ")}, with its 95% ` +
-      "bootstrap interval. Steps and time are medians. A click on a name shows or hides its curves."),
+      "bootstrap interval. " +
+      (groups[0].steps_to_target === null ? "" : "Those whose runs all reached the target come first, by their steps to it. ") +
+      "Steps and time are medians. A click on a name shows or hides its curves."),
     table(["Combination", "Score", "Interval", "", "Runs", targets ? "Reached target" : null, "Steps", "Time"],
       groups.map((group) => [
         group.runs[0].curves ? toggle(group) : group.label,
@@ -40,15 +44,16 @@ function showRanking(toggle) {
         middle(whole, group, "steps"), middle(duration, group, "seconds")]), "ranked")));
 }
 
-// For each field, the mean score of the groups that have each of its values. The greatest effect comes first.
+// For each field, the mean score, or steps, of the groups that have each of its values. The greatest effect comes first.
 function showEffects() {
-  const draw = strip(scored.map((group) => group.score));
+  const [key, what, format] = bySteps ? ["steps_to_target", "steps to the target", whole] : ["score", "score", amount];
+  const draw = strip(scored.map((group) => group[key]));
   const inOrder = (a, b) => a - b || a.localeCompare(b, "en", { numeric: true });
   const effects = differences.map((path) => {
     const scores = new Map();
     for (const group of groups) {
       const value = group.differing.get(path) ?? "–";
-      scores.set(value, scores.get(value) ?? []).get(value).push(group.score);
+      scores.set(value, scores.get(value) ?? []).get(value).push(group[key]);
     }
     const levels = [...scores.keys()].sort(inOrder).map((value) => {
       const own = scores.get(value).filter((score) => score !== null);
@@ -60,10 +65,10 @@ function showEffects() {
   for (const { path, levels, size } of effects.sort((a, b) => b.size - a.size)) {
     if (levels.length === 1) continue;
     byId("effects").append(card(path,
-      note(`Moves the mean score by ${shown(amount, size)}. Each dot is a combination.`),
-      table(["Value", "Mean score", ""], levels.map(({ value, own, mean: middle, lost }) => [
+      note(`Moves the mean ${what} by ${shown(format, size)}. Each dot is a combination.`),
+      table(["Value", `Mean ${what}`, ""], levels.map(({ value, own, mean: middle, lost }) => [
         [value, lost ? html("span", { class: "note bad" }, ` ${lost} unscored`) : null].filter(Boolean),
-        shown(amount, middle),
+        shown(format, middle),
         own.length ? draw([...own.map((score) => ["speck", score]), ["point", middle]]) : ""]))));
   }
 }

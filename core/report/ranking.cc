@@ -7,11 +7,35 @@
 #include <random>
 #include <ranges>
 #include <string>
+#include <tuple>
+
+#include "core/protocol/protocol.h"
 
 namespace eligo {
 namespace {
 
 constexpr size_t kResamples = 2000;
+
+bool ShareATarget(std::span<const ReportedRun> runs) {
+  const auto target = [](const ReportedRun& run) {
+    const v1::StopSpec& stop = run.spec.stop();
+    return std::tuple(stop.has_mean_return(), stop.mean_return(), stop.has_evaluation_return(),
+                      stop.evaluation_return());
+  };
+  return std::ranges::all_of(
+      runs, [&](const ReportedRun& run) { return target(run) == target(runs.front()); });
+}
+
+std::optional<double> StepsToTarget(std::span<const ReportedRun> runs, const Combination& own) {
+  std::vector<double> steps;
+  for (const size_t index : own.runs) {
+    const ReportedRun& run = runs[index];
+    if (!ReachedTarget(run)) return std::nullopt;
+    steps.push_back(run.status ? static_cast<double>(run.status->steps())
+                               : run.curve.points.back().steps());
+  }
+  return InterquartileMean(std::move(steps));
+}
 
 }  // namespace
 
@@ -54,6 +78,17 @@ std::optional<double> ScoreOfRun(const ReportedRun& run) {
   return std::nullopt;
 }
 
+bool ReachedTarget(const ReportedRun& run) {
+  if (run.status) return run.status->reached_target();
+  if (run.curve.points.empty()) return false;
+  const v1::StopSpec& stop = run.spec.stop();
+  const CurvePoint& last = run.curve.points.back();
+  return (stop.has_mean_return() && last.episodes() >= kEpisodeWindow &&
+          last.mean_return() >= stop.mean_return()) ||
+         (stop.has_evaluation_return() && run.curve.columns.back() == kEvaluationColumn &&
+          last.back() >= stop.evaluation_return());
+}
+
 std::vector<Combination> RankRuns(std::span<const ReportedRun> runs) {
   std::vector<Combination> combinations;
   std::map<std::string, size_t> places;
@@ -63,6 +98,7 @@ std::vector<Combination> RankRuns(std::span<const ReportedRun> runs) {
     const auto [place, added] = places.emplace(FormatJob(spec), combinations.size());
     (added ? combinations.emplace_back() : combinations[place->second]).runs.push_back(i);
   }
+  const bool one_target = ShareATarget(runs);
   for (Combination& combination : combinations) {
     std::vector<double> scores;
     for (const size_t run : combination.runs) {
@@ -70,9 +106,12 @@ std::vector<Combination> RankRuns(std::span<const ReportedRun> runs) {
     }
     combination.unscored_runs = combination.runs.size() - scores.size();
     if (combination.unscored_runs == 0) combination.score = ScoreOverSeeds(scores);
+    if (combination.score && one_target)
+      combination.steps_to_target = StepsToTarget(runs, combination);
   }
   std::ranges::stable_sort(combinations, {}, [](const Combination& each) {
-    return std::pair(each.unscored_runs, each.score ? -each.score->value : 0);
+    return std::tuple(each.unscored_runs, each.steps_to_target.value_or(INFINITY),
+                      each.score ? -each.score->value : 0);
   });
   return combinations;
 }

@@ -24,15 +24,22 @@ SeedScore ScoreOverSeeds(std::span<const double> values);
 // for a run that failed, or has neither.
 std::optional<double> ScoreOfRun(const ReportedRun& run);
 
+// Whether it met `stop.mean_return` or `stop.evaluation_return`.
+bool ReachedTarget(const ReportedRun& run);
+
 // Runs that differ only in their seed.
 struct Combination {
   std::vector<size_t> runs;
   // Nothing unless every run has one, since those that fail are seldom a fair sample.
   std::optional<SeedScore> score;
   size_t unscored_runs = 0;
+  // An interquartile mean. Nothing unless every run reached its target, and all that are ranked
+  // have the same one.
+  std::optional<double> steps_to_target;
 };
 
-// Best first. Those without a score come last, and equals stay in order.
+// Best first. A run that stops at its target scores about that, so those with steps to it come
+// first, by their steps. Those without a score come last, and equals stay in order.
 std::vector<Combination> RankRuns(std::span<const ReportedRun> runs);
 
 }  // namespace eligo

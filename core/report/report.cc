@@ -16,7 +16,6 @@
 #include "core/job/job_file.h"
 #include "core/job/secrets.h"
 #include "core/protocol/job_status.h"
-#include "core/protocol/protocol.h"
 #include "core/report/ranking.h"
 
 namespace eligo {
@@ -100,17 +99,6 @@ std::string StatusJson(const v1::Job& job, const v1::JobSpec& spec) {
                  {"parameters_sha256", Text(job.parameters_sha256())}});
 }
 
-bool ReachedTarget(const ReportedRun& run) {
-  if (run.status) return run.status->reached_target();
-  if (run.curve.points.empty()) return false;
-  const v1::StopSpec& stop = run.spec.stop();
-  const CurvePoint& last = run.curve.points.back();
-  return (stop.has_mean_return() && last.episodes() >= kEpisodeWindow &&
-          last.mean_return() >= stop.mean_return()) ||
-         (stop.has_evaluation_return() && run.curve.columns.back() == kEvaluationColumn &&
-          last.back() >= stop.evaluation_return());
-}
-
 std::string SettingJson(const Setting& setting) {
   return absl::StrCat("[", Text(setting.path), ",", Text(setting.value), "]");
 }
@@ -180,6 +168,7 @@ std::string RenderReport(std::span<const ReportedRun> runs) {
                    {"score", Number(score.value)},
                    {"interval", List(std::array{score.low, score.high},
                                      [](double end) { return Number(end); })},
+                   {"steps_to_target", Number(combination.steps_to_target.value_or(NAN))},
                    {"runs", List(combination.runs, run_json)}});
   };
   const std::string data =

@@ -264,3 +264,19 @@ def test_runs_are_not_reused_once_a_data_file_has_changed_the_episodes(eligo):
     assert contents(eligo.folder / "s") == before
     (eligo.folder / "price.txt").write_text("1.0")
     assert eligo.json(*words) == first
+
+
+def test_runs_that_stop_at_a_target_are_ranked_by_their_steps_to_it(eligo):
+    job = eligo.job(stop={"steps": 60_000, "mean_return": 60})
+    words = ("sweep", job, "--vary=optimizer.learning_rate=[0, 3e-4, 1e-3, 3e-3]", "--out=s")
+    *reached, missed = eligo.json(*words)["results"]
+    assert [result["settings"]["optimizer.learning_rate"] for result in reached] == [
+        3e-3,
+        1e-3,
+        3e-4,
+    ]
+    for result in reached:
+        steps = [int(progress(eligo.folder / run)[-1]["steps"]) for run in result["runs"]]
+        assert result["steps_to_target"] == pytest.approx(mean(steps))
+    assert missed["steps_to_target"] is None
+    assert "STEPS TO TARGET" in eligo.run(*words).stdout

@@ -57,5 +57,31 @@ TEST(Ranking, ACombinationWithAFailedSeedComesAfterAllWholeOnes) {
   EXPECT_FALSE(ranking[2].score);
 }
 
+TEST(Ranking, ThoseThatReachOneTargetComeFirstByTheirSteps) {
+  std::vector<ReportedRun> runs;
+  const auto add = [&](const char* name, double mean_return, int64_t steps) {
+    ReportedRun& run = runs.emplace_back();
+    run.spec.set_name(name);
+    run.spec.mutable_stop()->set_mean_return(100);
+    run.status.emplace().set_state(v1::JOB_STATE_SUCCEEDED);
+    run.status->set_mean_return(mean_return);
+    run.status->set_steps(steps);
+    run.status->set_reached_target(mean_return >= 100);
+  };
+  add("uneven", 200, 10);
+  add("uneven", 99, 900);
+  add("slow", 103, 500);
+  add("quick", 101, 200);
+  const auto order = [&] {
+    std::vector<std::string> names;
+    for (const Combination& each : RankRuns(runs))
+      names.emplace_back(runs[each.runs[0]].spec.name());
+    return names;
+  };
+  EXPECT_THAT(order(), ElementsAre("quick", "slow", "uneven"));
+  runs.back().spec.mutable_stop()->set_mean_return(50);
+  EXPECT_THAT(order(), ElementsAre("uneven", "slow", "quick"));
+}
+
 }  // namespace
 }  // namespace eligo

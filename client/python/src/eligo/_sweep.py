@@ -33,6 +33,7 @@ class SweepResult:
     runs: tuple[Run, ...] = field(repr=False)
     scores: tuple[float | None, ...] = field(repr=False)
     errors: tuple[str | None, ...] = field(repr=False)
+    steps_to_target: float | None = None
 
 
 def sweep(
@@ -142,4 +143,5 @@ def _read_result(result: dict[str, Any]) -> SweepResult:
         runs=tuple(Run(path) for path in result["runs"] if Path(path, "job.yaml").exists()),
         scores=tuple(result["scores"]),
         errors=tuple(result["errors"]),
+        steps_to_target=result["steps_to_target"],
     )
