@@ -93,6 +93,7 @@ void Graph::AddNode(std::string_view operation, const std::vector<Value>& inputs
   file::Node& node = *model_.mutable_graph()->add_nodes();
   node.mutable_inputs()->Assign(inputs.begin(), inputs.end());
   node.add_outputs(output);
+  node.set_name(output);  // Some runtimes take two nodes without a name for namesakes.
   node.set_operation(operation);
   for (const auto& [name, value] : attributes) {
     file::Attribute& attribute = *node.add_attributes();

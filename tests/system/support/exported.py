@@ -10,6 +10,8 @@ class Exported:
         path = policy.with_suffix(".onnx")
         eligo.run("export", policy, "--onnx", path)
         onnx.checker.check_model(path, full_check=True)
+        names = [node.name for node in onnx.load(path).graph.node]
+        assert len(set(names) - {""}) == len(names)  # ONNX Runtime needs that up to 1.21.
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         self.session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
