@@ -80,7 +80,7 @@ void PrintForScripts(const JobInput& job, const v1::Blueprint& blueprint, const 
 void PrintForPeople(const JobInput& job, const v1::Blueprint& blueprint, const JobSetup& setup,
                     const std::vector<Finding>& findings) {
   const Graph& graph = setup.graph;
-  Print(FormatJob(job.typed) + "\n");
+  Print(Printable(FormatJob(job.typed), SIZE_MAX) + "\n");
 
   std::vector<std::vector<std::string>> rows = {
       {"NODE", "OPERATION", "INPUTS", "SHAPE", "USED BY", "PARAMETERS"}};

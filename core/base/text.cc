@@ -49,6 +49,14 @@ std::string Printable(std::string_view text, size_t limit) {
   for (size_t at = 0; (at = result.find('\xC2', at)) != std::string::npos; ++at) {
     if (static_cast<unsigned char>(result[at + 1]) < 0xA0) result.replace(at, 2, "?");
   }
+  // U+2028 to U+202E and U+2066 to U+2069, which break a line or turn the text around.
+  for (size_t at = 0; (at = result.find('\xE2', at)) != std::string::npos; ++at) {
+    const std::string_view letter = std::string_view(result).substr(at, 3);
+    if ((letter >= "\xE2\x80\xA8" && letter <= "\xE2\x80\xAE") ||
+        (letter >= "\xE2\x81\xA6" && letter <= "\xE2\x81\xA9")) {
+      result.replace(at, 3, "?");
+    }
+  }
   return result;
 }
 

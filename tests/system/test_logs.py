@@ -23,7 +23,7 @@ def test_each_job_has_its_own_prints_as_text_with_its_last_words(eligo, cluster,
     cluster.wait(fine)
     text = "line 0 é\nline 1 é\nline 2 é\n"
     assert eligo.json("logs", fine) == {"text": text}
-    assert "line 2" in worker.log_path.read_text(errors="replace")
+    assert "line 2 é\n" in worker.log() and "\x1b" not in worker.log()
     worker.log_path.write_text("")
 
     cluster.server.end(SIGKILL)

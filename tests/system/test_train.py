@@ -105,6 +105,17 @@ def test_a_name_stays_text(eligo, name):
     assert eligo.json("train", run / "job.yaml", "--resume")["run_dir"] == status["run_dir"]
 
 
+def test_a_name_cannot_turn_the_terminals_text_or_the_folders_name_around(eligo):
+    job = eligo.job(name="a\u202egnp\u2066.exe")
+    for words in (["check", job], ["train", job], ["train", job, "--resume"]):
+        done = eligo.run(*words)
+        assert "a?gnp?.exe" in done.stdout and not {"\u202e", "\u2066"} & {
+            *done.stdout,
+            *done.stderr,
+        }
+    assert os.listdir(eligo.folder / "runs") == ["a_gnp_.exe-1"]
+
+
 def test_a_target_needs_a_hundred_episodes_and_the_clock_stops_a_run_inexactly(eligo):
     reached = eligo.json("train", eligo.job(stop={"steps": 10**6, "mean_return": 1}), "--out=run")
     episodes = [int(row["episodes"]) for row in progress(eligo.folder / "run")]

@@ -5,6 +5,8 @@
 #include <cerrno>
 #include <cstdio>
 
+#include "core/protocol/logs.h"
+
 namespace eligo {
 namespace {
 
@@ -35,7 +37,7 @@ void OutputPipe::Relay() {
 
 void OutputPipe::Pass(size_t bytes) {
   if (!print_) return;
-  std::fwrite(held_.data(), 1, bytes, stderr);
+  std::fputs(AsPlainText(std::string_view(held_).substr(0, bytes)).c_str(), stderr);
   print_(std::string_view(held_).substr(0, bytes));
   held_.erase(0, bytes);
 }

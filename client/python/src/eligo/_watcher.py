@@ -1,5 +1,6 @@
 """Shows how training goes, and tells the user's callback."""
 
+import re
 import sys
 import warnings
 from collections.abc import Callable
@@ -26,7 +27,7 @@ class Watcher:
 
         live = "ipykernel" in sys.modules or sys.stderr.isatty()
         self._bar = tqdm(
-            desc=name,
+            desc=re.sub("[\\u2028-\\u202e\\u2066-\\u2069]", "?", name),  # As the program does.
             initial=steps,
             total=stop_steps,
             unit=unit,
