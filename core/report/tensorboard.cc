@@ -14,7 +14,8 @@ namespace {
 
 // Messages by their fields' numbers, which spares the program TensorFlow's schema.
 using WireMessage = google::protobuf::UnknownFieldSet;
-enum EventField { kWallTime = 1, kStep = 2, kFileVersion = 3, kSummary = 5 };
+enum EventField { kWallTime = 1, kStep = 2, kFileVersion = 3, kSummary = 5, kSessionLog = 7 };
+enum SessionLogField { kSessionStatus = 1 };
 enum SummaryField { kValue = 1 };
 enum ValueField { kTag = 1, kSimpleValue = 2 };
 
@@ -66,7 +67,12 @@ std::string Events(std::string_view csv, std::string_view prefix, double start) 
 std::string EventFileHeader(double time) {
   WireMessage event;
   event.AddLengthDelimited(kFileVersion, std::string("brain.Event:2"));
-  return EventRecord(event, time);
+  // The status START at step 0, at which a reader drops all that it has of earlier files.
+  WireMessage session;
+  session.AddVarint(kSessionStatus, 1);
+  WireMessage start;
+  start.AddLengthDelimited(kSessionLog, Serialized(session));
+  return EventRecord(event, time) + EventRecord(start, time);
 }
 
 std::string ProgressEvents(std::string_view csv, double start) { return Events(csv, "", start); }

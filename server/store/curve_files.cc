@@ -85,12 +85,13 @@ absl::Status CurveFiles::Cut(int64_t updates) {
   if (evaluates_) ELIGO_RETURN_IF_ERROR(evaluation_.Cut(updates));
 
   // A TensorBoard that is open would not see a file being replaced, so this one has a new name.
+  // Nor would it get past one that is gone, so the earlier ones stay, empty.
   const fs::path folder = progress_.path.parent_path() / run_files::kTensorBoard;
   ELIGO_RETURN_IF_ERROR(MakeFolder(folder));
   std::error_code ignored;
   const std::vector<fs::path> files(fs::directory_iterator(folder, ignored), {});
   for (const fs::path& file : files) {
-    if (file.stem().extension() == ".eligo") fs::remove(file, ignored);
+    if (file.stem().extension() == ".eligo") fs::resize_file(file, 0, ignored);
   }
   events_ = folder / run_files::EventFileName(absl::ToUnixMicros(absl::Now()));
   return WriteFileAtomically(

@@ -24,8 +24,12 @@ def evaluations(run):
     return progress(run, "evaluation.csv")
 
 
-def assert_tensorboard_has_the_curves(run):
-    events = EventAccumulator(str(run / "tensorboard"), size_guidance={"scalars": 0}).Reload()
+def tensorboard_of(run):
+    return EventAccumulator(str(run / "tensorboard"), size_guidance={"scalars": 0}).Reload()
+
+
+def assert_tensorboard_has_the_curves(run, opened=None):
+    events = opened.Reload() if opened else tensorboard_of(run)
     rows = progress(run)
     columns = {name: (rows, name) for name in rows[0] if name != "steps"}
     if (run / "evaluation.csv").exists():
@@ -90,6 +94,17 @@ def test_a_killed_run_resumes_to_the_same_evaluations_and_events(eligo):
     for name in ("evaluation.csv", "best.safetensors"):
         assert (run / name).read_bytes() == (eligo.folder / "whole" / name).read_bytes()
     assert len(evaluations(run)) == 20
+    assert_tensorboard_has_the_curves(run)
+
+
+def test_a_tensorboard_that_is_open_follows_a_run_through_resumes(eligo):
+    job, run = eligo.job(**JOB, evaluation=EVALUATION), eligo.folder / "run"
+    eligo.run("train", job, "--out=run")
+    opened = tensorboard_of(run)
+    for ends in ([9000], [10_000, 11_000]):
+        for steps in ends:
+            eligo.run("train", job, "--out=run", "--resume", f"--set=stop.steps={steps}")
+        assert_tensorboard_has_the_curves(run, opened)
     assert_tensorboard_has_the_curves(run)
 
 
