@@ -114,7 +114,24 @@ def test_an_observation_outside_its_space_is_named(eligo, package):
     for observation, message in [
         ({"z": sound["z"]}, "the observation has no part 'a'"),
         (sound | {"z": [[3], [-4]]}, r"observation\['z'\] is not in its discrete space"),
-        (sound | {"z": [1, -4]}, r"observation\['z'\] has the shape \(2,\)"),
+        (sound | {"z": [1, -4, 1]}, r"observation\['z'\] has the shape \(3,\)"),
     ]:
         with pytest.raises(ValueError, match=message):
             act(observation)
+
+
+def test_dimensions_of_size_1_are_overlooked_as_in_training(eligo, package):
+    act = package.Policy(play(eligo, "Box(-1, 1, (2,))", "Box(-1, 1, (3,))")[0])
+    batch = np.array([[0.5, -0.25], [0.75, 0], [0, 1]])
+    for given in (batch[0].reshape(2, 1), batch[0].reshape(1, 1, 2)):
+        assert_same(act(given), act(batch[0]))
+    for given in (batch.reshape(3, 1, 2), batch.reshape(3, 2, 1)):
+        assert_same(act(given), act(batch))
+    assert act(batch[:1]).shape == (1, 3)
+
+
+def test_so_they_are_in_the_parts_of_an_observation(eligo, package):
+    batch = np.array([[0.5, -0.25]])
+    parts = "Dict(a=Box(-1, 1, (2,)), b=Box(-1, 1, (1,)), c=Discrete(3))"
+    act = package.Policy(play(eligo, parts, "Box(-1, 1, (3,))")[0])
+    assert_same(act({"a": batch, "b": 0.5, "c": [2]}), act({"a": batch[0], "b": [0.5], "c": 2}))

@@ -12,7 +12,7 @@ import onnxruntime
 import safetensors
 from numpy.typing import ArrayLike
 
-from eligo._spaces import Array, assemble, leaves, read_masks
+from eligo._spaces import Array, assemble, count_rows, leaves, read_masks
 
 _FORMAT = 2
 
@@ -51,7 +51,7 @@ class Policy:
         observation once, and call `reset` when an episode begins.
         """
         model = self._sampling if sample else self._greedy
-        rows = self._rows(observation)
+        rows = count_rows(self._leaves, observation)
         inputs = {}
         if self._masked:
             if mask is None and isinstance(observation, Mapping):
@@ -83,7 +83,7 @@ class Policy:
         observation is the policy's next or the one that it got last. One that equals the last could
         be either, so it needs that. This call remembers nothing.
         """
-        rows = self._rows(observation)
+        rows = count_rows(self._leaves, observation)
         frames = self._encode(observation, rows)
         inputs = dict(self._last) if self._is_last(frames, upcoming) else self._next_inputs(frames)
         inputs["noise"] = np.zeros((len(frames), self._width), np.float32)
@@ -151,10 +151,6 @@ class Policy:
         if not equal and upcoming is not None:
             raise ValueError("with upcoming=False, pass the observation that the policy got last")
         return equal
-
-    def _rows(self, observation: Any) -> int | None:
-        first = np.shape(self._leaves[0].pick(observation))
-        return first[0] if len(first) == len(self._leaves[0].shape) + 1 else None
 
     def _noise(self, rows: int) -> Array:
         """The largest of logits plus Gumbel noise is a draw from their softmax."""

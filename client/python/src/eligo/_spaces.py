@@ -23,13 +23,18 @@ class Leaf:
     sizes: Array | None = None
     starts: Array | None = None
 
+    def fits(self, shape: tuple[int, ...]) -> bool:
+        """As in training, dimensions of size 1 are overlooked."""
+        return [size for size in shape if size != 1] == [size for size in self.shape if size != 1]
+
     def read(self, observation: Any, rows: int | None) -> Array:
         """As [rows, *shape]. No `rows` means one observation, without a batch dimension."""
         value = np.asarray(self.pick(observation))
-        needed = self.shape if rows is None else (rows, *self.shape)
-        if value.shape != needed:
+        batch = () if rows is None else (rows,)
+        if value.shape[: len(batch)] != batch or not self.fits(value.shape[len(batch) :]):
+            needed = (*batch, *self.shape)
             raise ValueError(f"{self.name} has the shape {value.shape}, and must have {needed}")
-        value = value[None] if rows is None else value
+        value = value.reshape(1 if rows is None else rows, *self.shape)
         if self.sizes is None or self.starts is None:
             value = value.astype(np.float32)
             if not np.isfinite(value).all():
@@ -48,6 +53,16 @@ class Leaf:
         hot = np.zeros((len(value), self.sizes.sum()), np.float32)
         np.put_along_axis(hot, flat - self.starts.ravel() + firsts(self.sizes.ravel()), 1, axis=1)
         return hot
+
+
+def count_rows(parts: Sequence[Leaf], observation: Any) -> int | None:
+    """How many observations a batch has, or None for a single one."""
+    shapes = [(leaf, np.shape(leaf.pick(observation))) for leaf in parts]
+    leaf, first = shapes[0]
+    if first and all(shape == (first[0], *each.shape) for each, shape in shapes):
+        return first[0]
+    # Otherwise some part has other dimensions of size 1 than its space, or is wrong.
+    return first[0] if first and not leaf.fits(first) and leaf.fits(first[1:]) else None
 
 
 def firsts(sizes: Array) -> Array:
