@@ -62,6 +62,12 @@ class RandomStream {
     return block_[used_++];
   }
 
+  // From the stream's start, goes on as if so many words had been drawn.
+  constexpr void Skip(uint32_t words) {
+    counter_[0] += words / block_.size();
+    for (size_t i = 0; i < words % block_.size(); ++i) Bits32();
+  }
+
   constexpr uint64_t Bits64() {
     const uint64_t high = Bits32();
     return high << 32 | Bits32();

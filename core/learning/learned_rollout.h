@@ -25,6 +25,7 @@ struct LearnedRollout {
   // The summed gradient of the update that would have diverged. The learner tries it itself, and
   // says what is wrong.
   std::optional<TensorList> diverging_gradient;
+  Figures diverging_figures;
 };
 
 }  // namespace eligo

@@ -69,6 +69,7 @@ absl::StatusOr<Learner::Outcome> Learner::Learn(LearnedRollout rollout, double s
     EndUpdate(figures, seconds / rollout.updates.size());
   }
   if (rollout.diverging_gradient) {
+    AdaptRate(rollout.diverging_figures);
     ELIGO_RETURN_IF_ERROR(
         Apply(*rollout.diverging_gradient, collected_.shards * cursor_.samples()));
   }
@@ -108,9 +109,8 @@ absl::Status Learner::Apply(const TensorList& gradient, int64_t samples) {
   const auto now = [&](const v1::Schedule& schedule) {
     return RateFactor(tally()) * ScheduleValue(schedule, tally().steps(), spec().stop().steps());
   };
-  const double limit = optimizer.max_gradient_norm();
   const double rate = now(optimizer.learning_rate());
-  const StepSize size{.gradient_scale = (limit > 0 && norm > limit ? limit / norm : 1) / samples,
+  const StepSize size{.gradient_scale = GradientScale(norm, optimizer.max_gradient_norm(), samples),
                       .learning_rate = rate,
                       .critic_learning_rate = optimizer.has_critic_learning_rate()
                                                   ? now(optimizer.critic_learning_rate())

@@ -2,41 +2,15 @@
 // an algorithm.
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 
 #include "absl/status/status.h"
 #include "core/protocol/figures.h"
+#include "core/protocol/update_rule.h"
 #include "eligo/v1/job.pb.h"
 #include "eligo/v1/round.pb.h"
 
 namespace eligo {
-
-struct UpdateIndex {
-  // Whether the shards play a new rollout, or go on with the last one.
-  bool collects() const { return epoch == 0 && minibatch == 0; }
-
-  int epoch = 0;
-  int minibatch = 0;
-};
-
-// One of the parts that a shard's samples are cut into, whose sizes differ by at most one.
-struct Minibatch {
-  constexpr Minibatch(int64_t samples, int parts, int index)
-      : first(samples / parts * index + samples % parts * index / parts),
-        size(samples / parts + samples % parts * (index + 1) / parts -
-             samples % parts * index / parts) {}
-
-  int64_t first;
-  int64_t size;
-};
-
-// The factor on the learning rates for an update whose figure has that mean: rsl_rl's rule, whose
-// bounds these are at its usual rate of 1e-3.
-constexpr double AdaptedRateFactor(double factor, double mean, double min, double max) {
-  if (mean > max) return std::max(factor / 1.5, 0.01);
-  return mean < min ? std::min(factor * 1.5, 10.0) : factor;
-}
 
 // Says what the next update is. Pure.
 class UpdateCursor {

@@ -1,6 +1,5 @@
 #include "core/tensor/optimizer.h"
 
-#include <cmath>
 #include <span>
 
 #include "absl/strings/str_cat.h"
@@ -10,54 +9,15 @@
 namespace eligo {
 namespace {
 
-// By squaring, since the last bit of std::pow depends on the CPU.
-double Power(double base, int64_t exponent) {
-  double result = 1;
-  for (; exponent > 0; exponent /= 2, base *= base) {
-    if (exponent % 2 == 1) result *= base;
-  }
-  return result;
-}
-
-// θ ← θ + rate·g
-template <typename Real>
-ELIGO_VECTORIZED void Sgd(std::span<const Real> gradient, Real scale, Real rate, Real* values) {
-  for (size_t i = 0; i < gradient.size(); ++i) values[i] += rate * (scale * gradient[i]);
-}
-
-// v ← α·v + (1 − α)·g²,   θ ← θ + rate·g / (√v + ε)
-template <typename Real>
-ELIGO_VECTORIZED void RmsProp(const v1::OptimizerSpec& spec, std::span<const Real> gradient,
-                              Real scale, Real rate, Real* __restrict second,
-                              Real* __restrict values) {
-  const Real keep = spec.alpha();
-  const Real take = 1 - spec.alpha();
-  const Real epsilon = spec.epsilon();
+// A moment that the step does not use may be null.
+template <typename Real, typename Step>
+ELIGO_VECTORIZED void StepValues(const Step step, std::span<const Real> gradient, Real scale,
+                                 Real* __restrict first, Real* __restrict second,
+                                 Real* __restrict values) {
+  Real unused = 0;
   for (size_t i = 0; i < gradient.size(); ++i) {
-    const Real g = scale * gradient[i];
-    second[i] = keep * second[i] + take * g * g;
-    values[i] += rate * g / (std::sqrt(second[i]) + epsilon);
-  }
-}
-
-// m ← β₁·m + (1 − β₁)·g,   v ← β₂·v + (1 − β₂)·g²,   θ ← θ + rate·m̂ / (√v̂ + ε)
-// where m̂ = m / (1 − β₁ᵗ) and v̂ = v / (1 − β₂ᵗ).
-template <typename Real>
-ELIGO_VECTORIZED void Adam(const v1::OptimizerSpec& spec, std::span<const Real> gradient,
-                           Real scale, double rate, int64_t step, Real* __restrict first,
-                           Real* __restrict second, Real* __restrict values) {
-  const Real keep_first = spec.beta1();
-  const Real take_first = 1 - spec.beta1();
-  const Real keep_second = spec.beta2();
-  const Real take_second = 1 - spec.beta2();
-  const Real epsilon = spec.epsilon();
-  const Real step_size = rate / (1 - Power(spec.beta1(), step));
-  const Real unbias = 1 / std::sqrt(1 - Power(spec.beta2(), step));
-  for (size_t i = 0; i < gradient.size(); ++i) {
-    const Real g = scale * gradient[i];
-    first[i] = keep_first * first[i] + take_first * g;
-    second[i] = keep_second * second[i] + take_second * g * g;
-    values[i] += step_size * first[i] / (std::sqrt(second[i]) * unbias + epsilon);
+    step(scale * gradient[i], Step::kMoments > 1 ? first[i] : unused,
+         Step::kMoments > 0 ? second[i] : unused, values[i]);
   }
 }
 
@@ -99,17 +59,20 @@ absl::Status Ascend(const v1::OptimizerSpec& spec, const TensorList& gradient, c
       const double rate =
           parameters.manifest()[entry].critic_only ? size.critic_learning_rate : size.learning_rate;
       const int64_t step = ++state.steps[entry];
+      const auto take = [&]<typename Step>(const Step& rule) {
+        StepValues<Real>(
+            rule, g, size.gradient_scale, Step::kMoments > 1 ? values(state.first_moment) : nullptr,
+            Step::kMoments > 0 ? values(state.second_moment) : nullptr, values(parameters));
+      };
       switch (spec.kind()) {
         case v1::OPTIMIZER_KIND_SGD:
-          Sgd<Real>(g, size.gradient_scale, rate, values(parameters));
+          take(SgdStep<Real>(ConstantsOf(spec), rate, step));
           break;
         case v1::OPTIMIZER_KIND_RMSPROP:
-          RmsProp<Real>(spec, g, size.gradient_scale, rate, values(state.second_moment),
-                        values(parameters));
+          take(RmsPropStep<Real>(ConstantsOf(spec), rate, step));
           break;
         default:
-          Adam<Real>(spec, g, size.gradient_scale, rate, step, values(state.first_moment),
-                     values(state.second_moment), values(parameters));
+          take(AdamStep<Real>(ConstantsOf(spec), rate, step));
       }
     }
   });

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "core/tensor/optimizer_rule.h"
 #include "core/tensor/tensor_list.h"
 #include "eligo/v1/job.pb.h"
 
@@ -18,6 +19,10 @@ struct OptimizerState {
   TensorList second_moment;
   std::vector<int64_t> steps;  // By entry.
 };
+
+inline OptimizerConstants ConstantsOf(const v1::OptimizerSpec& spec) {
+  return {spec.alpha(), spec.beta1(), spec.beta2(), spec.epsilon()};
+}
 
 struct StepSize {
   double gradient_scale = 1;  // The direction is the gradient times this.

@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "core/base/status_macros.h"
 #include "core/base/vectorize.h"
+#include "core/tensor/optimizer_rule.h"
 
 namespace eligo {
 namespace {
@@ -28,7 +29,7 @@ ELIGO_VECTORIZED void DecayAndAddValues(std::span<Real> values, Real decay,
 template <typename Real>
 ELIGO_VECTORIZED double SumOfSquares(std::span<const Real> values) {
   using Four [[gnu::vector_size(4 * sizeof(double))]] = double;
-  constexpr size_t kLanes = 32;
+  constexpr size_t kLanes = kNormLanes;
   Four vectors[kLanes / 4] = {};
   size_t i = 0;
   for (; i + kLanes <= values.size(); i += kLanes) {

@@ -43,7 +43,7 @@ class TokenKernel {
   absl::Status Run() {
     static std::atomic<int64_t> kernels = 0;
     try {
-      queue_->Repeat([&] {
+      queue_->Repeat(0, [&] {
         LaunchFakeKernel(queue_->cuda_stream(), [] {
           if (++kernels == absl::GetFlag(FLAGS_gpu_dies_at)) fake_device.dead = true;
         });
@@ -57,7 +57,7 @@ class TokenKernel {
 
  private:
   FakeLibrary::Pools pools_;
-  const std::unique_ptr<torch_backend::Queue> queue_ = FakeLibrary::MakeQueue(pools_);
+  const std::unique_ptr<device::Queue> queue_ = FakeLibrary::MakeQueue(pools_);
 };
 
 class TrickShard final : public Shard {
@@ -113,7 +113,7 @@ void Work(int index) {
   options.name = absl::GetFlag(FLAGS_name) + (index > 0 ? absl::StrCat(".", index) : "");
   if (absl::GetFlag(FLAGS_gpu)) {
     options.platform.set_device("cuda");
-    const Gpu gpu = torch_backend::OpenGpu(0).value();
+    const Gpu gpu = device::OpenGpu(0).value();
     options.collective = gpu.collective;
     options.gpu_health = gpu.health;
     fake_device.has_memory = !absl::GetFlag(FLAGS_gpu_full);

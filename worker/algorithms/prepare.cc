@@ -9,6 +9,7 @@
 #include "core/tensor/manifest_proto.h"
 #include "worker/algorithms/ppo/algorithm.h"
 #include "worker/algorithms/traces/algorithm.h"
+#include "worker/device/learner.h"
 #include "worker/export/onnx_policy.h"
 #include "worker/model/initial_weights.h"
 #include "worker/rollout/evaluate.h"
@@ -18,7 +19,7 @@ namespace eligo {
 namespace {
 
 // Saturates low enough that the figures of a job's 4,096 shards can be added twice over.
-int64_t ToBytes(double estimate) { return static_cast<int64_t>(std::min(estimate, 0x1p49)); }
+int64_t CappedBytes(double estimate) { return static_cast<int64_t>(std::min(estimate, 0x1p49)); }
 
 // The one place that chooses among the algorithms.
 absl::StatusOr<Algorithm> AlgorithmOf(const v1::JobSpec& spec) {
@@ -42,8 +43,10 @@ class RealJob final : public PreparedJob {
     *blueprint_.mutable_parameters() = ToProto(setup_->graph.parameters);
     *blueprint_.mutable_gradient() = ToProto(setup_->graph.gradient);
     blueprint_.set_backend(setup_->backend.name());
-    blueprint_.set_shard_memory_bytes(ToBytes(algorithm.shard_memory(*setup_)));
-    blueprint_.set_shard_state_bytes(ToBytes(algorithm.shard_state(*setup_)));
+    blueprint_.set_shard_memory_bytes(CappedBytes(
+        on_device() ? device::DeviceShard::EstimateMemory(*setup_, algorithm.recipe(*setup_))
+                    : algorithm.shard_memory(*setup_)));
+    blueprint_.set_shard_state_bytes(CappedBytes(algorithm.shard_state(*setup_)));
     if (algorithm.updates != nullptr)
       *blueprint_.mutable_updates() = algorithm.updates(setup_->spec);
     blueprint_.set_onnx_outline(OnnxOutline(setup_->spec, setup_->task, setup_->graph));
@@ -66,9 +69,17 @@ class RealJob final : public PreparedJob {
       return absl::InvalidArgumentError(
           absl::StrCat("there is no shard ", index, " in a job of ", shards));
     }
-    absl::StatusOr<std::unique_ptr<Shard>> shard = algorithm_.start_shard(setup_, index, state);
+    absl::StatusOr<std::unique_ptr<Shard>> shard =
+        on_device() ? device::DeviceShard::Start(setup_, algorithm_.recipe(*setup_), index, state)
+                    : algorithm_.start_shard(setup_, index, state);
     if (!shard.ok()) return Annotate(shard.status(), absl::StrCat("shard ", index));
     return shard;
+  }
+
+  absl::StatusOr<std::unique_ptr<DeviceLearner>> LearnOnDevice(
+      std::span<Shard* const> shards) const override {
+    if (!on_device()) return nullptr;
+    return device::MakeLearner(shards);
   }
 
   absl::StatusOr<v1::Evaluation> Evaluate(const Snapshot& snapshot,
@@ -83,6 +94,8 @@ class RealJob final : public PreparedJob {
   }
 
  private:
+  bool on_device() const { return setup_->config.device != "cpu"; }
+
   std::shared_ptr<const JobSetup> setup_;
   Algorithm algorithm_;
   std::optional<Evaluator> evaluator_;

@@ -1,5 +1,13 @@
-target_sources(eligo_torch PRIVATE stage.cc)
-eligo_add_kernels(acting.cc task_kernels.cc)
+# The host's side, which reaches the rest through the torch module.
+eligo_library(eligo_device learner.cc shard.cc stage.cc)
+target_link_libraries(eligo_device PUBLIC eligo_rollout)
+
+if(NOT ELIGO_TORCH)
+  return()
+endif()
+
+target_sources(eligo_torch PRIVATE torch_device.cc)
+eligo_add_kernels(kernels/ascent.cc kernels/collector.cc kernels/shuffle.cc kernels/tasks.cc)
 
 if(NOT ELIGO_CUDA)
   target_sources(eligo_torch PRIVATE no_gpu.cc)

@@ -24,8 +24,8 @@ struct Gpu {
 struct Gpus {
   static constexpr char kSymbol[] = "kEligoGpus";
 
-  // Fails with FailedPrecondition, saying what is missing: CUDA in this build, the driver or the
-  // GPU.
+  // Fails with NotFound if CUDA in this build, the driver or the GPU is missing, and with
+  // FailedPrecondition if the GPU cannot be used.
   absl::StatusOr<Gpu> (*open)(int index);
 };
 

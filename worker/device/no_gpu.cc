@@ -1,14 +1,14 @@
 #include <stdexcept>
 
-#include "worker/backends/torch/module.h"
+#include "worker/backends/torch/export.h"
 #include "worker/device/gpu.h"
 #include "worker/device/queue.h"
 
-namespace eligo::torch_backend {
+namespace eligo::device {
 namespace {
 
 absl::StatusOr<Gpu> OpenGpu(int /*index*/) {
-  return absl::FailedPreconditionError(
+  return absl::NotFoundError(
       "this eligo was built without CUDA; build it with ELIGO_CUDA=1, as docs/gpu.md says");
 }
 
@@ -20,4 +20,4 @@ std::unique_ptr<Queue> MakeGpuQueue(int index) {
   throw std::logic_error(std::string(OpenGpu(index).status().message()));
 }
 
-}  // namespace eligo::torch_backend
+}  // namespace eligo::device

@@ -1,45 +1,58 @@
 #pragma once
 
+#include <cstdint>
+#include <optional>
+#include <vector>
+
 #include "absl/status/status.h"
-#include "worker/device/arena.h"
-#include "worker/device/environments.h"
-#include "worker/device/play.h"
-#include "worker/device/queue.h"
-#include "worker/model/graph.h"
+#include "worker/device/device.h"
+#include "worker/envs/checked_environment.h"
 
-namespace eligo::torch_backend {
+namespace eligo::device {
 
-// The environments' side of a device's rollout: a built-in task's copy there, or the pinned buffers
-// through which any other is stepped. Call it within the queue. Its arguments must outlive it.
+// The environments' side of a rollout: a built-in task's copy on the device, or else the pinned
+// memory through which they are stepped on the host. Call all but Step within the device's Guard.
 class Stage {
  public:
-  Stage(const DeviceEnvironments& source, const Graph& graph, int steps, const Controls* controls,
-        Arena& arena, Queue& queue);
+  // Sets the rollout's exchange and its most cuts. The arguments must outlive it.
+  Stage(const Devices& devices, Device& device, CheckedEnvironment& environment, Rollout& rollout);
 
-  const Play& play() const { return play_; }
-  // Whether Step stays on the device, and so never fails or waits.
-  bool resident() const { return source_.builtin.has_value(); }
+  // Whether the environments step on the device.
+  bool resident() const { return builtin_.has_value(); }
 
-  void Load(const Observations& current);
+  // These two copy a built-in task's memory to the device and back, and wait.
+  void Load();
   void Store() const;
 
-  // Takes the actions that were drawn for that step.
-  absl::Status Step(int step);
-  // Makes the rollout's last observations the next one's first.
-  void Rewind() const;
+  void BeginRollout();
+  // Queues the step of a built-in task.
+  void StepResident() const;
+
+  // For any other: queues the actions' way here, steps once the host has waited for that, and
+  // queues the answer's way back.
+  void FetchActions() const;
+  absl::Status Step();
+  void SendAnswer() const;
+
+  // At least as many as the times that any environment has been cut off in this rollout. It seldom
+  // changes.
+  int64_t cuts() const { return cuts_; }
 
  private:
-  void Show(const Observations& observations, int64_t step, bool pinned) const;
+  const Devices& devices_;
+  Device& device_;
+  CheckedEnvironment& environment_;
+  const Rollout& rollout_;
+  const std::optional<BuiltinMemory> builtin_;
+  const size_t mask_size_;  // Of all environments.
+  BuiltinTask task_{};
+  int64_t cuts_ = 1;
 
-  const DeviceEnvironments& source_;
-  Arena& arena_;
-  Queue& queue_;
-  Play play_{};
-  BuiltinOnDevice builtin_{};
-
-  std::span<int32_t> chosen_;
-  std::span<float> amounts_;
-  Transitions transitions_;
+  Exchange here_{};  // Pinned.
+  std::vector<float> next_observations_;
+  std::vector<float> last_observations_;
+  std::vector<std::span<const float>> rows_;  // Of those two, which the last step sends.
+  std::vector<int64_t> cut_counts_;
 };
 
-}  // namespace eligo::torch_backend
+}  // namespace eligo::device

@@ -9,16 +9,22 @@
 
 namespace eligo {
 
+namespace device {
+struct Recipe;
+}
+
 // All that eligo needs of a learning algorithm. Each folder in worker/algorithms/ has one.
 struct Algorithm {
-  // About how many bytes one shard takes where it computes, and its saved state. Neither overflows.
+  // About how many bytes one shard takes on the CPU, and its saved state. Neither overflows.
   double (*shard_memory)(const JobSetup&);
   double (*shard_state)(const JobSetup&);
   // The updates that each rollout gives. Null if that is one.
   v1::UpdatePlan (*updates)(const v1::JobSpec&);
-  // As PreparedJob::StartShard, for an index that exists.
+  // As PreparedJob::StartShard, on the CPU, for an index that exists.
   absl::StatusOr<std::unique_ptr<Shard>> (*start_shard)(std::shared_ptr<const JobSetup>, int index,
                                                         const Buffer& state);
+  // For any other device, which makes the shards itself.
+  device::Recipe (*recipe)(const JobSetup&);
 };
 
 }  // namespace eligo

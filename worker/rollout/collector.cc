@@ -108,11 +108,17 @@ absl::Status Collector<Real>::ComputeTdErrors(std::span<const Real> values,
   if (AllFinite(td_errors)) return absl::OkStatus();
   const size_t i =
       std::ranges::find_if(td_errors, [](Real x) { return !std::isfinite(x); }) - td_errors.begin();
+  return TdErrorFault(range_.first + i % envs_,
+                      player_->clock() - setup_.config.steps + i / envs_ + 1, td_errors[i],
+                      rewards[i], values[i]);
+}
+
+absl::Status TdErrorFault(uint64_t env, uint64_t step, double td_error, double reward,
+                          double value) {
   return absl::InvalidArgumentError(
-      absl::StrCat("environment ", range_.first + i % envs_, ", step ",
-                   player_->clock() - setup_.config.steps + i / envs_ + 1, ": the TD error is ",
-                   td_errors[i], ", from the reward ", rewards[i], " and the critic's value ",
-                   values[i], "; lower the learning rate, or normalize the rewards"));
+      absl::StrCat("environment ", env, ", step ", step, ": the TD error is ", td_error,
+                   ", from the reward ", reward, " and the critic's value ", value,
+                   "; lower the learning rate, or normalize the rewards"));
 }
 
 template class Collector<float>;

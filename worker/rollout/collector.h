@@ -12,6 +12,10 @@
 
 namespace eligo {
 
+// For a TD error that is not finite. `env` counts over the whole job.
+absl::Status TdErrorFault(uint64_t env, uint64_t step, double td_error, double reward,
+                          double value);
+
 // The half of a shard that no algorithm owns: it plays rollouts on the CPU, follows their
 // episodes, and saves and restores both. Every span here is [steps, envs], of the last rollout. Not
 // thread-safe. After an error, only the destructor may be called.

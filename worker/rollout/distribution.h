@@ -13,9 +13,6 @@
 
 namespace eligo {
 
-// For how many steps held noise stays the same.
-inline constexpr uint64_t kHoldSteps = 16;
-
 // How the actions of a rollout are chosen.
 struct Exploration {
   double temperature = 1;

@@ -35,7 +35,23 @@ ELIGO_VECTORIZED void DrawOneEach(uint64_t seed, uint32_t first, uint64_t step,
   }
 }
 
+ELIGO_VECTORIZED bool AreBytesLoop(std::span<const float> values) {
+  int others = 0;
+  for (const float value : values) {
+    const float floored = value > 0 ? value : 0;
+    others |= static_cast<float>(static_cast<int>(floored < 255 ? floored : 255)) != value;
+  }
+  return others == 0;
+}
+
+ELIGO_VECTORIZED void ToBytesLoop(std::span<const float> values, uint8_t* __restrict bytes) {
+  for (size_t i = 0; i < values.size(); ++i) bytes[i] = static_cast<int>(values[i]);
+}
+
 }  // namespace
+
+bool AreBytes(std::span<const float> values) { return AreBytesLoop(values); }
+void ToBytes(std::span<const float> values, uint8_t* bytes) { ToBytesLoop(values, bytes); }
 
 void DrawActionUniforms(const EnvRange& range, uint64_t step, std::span<double> uniforms) {
   const size_t draws = uniforms.size() / range.count;

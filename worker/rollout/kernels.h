@@ -21,4 +21,8 @@ template <typename Real>
 void Standardize(std::span<const float> x, std::span<const double> mean,
                  std::span<const double> scale, double limit, std::span<Real> y);
 
+// Whether each value is a whole number from 0 to 255, and such values as bytes.
+bool AreBytes(std::span<const float> values);
+void ToBytes(std::span<const float> values, uint8_t* bytes);
+
 }  // namespace eligo

@@ -91,7 +91,7 @@ absl::Status Player<Real>::Step(const Draw& draw) {
   ELIGO_RETURN_IF_ERROR(network_->Act(draw.step, inputs_, states_, policy_));
   const size_t policy_size = setup_.graph.policy_size();
   const std::span<const Real> policy = std::span(policy_).first(envs * policy_size);
-  ELIGO_RETURN_IF_ERROR(environment_->CheckFinite("the actor's output", policy, policy_size));
+  ELIGO_RETURN_IF_ERROR(environment_->CheckFinite(kActorOutput, policy, policy_size));
 
   const Transitions out = {.rewards = std::span(rewards_).subspan(draw.step * envs, envs),
                            .endings = std::span(endings_).subspan(draw.step * envs, envs),

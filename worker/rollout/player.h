@@ -15,6 +15,9 @@
 
 namespace eligo {
 
+// In the message about one that is not finite.
+inline constexpr char kActorOutput[] = "the actor's output";
+
 // Plays rollouts and keeps what they showed. Steps allocate nothing. Not
 // thread-safe. After an error, only the destructor may be called.
 template <typename Real>

@@ -7,8 +7,18 @@
 #include <limits>
 
 #include "core/base/random.h"
+#include "worker/envs/step.h"
 
 namespace eligo {
+
+// For how many steps held noise stays the same.
+inline constexpr uint64_t kHoldSteps = 16;
+
+// What shuffles a shard's samples in one of so many epochs over its rollout of that number.
+constexpr RandomStream ShuffleStream(const EnvRange& range, uint64_t rollout, int epochs,
+                                     int epoch) {
+  return {range.seed, Purpose::kShuffle, range.first, rollout * epochs + epoch};
+}
 
 // What a gradient is taken of: scale·(likelihood·log π(action) + entropy·H(π)).
 template <typename Real>

@@ -68,6 +68,7 @@ cudaError_t Invalidate(cudaStream_t stream) {
 bool IsOnFakeDevice(const void* memory, size_t bytes) { return device_memory.Holds(memory, bytes); }
 
 void LaunchFakeKernel(void* stream, std::function<void()> kernel) {
+  ++fake_device.launches;
   Run(static_cast<cudaStream_t>(stream), std::move(kernel));
   const cudaError_t error = cudaGetLastError();
   if (error != cudaSuccess) throw std::runtime_error(cudaGetErrorString(error));
@@ -145,12 +146,39 @@ cudaError_t cudaStreamQuery(cudaStream_t stream) {
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   if (stream->capture != nullptr) return Invalidate(stream);
+  ++fake_device.waits;
   while (stream->pending > 0) std::this_thread::yield();
   return Report();
 }
 
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {
   delete stream;
+  return Report();
+}
+
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {
+  if (!fake_device.dead) *event = new FakeEvent;
+  return Report();
+}
+
+// The real two may join streams within a capture, which eligo never means to do.
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
+  if (stream->capture != nullptr) return Invalidate(stream);
+  event->reached = std::make_shared<std::atomic<bool>>(false);
+  stream->Enqueue([reached = event->reached] {
+    *reached = true;
+    reached->notify_all();
+  });
+  return Report();
+}
+
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
+  if (stream->capture != nullptr) return Invalidate(stream);
+  return Run(stream, [reached = event->reached] { reached->wait(false); });
+}
+
+cudaError_t cudaEventDestroy(cudaEvent_t event) {
+  delete event;
   return Report();
 }
 
@@ -178,6 +206,7 @@ cudaError_t cudaGraphInstantiate(cudaGraphExec_t* executable, cudaGraph_t graph,
 }
 
 cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
+  ++fake_device.replays;
   return Run(stream, [executable] {
     for (const std::function<void()>& kernel : executable->kernels) kernel();
   });

@@ -13,6 +13,10 @@ struct FakeGraph {
   std::vector<std::function<void()>> kernels;
 };
 
+struct FakeEvent {
+  std::shared_ptr<std::atomic<bool>> reached;  // By the stream that last recorded it.
+};
+
 // Runs what it is given in order, on a thread of its own.
 struct FakeStream {
   void Enqueue(eligo::Lane::Task task) {
@@ -34,6 +38,11 @@ struct FakeDevice {
   std::atomic<bool> has_room_for_graphs = true;
   std::atomic<bool> dead = false;  // A kernel sets this to touch an illegal address.
   std::atomic<int> graphs = 0;     // That have not been destroyed, executable or not.
+
+  // What the host has done so far.
+  std::atomic<int> waits = 0;
+  std::atomic<int> launches = 0;  // Of kernels and copies, each by itself.
+  std::atomic<int> replays = 0;   // Of graphs.
 };
 inline FakeDevice fake_device;
 

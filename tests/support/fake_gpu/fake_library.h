@@ -2,12 +2,14 @@
 
 #include <memory>
 
+#include "tests/support/fake_gpu/fake_device.h"
 #include "worker/device/cuda/stream_queue.h"
 
 namespace eligo {
 
-// Stands in for LibTorch beside a queue. It only counts its pools.
-class FakeLibrary final : public torch_backend::TensorLibrary {
+// Stands in for LibTorch beside a queue. What is launched runs later, on the stream's thread, and a
+// graph replays it with the arguments that it had. Pools are only counted.
+class FakeLibrary final : public device::TensorLibrary {
  public:
   struct Pools {
     bool enabled = true;
@@ -16,13 +18,16 @@ class FakeLibrary final : public torch_backend::TensorLibrary {
   };
 
   // `pools` must outlive it.
-  static std::unique_ptr<torch_backend::Queue> MakeQueue(Pools& pools) {
-    return torch_backend::MakeStreamQueue(0, std::make_unique<FakeLibrary>(pools));
+  static std::unique_ptr<device::Queue> MakeQueue(Pools& pools) {
+    return device::MakeStreamQueue(0, std::make_unique<FakeLibrary>(pools));
   }
 
   explicit FakeLibrary(Pools& pools) : pools_(pools) {}
 
   void OnStream(cudaStream_t /*stream*/, absl::FunctionRef<void()> work) override { work(); }
+  void Launch(cudaStream_t stream, const std::function<void()>& work) override {
+    LaunchFakeKernel(stream, work);
+  }
   bool has_pools() const override { return pools_.enabled; }
   void BeginPool(cudaStream_t /*stream*/) override {
     ++pools_.open;

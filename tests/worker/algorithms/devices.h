@@ -11,11 +11,12 @@
 
 namespace eligo {
 
-// For a fixture's SetUp.
+// For a fixture's SetUp. A GPU that is there and cannot be used is a failure.
 inline void SkipUnlessPresent(std::string_view device) {
   if (!device.starts_with("cuda")) return;
   const absl::Status gpu = LoadFromTorch<Gpus>().value()->open(0).status();
-  if (!gpu.ok()) GTEST_SKIP() << gpu.message();
+  if (absl::IsNotFound(gpu)) GTEST_SKIP() << gpu.message();
+  ASSERT_TRUE(gpu.ok()) << gpu;
 }
 
 }  // namespace eligo

@@ -12,7 +12,7 @@
 #include "tests/support/status.h"
 #include "worker/device/cuda/open_gpu.h"
 
-namespace eligo::torch_backend {
+namespace eligo::device {
 namespace {
 
 using ::testing::HasSubstr;
@@ -25,7 +25,7 @@ struct Counter {
     LaunchFakeKernel(queue->cuda_stream(), [this] { ++count; });
   }
   void Repeat(int times) {
-    for (int time = 0; time < times; ++time) queue->Repeat([&] { Launch(); });
+    for (int time = 0; time < times; ++time) queue->Repeat(0, [&] { Launch(); });
     queue->Wait();
   }
 
@@ -51,7 +51,7 @@ class StreamQueue : public testing::Test {
       if (counter.pools.open > 0) in_capture();
       counter.Launch();
     };
-    EXPECT_THAT([&] { counter.queue->Repeat(work); },
+    EXPECT_THAT([&] { counter.queue->Repeat(0, work); },
                 ThrowsMessage<std::exception>(HasSubstr(error)));
     EXPECT_EQ(counter.pools.open, 0);
     EXPECT_EQ(counter.pools.kept, 0);
@@ -135,4 +135,4 @@ TEST_F(StreamQueue, IsMadeUsedAndDestroyedBesideOthers) {
 }
 
 }  // namespace
-}  // namespace eligo::torch_backend
+}  // namespace eligo::device

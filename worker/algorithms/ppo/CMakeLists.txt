@@ -1,1 +1,5 @@
 target_sources(eligo_algorithms PRIVATE algorithm.cc surrogate.cc)
+
+if(ELIGO_TORCH)
+  eligo_add_kernels(kernels.cc)
+endif()

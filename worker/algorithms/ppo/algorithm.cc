@@ -11,8 +11,10 @@
 #include "core/base/vectorize.h"
 #include "core/job/model.h"
 #include "core/job/task.h"
+#include "worker/algorithms/ppo/kernels.h"
 #include "worker/algorithms/ppo/rule.h"
 #include "worker/algorithms/ppo/surrogate.h"
+#include "worker/device/recipe.h"
 #include "worker/phase_clock.h"
 #include "worker/rollout/collector.h"
 
@@ -20,7 +22,10 @@ namespace eligo::ppo {
 namespace {
 
 constexpr char kDivergenceFigure[] = "ppo/kl";
-constexpr double kDeviationEpsilon = 1e-8;
+constexpr char kClippedRatiosFigure[] = "ppo/clipped_ratios";
+constexpr char kExplainedVarianceFigure[] = "ppo/explained_variance";
+constexpr char kDeviationFigure[] = "ppo/action_deviation";
+constexpr char kClippedActionsFigure[] = "ppo/clipped_actions";
 
 int64_t SamplesOf(const JobSetup& setup) { return int64_t{setup.config.envs} * setup.config.steps; }
 
@@ -115,8 +120,8 @@ class PpoShard final : public Shard {
 
     ReportFigure(kEntropyFigure, {actions_.entropy, 1.0 * samples_}, result.report);
     if (const double count = actions_.continuous.size(); count > 0) {
-      ReportFigure("ppo/action_deviation", {actions_.deviation, count}, result.report);
-      ReportFigure("ppo/clipped_actions", {actions_.clipped, count}, result.report);
+      ReportFigure(kDeviationFigure, {actions_.deviation, count}, result.report);
+      ReportFigure(kClippedActionsFigure, {actions_.clipped, count}, result.report);
     }
     return absl::OkStatus();
   }
@@ -148,12 +153,13 @@ class PpoShard final : public Shard {
     if (report != nullptr) {
       ReportFigure(kTdErrorFigure, {td_error_sum, 1.0 * samples_}, *report);
       const double variance = collector_.Measure(std::span<const Real>(targets_), 1).variance()[0];
-      ReportFigure("ppo/explained_variance", {variance - moments.variance()[0], variance}, *report);
+      ReportFigure(kExplainedVarianceFigure, {variance - moments.variance()[0], variance}, *report);
     }
     if (spec_.normalize_advantages()) {
       const double mean = moments.mean()[0];
-      const double deviation = std::sqrt(moments.variance()[0]) + kDeviationEpsilon;
-      for (Real& advantage : advantages_) advantage = (advantage - mean) / deviation;
+      const double deviation = std::sqrt(moments.variance()[0]);
+      for (Real& advantage : advantages_)
+        advantage = NormalizedAdvantage(advantage, mean, deviation);
     }
     return absl::OkStatus();
   }
@@ -179,8 +185,7 @@ class PpoShard final : public Shard {
   void Shuffle(int epoch) {
     const CheckedEnvironment& environment = collector_.player().environment();
     const uint64_t rollout = environment.clock() / setup_->config.steps - 1;
-    RandomStream random(environment.range().seed, Purpose::kShuffle, environment.range().first,
-                        rollout * spec_.epochs() + epoch);
+    RandomStream random = ShuffleStream(environment.range(), rollout, spec_.epochs(), epoch);
     std::iota(order_.begin(), order_.end(), 0);
     for (size_t left = order_.size(); left > 1; --left)
       std::swap(order_[left - 1], order_[random.Bits64() % left]);
@@ -229,7 +234,7 @@ class PpoShard final : public Shard {
     }
     const double count = samples.size() - std::ranges::count(samples, kNone);
     ReportFigure(kDivergenceFigure, {sums.divergence, count}, result.report);
-    ReportFigure("ppo/clipped_ratios", {sums.clipped, count}, result.report);
+    ReportFigure(kClippedRatiosFigure, {sums.clipped, count}, result.report);
     return network_->Backward({actor_gradient, critic_gradient}, result.gradient);
   }
 
@@ -314,11 +319,39 @@ absl::StatusOr<std::unique_ptr<Shard>> Start(std::shared_ptr<const JobSetup> set
                   });
 }
 
+device::Recipe RecipeOf(const JobSetup& setup) {
+  using Figure = device::Recipe::Figure;
+  const v1::PpoSpec& spec = setup.spec.ppo();
+  const Constants constants = {spec.gae_lambda(), spec.critic_weight(), spec.bound_weight(),
+                               spec.normalize_advantages(), spec.recompute_advantages()};
+  device::Recipe recipe = {
+      .gamma = spec.gamma(),
+      .plan = Updates(setup.spec),
+      .figures = {{kDivergenceFigure, Figure::kAlways},
+                  {kClippedRatiosFigure, Figure::kAlways},
+                  {kExplainedVarianceFigure, Figure::kOnce}},
+      .bytes_per_sample = 40 + (8 + 20.0 * setup.graph.policy_size()) / spec.minibatches(),
+      .settings =
+          [&](int64_t steps) {
+            device::Settings settings = {.held_noise = setup.Scheduled(spec.held_noise(), steps)};
+            settings.scheduled[kClip] = setup.Scheduled(spec.clip(), steps);
+            settings.scheduled[kEntropyWeight] = setup.Scheduled(spec.entropy_weight(), steps);
+            return settings;
+          },
+      .make_updates = device::UpdatesFrom<Kernels>(constants)};
+  if (ContinuousOf(setup.task).low_size() > 0) {
+    recipe.figures.push_back({kDeviationFigure, Figure::kOnce});
+    recipe.figures.push_back({kClippedActionsFigure, Figure::kOnce});
+  }
+  return recipe;
+}
+
 }  // namespace
 
 const Algorithm kAlgorithm = {.shard_memory = ShardMemory,
                               .shard_state = EstimateSavedShard,
                               .updates = Updates,
-                              .start_shard = Start};
+                              .start_shard = Start,
+                              .recipe = RecipeOf};
 
 }  // namespace eligo::ppo

@@ -15,6 +15,11 @@ constexpr double Advantage(double td_error, Ending ending, double decay, double 
   return td_error + (ending == Ending::kNone ? decay * next : 0);
 }
 
+// Â, from the mean and the standard deviation of a shard's advantages.
+constexpr double NormalizedAdvantage(double advantage, double mean, double deviation) {
+  return (advantage - mean) / (deviation + 1e-8);
+}
+
 // The first term's slope in log π. It is 0 where the clipped term is the smaller.
 constexpr double SurrogateSlope(double ratio, double advantage, double clip) {
   // The rare case first: a branch on the advantage's sign would be a coin toss.
@@ -35,5 +40,10 @@ constexpr double CriticSlope(double value, double target, double critic_weight) 
 
 // An estimate of KL(π_old ‖ π) that is never negative.
 constexpr double Divergence(double ratio, double log_ratio) { return ratio - 1 - log_ratio; }
+
+// Whether the ratio is further than `clip` from 1.
+constexpr bool IsFar(double ratio, double clip) {
+  return (ratio > 1 ? ratio - 1 : 1 - ratio) > clip;
+}
 
 }  // namespace eligo::ppo

@@ -95,7 +95,7 @@ auto Surrogate<Real>::Judge(const Rollout& rollout, std::span<const int64_t> sam
     if (samples[row] < 0) continue;
     const double ratio = std::exp(log_ratios_[row]);
     divergence += Divergence(ratio, log_ratios_[row]);
-    clipped += static_cast<int>(std::abs(ratio - 1) > rollout.clip);
+    clipped += static_cast<int>(IsFar(ratio, rollout.clip));
     slopes_[row] = SurrogateSlope(ratio, rollout.advantages[samples[row]], rollout.clip);
   }
   return {divergence, static_cast<double>(clipped)};

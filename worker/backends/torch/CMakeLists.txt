@@ -10,7 +10,7 @@ add_library(eligo_kernels OBJECT)
 add_library(eligo_torch MODULE contractions.cc guard.cc min_gru.cc model.cc model_traces.cc operations.cc
             torch_network.cc)
 target_link_libraries(eligo_torch PRIVATE eligo_kernels eligo_network torch)
-set_target_properties(eligo_torch PROPERTIES UNITY_BUILD ${ELIGO_UNITY} UNITY_BUILD_BATCH_SIZE 7)
+set_target_properties(eligo_torch PROPERTIES UNITY_BUILD ${ELIGO_UNITY} UNITY_BUILD_BATCH_SIZE 16)
 if(NOT ELIGO_SANITIZE)
   target_link_options(eligo_torch PRIVATE LINKER:--no-undefined)
 endif()

@@ -41,6 +41,12 @@ void ComputeOnThisThreadOnly() {
 
 }  // namespace
 
+void Compute(absl::FunctionRef<void()> work) {
+  ComputeOnThisThreadOnly();
+  const c10::InferenceMode no_autograd;
+  work();
+}
+
 absl::Status Guarded(absl::FunctionRef<void()> work, const Node* const& running) {
   const auto failure = [&](std::string_view what) {
     const std::string where =
@@ -48,14 +54,12 @@ absl::Status Guarded(absl::FunctionRef<void()> work, const Node* const& running)
     return absl::InternalError(absl::StrCat("the torch backend failed", where, ": ", what));
   };
   try {
-    ComputeOnThisThreadOnly();
-    const c10::InferenceMode no_autograd;
-    work();
+    Compute(work);
     return absl::OkStatus();
   } catch (const c10::OutOfMemoryError& error) {
     return absl::ResourceExhaustedError(absl::StrCat(
         "the device ran out of memory; lower rollout.envs_per_shard, rollout.steps or the model's "
-        "size, or set actor_critic.traces: truncated. ",
+        "size, or raise ppo.minibatches or set actor_critic.traces: truncated. ",
         error.what_without_backtrace()));
   } catch (const c10::Error& error) {
     return failure(error.what_without_backtrace());

@@ -66,6 +66,7 @@ Tensor Model::Values(const Tensor& observations, const Tensor& states) {
 }
 
 void Model::Record(const Tensor& observations, const Tensor& first_states, const Tensor& ended) {
+  rollout_.clear();  // So that two passes never exist at once.
   rollout_ = Run(kBothHeads, observations, first_states, ended);
 }
 

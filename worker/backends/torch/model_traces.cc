@@ -10,7 +10,7 @@ namespace eligo::torch_backend {
 ModelTraces::ModelTraces(Model& model, TraceLayout layout)
     : model_(model), layout_(std::move(layout)) {
   const Manifest& learned = model.graph().gradient;
-  for (int entry = 0; entry < learned.entries(); ++entry) {
+  for (int entry = 0; entry < std::ssize(layout_.offsets); ++entry) {
     for (const int64_t offset : layout_.offsets[entry]) {
       if (offset == kNone || traces_.contains(offset)) continue;
       traces_[offset] = {at::zeros({model.config().envs, learned.size(entry)}, model.options()),

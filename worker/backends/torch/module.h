@@ -7,9 +7,8 @@
 #include <tuple>
 
 #include "absl/status/statusor.h"
+#include "worker/backends/torch/export.h"
 #include "worker/network/network.h"
-
-#define ELIGO_EXPORT extern "C" __attribute__((visibility("default")))
 
 namespace eligo {
 

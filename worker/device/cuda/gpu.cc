@@ -7,11 +7,11 @@
 
 #include <cstdlib>
 
-#include "worker/backends/torch/module.h"
+#include "worker/backends/torch/export.h"
 #include "worker/device/cuda/open_gpu.h"
 #include "worker/device/cuda/stream_queue.h"
 
-namespace eligo::torch_backend {
+namespace eligo::device {
 namespace {
 
 namespace allocator = c10::cuda::CUDACachingAllocator;
@@ -50,4 +50,4 @@ std::unique_ptr<Queue> MakeGpuQueue(int index) {
   return MakeStreamQueue(index, std::make_unique<LibTorch>(index));
 }
 
-}  // namespace eligo::torch_backend
+}  // namespace eligo::device

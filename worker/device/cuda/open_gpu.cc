@@ -5,7 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "worker/collective/nccl_group.h"
 
-namespace eligo::torch_backend {
+namespace eligo::device {
 namespace {
 
 GpuMemory MeasureMemory(int index) {
@@ -32,7 +32,8 @@ absl::StatusOr<Gpu> OpenGpu(int index) {
   int driver = 0;
   cudaDriverGetVersion(&driver);
   if (driver == 0) {
-    return refusal("no NVIDIA driver is installed; a container must be started with its GPUs");
+    return absl::NotFoundError(
+        "no NVIDIA driver is installed; a container must be started with its GPUs");
   }
   if (driver / 1000 < CUDART_VERSION / 1000) {
     return refusal("the NVIDIA driver is for CUDA ", driver / 1000,
@@ -41,8 +42,10 @@ absl::StatusOr<Gpu> OpenGpu(int index) {
   int count = 0;
   cudaError_t error = cudaGetDeviceCount(&count);
   if (error == cudaSuccess && index >= count) {
-    return refusal("there is no such GPU; the last one is cuda:", count - 1);
+    return absl::NotFoundError(
+        absl::StrCat("there is no such GPU; the last one is cuda:", count - 1));
   }
+  if (error == cudaErrorNoDevice) return absl::NotFoundError("there is no such GPU, nor any other");
   cudaDeviceProp properties{};
   if (error == cudaSuccess) error = cudaGetDeviceProperties(&properties, index);
   if (error == cudaSuccess) error = cudaSetDevice(index);
@@ -59,4 +62,4 @@ absl::StatusOr<Gpu> OpenGpu(int index) {
              .collective = MakeNccl(index)};
 }
 
-}  // namespace eligo::torch_backend
+}  // namespace eligo::device

@@ -2,9 +2,9 @@
 
 #include "worker/device/gpu.h"
 
-namespace eligo::torch_backend {
+namespace eligo::device {
 
 // Gpus::open, in a build with CUDA.
 absl::StatusOr<Gpu> OpenGpu(int index);
 
-}  // namespace eligo::torch_backend
+}  // namespace eligo::device

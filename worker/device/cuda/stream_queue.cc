@@ -8,7 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 
-namespace eligo::torch_backend {
+namespace eligo::device {
 namespace {
 
 void ThrowIfFailed(cudaError_t error) {
@@ -60,38 +60,58 @@ class StreamQueue final : public Queue {
 
   ~StreamQueue() override {
     cudaStreamSynchronize(stream_);  // The memory that the work uses is freed next.
-    if (graph_ != nullptr) {
+    if (event_ != nullptr) cudaEventDestroy(event_);
+    for (const auto& [key, graph] : graphs_) {
       const std::scoped_lock lock(graph_turn);
-      cudaGraphExecDestroy(graph_);
+      cudaGraphExecDestroy(graph);
       library_->ReleasePool();
     }
     IdleStreams::Get().Return(device_, stream_);
   }
 
-  void Within(absl::FunctionRef<void()> work) override { library_->OnStream(stream_, work); }
+  void Allocating(absl::FunctionRef<void()> work) override { library_->OnStream(stream_, work); }
+  void Launch(const std::function<void()>& work) override { library_->Launch(stream_, work); }
 
-  void Repeat(absl::FunctionRef<void()> work) override {
-    if (graph_ != nullptr) return ThrowIfFailed(cudaGraphLaunch(graph_, stream_));
+  void Repeat(int64_t key, absl::FunctionRef<void()> work) override {
+    if (const auto graph = graphs_.find(key); graph != graphs_.end()) {
+      return OnDevice([&] { ThrowIfFailed(cudaGraphLaunch(graph->second, stream_)); });
+    }
     // The first time is for real, since cuBLAS sets itself up on first use, which no graph can
     // record.
     work();
     if (!library_->has_pools()) return;
     Wait();
     const std::scoped_lock lock(graph_turn);
-    library_->BeginPool(stream_);
-    const std::exception_ptr failure = Capture(work);
-    library_->EndPool();
+    std::exception_ptr failure;
+    OnDevice([&] {
+      library_->BeginPool(stream_);
+      failure = Capture(key, work);
+      library_->EndPool();
+    });
     if (failure == nullptr) return;
     library_->ReleasePool();
     std::rethrow_exception(failure);
+  }
+
+  // A wait is for what the event held when it was queued, so one event serves them all.
+  void Follow(Queue& other) override {
+    OnDevice([&] {
+      if (event_ == nullptr)
+        ThrowIfFailed(cudaEventCreateWithFlags(&event_, cudaEventDisableTiming));
+      ThrowIfFailed(cudaEventRecord(event_, static_cast<cudaStream_t>(other.cuda_stream())));
+      ThrowIfFailed(cudaStreamWaitEvent(stream_, event_, 0));
+    });
   }
 
   void Wait() override { ThrowIfFailed(cudaStreamSynchronize(stream_)); }
   void* cuda_stream() const override { return stream_; }
 
  private:
-  // Sets `graph_`, or returns the first error. Those after it say only that there was one.
-  std::exception_ptr Capture(absl::FunctionRef<void()> work) {
+  // With the stream's GPU as the thread's current one.
+  void OnDevice(absl::FunctionRef<void()> work) { library_->OnStream(stream_, work); }
+
+  // Adds the graph, or returns the first error. Those after it say only that there was one.
+  std::exception_ptr Capture(int64_t key, absl::FunctionRef<void()> work) {
     std::exception_ptr first;
     const auto attempt = [&](absl::FunctionRef<void()> step) {
       try {
@@ -106,7 +126,11 @@ class StreamQueue final : public Queue {
     attempt(work);
     cudaGraph_t captured = nullptr;
     if (attempt([&] { ThrowIfFailed(cudaStreamEndCapture(stream_, &captured)); })) {
-      attempt([&] { ThrowIfFailed(cudaGraphInstantiate(&graph_, captured, 0)); });
+      attempt([&] {
+        cudaGraphExec_t graph = nullptr;
+        ThrowIfFailed(cudaGraphInstantiate(&graph, captured, 0));
+        graphs_[key] = graph;
+      });
     }
     if (captured != nullptr) cudaGraphDestroy(captured);
     return first;
@@ -115,7 +139,9 @@ class StreamQueue final : public Queue {
   const int device_;
   const std::unique_ptr<TensorLibrary> library_;
   cudaStream_t stream_;
-  cudaGraphExec_t graph_ = nullptr;
+  cudaEvent_t event_ = nullptr;
+  // They share one pool, since no two run at once and none leaves a tensor for another.
+  std::map<int64_t, cudaGraphExec_t> graphs_;
 };
 
 }  // namespace
@@ -124,4 +150,4 @@ std::unique_ptr<Queue> MakeStreamQueue(int device, std::unique_ptr<TensorLibrary
   return std::make_unique<StreamQueue>(device, std::move(library));
 }
 
-}  // namespace eligo::torch_backend
+}  // namespace eligo::device

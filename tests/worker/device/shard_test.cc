@@ -1,5 +1,5 @@
-// Rollouts on a device, against those on the CPU. rule_test.cc holds them to the literal
-// rule.
+// Rollouts on a device, against those on the CPU. The rule tests in tests/worker/algorithms hold
+// them to the literal rules.
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -201,14 +201,15 @@ TEST_P(DeviceShard, NamesWhereANumberIsNotFinite) {
   const auto fault = [](const Running& running) {
     return running.shard->Run(running.snapshot).status();
   };
-  for (const auto& [tensor, what] :
-       {std::pair("actor.0.bias", "the actor's output"), {"critic.0.bias", "the TD error"}}) {
+  for (const auto& [tensor, message] :
+       {std::pair("actor.0.bias",
+                  "environment 131 of \"Maze-v0\", step 7: the actor's output[0] is nan"),
+        {"critic.0.bias", "environment 131, step 8: the TD error is nan"}}) {
     Running running(Job("Maze-v0"), device());
     running.Update();
     TensorList& parameters = running.snapshot.weights.parameters;
     parameters.MutableValues<float>(parameters.manifest().Find(tensor).value())[0] = NAN;
-    EXPECT_THAT(fault(running),
-                FailsWith(absl::StrCat("environment 131 of \"Maze-v0\", step 8: ", what, " is ")));
+    EXPECT_THAT(fault(running), FailsWith(message));
   }
   const Script script{.tamper = [](int step, const Transitions& out) {
     if (step == 2) out.next.values[4] = INFINITY;
