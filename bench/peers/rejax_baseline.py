@@ -16,7 +16,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("envs", "rollout", "epochs", "minibatches", "steps"):
         parser.add_argument(f"--{name}", type=int, required=True)
+    parser.add_argument("--device", default="cpu", help="cpu or cuda:N")
     arguments = parser.parse_args()
+    platform, _, index = arguments.device.partition(":")
+    jax.config.update("jax_default_device", jax.devices(platform)[int(index or 0)])
     algorithm = PPO.create(
         env="CartPole-v1",
         agent_kwargs={"activation": "tanh", "hidden_layer_sizes": (64, 64)},

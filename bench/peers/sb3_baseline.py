@@ -4,14 +4,16 @@
     sb3_baseline.py throughput gymnasium CartPole-v1 [--algorithm A2C] [--envs 16] [--rollout 16]
     sb3_baseline.py solve CartPole-v1 [--algorithm PPO] [--seed 0] [--limit SECONDS]
 
-`throughput` trains separate 64x64 tanh networks, PPO with 10 epochs of 16 minibatches. `solve` uses
-the RL Baselines3 Zoo settings and stops when the mean return of the last 100 training
-episodes reaches the task's threshold. Both run on one thread and leave out start-up.
+`throughput` trains separate 64x64 tanh networks, or the Nature network on images, and PPO makes
+10 epochs of 16 minibatches by default. `solve` uses the RL Baselines3 Zoo settings and stops when
+the mean return of the last 100 training episodes reaches the task's threshold. Both run on one
+thread and leave out start-up.
 """
 
 import argparse
 import json
 import math
+import sys
 import time
 from importlib.metadata import version
 from typing import Any
@@ -23,6 +25,7 @@ from gymnasium import spaces
 from stable_baselines3 import A2C, PPO
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.vec_env import VecNormalize
 
 VERSIONS = (
@@ -67,14 +70,21 @@ class StopWhenSolved(BaseCallback):  # type: ignore[misc]  # mypy does not see t
         return not self.solved and time.perf_counter() < self.deadline
 
 
-def throughput(algorithm: str, env: Any, rollout: int, steps: int) -> dict[str, object]:
+def throughput(env: Any, options: argparse.Namespace) -> dict[str, object]:
+    algorithm, rollout = options.algorithm, options.rollout
     policy = "MultiInputPolicy" if isinstance(env.observation_space, spaces.Dict) else "MlpPolicy"
+    if is_image_space(env.observation_space):
+        policy = "CnnPolicy"
     samples = env.num_envs * rollout
-    passes = {"n_epochs": 10, "batch_size": samples // 16} if algorithm == "PPO" else {}
-    model = ALGORITHMS[algorithm](policy, env, n_steps=rollout, seed=0, **passes)
+    settings = {"n_steps": rollout, "seed": 0, "device": options.device}
+    if algorithm == "PPO":
+        settings |= {"n_epochs": options.epochs, "batch_size": samples // options.minibatches}
+    model = ALGORITHMS[algorithm](policy, env, **settings)
+    if model.device != torch.device(options.device):  # It would go on with the CPU.
+        sys.exit(f"PyTorch cannot use {options.device}")
     model.learn(max(samples, 1024))
     start = time.perf_counter()
-    model.learn(steps)
+    model.learn(options.steps)
     rate = model.num_timesteps / (time.perf_counter() - start)
     return {"steps_per_second": rate, "about": f"{VERSIONS}; {algorithm}"}
 
@@ -106,6 +116,9 @@ def main() -> None:
     speed.add_argument("--envs", type=int, default=16)
     speed.add_argument("--rollout", type=int, default=16)
     speed.add_argument("--steps", type=int, default=100_000)
+    speed.add_argument("--epochs", type=int, default=10)
+    speed.add_argument("--minibatches", type=int, default=16)
+    speed.add_argument("--device", default="cpu")
     race = commands.add_parser("solve")
     race.add_argument("task", choices=THRESHOLDS)
     race.add_argument("--algorithm", choices=ALGORITHMS, default="PPO")
@@ -115,7 +128,7 @@ def main() -> None:
     torch.set_num_threads(1)
     if arguments.command == "throughput":
         env = make_vec_env(maker(arguments.kind, arguments.name), arguments.envs, seed=0)
-        result = throughput(arguments.algorithm, env, arguments.rollout, arguments.steps)
+        result = throughput(env, arguments)
     else:
         result = solve(arguments.algorithm, arguments.task, arguments.seed, arguments.limit)
     print(json.dumps(result))

@@ -18,11 +18,11 @@ def test_it_packs_builds_offline_and_trains_on_the_cpu(clone, tmp_path):
 
     install = ["bash", "-c", "source tools/toolchain.sh && environment offline-machine"]
     machine = Path(subprocess.check_output(install, cwd=ROOT, text=True).strip())
-    check = [clone / "tools/gpu-check", "--offline", pack, "--out", results, "processor", "smoke"]
+    check = [clone / "tools/gpu-check", "--offline", pack, "--out", results, "cpu", "smoke"]
     env = {"PATH": f"{machine}/bin:/usr/sbin:/usr/bin", "HOME": tmp_path}
     code = subprocess.run([*NO_NETWORK, *check], env=env).returncode
 
     assert "The CXX compiler identification is GNU 13." in (results / "build.txt").read_text()
-    processor, smoke = (results / "summary.txt").read_text().splitlines()
-    assert processor.startswith("processor passed")
+    cpu, smoke = (results / "summary.txt").read_text().splitlines()
+    assert cpu.startswith("cpu passed")
     assert smoke.startswith({0: "smoke passed", 3: "eligo: stopping before smoke"}[code])

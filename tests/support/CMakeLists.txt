@@ -15,3 +15,6 @@ target_link_libraries(trick_worker PRIVATE eligo_fake_gpu eligo_local_machine el
 
 eligo_proto_library(eligo_later_proto schemas FILES later)
 target_link_libraries(eligo_later_proto PUBLIC eligo_proto)
+
+add_library(note_cuda_calls MODULE note_cuda_calls.cc)
+target_link_libraries(note_cuda_calls PRIVATE ${CMAKE_DL_LIBS})

@@ -11,17 +11,23 @@ from gymnasium.vector import VectorEnv
 class Torch:
     """NumPy cannot read a tensor that needs a gradient, as it cannot read one on a GPU."""
 
+    device = "cpu"
+
     def __init__(self):
         import torch
 
         self.torch = torch
 
     def put(self, array):
-        return self.torch.tensor(array, requires_grad=array.dtype.kind == "f")
+        return self.torch.tensor(array, device=self.device, requires_grad=array.dtype.kind == "f")
 
     def take(self, tensor):
-        assert isinstance(tensor, self.torch.Tensor)
-        return tensor.numpy()
+        assert isinstance(tensor, self.torch.Tensor) and str(tensor.device) == self.device
+        return tensor.cpu().numpy()
+
+
+class Cuda(Torch):
+    device = "cuda:0"
 
 
 class Jax:
@@ -78,7 +84,7 @@ class Remote:
 
 class OnDevice(VectorEnv):
     def __init__(self, num_envs, library, batch, **options):
-        self.library = {"torch": Torch, "jax": Jax, "remote": Remote}[library]()
+        self.library = {"torch": Torch, "cuda": Cuda, "jax": Jax, "remote": Remote}[library]()
         self.inner = getattr(batched, batch)(num_envs, **options)
         self.num_envs, self.metadata = num_envs, dict(self.inner.metadata)
         self.single_observation_space = self.inner.single_observation_space
@@ -109,13 +115,13 @@ CASES = [
 ]
 
 
-def expect_the_same_as_numpy(eligo, library, batch, **options):
+def expect_the_same_as_numpy(eligo, library, batch, flags=(), **options):
     """Equal weights need equal observations, actions, rewards, endings and last observations."""
 
     def outcome(name, **more):
         env = {"vector": name, "options": options | more, "metrics": {"cost": "sum"}}
         job = eligo.job(env=env, rollout={"envs_per_shard": 3, "steps": 8}, stop={"steps": 240})
-        status = eligo.json("train", job)
+        status = eligo.json("train", job, *flags)
         noted = (eligo.folder / "transitions").read_text()
         (eligo.folder / "transitions").unlink()
         return [status[key] for key in ("parameters_sha256", "metrics", "bit_exact")], noted

@@ -1,0 +1,9 @@
+# PyTorch for a GPU: for the peer of bench/gpu.py, and for the environments of tools/gpu-check.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.12
+  - pytorch=2.10.0=cuda130_mkl*
+  - stable-baselines3=2.7
+  - gymnasium=1.2
