@@ -20,6 +20,15 @@
 namespace eligo::cli {
 namespace {
 
+// Its algorithm and its length. A job that inherits only this has the defaults for all else.
+v1::JobSpec OutlineOf(const v1::JobSpec& stored) {
+  v1::JobSpec outline;
+  *outline.mutable_stop() = stored.stop();
+  v1::JobSpec::GetReflection()->MutableMessage(
+      &outline, v1::JobSpec::descriptor()->FindFieldByNumber(stored.algorithm_case()));
+  return outline;
+}
+
 // Apart from when they stop, save and evaluate.
 bool SameSettings(const v1::JobSpec& stored, v1::JobSpec job) {
   *job.mutable_stop() = stored.stop();
@@ -58,7 +67,6 @@ absl::StatusOr<std::string> JobReader::FindRun() {
                                             "-N to resume; name the run's folder with --out"));
   }
   const auto code_of = [](const v1::JobSpec& spec) { return absl::StrJoin(spec.env().code(), ""); };
-  const absl::StatusOr<JobInput> alone = Read({});
   // The runs that it could go on with, each kind newest first.
   std::vector<std::string> same_code;
   std::vector<std::string> other_code;
@@ -69,6 +77,8 @@ absl::StatusOr<std::string> JobReader::FindRun() {
     if (!stored) continue;
     const absl::StatusOr<JobInput> job = ReadAs({}, &*stored, folder);
     if (!job.ok() || !CheckResumable(*stored, job->spec).ok()) continue;
+    const v1::JobSpec outline = OutlineOf(*stored);
+    const absl::StatusOr<JobInput> alone = ReadAs({}, &outline, folder);
     const bool alike = alone.ok() && SameSettings(*stored, alone->spec);
     if (code_of(*stored) == code_of(job->spec)) {
       if (alike) return folder;

@@ -154,6 +154,7 @@ def test_a_resume_finds_its_own_run_among_those_of_other_lambdas(scripts, eligo)
         first, second, third = (lambda: Coin(3)), (lambda: Coin(5)), (lambda: Coin(7))
         eligo.train(first, steps=128, **SMALL)
         eligo.train(second, steps=128, **SMALL)
+        eligo.train(first, steps=128, seed=1, **SMALL)
         run = eligo.train(first, steps=256, resume=True, **SMALL)
         try:
             eligo.train(third, steps=256, resume=True, **SMALL)
@@ -162,7 +163,7 @@ def test_a_resume_finds_its_own_run_among_those_of_other_lambdas(scripts, eligo)
     """)
     assert (name, length) == ("environment-1", 3)
     assert "runs/environment-2, runs/environment-1" in refusal
-    assert len(list(eligo.folder.glob("runs/*/code*.zip"))) == 2
+    assert len(list(eligo.folder.glob("runs/*/code*.zip"))) == 3
 
 
 def test_a_secret_is_in_no_file_to_pass_on_and_still_reaches_the_environment(scripts, eligo):
