@@ -204,7 +204,11 @@ class _Model:
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         try:
             self._session = onnxruntime.InferenceSession(
-                base64.b64decode(outline), options, ["CPUExecutionProvider"]
+                base64.b64decode(outline),
+                options,
+                ["CPUExecutionProvider"],
+                # Up to 1.21, it fails on nodes without names, which stored policies have.
+                disabled_optimizers=["GatherSliceToSplitFusion"],
             )
         except Exception as error:  # ONNX Runtime's errors have no other base in common.
             raise ValueError(f"{path} has damaged metadata: {error!r}") from error

@@ -60,9 +60,9 @@ def count_rows(parts: Sequence[Leaf], observation: Any) -> int | None:
     shapes = [(leaf, np.shape(leaf.pick(observation))) for leaf in parts]
     leaf, first = shapes[0]
     if first and all(shape == (first[0], *each.shape) for each, shape in shapes):
-        return first[0]
+        return int(first[0])
     # Otherwise some part has other dimensions of size 1 than its space, or is wrong.
-    return first[0] if first and not leaf.fits(first) and leaf.fits(first[1:]) else None
+    return int(first[0]) if first and not leaf.fits(first) and leaf.fits(first[1:]) else None
 
 
 def firsts(sizes: Array) -> Array:
