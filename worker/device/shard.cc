@@ -68,10 +68,12 @@ double DeviceShard::EstimateMemory(const JobSetup& setup, const Recipe& recipe) 
                          setup.spec.rollout().shards();
   // LibTorch gives each stream a cuBLAS workspace, of this size at most.
   const double workspace = setup.config.device.starts_with("cuda") ? 32 << 20 : 0;
+  // Before a graph is recorded, its work runs once beside the pool that the others keep.
+  const double beside_pool = setup.backend.EstimateMemory(graph, batch);
   return shape.envs() * (shape.steps + 2.0) * per_sample + shape.batch_rows() * (per_row + 9) +
          std::max(setup.backend.EstimateMemory(graph, batch, recipe.traces),
                   setup.backend.EstimateMemory(graph, step)) +
-         graph.parameters.bytes() + graph.gradient.bytes() + learner + workspace;
+         graph.parameters.bytes() + graph.gradient.bytes() + learner + workspace + beside_pool;
 }
 
 DeviceShard::DeviceShard(std::shared_ptr<const JobSetup> setup, Recipe recipe,

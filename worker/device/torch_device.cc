@@ -3,6 +3,7 @@
 #include <ATen/ops/zeros.h>
 
 #include <list>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -80,12 +81,13 @@ class DeviceNetwork final : public Network {
   void Learn(ByHead output_gradients, ByHead gradient_coefficients, ByHead carry_coefficients,
              void* gradient) override {
     Launch([=, this] {
-      const auto coefficients = [&](Head head) {
+      const auto coefficients = [&](const void* ByHead::* head) {
         return torch_backend::TraceCoefficients{
-            Reals(gradient_coefficients[head], {sequences_, steps_}),
-            Reals(carry_coefficients[head], {sequences_, steps_})};
+            Reals(gradient_coefficients.*head, {sequences_, steps_}),
+            Reals(carry_coefficients.*head, {sequences_, steps_})};
       };
-      traces_->Learn(AtOutputs(output_gradients), {coefficients(kActor), coefficients(kCritic)});
+      traces_->Learn(AtOutputs(output_gradients),
+                     {coefficients(&ByHead::actor), coefficients(&ByHead::critic)});
       Put(model_.gradient(), gradient);
     });
   }
@@ -124,8 +126,8 @@ class DeviceNetwork final : public Network {
     return graph().state_size == 0 ? Tensor() : Reals(states, {count, graph().state_size});
   }
   torch_backend::Model::OutputGradients AtOutputs(ByHead gradients) const {
-    return {Reals(gradients[kActor], {sequences_ * steps_, graph().policy_size()}),
-            Reals(gradients[kCritic], {sequences_ * steps_, 1})};
+    return {Reals(gradients.actor, {sequences_ * steps_, graph().policy_size()}),
+            Reals(gradients.critic, {sequences_ * steps_, 1})};
   }
   static void Put(const Tensor& values, void* place) {
     ViewOf(place, values.sizes(), values.options()).copy_(values);

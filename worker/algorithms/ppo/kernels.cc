@@ -120,7 +120,8 @@ class PpoUpdates final : public device::Updates {
           if (column == 1) figures[kClippedRatiosSlot].sum = sum;
           if (column == 2) figures[kDivergenceSlot].count = figures[kClippedRatiosSlot].count = sum;
         });
-    network_.Backward({memory.batch.at_policy, memory.batch.at_values}, memory.played.gradient);
+    const device::Network::ByHead at_outputs = {memory.batch.at_policy, memory.batch.at_values};
+    network_.Backward(at_outputs, memory.played.gradient);
   }
 
   // Fills the advantages and the critic's targets, from the present parameters.

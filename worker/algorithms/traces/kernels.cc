@@ -52,8 +52,10 @@ class TraceUpdates final : public device::Updates {
         carry[i] = now.carry;
       }
     });
-    network_.Learn({batch.at_policy, batch.at_values}, {gradient, gradient + rows},
-                   {carry, carry + rows}, played.gradient);
+    const device::Network::ByHead at_outputs = {batch.at_policy, batch.at_values};
+    const device::Network::ByHead for_gradient = {gradient, gradient + rows};
+    const device::Network::ByHead for_carry = {carry, carry + rows};
+    network_.Learn(at_outputs, for_gradient, for_carry, played.gradient);
   }
 
   void Measure() override {

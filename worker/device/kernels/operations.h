@@ -6,13 +6,10 @@
 // whatever changes between two calls must be read from memory.
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <span>
-
-#include "worker/model/head.h"
 
 namespace eligo::device {
 
@@ -46,7 +43,10 @@ class Operations {
 // is [sequences, steps, ...], and `states` are ignored unless the model is recurrent.
 class Network {
  public:
-  using ByHead = std::array<const void*, kHeads>;
+  struct ByHead {
+    const void* actor;
+    const void* critic;
+  };
 
   virtual ~Network() = default;
 
