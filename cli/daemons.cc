@@ -39,6 +39,7 @@ absl::StatusOr<std::unique_ptr<Server>> StartServer(const ServerArguments& argum
                         .worker_timeout = absl::Seconds(arguments.worker_timeout_seconds),
                         .nccl_timeout = absl::Seconds(arguments.nccl_timeout_seconds),
                         .nccl_min_bytes = arguments.nccl_min_bytes,
+                        .always_spread = arguments.always_spread,
                         .log = Log};
   if (arguments.metrics_listen != kOff) options.metrics_listen = arguments.metrics_listen;
   ELIGO_ASSIGN_OR_RETURN(options.client_token, ReadToken(arguments.token_file));

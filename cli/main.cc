@@ -323,12 +323,14 @@ class CommandLine {
     AddTls(server, server_.tls, "Let in only callers with a certificate from this authority");
     AddSeconds(server, "--worker-timeout-seconds", server_.worker_timeout_seconds,
                "A worker that is silent for this long is dead");
+    server.add_flag("--always-spread", server_.always_spread,
+                    "Spread jobs over all free workers, without measuring whether that pays");
     AddSeconds(server, "--nccl-timeout-seconds", server_.nccl_timeout_seconds,
                "How long the workers of an NCCL group wait for each other");
     server
-        .add_option(
-            "--nccl-min-bytes", server_.nccl_min_bytes,
-            "What NCCL must spare the server in each round, for `aggregation: auto`. Default: 4MiB")
+        .add_option("--nccl-min-bytes", server_.nccl_min_bytes,
+                    "What NCCL must spare the server for each update, for `aggregation: auto`. "
+                    "Default: 4MiB")
         ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
         ->type_name("SIZE");
 

@@ -41,6 +41,7 @@ struct ServerArguments {
   double worker_timeout_seconds = 10;
   double nccl_timeout_seconds = 60;
   int64_t nccl_min_bytes = 4 << 20;
+  bool always_spread = false;
 };
 int RunServer(const ServerArguments& arguments);
 

@@ -122,6 +122,7 @@ struct Server::Parts {
                                    .worker_timeout = options.worker_timeout,
                                    .nccl_timeout = options.nccl_timeout,
                                    .nccl_min_bytes = options.nccl_min_bytes,
+                                   .always_spread = options.always_spread,
                                    .memory_bytes = memory},
                       .disk_threads = kDiskThreads,
                       .log = options.log,

@@ -25,6 +25,7 @@ struct ServerOptions {
   absl::Duration worker_timeout = absl::Seconds(10);
   absl::Duration nccl_timeout = absl::Seconds(60);
   int64_t nccl_min_bytes = 4 << 20;
+  bool always_spread = false;
   std::function<void(std::string_view)> log = [](std::string_view) {};
 };
 

@@ -1,5 +1,5 @@
 # The protocol's side of a worker, which knows no model and no transport.
-eligo_library(eligo_worker assignment.cc transcript.cc worker.cc)
+eligo_library(eligo_worker assignment.cc shard_task.cc train_task.cc transcript.cc worker.cc)
 target_link_libraries(eligo_worker PUBLIC eligo_learning absl::time)
 
 add_subdirectory(envs)

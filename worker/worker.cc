@@ -10,6 +10,8 @@
 #include "core/base/text.h"
 #include "core/protocol/footprint.h"
 #include "worker/abandonment.h"
+#include "worker/phase_clock.h"
+#include "worker/train_task.h"
 
 namespace eligo {
 namespace {
@@ -41,11 +43,13 @@ struct Worker::Reply {
       v1::Failure& failure = *answer.message.mutable_failure();
       failure.set_kind(Blame(result.status()));
       failure.set_reason(Printable(result.status().message()));
+      if (describe_failure) describe_failure(failure);
     }
     answer.message.set_request(request);
     answer.message.set_job_id(job_id);
     // What was printed comes before any answer after which the job may be over.
-    if (transcript) answer.message.has_gradients() ? transcript->Add("") : transcript->Flush();
+    const bool goes_on = answer.message.has_gradients() || answer.message.has_trained();
+    if (transcript) goes_on ? transcript->Add("") : transcript->Flush();
     (*send)(std::move(answer));
   }
 
@@ -66,7 +70,8 @@ struct Worker::Reply {
   bool starting;
   std::shared_ptr<const Sender> send;
   std::function<void()> before_failure;
-  std::shared_ptr<Transcript> transcript;  // Null unless the worker sends logs.
+  std::shared_ptr<Transcript> transcript;              // Null unless the worker sends logs.
+  std::function<void(v1::Failure&)> describe_failure;  // May be empty.
 };
 
 // A task whose shards are being worked on, by one lane or several.
@@ -80,7 +85,7 @@ class Worker::Spreading {
 
   const std::vector<int>& shards() const { return task_->shards(); }
 
-  // Whichever lane ends last sends the answer.
+  // Whichever lane ends last sees to what follows.
   void Run(Assignment::Slot& slot, size_t begin, size_t end) {
     const Abandonment abandonment(assignment_->dropped);
     absl::Status status;
@@ -104,13 +109,16 @@ class Worker::Spreading {
     if (unfinished_ > 0) return;
     lock.unlock();
     if (!error_.ok()) return reply_.Send(error_);
-    reply_.Send(CatchingLackOfMemory(kWorker, [&] { return task_->Answer(); }));
+    absl::StatusOr<Sequel> sequel = CatchingLackOfMemory(kWorker, [&] { return task_->Finish(); });
+    if (!sequel.ok()) return reply_.Send(sequel.status());
+    if (auto* answer = std::get_if<ToCoordinator>(&*sequel)) return reply_.Send(std::move(*answer));
+    Spread(assignment_, std::move(reply_), std::get<1>(*std::move(sequel)));
   }
 
  private:
   const std::shared_ptr<Assignment> assignment_;
   const std::unique_ptr<ShardTask> task_;
-  const Reply reply_;
+  Reply reply_;
   std::mutex mutex_;
   size_t unfinished_;
   absl::Status error_;
@@ -136,6 +144,7 @@ ToCoordinator Worker::Hello() const {
   hello.set_slots(options_.slots);
   hello.set_memory_bytes(options_.memory_bytes);
   hello.set_nccl(options_.collective != nullptr);
+  hello.set_tls(options_.tls);
   return envelope;
 }
 
@@ -158,6 +167,7 @@ void Worker::Receive(ToWorker envelope) {
   last_request_ = message.request();
   absl::Status status;
   if (message.has_round()) status = Round(envelope);
+  if (message.has_train()) status = Train(envelope);
   if (message.has_save()) status = Save(envelope);
   if (message.has_evaluate()) status = Evaluate(envelope);
   if (message.has_assign()) status = Assign(envelope);
@@ -219,7 +229,8 @@ absl::StatusOr<std::shared_ptr<Assignment>> Worker::Arrange(const ToWorker& requ
     assignment->shards[shard];
   }
   ELIGO_ASSIGN_OR_RETURN(assignment->layout, Layout::Of(assign.spec(), assign.blueprint()));
-  assignment->job_shards = assign.spec().rollout().shards();
+  *assignment->job.mutable_spec() = assign.spec();
+  *assignment->job.mutable_blueprint() = assign.blueprint();
   for (const int shard : assign.start()) assignment->shards[shard];
   const int count = static_cast<int>(assignment->shards.size());
   if (count == 0 || assign.slots() < 1 ||
@@ -270,8 +281,31 @@ absl::Status Worker::Round(ToWorker& request) {
   if (round.shards().empty() || !std::ranges::all_of(round.shards(), held)) {
     return Confused("no such shard to run");
   }
+  Snapshot snapshot = {.steps = round.steps(), .update = {round.epoch(), round.minibatch()}};
+  ELIGO_ASSIGN_OR_RETURN(snapshot.weights,
+                         assignment->layout.ReadWeights(std::exchange(request.attachments, {})));
+  const auto timed = [clock = options_.clock, start = options_.clock()](ToCoordinator answer) {
+    answer.message.mutable_gradients()->set_seconds(absl::ToDoubleSeconds(clock() - start));
+    return answer;
+  };
   Spread(assignment, ReplyTo(request.message),
-         RoundTask(round, std::move(request.attachments), *assignment));
+         GradientTask({round.shards().begin(), round.shards().end()}, std::move(snapshot),
+                      *assignment, timed));
+  return absl::OkStatus();
+}
+
+absl::Status Worker::Train(ToWorker& request) {
+  ELIGO_ASSIGN_OR_RETURN(const auto assignment, Find(request.message.job_id()));
+  const auto progress = std::make_shared<v1::Trained>();
+  Reply reply = ReplyTo(request.message);
+  reply.describe_failure = [progress, &learner = assignment->learner](v1::Failure& failure) {
+    if (!learner) return;
+    *failure.mutable_trained() = *progress;
+    *failure.mutable_trained()->mutable_state()->mutable_tally() = learner->tally();
+  };
+  Spread(assignment, std::move(reply),
+         TrainTask(std::move(*request.message.mutable_train()), std::move(request.attachments),
+                   *assignment, options_.clock, progress));
   return absl::OkStatus();
 }
 
@@ -279,7 +313,15 @@ absl::Status Worker::Evaluate(const ToWorker& request) {
   ELIGO_ASSIGN_OR_RETURN(const auto assignment, Find(request.message.job_id()));
   Snapshot snapshot = {.steps = request.message.evaluate().steps()};
   ELIGO_ASSIGN_OR_RETURN(snapshot.weights, assignment->layout.ReadWeights(request.attachments));
-  Spread(assignment, ReplyTo(request.message), EvaluateTask(std::move(snapshot), *assignment));
+  const auto evaluate = [snapshot, &held = *assignment]() -> absl::StatusOr<Sequel> {
+    if (held.prepared == nullptr) return Confused("the job has not started here");
+    PhaseClock::Enter(Phase::kForward);
+    ToCoordinator answer;
+    ELIGO_ASSIGN_OR_RETURN(*answer.message.mutable_evaluated()->mutable_evaluation(),
+                           held.prepared->Evaluate(snapshot, held.dropped));
+    return answer;
+  };
+  Spread(assignment, ReplyTo(request.message), CallTask(*assignment, evaluate));
   return absl::OkStatus();
 }
 

@@ -7,9 +7,10 @@
 #include <vector>
 
 #include "core/base/machine.h"
+#include "core/base/steady_time.h"
 #include "core/base/thread_pool.h"
 #include "core/protocol/protocol.h"
-#include "worker/assignment.h"
+#include "worker/shard_task.h"
 #include "worker/transcript.h"
 
 namespace eligo {
@@ -25,6 +26,8 @@ struct WorkerOptions {
   std::function<GpuMemory()> gpu_memory;   // Empty without a GPU.
   std::function<absl::Status()> gpu_health;  // Likewise. See Gpu::health.
   std::function<void()> before_failure;      // If set, it is called before each Failure is sent.
+  std::function<absl::Time()> clock = SteadyNow;
+  bool tls = false;  // Whether its connection has it.
 };
 
 // The worker's side of one connection (proto/eligo/v1/worker.proto). It knows no transport, and all
@@ -56,12 +59,13 @@ class Worker {
   absl::StatusOr<std::shared_ptr<Assignment>> Arrange(const ToWorker& request);
   absl::Status FormGroup(const ToWorker& request);
   absl::Status Round(ToWorker& request);
+  absl::Status Train(ToWorker& request);
   absl::Status Evaluate(const ToWorker& request);
   absl::Status Save(const ToWorker& request);
   void Release(const std::string& job_id);
 
   absl::StatusOr<std::shared_ptr<Assignment>> Find(const std::string& job_id) const;
-  // Runs the task for each of its shards, on the assignment's lanes, and sends its answer.
+  // Runs the task for each of its shards, on the assignment's lanes, and then its sequel.
   static void Spread(const std::shared_ptr<Assignment>& assignment, Reply reply,
                      std::unique_ptr<ShardTask> task);
 

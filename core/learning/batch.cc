@@ -1,13 +1,11 @@
 #include "core/learning/batch.h"
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
 #include "core/base/status_macros.h"
 #include "core/formats/progress_csv.h"
-#include "core/job/limits.h"
-#include "core/job/metrics.h"
+#include "core/learning/tally.h"
 
 namespace eligo {
 namespace {
@@ -18,13 +16,9 @@ absl::Status CheckReport(const v1::RolloutReport& report, std::span<const int> s
       report.episode_count() > steps) {
     return absl::InvalidArgumentError("it miscounts its episodes");
   }
-  for (const v1::Episode& episode : report.episodes()) {
-    if (!std::isfinite(episode.total_reward())) {
-      return absl::InvalidArgumentError("an episode's return is not finite");
-    }
-    if (episode.metrics_size() > kUnaskedMetrics + kMaxMetrics) {
-      return absl::InvalidArgumentError("an episode has too many metrics");
-    }
+  if (!std::ranges::all_of(report.episodes(), [](const auto& each) { return IsSound(each); })) {
+    return absl::InvalidArgumentError(
+        "an episode's return is not finite, or it has too many metrics");
   }
   const auto possible = [&](int64_t count) { return count >= 0 && count <= steps; };
   if (!std::ranges::all_of(report.clipped_actions(), possible)) {
@@ -47,39 +41,37 @@ absl::StatusOr<TensorList> Batch::TakeGradient(int job_shards) {
   for (auto& [subtree, sum] : std::exchange(sums, {})) {
     ELIGO_RETURN_IF_ERROR(tree.Add(subtree, std::move(sum)));
   }
-  std::vector<TensorList> parts = tree.Take();
-  if (group_sum) parts.push_back(*std::exchange(group_sum, std::nullopt));
-  return AddUp(std::move(parts));
+  std::vector<TensorList> whole = tree.Take();
+  if (whole.size() != 1) return absl::InternalError("an update lacks some of its shards");
+  return std::move(whole.front());
 }
 
 BatchBuilder::BatchBuilder(const v1::RolloutSpec& rollout)
-    : shard_steps_(int64_t{rollout.envs_per_shard()} * rollout.steps()) {}
+    : job_shards_(rollout.shards()),
+      shard_steps_(int64_t{rollout.envs_per_shard()} * rollout.steps()) {}
 
-absl::Status BatchBuilder::Add(const Expected& expected, ToCoordinator answer,
+absl::Status BatchBuilder::Add(std::span<const int> shards, bool collected, ToCoordinator answer,
                                const Layout& layout) {
-  const size_t sums = expected.leads_group ? 1 : expected.sums.size();
-  const size_t rollouts = expected.collected ? expected.shards.size() : 0;
+  const std::vector<Subtree> subtrees = Subtrees(shards, job_shards_);
+  const size_t sums = subtrees.size();
+  const size_t rollouts = collected ? shards.size() : 0;
   const v1::RolloutReport& report = answer.message.gradients().report();
   ELIGO_RETURN_IF_ERROR(CheckCount(answer.attachments, sums + 2 * rollouts));
-  ELIGO_RETURN_IF_ERROR(CheckReport(report, expected.shards, shard_steps_ * rollouts));
+  ELIGO_RETURN_IF_ERROR(CheckReport(report, shards, shard_steps_ * rollouts));
 
   for (size_t i = 0; i < sums; ++i) {
     ELIGO_ASSIGN_OR_RETURN(
         TensorList sum, TensorList::FromBuffer(layout.gradient, std::move(answer.attachments[i])));
-    if (expected.leads_group) {
-      batch_.group_sum = std::move(sum);
-    } else {
-      batch_.sums.emplace_back(expected.sums[i], std::move(sum));
-    }
+    batch_.sums.emplace_back(subtrees[i], std::move(sum));
   }
   for (size_t i = 0; i < rollouts; ++i) {
     ELIGO_ASSIGN_OR_RETURN(
         Normalizer statistics,
         layout.ReadNormalizer(std::span(answer.attachments).subspan(sums + 2 * i, 2)));
-    statistics_.emplace_back(expected.shards[i], std::move(statistics));
+    statistics_.emplace_back(shards[i], std::move(statistics));
   }
   MergeReport(report, batch_.report);
-  batch_.shards += static_cast<int>(expected.shards.size());
+  batch_.shards += static_cast<int>(shards.size());
   return absl::OkStatus();
 }
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <span>
 #include <vector>
 
@@ -11,40 +10,33 @@
 
 namespace eligo {
 
-// The results of one round: of every shard or, in asynchronous mode, of one.
+// The results for one update: of every shard or, in asynchronous mode, of one.
 struct Batch {
   // Adds up the sums, to the same bits in any order, and drops them.
   absl::StatusOr<TensorList> TakeGradient(int job_shards);
 
   std::vector<std::pair<Subtree, TensorList>> sums;
-  std::optional<TensorList> group_sum;
   int shards = 0;
   Figures figures;
-  // If the round collected: one for each of its shards, in order, and their episodes.
+  // If the update collected: one for each of its shards, in order, and their episodes.
   std::vector<Normalizer> statistics;
   v1::RolloutReport report;
   int64_t version = 0;  // The update that its snapshot was taken after.
 };
 
-// Checks the workers' answers to one round, and gathers them.
+// Checks the workers' answers for one update, and gathers them.
 class BatchBuilder {
  public:
-  // What one answer must hold.
-  struct Expected {
-    std::span<const int> shards;
-    std::span<const Subtree> sums;  // Its gradients, unless it is in a group.
-    bool leads_group = false;       // It has the whole group's gradient.
-    bool collected = true;
-  };
-
   explicit BatchBuilder(const v1::RolloutSpec& rollout);
 
-  // Fails if the answer is malformed.
-  absl::Status Add(const Expected& expected, ToCoordinator answer, const Layout& layout);
+  // The Gradients of those shards, ascending. Fails if the answer is malformed.
+  absl::Status Add(std::span<const int> shards, bool collected, ToCoordinator answer,
+                   const Layout& layout);
   // All that was added, which must be something. It then starts afresh.
   Batch Take();
 
  private:
+  int job_shards_;
   int64_t shard_steps_;
   Batch batch_;
   std::vector<std::pair<int, Normalizer>> statistics_;  // With their shards.

@@ -11,6 +11,8 @@ namespace eligo {
 
 // A job's whole state between two rollouts. Copies share their tensors.
 struct Checkpoint {
+  bool has_best() const { return best.parameters.manifest().entries() > 0; }
+
   v1::CheckpointHeader header;  // Its `optimizer_steps` and `sections` are filled in files only.
   Layout layout;
   Weights weights;

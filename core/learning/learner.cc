@@ -39,6 +39,9 @@ Learner::Learner(const v1::JobSpec& spec, Checkpoint checkpoint, std::string_vie
   *state_.header.mutable_spec() = spec;
 }
 
+Learner::Learner(Checkpoint state)
+    : state_(std::move(state)), cursor_(spec(), state_.header.blueprint()) {}
+
 absl::StatusOr<Learner::Outcome> Learner::Learn(Batch batch, double seconds) {
   ELIGO_ASSIGN_OR_RETURN(const TensorList gradient, batch.TakeGradient(spec().rollout().shards()));
   Outcome outcome = {.applied =

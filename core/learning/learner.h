@@ -34,6 +34,9 @@ class Learner {
   // coordinator of that build.
   Learner(const v1::JobSpec& spec, Checkpoint checkpoint, std::string_view build);
 
+  // On a worker, which takes the job as the coordinator has it.
+  explicit Learner(Checkpoint state);
+
   // Takes the batch of the next update. `seconds` have passed since the last one. After an
   // error, the learner must not be saved.
   absl::StatusOr<Outcome> Learn(Batch batch, double seconds);

@@ -1,12 +1,16 @@
 #include "core/learning/tally.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
+#include "core/job/limits.h"
 #include "core/protocol/protocol.h"
 
 namespace eligo {
 namespace {
+
+constexpr int kMostMetrics = kUnaskedMetrics + kMaxMetrics;
 
 template <typename Field>
 std::optional<double> WindowMean(const v1::Tally& tally, Field field) {
@@ -33,6 +37,23 @@ bool Seen(const v1::Tally& tally, int metric) {
 }
 
 }  // namespace
+
+bool IsSound(const v1::Episode& episode) {
+  return std::isfinite(episode.total_reward()) && episode.metrics_size() <= kMostMetrics;
+}
+
+bool IsSound(const v1::Tally& tally) {
+  const auto is_count = [](int64_t count) { return count >= 0 && count < int64_t{1} << 62; };
+  const auto is_metric = [](int metric) { return metric >= 0 && metric < kMostMetrics; };
+  return std::ranges::all_of(std::array{tally.updates(), tally.steps(), tally.episodes(),
+                                        tally.dropped_gradients()},
+                             is_count) &&
+         tally.window_size() <= kEpisodeWindow &&
+         std::ranges::all_of(tally.window(), [](const auto& each) { return IsSound(each); }) &&
+         tally.seen_metrics_size() <= kMostMetrics &&
+         std::ranges::all_of(tally.seen_metrics(), is_metric) &&
+         std::isfinite(tally.train_seconds()) && std::isnormal(RateFactor(tally));
+}
 
 void CountRollout(int64_t steps, const v1::RolloutReport& report, v1::Tally& tally) {
   tally.set_steps(tally.steps() + steps);

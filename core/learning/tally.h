@@ -11,6 +11,10 @@
 
 namespace eligo {
 
+// Whether an episode, or a whole tally, could have come from training.
+bool IsSound(const v1::Episode& episode);
+bool IsSound(const v1::Tally& tally);
+
 // Counts a rollout of so many steps.
 void CountRollout(int64_t steps, const v1::RolloutReport& report, v1::Tally& tally);
 

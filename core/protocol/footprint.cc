@@ -21,15 +21,18 @@ Footprint Footprint::Of(const v1::JobSpec& spec, const v1::Blueprint& blueprint,
   const v1::OptimizerKind kind = spec.optimizer().kind();
   const int moments = kind == v1::OPTIMIZER_KIND_ADAM ? 2 : kind == v1::OPTIMIZER_KIND_SGD ? 0 : 1;
   const int64_t saved = Spool::ResidentBytes(std::max<int64_t>(0, blueprint.shard_state_bytes()));
-  return {.shard = std::clamp<int64_t>(blueprint.shard_memory_bytes(), 1, kMostForAShard) + saved,
-          // A snapshot, a trace that is being saved, and the network that is evaluated.
-          .worker = (spec.has_evaluation() ? 5 : 2) * weights,
-          // The weights, the best ones, the moments and the shards' states, of two checkpoints.
-          .learner = 2 * (2 * weights + moments * gradient + spec.rollout().shards() * saved),
-          .gradients = std::min(spec.rollout().shards(), kMostGradients) * gradient +
-                       spec.rollout().shards() * kReportBytes,
-          .carried_traces =
-              spec.has_actor_critic() && spec.actor_critic().traces() == v1::TRACES_CARRIED};
+  const int64_t state = 2 * weights + moments * gradient;  // With the best weights.
+  return {
+      .shard = std::clamp<int64_t>(blueprint.shard_memory_bytes(), 1, kMostForAShard) + saved,
+      // A trace that is being saved, the network that is evaluated, and all that a worker
+      // needs to apply the updates.
+      .worker = (spec.has_evaluation() ? 3 : 1) * weights + state,
+      // Two checkpoints.
+      .learner = 2 * (state + spec.rollout().shards() * saved),
+      .gradients = std::max(std::min(spec.rollout().shards(), kMostGradients) * gradient, state) +
+                   spec.rollout().shards() * kReportBytes,
+      .carried_traces =
+          spec.has_actor_critic() && spec.actor_critic().traces() == v1::TRACES_CARRIED};
 }
 
 std::string Footprint::Shortfall(int shards, int64_t needed, int64_t available) const {

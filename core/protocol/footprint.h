@@ -28,7 +28,7 @@ struct Footprint {
   int64_t shard = 1;
   int64_t worker = 0;  // On each worker, beside its shards.
   int64_t learner = 0;
-  int64_t gradients = 0;  // That wait in the coordinator for the rest of their round.
+  int64_t gradients = 0;  // Or whatever else the coordinator is receiving from a round.
   bool carried_traces = false;
 };
 

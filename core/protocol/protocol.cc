@@ -47,11 +47,6 @@ absl::StatusOr<Weights> Layout::ReadWeights(std::span<const Buffer> attachments)
   return Weights{std::move(values), std::move(normalizer)};
 }
 
-std::array<size_t, 3> Layout::WeightBytes() const {
-  return {parameters.bytes(), Moments(observation_width).buffer().size(),
-          Moments(return_width).buffer().size()};
-}
-
 void Attach(const Normalizer& normalizer, std::vector<Buffer>& attachments) {
   attachments.push_back(normalizer.observations.buffer());
   attachments.push_back(normalizer.returns.buffer());

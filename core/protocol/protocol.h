@@ -1,7 +1,6 @@
 // What the coordinator and the worker share of their protocol (proto/eligo/v1/worker.proto).
 #pragma once
 
-#include <array>
 #include <span>
 #include <vector>
 
@@ -20,6 +19,9 @@ inline constexpr int kProtocolVersion = 3;
 // How many episodes the mean return covers.
 inline constexpr int kEpisodeWindow = 100;
 
+// Of the learning curve, in one Trained, so that it fits in a frame.
+inline constexpr int kMostTrainedPoints = 128;
+
 // A message with its attachments. Within one process it is handed over as it is.
 template <typename Message>
 struct Envelope {
@@ -36,9 +38,6 @@ struct Layout {
   // From two attachments and from three, as Attach adds them.
   absl::StatusOr<Normalizer> ReadNormalizer(std::span<const Buffer> attachments) const;
   absl::StatusOr<Weights> ReadWeights(std::span<const Buffer> attachments) const;
-
-  // The sizes of those three.
-  std::array<size_t, 3> WeightBytes() const;
 
   bool operator==(const Layout&) const = default;
 

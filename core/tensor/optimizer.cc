@@ -1,5 +1,6 @@
 #include "core/tensor/optimizer.h"
 
+#include <algorithm>
 #include <span>
 
 #include "absl/strings/str_cat.h"
@@ -38,6 +39,25 @@ OptimizerState OptimizerState::Initial(v1::OptimizerKind kind, const Manifest& l
   OptimizerState state{.steps = std::vector<int64_t>(learned.entries())};
   if (kind == v1::OPTIMIZER_KIND_ADAM) state.first_moment = TensorList::Zeros(learned);
   if (kind != v1::OPTIMIZER_KIND_SGD) state.second_moment = TensorList::Zeros(learned);
+  return state;
+}
+
+absl::StatusOr<OptimizerState> OptimizerState::Of(v1::OptimizerKind kind, const Manifest& learned,
+                                                  Buffer first_moment, Buffer second_moment,
+                                                  absl::Span<const int64_t> steps) {
+  const auto possible = [](int64_t count) { return count >= 0 && count < int64_t{1} << 62; };
+  if (std::ssize(steps) != learned.entries() || !std::ranges::all_of(steps, possible)) {
+    return absl::InvalidArgumentError("the optimiser's counts of steps are impossible");
+  }
+  OptimizerState state{.steps = {steps.begin(), steps.end()}};
+  ELIGO_ASSIGN_OR_RETURN(
+      state.first_moment,
+      TensorList::FromBuffer(kind == v1::OPTIMIZER_KIND_ADAM ? learned : Manifest(),
+                             std::move(first_moment)));
+  ELIGO_ASSIGN_OR_RETURN(
+      state.second_moment,
+      TensorList::FromBuffer(kind != v1::OPTIMIZER_KIND_SGD ? learned : Manifest(),
+                             std::move(second_moment)));
   return state;
 }
 

@@ -3,7 +3,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
 #include "core/tensor/optimizer_rule.h"
 #include "core/tensor/tensor_list.h"
 #include "eligo/v1/job.pb.h"
@@ -14,6 +15,10 @@ namespace eligo {
 struct OptimizerState {
   // `learned` has the parameters' entries, unset where they never get a gradient.
   static OptimizerState Initial(v1::OptimizerKind kind, const Manifest& learned);
+  // Fails with InvalidArgument unless the parts are those of such an optimiser.
+  static absl::StatusOr<OptimizerState> Of(v1::OptimizerKind kind, const Manifest& learned,
+                                           Buffer first_moment, Buffer second_moment,
+                                           absl::Span<const int64_t> steps);
 
   TensorList first_moment;
   TensorList second_moment;

@@ -22,11 +22,6 @@ std::vector<Subtree> Subtrees(std::span<const int> shards, int total) {
   return subtrees;
 }
 
-absl::StatusOr<TensorList> AddUp(std::vector<TensorList> parts) {
-  for (size_t i = 1; i < parts.size(); ++i) ELIGO_RETURN_IF_ERROR(parts.front().Add(parts[i]));
-  return std::move(parts.front());
-}
-
 absl::Status ShardSum::Add(Subtree subtree, TensorList sum) {
   for (int span = std::bit_ceil<unsigned>(subtree.count); span < total_; span *= 2) {
     const int first = subtree.first ^ span;

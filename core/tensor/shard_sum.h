@@ -27,9 +27,6 @@ struct Subtree {
 // shards.
 std::vector<Subtree> Subtrees(std::span<const int> shards, int total);
 
-// From left to right, for parts that fill no tree. There must be at least one.
-absl::StatusOr<TensorList> AddUp(std::vector<TensorList> parts);
-
 class ShardSum {
  public:
   explicit ShardSum(int total) : total_(total) {}

@@ -10,14 +10,20 @@
 namespace eligo {
 
 struct CoordinatorSettings {
-  // Its own BuildId. It runs the optimiser, so a job's bits depend on it.
+  // Its own BuildId. A job's bits depend on it, since only workers of that build apply its updates.
   std::string build;
   // A worker that says nothing for this long is dead. It is told to speak five times as often.
   absl::Duration worker_timeout = absl::Seconds(10);
   // How long the ranks of an NCCL group wait for each other.
   absl::Duration nccl_timeout = absl::Seconds(60);
-  // `aggregation: auto` takes NCCL if that spares the coordinator sending this much in each round.
+  // `aggregation: auto` takes NCCL if that spares the coordinator sending this much for each
+  // update.
   int64_t nccl_min_bytes = 4 << 20;
+  // A job gets a slot for each shard on whichever workers have them, without measuring if it pays.
+  bool always_spread = false;
+  // A worker that applies a job's updates reports back this often, or less often if its answers are
+  // slow to arrive.
+  absl::Duration shortest_round = absl::Milliseconds(100);
   // A job fails once its workers have died this often with no new checkpoint in between.
   int max_crashes = 5;
   // A cancelled job gets this long to take a last checkpoint.

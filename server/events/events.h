@@ -131,13 +131,13 @@ struct Compute {
 struct Log {
   std::string text;
 };
-// The gradient of one update has come. Nothing need be done: this is for metrics.
+// A job has gone on by a round. Nothing need be done: this is for metrics.
 struct Learned {
   std::string job_id;
   int64_t steps;
   int64_t episodes;
-  int64_t staleness;  // Updates since its snapshot.
-  bool applied;
+  int64_t updates;         // None if its gradient was too stale.
+  int64_t staleness;       // Updates since its snapshot.
   absl::Duration elapsed;  // Since the last one.
 };
 

@@ -43,6 +43,18 @@ constexpr Metric kFigure = {"eligo_figure", "A number of the job's algorithm or 
 constexpr Metric kEvaluation = {"eligo_evaluation_return", "Mean return of the last evaluation."};
 constexpr Metric kBestEvaluation = {"eligo_best_evaluation_return", "That of the best one."};
 
+constexpr auto kDurationBounds = std::to_array<double>(
+    {1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60});
+constexpr auto kStalenessBounds = std::to_array<double>({0, 1, 2, 4, 8, 16, 64, 256});
+
+// The same value, so many times.
+void Observe(double value, int64_t times, std::span<const double> bounds,
+             prometheus::Histogram& histogram) {
+  std::vector<double> counts(bounds.size() + 1);
+  counts[std::ranges::lower_bound(bounds, value) - bounds.begin()] = times;
+  histogram.ObserveMultiple(counts, value * times);
+}
+
 // An overflow shows first in the update, in the critic or in the actor, and these are their errors.
 bool Diverged(const v1::Job& job) {
   constexpr std::array kSigns = {"training diverged", "; lower the learning rate",
@@ -110,16 +122,15 @@ struct JobMetrics::Job {
   int64_t dropped = 0;
   absl::Duration aggregation;
   absl::Duration since_update;
-  prometheus::Histogram duration{
-      Bounds{1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60}};
-  prometheus::Histogram staleness{Bounds{0, 1, 2, 4, 8, 16, 64, 256}};
+  prometheus::Histogram duration{Bounds(kDurationBounds.begin(), kDurationBounds.end())};
+  prometheus::Histogram staleness{Bounds(kStalenessBounds.begin(), kStalenessBounds.end())};
 };
 
 void JobMetrics::Before(const Event& event, absl::Time now) {
   const std::scoped_lock lock(mutex_);
   if (const auto* said = std::get_if<event::WorkerSaid>(&event)) {
     for (const Buffer& tensors : said->envelope.attachments) received_bytes_ += tensors.size();
-    if (said->envelope.message.has_gradients()) {
+    if (said->envelope.message.has_gradients() || said->envelope.message.has_trained()) {
       aggregating_ = jobs_.Find(said->envelope.message.job_id());
       aggregating_since_ = now;
     }
@@ -155,12 +166,15 @@ void JobMetrics::See(const effect::Learned& learned) {
   if (job == nullptr) return;
   job->steps += learned.steps;
   job->episodes += learned.episodes;
-  job->staleness.Observe(learned.staleness);
+  job->updates += learned.updates;
+  job->dropped += learned.updates == 0 ? 1 : 0;
   job->since_update += learned.elapsed;
-  ++(learned.applied ? job->updates : job->dropped);
-  if (learned.applied) {
-    job->duration.Observe(absl::ToDoubleSeconds(std::exchange(job->since_update, {})));
-  }
+  Observe(learned.staleness, std::max<int64_t>(1, learned.updates), kStalenessBounds,
+          job->staleness);
+  if (learned.updates == 0) return;
+  // A worker that applies the updates tells only of their sum.
+  Observe(absl::ToDoubleSeconds(std::exchange(job->since_update, {})) / learned.updates,
+          learned.updates, kDurationBounds, job->duration);
 }
 
 void JobMetrics::See(const effect::Record& record, absl::Time now) {

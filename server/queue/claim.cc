@@ -36,7 +36,7 @@ std::optional<std::string> Claim::Objection(const v1::Worker& worker) const {
   if (needs.nccl && !worker.nccl()) return "execution.aggregation is nccl, and it has no GPU";
   if (needs.reproducible && platform && !SamePlatform(*platform, worker.platform())) {
     return absl::StrCat("execution.reproducible needs eligo ", Describe(*platform), ", and it is ",
-                        Describe(worker.platform()));
+                        Describe(worker.platform()), kStrandedAdvice);
   }
   const auto refusal = refusals.find(worker.worker_id());
   if (refusal != refusals.end()) return refusal->second;

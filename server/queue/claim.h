@@ -28,6 +28,10 @@ bool SamePlatform(const v1::Platform& a, const v1::Platform& b);
 // As "0.1.0+3f9a2c1e on cpu with AVX2 and glibc 2.36".
 std::string Describe(const v1::Platform& platform);
 
+// Follows the reason why a `reproducible` job cannot go on.
+inline constexpr std::string_view kStrandedAdvice =
+    "; finish the job with what it needs, or cancel it and submit it again";
+
 // Jobs of one standing wait in one line, and their slots count together.
 struct Standing {
   int priority = 0;
@@ -59,6 +63,8 @@ struct Claim {
   std::optional<std::string> obstacle;  // Why it can run on no worker of this coordinator.
   // It may be what kills its workers. Two such jobs never share one, so the other is cleared.
   bool suspect = false;
+  // It grows onto no more workers than this, though memory may take more. Absent if any will do.
+  std::optional<int> most_workers;
   Placement placement;
   bool holds_room = false;  // It waits for memory, which younger jobs may not take.
   // Set for a job that is its owner's only one with slots, or that had to wait for memory, until it

@@ -53,6 +53,7 @@ void Membership::Greet(WorkerId id, const v1::Hello& hello, EventContext& contex
   worker.set_slots(hello.slots());
   worker.set_memory_bytes(std::clamp<int64_t>(hello.memory_bytes(), 0, kMaxMemoryBytes));
   worker.set_nccl(hello.nccl());
+  worker.set_tls(hello.tls());
 
   ToWorker envelope;
   v1::Welcome& welcome = *envelope.message.mutable_welcome();

@@ -38,6 +38,7 @@ class Sharing {
       }
     }
     for (const auto& [claim, held] : harmed) TryToPlace(*claim, Allowed(*claim, held));
+    for (Claim* claim : claims_) Narrow(*claim);
     Requeue();
   }
 
@@ -226,9 +227,42 @@ class Sharing {
   }
 
   bool Grow(Claim& claim) {
-    return CouldGrow(claim) && Offer(claim, 0, /*starting=*/false, [&](WorkerId worker) {
-             return TryToPlace(claim, Changed(claim.placement, worker, 1));
-           });
+    const auto take = [&](WorkerId worker) {
+      Placement wider = Changed(claim.placement, worker, 1);
+      return (claim.placement.contains(worker) || !TooWide(claim, wider)) &&
+             TryToPlace(claim, std::move(wider));
+    };
+    return CouldGrow(claim) && (Offer(claim, 0, /*starting=*/false, take) || Move(claim));
+  }
+
+  static bool TooWide(const Claim& claim, const Placement& placement) {
+    return claim.most_workers && std::ssize(placement) > *claim.most_workers;
+  }
+
+  // Gives up the workers with fewest of the job's slots, as far as memory allows.
+  void Narrow(Claim& claim) {
+    while (TooWide(claim, claim.placement)) {
+      const auto& [worker, share] =
+          *std::ranges::min_element(claim.placement | std::views::reverse, {},
+                                    [](const auto& each) { return each.second.slots; });
+      if (!TryToPlace(claim, Changed(claim.placement, worker, -share.slots))) return;
+    }
+  }
+
+  // Takes a job that is on one worker to another, if each of its slots then has fewer shards.
+  bool Move(Claim& claim) {
+    if (claim.placement.size() != 1) return false;
+    const int shards = claim.needs.shards;
+    const auto depth = [&](int slots) { return (shards + slots - 1) / slots; };
+    std::optional<std::pair<int, WorkerId>> best;
+    for (const auto& [worker, free] : room_.workers()) {
+      const int slots = std::min(free.slots, shards);
+      if (slots > 0 && depth(slots) < depth(SlotCount(claim.placement)) && Allows(claim, worker) &&
+          Prefers(claim, worker) && claim.ShardsIn(free.open_bytes()) == shards) {
+        best = std::max(best, std::optional(std::pair(slots, worker)));
+      }
+    }
+    return best && TryToPlace(claim, {{best->second, {.slots = best->first}}});
   }
 
   // Gives the job one slot on each of as many workers as it takes to hold its shards.

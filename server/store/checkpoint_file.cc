@@ -10,6 +10,7 @@
 #include "core/base/status_macros.h"
 #include "core/formats/sections.h"
 #include "core/job/upgrades.h"
+#include "core/learning/tally.h"
 
 namespace eligo {
 namespace {
@@ -71,16 +72,12 @@ absl::Status ReadSections(Sections& sections, Checkpoint& checkpoint) {
     ELIGO_ASSIGN_OR_RETURN(checkpoint.best, TakeWeights(sections, kBestPrefix, checkpoint.layout));
   }
 
-  const auto moment = [&](std::string_view name, bool used) -> absl::StatusOr<TensorList> {
-    ELIGO_ASSIGN_OR_RETURN(Buffer buffer, TakeCopy(sections, name));
-    return TensorList::FromBuffer(used ? checkpoint.layout.gradient : Manifest(),
-                                  std::move(buffer));
-  };
-  const v1::OptimizerKind kind = spec.optimizer().kind();
-  ELIGO_ASSIGN_OR_RETURN(checkpoint.optimizer.first_moment,
-                         moment(kMomentSections[0], kind == v1::OPTIMIZER_KIND_ADAM));
-  ELIGO_ASSIGN_OR_RETURN(checkpoint.optimizer.second_moment,
-                         moment(kMomentSections[1], kind != v1::OPTIMIZER_KIND_SGD));
+  ELIGO_ASSIGN_OR_RETURN(Buffer first, TakeCopy(sections, kMomentSections[0]));
+  ELIGO_ASSIGN_OR_RETURN(Buffer second, TakeCopy(sections, kMomentSections[1]));
+  ELIGO_ASSIGN_OR_RETURN(
+      checkpoint.optimizer,
+      OptimizerState::Of(spec.optimizer().kind(), checkpoint.layout.gradient, std::move(first),
+                         std::move(second), checkpoint.header.optimizer_steps()));
 
   Spool spool;
   for (int shard = 0; shard < spec.rollout().shards(); ++shard) {
@@ -88,14 +85,6 @@ absl::Status ReadSections(Sections& sections, Checkpoint& checkpoint) {
     checkpoint.shards.push_back(spool.CopyOf(state));
   }
   return sections.CheckAllTaken();
-}
-
-bool IsSound(const v1::Tally& tally) {
-  constexpr int64_t kMost = int64_t{1} << 62;
-  return std::ranges::all_of(std::array{tally.updates(), tally.steps(), tally.episodes(),
-                                        tally.dropped_gradients()},
-                             [](int64_t count) { return count >= 0 && count < kMost; }) &&
-         tally.window_size() <= kEpisodeWindow;
 }
 
 absl::StatusOr<Checkpoint> ParseBody(uint32_t version, std::string_view body) {
@@ -108,15 +97,12 @@ absl::StatusOr<Checkpoint> ParseBody(uint32_t version, std::string_view body) {
   body.remove_prefix(header_size);
   ELIGO_ASSIGN_OR_RETURN(*header.mutable_spec(), ResolveStoredJob(header.spec()));
   ELIGO_ASSIGN_OR_RETURN(checkpoint.layout, Layout::Of(header.spec(), header.blueprint()));
-  if (header.optimizer_steps_size() != checkpoint.layout.gradient.entries() ||
-      !IsSound(header.tally())) {
+  if (!IsSound(header.tally())) {
     return absl::DataLossError("its header contradicts itself");
   }
   if (version == 1) NameSectionsOfVersion1(header);
   ELIGO_ASSIGN_OR_RETURN(Sections sections, Sections::Cut(header.sections(), body));
   ELIGO_RETURN_IF_ERROR(ReadSections(sections, checkpoint));
-  checkpoint.optimizer.steps.assign(header.optimizer_steps().begin(),
-                                    header.optimizer_steps().end());
   header.clear_optimizer_steps();
   header.clear_buffer_sizes();
   header.clear_sections();

@@ -28,11 +28,14 @@ class CheckpointTimer {
   bool writing() const { return writing_; }
   int64_t update() const { return update_; }
 
+  // The update from which `every_updates` makes the next one due.
+  int64_t NextUpdate(const v1::CheckpointSpec& spec) const {
+    return spec.has_every_updates() ? (update_ / spec.every_updates() + 1) * spec.every_updates()
+                                    : INT64_MAX;
+  }
+
   bool Due(const v1::CheckpointSpec& spec, int64_t update, absl::Time now) const {
-    if (spec.has_every_updates() &&
-        update / spec.every_updates() > update_ / spec.every_updates()) {
-      return true;
-    }
+    if (update >= NextUpdate(spec)) return true;
     // A pause of 19 times their cost keeps checkpoints to 5% of the time.
     return update > update_ && !writing_ &&
            now - ended_ >= std::max(absl::Seconds(spec.every_seconds()), 19 * cost_);

@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
+#include "core/learning/learner_state.h"
 
 namespace eligo {
 
@@ -16,20 +17,19 @@ void SendRelease(WorkerId worker, const std::string& job_id, EventContext& conte
 }
 
 Generation::Generation(std::string job_id, const Checkpoint& checkpoint, const Buffer& code,
-                       const Placement& placement, std::vector<WorkerId> group,
+                       const Placement& placement, Aggregation::Place place,
                        const Generation* previous, EventContext& context)
     : job_id_(std::move(job_id)),
       asynchronous_(checkpoint.header.spec().execution().max_staleness() > 0),
+      place_(place),
       placement_(placement),
       owners_(DealShards(placement,
                          previous != nullptr ? previous->owners_ : std::span<const WorkerId>())),
-      group_(std::move(group)),
+      group_(place == Aggregation::Place::kGroup ? placement : Placement()),
       batch_(checkpoint.header.spec().rollout()) {
   for (int shard = 0; shard < std::ssize(owners_); ++shard)
     seats_[owners_[shard]].shards.push_back(shard);
   for (auto& [worker, seat] : seats_) {
-    seat.subtrees = Subtrees(seat.shards, owners_.size());
-    seat.rank = group_.RankOf(worker);
     seat.idle.assign(seat.shards.begin(), seat.shards.end());
     free_slots_.insert(free_slots_.end(), placement.at(worker).slots, worker);
 
@@ -66,10 +66,28 @@ bool Generation::FormGroup(EventContext& context) {
   });
 }
 
-void Generation::StartRounds(Learner& learner, EventContext& context) {
+void Generation::StartRounds(const Learner& learner, absl::Duration time, int64_t until_update,
+                             EventContext& context) {
+  if (!asynchronous_ && !quiet()) return;
+  if (place_ != Aggregation::Place::kCoordinator) {
+    ToWorker envelope;
+    v1::Train& train = *envelope.message.mutable_train();
+    Checkpoint state = learner.state();
+    state.best = {};
+    Attach(state, *train.mutable_state(), envelope.attachments);
+    train.set_seconds(absl::ToDoubleSeconds(time));
+    train.set_until_update(until_update);
+    if (group_.size() > 0) {
+      for (const WorkerId owner : owners_) train.add_ranks(group_.RankOf(owner));
+    }
+    for (const auto& [worker, seat] : seats_) {
+      Ask(envelope, {worker, v1::WorkerMessage::kTrained}, context);
+    }
+    return;
+  }
   Request request{.answer = v1::WorkerMessage::kGradients,
                   .version = learner.tally().updates(),
-                  .round = learner.cursor().Next()};
+                  .update = learner.cursor().Next()};
   if (asynchronous_) {
     for (const WorkerId worker : free_slots_) {
       std::deque<int>& idle = seats_.at(worker).idle;
@@ -79,7 +97,7 @@ void Generation::StartRounds(Learner& learner, EventContext& context) {
       StartRound(learner, {&request.shard, 1}, request, context);
     }
     free_slots_.clear();
-  } else if (quiet()) {
+  } else {
     for (const auto& [worker, seat] : seats_) {
       request.worker = worker;
       StartRound(learner, seat.shards, request, context);
@@ -93,9 +111,9 @@ void Generation::StartRound(const Learner& learner, std::span<const int> shards,
   v1::Round& round = *envelope.message.mutable_round();
   round.mutable_shards()->Assign(shards.begin(), shards.end());
   round.set_steps(learner.tally().steps());
-  round.set_epoch(request.round.epoch);
-  round.set_minibatch(request.round.minibatch);
-  if (seats_.at(request.worker).rank <= 0) Attach(learner.state().weights, envelope.attachments);
+  round.set_epoch(request.update.epoch);
+  round.set_minibatch(request.update.minibatch);
+  Attach(learner.state().weights, envelope.attachments);
   Ask(std::move(envelope), request, context);
 }
 
@@ -130,12 +148,9 @@ absl::StatusOr<std::optional<Batch>> Generation::AddGradients(const Request& req
                                                               ToCoordinator answer,
                                                               const Layout& layout) {
   Seat& seat = seats_.at(request.worker);
-  const Subtree alone = {request.shard};
-  BatchBuilder::Expected expected = {
-      .shards = seat.shards, .leads_group = seat.rank == 0, .collected = request.round.collects()};
-  if (seat.rank < 0) expected.sums = seat.subtrees;
-  if (asynchronous_) expected = {.shards = {&request.shard, 1}, .sums = {&alone, 1}};
-  ELIGO_RETURN_IF_ERROR(batch_.Add(expected, std::move(answer), layout));
+  const auto shards =
+      asynchronous_ ? std::span<const int>(&request.shard, 1) : std::span<const int>(seat.shards);
+  ELIGO_RETURN_IF_ERROR(batch_.Add(shards, request.update.collects(), std::move(answer), layout));
   if (asynchronous_) {
     seat.idle.push_back(request.shard);
     free_slots_.push_back(request.worker);
@@ -158,11 +173,11 @@ absl::Status Generation::AddStates(const Request& request, ToCoordinator answer,
       absl::StrCat("the shards' states pass the limit of ", FormatBytes(max_bytes)));
 }
 
-void Generation::Credit(const Request& last, bool applied, Roster& workers) const {
+void Generation::Credit(const Request& last, int64_t updates, Roster& workers) const {
   const auto credit = [&](WorkerId id, int64_t count) {
     v1::Worker& worker = workers.at(id);
-    if (applied) {
-      worker.set_applied_gradients(worker.applied_gradients() + count);
+    if (updates > 0) {
+      worker.set_applied_gradients(worker.applied_gradients() + updates * count);
     } else {
       worker.set_dropped_gradients(worker.dropped_gradients() + count);
     }

@@ -10,9 +10,9 @@
 #include "absl/status/statusor.h"
 #include "core/learning/batch.h"
 #include "core/learning/learner.h"
-#include "core/tensor/shard_sum.h"
 #include "server/events/event_context.h"
 #include "server/queue/scheduler.h"
+#include "server/training/aggregation.h"
 #include "server/training/group_formation.h"
 
 namespace eligo {
@@ -30,14 +30,13 @@ class Generation {
     v1::WorkerMessage::KindCase answer;
     int shard = 0;  // Of an asynchronous round.
     int64_t version = 0;
-    UpdateIndex round;
+    UpdateIndex update;
   };
 
   // Sends each worker its shards. Those that stay where `previous` had them go on from their live
-  // state, which must be the checkpoint's, and its workers that get none are released. `group` has
-  // those that are to use NCCL, leader first.
+  // state, which must be the checkpoint's, and its workers that get none are released.
   Generation(std::string job_id, const Checkpoint& checkpoint, const Buffer& code,
-             const Placement& placement, std::vector<WorkerId> group, const Generation* previous,
+             const Placement& placement, Aggregation::Place place, const Generation* previous,
              EventContext& context);
 
   const Placement& placement() const { return placement_; }
@@ -47,10 +46,13 @@ class Generation {
   // next.
   bool FormGroup(EventContext& context);
   void SetGroupId(std::string id) { group_.SetId(std::move(id)); }
+  bool Leads(WorkerId worker) const { return group_.RankOf(worker) <= 0; }
   int group_size() const { return group_.size(); }
 
   // Starts the next round if none is under way or, in asynchronous mode, one for each idle slot.
-  void StartRounds(Learner& learner, EventContext& context);
+  // If the workers apply the updates, the round goes on for up to that time and to that update.
+  void StartRounds(const Learner& learner, absl::Duration time, int64_t until_update,
+                   EventContext& context);
   // Must be quiet.
   void AskForEvaluation(const Learner& learner, EventContext& context);
   // Must be quiet. Once it is quiet again, TakeStates has them all.
@@ -66,14 +68,12 @@ class Generation {
                                                     const Layout& layout);
   absl::Status AddStates(const Request& request, ToCoordinator answer, size_t max_bytes);
 
-  // Books a batch to the workers that computed it.
-  void Credit(const Request& last, bool applied, Roster& workers) const;
+  // Books so many updates, or else a stale gradient, to the workers that computed them.
+  void Credit(const Request& last, int64_t updates, Roster& workers) const;
 
  private:
   struct Seat {
     std::vector<int> shards;
-    std::vector<Subtree> subtrees;
-    int rank = -1;         // In the group, if it is.
     std::deque<int> idle;  // In asynchronous mode, the shards that wait for a slot.
   };
 
@@ -83,6 +83,7 @@ class Generation {
 
   std::string job_id_;
   bool asynchronous_;
+  Aggregation::Place place_;
   Placement placement_;
   std::vector<WorkerId> owners_;
   std::map<WorkerId, Seat> seats_;

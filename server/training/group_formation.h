@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
-#include "server/events/event_context.h"
+#include "server/queue/claim.h"
 
 namespace eligo {
 
@@ -17,8 +17,10 @@ class GroupFormation {
   // Sends a request that must get an answer of that kind.
   using Ask = absl::FunctionRef<void(WorkerId, ToWorker, v1::WorkerMessage::KindCase)>;
 
-  // Leader first. There may be none.
-  explicit GroupFormation(std::vector<WorkerId> members) : members_(std::move(members)) {}
+  // Of all those workers, who may be none. The first leads.
+  explicit GroupFormation(const Placement& placement) {
+    for (const auto& [worker, share] : placement) members_.push_back(worker);
+  }
 
   int size() const { return static_cast<int>(members_.size()); }
   // -1 for a worker that is not in it.

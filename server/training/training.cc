@@ -1,5 +1,7 @@
 #include "server/training/training.h"
 
+#include <ranges>
+
 #include "absl/strings/str_cat.h"
 #include "core/base/text.h"
 
@@ -8,12 +10,15 @@ namespace {
 
 // After this many crashes, a job is kept apart from others like it.
 constexpr int kSuspectStrikes = 2;
+constexpr int kMaxWarnings = 16;
 
 }  // namespace
 
 Training::Training(const event::JobAdded& added, uint64_t number)
-    : status_(added.job), claim_{.needs = added.needs, .number = number}, desired_(added.desired) {
-  if (status_.state() == v1::JOB_STATE_RUNNING) {
+    : chronicle_(added.job),
+      claim_{.needs = added.needs, .number = number},
+      desired_(added.desired) {
+  if (status().state() == v1::JOB_STATE_RUNNING) {
     running_ = true;
     crash_ = "training had stopped without a last checkpoint";
     phase_ = Phase::kUnloaded;
@@ -27,15 +32,16 @@ void Training::SetDesiredState(DesiredState desired, EventContext& context) {
   context.reschedule = true;
 }
 
-void Training::Placed() { moved_ = generation_ && generation_->placement() != claim_.placement; }
+void Training::Placed() {
+  if (session_) session_->Placed(claim_.placement);
+}
 
 bool Training::wants_slots() const {
   return desired_ == DesiredState::kRun && !halted_ && !outcome_ && !done();
 }
 
 bool Training::Uses(WorkerId worker) const {
-  if (phase_ == Phase::kPreparing) return worker == preparer_;
-  return generation_ && generation_->placement().contains(worker);
+  return preparation_ ? worker == preparation_->worker() : session_ && session_->Uses(worker);
 }
 
 v1::JobState Training::state() const {
@@ -46,14 +52,14 @@ v1::JobState Training::state() const {
 }
 
 v1::Job Training::Status() const {
-  v1::Job job = status_;
+  v1::Job job = chronicle_.status;
   job.set_state(state());
-  if (learner_) learner_->Describe(job);
+  if (learner() != nullptr) learner()->Describe(job);
   return job;
 }
 
 void Training::Advance(EventContext& context) {
-  while (!outcome_ && (Step(context) || TakeDeferred(context))) {
+  while (!outcome_ && (Step(context) || HearDeferred(context))) {
   }
 }
 
@@ -70,36 +76,12 @@ bool Training::Step(EventContext& context) {
       return true;
     case Phase::kUnloaded:
       return Load(context);
-    case Phase::kUnprepared:
-      claim_.placement.empty() ? Unload(Phase::kIdle, context) : Prepare(context);
-      return true;
     case Phase::kPreparing:
-      if (claim_.placement.contains(preparer_)) return false;
+      if (claim_.placement.contains(preparation_.value().worker())) return false;
       Unload(Phase::kIdle, context);
       return true;
-    case Phase::kHolding:
-      return Hold(context);
-    case Phase::kAssigning:
-      // No step has been taken since the checkpoint, so a slow start need not be waited for.
-      if (claim_.placement.empty() && held_is_stored_) {
-        Unload(Phase::kIdle, context);
-        return true;
-      }
-      if (!generation_->quiet() || !generation_->FormGroup(context)) return false;
-      status_.set_nccl_workers(generation_->group_size());
-      if (status_.nccl_workers() > 0) learner_->MarkInexact("NCCL added its gradients");
-      running_ = true;
-      counted_until_ = context.now;
-      phase_ = Phase::kRolling;
-      return true;
-    case Phase::kRolling:
-      return update_ == nullptr && Roll(context);
-    case Phase::kGathering:
-      if (!generation_->quiet() || evaluation_unrecorded_) return false;
-      held_ = generation_->TakeStates();
-      phase_ = Phase::kHolding;
-      Write(context);
-      return true;
+    case Phase::kLoaded:
+      return In(Session::Stage::kHolding) ? Hold(context) : Run(context);
     case Phase::kLoading:
       break;
   }
@@ -113,32 +95,27 @@ bool Training::Load(EventContext& context) {
     Unload(Phase::kIdle, context);
     return true;
   }
-  context.effects.emplace_back(effect::LoadJob{status_.job_id()});
+  context.effects.emplace_back(effect::LoadJob{status().job_id()});
   turn_timer_ = TurnTimer(context.now);
   phase_ = Phase::kLoading;
   return true;
 }
 
-bool Training::Roll(EventContext& context) {
-  if (turn_timer_.Over(claim_.turn, learner_->spec().checkpoint(), context.now) &&
+bool Training::Run(EventContext& context) {
+  // No step has been taken since the checkpoint, so a slow start need not be waited for.
+  if (In(Session::Stage::kAssigning) && claim_.placement.empty() && held_is_stored_) {
+    Unload(Phase::kIdle, context);
+    return true;
+  }
+  if (In(Session::Stage::kRolling) && learner() != nullptr &&
+      turn_timer_.Over(claim_.turn, learner()->spec().checkpoint(), context.now) &&
       !claim_.placement.empty()) {
     claim_.turn.reset();
     context.reschedule = true;
   }
-  if (learner_->evaluation_due()) {
-    if (generation_->quiet()) generation_->AskForEvaluation(*learner_, context);
-    return false;
-  }
-  const int64_t update = learner_->tally().updates();
-  if (!learner_->cursor().at_boundary() ||
-      (!done() && !moved_ && !timer_.Due(learner_->spec().checkpoint(), update, context.now))) {
-    generation_->StartRounds(*learner_, context);
-    return false;
-  }
-  if (!generation_->quiet() || timer_.writing()) return false;
-  timer_.Begin(update, context.now);
-  generation_->AskForStates(context);
-  phase_ = Phase::kGathering;
+  if (!session_->Advance(claim_, context)) return false;
+  running_ = true;
+  if (In(Session::Stage::kHolding)) Write(context);
   return true;
 }
 
@@ -160,49 +137,73 @@ bool Training::Hold(EventContext& context) {
     if (!timer_.writing() && context.now >= retry_at_) Write(context);
     return false;
   }
-  if (generation_ && !moved_) {
-    phase_ = Phase::kRolling;
-  } else if (lease_.TakeOnWorkers(footprint, claim_.placement, context)) {
-    Assign(context);
-  } else {
+  if (session_->Continue()) return true;
+  if (!lease_.TakeOnWorkers(footprint, claim_.placement, context)) {
     ReleaseWorkers(context);  // Two jobs that change places must not wait for each other.
     return false;
   }
-  held_.clear();
+  session_->Assign(claim_, aggregation_, context);
   return true;
 }
 
-void Training::Prepare(EventContext& context) {
-  ToWorker envelope;
-  *envelope.message.mutable_prepare()->mutable_spec() = unprepared_->spec;
-  if (!unprepared_->spec.env().code().empty()) envelope.attachments.push_back(code_);
-  preparer_ = claim_.placement.begin()->first;
-  prepare_request_ = context.Send(preparer_, status_.job_id(), std::move(envelope));
-  phase_ = Phase::kPreparing;
+void Training::Hear(WorkerId worker, ToCoordinator envelope, EventContext& context) {
+  if (session_)
+    return Suffer(session_->rounds().Hear(worker, std::move(envelope), context), context);
+  if (preparation_ && preparation_->Awaits(worker, envelope.message))
+    TakePrepared(envelope, context);
 }
 
-void Training::Assign(EventContext& context) {
-  for (const auto& [id, share] : claim_.placement) {
-    const v1::Platform& platform = context.workers.at(id).platform();
-    if (SamePlatform(platform, *claim_.platform)) continue;
-    learner_->MarkInexact(absl::StrCat("it began with eligo ", Describe(*claim_.platform),
-                                       ", and went on with ", Describe(platform)));
+bool Training::HearDeferred(EventContext& context) {
+  auto answer = session_ ? session_->rounds().TakeDeferred() : std::nullopt;
+  if (answer) Hear(answer->first, std::move(answer->second), context);
+  return answer.has_value();
+}
+
+void Training::Computed(uint64_t request, EventContext& context) {
+  if (session_) Suffer(session_->rounds().Computed(request, context), context);
+}
+
+void Training::TakePrepared(const ToCoordinator& answer, EventContext& context) {
+  std::variant<StoredJob, Setback> result = preparation_.value().Finish(answer, context);
+  if (auto* setback = std::get_if<Setback>(&result)) return Suffer(std::move(*setback), context);
+  preparation_.reset();
+  const int unsaid = claim_.footprint ? 0 : kMaxWarnings;  // It may have been prepared before.
+  for (const std::string& warning :
+       answer.message.prepared().blueprint().warnings() | std::views::take(unsaid)) {
+    chronicle_.Notice(warning, context);
   }
-  if (const std::optional<std::string> other = OtherCoordinator(context)) {
-    learner_->MarkInexact(absl::StrCat("it began with ", *other, ", and went on with one of ",
-                                       context.settings.build));
+  Adopt(std::get<StoredJob>(std::move(result)), context);
+  just_prepared_ = true;
+}
+
+void Training::Suffer(std::optional<Setback> setback, EventContext& context) {
+  if (!setback) return;
+  auto& [cause, reason, worker] = *setback;
+  if (cause == Setback::Cause::kJob ||
+      (cause == Setback::Cause::kMemory && strikes_ + 1 >= context.settings.max_crashes)) {
+    return Fail(reason, context);
   }
-  Checkpoint checkpoint = learner_->state();
-  checkpoint.shards = held_;
-  generation_ = Generation(status_.job_id(), checkpoint, code_, claim_.placement,
-                           aggregation_.ChooseGroup(learner_->spec().execution(),
-                                                    checkpoint.weights.parameters.buffer().size(),
-                                                    claim_.placement, context),
-                           generation_ ? &*generation_ : nullptr, context);
-  moved_ = false;
-  status_.set_workers(static_cast<int>(claim_.placement.size()));
-  status_.set_slots(SlotCount(claim_.placement));
-  phase_ = Phase::kAssigning;
+  if (cause == Setback::Cause::kMemory) return Crash(std::move(reason), context);
+  const std::string who = absl::StrCat("worker ", context.workers.at(worker).name());
+  if (cause == Setback::Cause::kGroup && session_ &&
+      session_->rounds().generation.value().group_size() > 0) {
+    return LoseGroup(absl::StrCat(who, ": ", reason), context);
+  }
+  chronicle_.NoticeOnce(absl::StrCat(who, " cannot run it: ", reason), context);
+  claim_.refusals[worker] = std::move(reason);
+  Unload(Phase::kUnloaded, context);
+}
+
+void Training::LoseGroup(std::string_view reason, EventContext& context) {
+  const bool formed = !In(Session::Stage::kAssigning);
+  std::string what =
+      absl::StrCat("its NCCL group ", formed ? "broke" : "could not form", ": ", reason);
+  if (aggregation_.GiveUp(formed)) {
+    if (claim_.needs.nccl) return Fail(what, context);
+    chronicle_.Notice(absl::StrCat("going on over gRPC, since ", what), context);
+  }
+  // A group forms right after a checkpoint, so nothing is lost with one that does not.
+  formed ? Crash(std::move(what), context) : Unload(Phase::kUnloaded, context);
 }
 
 void Training::Lose(const v1::Worker& worker, std::string_view reason, EventContext& context) {
@@ -223,137 +224,117 @@ void Training::Crash(std::string reason, EventContext& context) {
 void Training::Loaded(absl::StatusOr<StoredJob> stored, EventContext& context) {
   if (outcome_) return;
   if (absl::IsUnavailable(stored.status()) || absl::IsResourceExhausted(stored.status())) {
-    status_.set_warning(Printable(stored.status().message()));
+    status().set_warning(Printable(stored.status().message()));
     retry_at_ = context.now + context.settings.retry_interval;
     phase_ = Phase::kUnloaded;
     return;
   }
   if (!stored.ok()) return Fail(stored.status().message(), context);
-  status_.clear_warning();
-  for (const std::string& notice : stored->notices) Notice(notice, context);
+  status().clear_warning();
+  for (const std::string& notice : stored->notices) chronicle_.Notice(notice, context);
 
-  const int64_t updates_before = status_.updates();
+  const int64_t updates_before = status().updates();
   const std::string crash = std::exchange(crash_, {});
-  code_ = stored->code;
-  unprepared_ = *std::move(stored);
-  phase_ = Phase::kUnprepared;
-  if (unprepared_->checkpoint) {
-    status_.set_parameters_sha256(unprepared_->parameters_sha256);
-    Adopt(*std::move(unprepared_->checkpoint), context);
-    status_.set_checkpoint_update(learner_->tally().updates());
+  if (stored->checkpoint) {
+    status().set_parameters_sha256(stored->parameters_sha256);
+    Adopt(*std::move(stored), context);
+    status().set_checkpoint_update(learner()->tally().updates());
     // The last checkpoint is written again, since a crash may have kept its policy from the disk.
     held_is_stored_ = !done();
+  } else if (claim_.placement.empty()) {
+    Unload(Phase::kIdle, context);
+  } else {
+    preparation_.emplace(status().job_id(), *std::move(stored), claim_.placement.begin()->first,
+                         context);
+    phase_ = Phase::kPreparing;
   }
-  const v1::Tally& tally = learner_ ? learner_->tally() : v1::Tally::default_instance();
+  const v1::Tally& tally = session_ ? learner()->tally() : v1::Tally::default_instance();
   if (crash.empty() && tally.updates() >= updates_before) return;
-  if (!crash.empty()) status_.set_recoveries(status_.recoveries() + 1);
-  v1::Recovery& recovery = *events_.emplace_back().mutable_recovery();
+  if (!crash.empty()) status().set_recoveries(status().recoveries() + 1);
+  v1::Recovery& recovery = *chronicle_.events.emplace_back().mutable_recovery();
   recovery.set_updates(tally.updates());
   recovery.set_steps(tally.steps());
   recovery.set_reason(crash.empty() ? "what came after it was not saved" : crash);
-  context.effects.emplace_back(effect::Log{absl::StrCat(
-      "job ", status_.job_id(), ": back at update ", tally.updates(), ": ", recovery.reason())});
+  chronicle_.Log(absl::StrCat("back at update ", tally.updates(), ": ", recovery.reason()),
+                 context);
 }
 
-std::optional<std::string> Training::OtherCoordinator(const EventContext& context) const {
-  const std::string& build = learner_->state().header.coordinator_build();
-  if (build == context.settings.build) return std::nullopt;
-  return build.empty() ? "a coordinator that did not record its build"
-                       : absl::StrCat("a coordinator of eligo ", Printable(build, 128));
-}
-
-std::optional<std::string> Training::TooLarge(const v1::Blueprint& blueprint,
-                                              const Footprint& footprint,
-                                              const EventContext& context) const {
-  // The shards' states stay in memory when there is no room to spool them.
-  const double bytes = std::max<double>(footprint.coordinator(),
-                                        1.0 * blueprint.shard_state_bytes() * claim_.needs.shards);
-  if (bytes <= context.settings.memory_bytes) return std::nullopt;
-  return absl::StrCat("it needs ", FormatBytes(bytes),
-                      " of the coordinator's memory, and the limit is ",
-                      FormatBytes(context.settings.memory_bytes),
-                      "; lower rollout.shards, rollout.envs_per_shard or the model's size");
-}
-
-void Training::Adopt(Checkpoint checkpoint, EventContext& context) {
-  const Footprint footprint =
-      Footprint::Of(unprepared_->spec, checkpoint.header.blueprint(), checkpoint.layout);
+void Training::Adopt(StoredJob job, EventContext& context) {
+  const Checkpoint& checkpoint = job.checkpoint.value();
+  const v1::Blueprint& blueprint = checkpoint.header.blueprint();
+  const Footprint footprint = Footprint::Of(job.spec, blueprint, checkpoint.layout);
   // The workers were chosen before these were known.
   if (!claim_.platform || claim_.footprint != footprint) claim_.placement.clear();
   claim_.footprint = footprint;
-  claim_.obstacle = TooLarge(checkpoint.header.blueprint(), footprint, context);
+  claim_.obstacle = TooLarge(job.spec, blueprint, checkpoint.layout, context.settings);
   claim_.platform = checkpoint.header.platform();
-  context.reschedule = true;
-  held_ = std::move(checkpoint.shards);
-  learner_ =
-      std::make_unique<Learner>(unprepared_->spec, std::move(checkpoint), context.settings.build);
-  if (const auto other = OtherCoordinator(context); other && claim_.needs.reproducible) {
-    claim_.obstacle = absl::StrCat("execution.reproducible needs ", *other, ", and this one is of ",
-                                   context.settings.build);
+  // Asynchronous shards do not wait for each other's trips, and `nccl` asks for several workers.
+  if (!context.settings.always_spread && !claim_.needs.nccl &&
+      job.spec.execution().max_staleness() == 0) {
+    claim_.most_workers = pace_.most_workers();
   }
-  unprepared_.reset();
-  timer_.Begin(learner_->tally().updates(), context.now);
-  phase_ = Phase::kHolding;
+  context.reschedule = true;
+  session_ = std::make_unique<Session>(std::move(job), chronicle_, pace_, timer_, context);
+  if (const auto other = session_->OtherCoordinator(context); other && claim_.needs.reproducible) {
+    claim_.obstacle = absl::StrCat("execution.reproducible needs ", *other, ", and this one is of ",
+                                   context.settings.build, kStrandedAdvice);
+  }
+  phase_ = Phase::kLoaded;
 }
 
 void Training::Write(EventContext& context) {
-  Checkpoint checkpoint = learner_->state();
-  checkpoint.shards = held_;
-  checkpoint.header.set_recoveries(status_.recoveries());
+  Checkpoint checkpoint = session_->Held();
+  checkpoint.header.set_recoveries(status().recoveries());
   checkpoint.header.set_closing(done() || (running_ && closing()));
   held_is_stored_ = false;
   timer_.StartWriting();
-  context.effects.emplace_back(effect::WriteCheckpoint{status_.job_id(), std::move(checkpoint)});
+  context.effects.emplace_back(effect::WriteCheckpoint{status().job_id(), std::move(checkpoint)});
 }
 
 void Training::Written(const absl::StatusOr<std::string>& parameters_sha256,
                        EventContext& context) {
   timer_.EndWriting(context.now);
   if (parameters_sha256.ok()) {
-    if (timer_.update() > status_.checkpoint_update()) {
+    if (timer_.update() > status().checkpoint_update()) {
       strikes_ = 0;
       context.reschedule |= std::exchange(claim_.suspect, false);
     }
     held_is_stored_ = true;
-    status_.set_checkpoint_update(timer_.update());
-    status_.set_parameters_sha256(*parameters_sha256);
-    status_.clear_warning();
+    status().set_checkpoint_update(timer_.update());
+    status().set_parameters_sha256(*parameters_sha256);
+    status().clear_warning();
     return;
   }
   const std::string problem = absl::StrCat("a checkpoint could not be saved: ",
                                            Printable(parameters_sha256.status().message()));
-  if (!context.settings.wait_for_disk && phase_ == Phase::kHolding) return Fail(problem, context);
-  if (!status_.has_warning()) Notice(problem, context);
-  status_.set_warning(problem);
+  if (!context.settings.wait_for_disk && In(Session::Stage::kHolding))
+    return Fail(problem, context);
+  if (!status().has_warning()) chronicle_.Notice(problem, context);
+  status().set_warning(problem);
   retry_at_ = context.now + context.settings.retry_interval;
 }
 
 void Training::ReleaseWorkers(EventContext& context) {
-  if (phase_ == Phase::kPreparing) SendRelease(preparer_, status_.job_id(), context);
-  if (generation_) generation_->Release(context);
-  generation_.reset();
+  if (preparation_) SendRelease(preparation_->worker(), status().job_id(), context);
+  if (session_) session_->ReleaseWorkers(context);
   lease_.ReturnToWorkers(context);
 }
 
 void Training::Unload(Phase next, EventContext& context) {
   ReleaseWorkers(context);
-  if (learner_) learner_->Describe(status_);
-  learner_.reset();
-  update_.reset();
-  deferred_.clear();
+  if (learner() != nullptr) learner()->Describe(status());
+  session_.reset();
+  preparation_.reset();
   lease_.ReturnToCoordinator(context);
   just_prepared_ = false;
-  unprepared_.reset();
-  code_ = {};
-  held_.clear();
   phase_ = next;
   retry_at_ = {};
   context.reschedule = true;
   if (next == Phase::kIdle && !outcome_) {
     running_ = false;
-    status_.clear_workers();
-    status_.clear_slots();
-    status_.clear_nccl_workers();
+    status().clear_workers();
+    status().clear_slots();
+    status().clear_nccl_workers();
   }
 }
 
@@ -363,13 +344,8 @@ void Training::End(v1::JobState outcome, EventContext& context) {
 }
 
 void Training::Fail(std::string_view error, EventContext& context) {
-  status_.set_error(Printable(error));
+  status().set_error(Printable(error));
   End(v1::JOB_STATE_FAILED, context);
-}
-
-void Training::Notice(std::string_view text, EventContext& context) {
-  context.effects.emplace_back(effect::Log{absl::StrCat("job ", status_.job_id(), ": ", text)});
-  events_.emplace_back().set_notice(Printable(text));
 }
 
 }  // namespace eligo

@@ -6,33 +6,31 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "core/base/buffer.h"
-#include "core/tensor/tensor_list.h"
 
 namespace eligo {
 
-// Every rank makes the same calls in the same order, with the same sizes. A call that fails does so
+// Every rank makes the same calls. A call that fails does so
 // with Cancelled, and only the destructor may follow it. Not thread-safe.
 class Group {
  public:
   virtual ~Group() = default;
 
-  virtual bool leads() const = 0;
+  virtual int rank() const = 0;
+  virtual int size() const = 0;
 
-  // Overwrites the other ranks' buffers with the leader's.
-  virtual absl::Status Broadcast(std::span<Buffer> buffers) = 0;
-
-  // Overwrites the leader's list with the sum of every rank's.
-  virtual absl::Status Reduce(TensorList& list) = 0;
+  // Returns the buffers of every rank, by rank. Their number and sizes may differ.
+  virtual absl::StatusOr<std::vector<std::vector<Buffer>>> Gather(std::span<const Buffer> mine) = 0;
 };
 
 struct GroupTerms {
   std::string id;
   int rank = 0;
   int ranks = 1;
-  size_t max_bytes = 0;                     // Of one call.
+  size_t piece_bytes = 0;                   // A rank sends this much at a time.
   std::chrono::duration<double> timeout{};  // For joining, and for each call.
   // Ends any wait once it is set. It must outlive the group.
   const std::atomic<bool>* abandon = nullptr;

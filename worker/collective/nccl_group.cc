@@ -34,6 +34,28 @@ absl::Status Check(ncclResult_t result) {
       absl::StrCat("NCCL: ", ncclGetErrorString(result), detail.empty() ? "" : "; ", detail));
 }
 
+// Each buffer follows its size.
+std::string Pack(std::span<const Buffer> buffers) {
+  std::string packed;
+  for (const Buffer& buffer : buffers) {
+    const uint64_t size = buffer.size();
+    packed.append(reinterpret_cast<const char*>(&size), sizeof(size)).append(buffer.bytes());
+  }
+  return packed;
+}
+
+absl::StatusOr<std::vector<Buffer>> Unpack(std::string_view packed) {
+  std::vector<Buffer> buffers;
+  for (uint64_t size = 0; packed.size() >= sizeof(size);) {
+    std::memcpy(&size, packed.data(), sizeof(size));
+    if (size > packed.size() - sizeof(size)) break;
+    buffers.push_back(Buffer::CopyOf(packed.substr(sizeof(size), size)));
+    packed.remove_prefix(sizeof(size) + size);
+  }
+  if (!packed.empty()) return absl::CancelledError("what a rank sent is cut short");
+  return buffers;
+}
+
 class NcclGroup final : public Group {
  public:
   NcclGroup(int device, GroupTerms terms) : device_(device), terms_(std::move(terms)) {}
@@ -57,8 +79,8 @@ class NcclGroup final : public Group {
     ELIGO_RETURN_IF_ERROR(Check(cudaSetDevice(device_)));
     ELIGO_RETURN_IF_ERROR(Check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking)));
     // Now, since allocating may wait for the whole device.
-    ELIGO_RETURN_IF_ERROR(Check(cudaMalloc(&on_device_, terms_.max_bytes)));
-    ELIGO_RETURN_IF_ERROR(Check(cudaMallocHost(&pinned_, terms_.max_bytes)));
+    ELIGO_RETURN_IF_ERROR(Check(cudaMalloc(&on_device_, terms_.ranks * terms_.piece_bytes)));
+    ELIGO_RETURN_IF_ERROR(Check(cudaMallocHost(&pinned_, terms_.ranks * terms_.piece_bytes)));
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
     config.blocking = 0;
     const Clock::time_point start = Clock::now();
@@ -67,52 +89,54 @@ class NcclGroup final : public Group {
     return Await("joining", start);
   }
 
-  bool leads() const override { return terms_.rank == 0; }
+  int rank() const override { return terms_.rank; }
+  int size() const override { return terms_.ranks; }
 
-  absl::Status Broadcast(std::span<Buffer> buffers) override {
-    size_t bytes = 0;
-    for (const Buffer& buffer : buffers) {
-      if (leads()) std::ranges::copy(buffer.bytes(), pinned() + bytes);
-      bytes += buffer.size();
-    }
-    ELIGO_RETURN_IF_ERROR(Exchange("the broadcast", leads() ? bytes : 0, leads() ? 0 : bytes, [&] {
-      return ncclBroadcast(on_device_, on_device_, bytes, ncclUint8, 0, communicator_, stream_);
-    }));
-    if (leads()) return absl::OkStatus();
-    for (const char* next = pinned(); Buffer& buffer : buffers) {
-      std::copy_n(std::exchange(next, next + buffer.size()), buffer.size(),
-                  buffer.Mutable<char>().data());
-    }
-    return absl::OkStatus();
-  }
+  absl::StatusOr<std::vector<std::vector<Buffer>>> Gather(std::span<const Buffer> mine) override {
+    const std::string packed = Pack(mine);
+    const uint64_t packed_size = packed.size();
+    ELIGO_RETURN_IF_ERROR(GatherPiece(
+        {reinterpret_cast<const char*>(&packed_size), sizeof(uint64_t)}, sizeof(uint64_t)));
+    std::vector<uint64_t> sizes(size());
+    std::memcpy(sizes.data(), pinned_, sizes.size() * sizeof(uint64_t));
 
-  absl::Status Reduce(TensorList& list) override {
-    const size_t bytes = list.buffer().size();
-    const bool wide = list.manifest().type() == DataType::kFloat64;
-    std::ranges::copy(list.buffer().bytes(), pinned());
-    ELIGO_RETURN_IF_ERROR(Exchange("the reduction", bytes, leads() ? bytes : 0, [&] {
-      return ncclReduce(on_device_, on_device_, list.manifest().total_size(),
-                        wide ? ncclFloat64 : ncclFloat32, ncclSum, 0, communicator_, stream_);
-    }));
-    if (leads()) std::copy_n(pinned(), bytes, list.MutableValues<char>().data());
-    return absl::OkStatus();
+    // NCCL takes equal parts, so the shorter ones are padded.
+    std::vector<std::string> received(size());
+    const uint64_t most = std::ranges::max(sizes);
+    for (uint64_t done = 0; done < most; done += terms_.piece_bytes) {
+      const size_t bytes = std::min(terms_.piece_bytes, most - done);
+      ELIGO_RETURN_IF_ERROR(
+          GatherPiece(std::string_view(packed).substr(std::min(done, packed_size), bytes), bytes));
+      for (int i = 0; i < size(); ++i) {
+        received[i].append(pinned() + i * bytes, std::min(bytes, sizes[i] - received[i].size()));
+      }
+    }
+    std::vector<std::vector<Buffer>> all;
+    for (std::string& bytes : received) {
+      ELIGO_ASSIGN_OR_RETURN(all.emplace_back(), Unpack(std::exchange(bytes, {})));
+    }
+    return all;
   }
 
  private:
   char* pinned() const { return static_cast<char*>(pinned_); }
 
-  template <typename Call>
-  absl::Status Exchange(std::string_view what, size_t bytes_up, size_t bytes_down, Call call) {
+  // Leaves `bytes` of each rank in pinned memory, by rank.
+  absl::Status GatherPiece(std::string_view mine, size_t bytes) {
+    constexpr std::string_view kWhat = "the exchange of gradients";
     const Clock::time_point start = Clock::now();
+    char* const own_place = static_cast<char*>(on_device_) + rank() * bytes;
+    std::ranges::copy(mine, pinned());
     ELIGO_RETURN_IF_ERROR(Check(cudaSetDevice(device_)));
     ELIGO_RETURN_IF_ERROR(
-        Check(cudaMemcpyAsync(on_device_, pinned_, bytes_up, cudaMemcpyHostToDevice, stream_)));
-    ELIGO_RETURN_IF_ERROR(Check(call()));
-    // While the call is in progress it is not yet on the stream, and the copy would overtake it.
-    ELIGO_RETURN_IF_ERROR(Await(what, start));
+        Check(cudaMemcpyAsync(own_place, pinned_, bytes, cudaMemcpyHostToDevice, stream_)));
     ELIGO_RETURN_IF_ERROR(
-        Check(cudaMemcpyAsync(pinned_, on_device_, bytes_down, cudaMemcpyDeviceToHost, stream_)));
-    return Await(what, start);
+        Check(ncclAllGather(own_place, on_device_, bytes, ncclUint8, communicator_, stream_)));
+    // While the call is in progress it is not yet on the stream, and the copy would overtake it.
+    ELIGO_RETURN_IF_ERROR(Await(kWhat, start));
+    ELIGO_RETURN_IF_ERROR(Check(
+        cudaMemcpyAsync(pinned_, on_device_, size() * bytes, cudaMemcpyDeviceToHost, stream_)));
+    return Await(kWhat, start);
   }
 
   // Whether neither NCCL nor the stream has anything left to do.
@@ -182,7 +206,7 @@ class Nccl final : public Collective {
   absl::StatusOr<std::unique_ptr<Group>> Join(const GroupTerms& terms) override {
     auto group = std::make_unique<NcclGroup>(device_, terms);
     ELIGO_RETURN_IF_ERROR(group->Join());
-    if (group->leads()) --unformed_;
+    if (group->rank() == 0) --unformed_;
     return group;
   }
 

@@ -141,6 +141,7 @@ absl::Status ServeCoordinator(const Endpoint& endpoint, WorkerOptions options, E
                               const std::atomic<bool>& leave,
                               const std::function<void(std::string_view)>& log,
                               WorkerMetrics* metrics) {
+  options.tls = !endpoint.tls.ca.empty() || !endpoint.tls.certificate.empty();
   if (options.gpu_health) {
     // The job that fails may not be at fault, and every later one would fail too.
     options.before_failure = [health = options.gpu_health, log] {

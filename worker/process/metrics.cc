@@ -37,7 +37,10 @@ struct WorkerMetrics::State {
   void Run(IdleSince& idle_since, const Charge& charge, Lane::Task& task) {
     const Clock::time_point start = Clock::now();
     const PhaseClock clock;
+    const Charge passed_on = {charge.job, /*under_way=*/true};
+    running = &passed_on;
     task();
+    running = nullptr;
     PhaseClock::Enter(Phase::kOther);
     const IdleSince before = std::exchange(idle_since, Clock::now());
     if (charge.job == nullptr) return;
@@ -51,7 +54,9 @@ struct WorkerMetrics::State {
   std::mutex mutex;
   bool connected = false;
   JobSeries<PhaseClock::Times> jobs;
-  Charge latest;
+  Charge latest;  // Of the last request.
+  // Of the task that this thread runs, for the tasks that it posts.
+  static inline thread_local const Charge* running = nullptr;
 };
 
 class WorkerMetrics::TimedLane final : public Lane {
@@ -61,7 +66,7 @@ class WorkerMetrics::TimedLane final : public Lane {
 
   void Post(Task task) override {
     std::unique_lock lock(state_->mutex);
-    State::Charge charge = state_->latest;
+    State::Charge charge = State::running != nullptr ? *State::running : state_->latest;
     lock.unlock();
     lane_->Post([state = state_, idle_since = idle_since_, charge = std::move(charge),
                  task = std::move(task)]() mutable { state->Run(*idle_since, charge, task); });
@@ -96,7 +101,8 @@ void WorkerMetrics::Received(const ToWorker& envelope) {
   const std::scoped_lock lock(state_->mutex);
   if (message.has_assign()) state_->jobs.Start(message.job_id());
   if (message.has_release()) state_->jobs.Stop(message.job_id(), SteadyNow());
-  state_->latest = {state_->jobs.Find(message.job_id()), message.has_round() || message.has_save()};
+  state_->latest = {state_->jobs.Find(message.job_id()),
+                    message.has_round() || message.has_train() || message.has_save()};
 }
 
 void WorkerMetrics::Write(MetricsPage& page) const {

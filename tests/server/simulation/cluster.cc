@@ -277,6 +277,7 @@ Machine& Cluster::AddWorker(int slots, WorkerOptions options,
   options.slots = slots;
   if (options.platform.device().empty()) options.platform.set_device("cpu");
   if (options.memory_bytes == 0) options.memory_bytes = 1 << 30;
+  options.clock = [this] { return timeline_.now(); };
   if (!options.prepare) options.prepare = ToyPreparer(kLedgerSize);
   Machine& machine = *machines_.emplace_back(std::make_unique<Machine>(*this, std::move(options)));
   machine.tamper = std::move(tamper);

@@ -18,7 +18,7 @@
 #include "tests/support/fake_gpu/fake_device.h"
 
 // NOLINTBEGIN: the flags' macros.
-ABSL_FLAG(int, nccl_die_at, 0, "Die in this process's reduction of that number");
+ABSL_FLAG(int, nccl_die_at, 0, "Die in this process's gathering of that number");
 ABSL_FLAG(int, nccl_hang_at, 0, "Hang in it, until it is aborted");
 ABSL_FLAG(int, nccl_hang_every, 0, "Hang in every so many");
 ABSL_FLAG(absl::Duration, nccl_late, absl::ZeroDuration(), "Join each group this much later");
@@ -35,15 +35,6 @@ struct Address {
 
   sockaddr* get() { return reinterpret_cast<sockaddr*>(&where); }
 };
-
-size_t SizeOf(ncclDataType_t type) { return type == ncclUint8 ? 1 : type == ncclFloat32 ? 4 : 8; }
-
-template <typename Real>
-void Add(std::span<const char> term, std::span<char> sum) {
-  for (size_t i = 0; i < sum.size() / sizeof(Real); ++i) {
-    reinterpret_cast<Real*>(sum.data())[i] += reinterpret_cast<const Real*>(term.data())[i];
-  }
-}
 
 }  // namespace
 
@@ -72,7 +63,7 @@ struct FakeCommunicator {
     return bytes.empty();
   }
 
-  bool Connect(Address address, int ranks) {
+  bool Connect(Address address) {
     for (const absl::Time start = absl::Now();
          absl::Now() - start < absl::GetFlag(FLAGS_nccl_late);) {
       if (aborted) return false;
@@ -81,10 +72,17 @@ struct FakeCommunicator {
     if (rank > 0) {
       peers = {socket(AF_INET, SOCK_STREAM, 0)};
       if (connect(peers[0], address.get(), sizeof(address.where)) != 0) return Hang();
+      char who = static_cast<char>(rank);
+      if (!Transfer(peers[0], {&who, 1}, /*out=*/true)) return false;
+    } else {
+      peers.assign(ranks - 1, -1);
     }
     for (int joined = 1; rank == 0 && joined < ranks; ++joined) {
       if (!Ready(address.listener, POLLIN)) return false;
-      peers.push_back(accept(address.listener, nullptr, nullptr));
+      const int peer = accept(address.listener, nullptr, nullptr);
+      char who = 0;
+      if (!Transfer(peer, {&who, 1}, /*out=*/false)) return false;
+      peers.at(who - 1) = peer;
     }
     if (rank == 0) *address.joined = true;
     char go = 1;
@@ -97,10 +95,10 @@ struct FakeCommunicator {
   }
 
   // Puts the work on the stream, a little later.
-  ncclResult_t Launch(const void* from, std::span<char> to, int root, cudaStream_t stream,
+  ncclResult_t Launch(const void* from, std::span<char> to, cudaStream_t stream,
                       eligo::Lane::Task work) {
     if (state != ncclSuccess) return ncclInvalidUsage;
-    if (from != to.data() || root != 0 || !IsOnFakeDevice(from, to.size()))
+    if (from != &to[to.size() / ranks * rank] || !IsOnFakeDevice(to.data(), to.size()))
       return ncclInvalidArgument;
     state = ncclInProgress;
     ++running;
@@ -117,6 +115,7 @@ struct FakeCommunicator {
   }
 
   int rank = 0;
+  int ranks = 1;
   std::vector<int> peers;
   std::atomic<ncclResult_t> state = ncclInProgress;
   std::atomic<bool> aborted = false;
@@ -155,10 +154,10 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* communicator, int ranks, ncclUni
   Address address;
   std::memcpy(static_cast<void*>(&address), id.internal, sizeof(address));
   if (config->blocking != 0 || (rank == 0 && address.process != getpid())) return ncclInvalidUsage;
-  FakeCommunicator* made = *communicator = new FakeCommunicator{.rank = rank};
+  FakeCommunicator* made = *communicator = new FakeCommunicator{.rank = rank, .ranks = ranks};
   ++made->running;
   made->thread.Post([=] {
-    if (made->Connect(address, ranks)) made->state = ncclSuccess;
+    if (made->Connect(address)) made->state = ncclSuccess;
     --made->running;
   });
   return ncclInProgress;
@@ -178,40 +177,23 @@ ncclResult_t ncclCommAbort(ncclComm_t communicator) {
   return ncclSuccess;
 }
 
-ncclResult_t ncclBroadcast(const void* from, void* to, size_t count, ncclDataType_t type, int root,
+ncclResult_t ncclAllGather(const void* from, void* to, size_t count, ncclDataType_t /*type*/,
                            ncclComm_t communicator, cudaStream_t stream) {
-  const std::span bytes(static_cast<char*>(to), count * SizeOf(type));
-  return communicator->Launch(from, bytes, root, stream, [=] {
-    for (const int peer : communicator->peers) {
-      if (!communicator->Transfer(peer, bytes, communicator->rank == 0)) return;
-    }
-  });
-}
-
-ncclResult_t ncclReduce(const void* from, void* to, size_t count, ncclDataType_t type,
-                        ncclRedOp_t /*operation*/, int root, ncclComm_t communicator,
-                        cudaStream_t stream) {
-  static std::atomic<int> reductions = 0;
-  const std::span bytes(static_cast<char*>(to), count * SizeOf(type));
-  return communicator->Launch(from, bytes, root, stream, [=, number = ++reductions] {
-    char taken = 1;
+  static std::atomic<int> calls = 0;
+  const std::span all(static_cast<char*>(to), count * communicator->ranks);
+  return communicator->Launch(from, all, stream, [=, number = ++calls] {
     const int every = absl::GetFlag(FLAGS_nccl_hang_every);
     if (number == absl::GetFlag(FLAGS_nccl_die_at)) std::raise(SIGKILL);
     if (number == absl::GetFlag(FLAGS_nccl_hang_at) || (every > 0 && number % every == 0)) {
       communicator->Hang();
-    } else if (communicator->rank > 0) {
-      // A rank may have to wait for the root, so here it always does.
-      const int root_peer = communicator->peers[0];
-      if (communicator->Transfer(root_peer, bytes, /*out=*/true))
-        communicator->Transfer(root_peer, {&taken, 1}, /*out=*/false);
-    } else {
-      std::vector<char> term(bytes.size());
-      for (const int peer : communicator->peers) {
-        if (!communicator->Transfer(peer, term, /*out=*/false)) return;
-        type == ncclFloat32 ? Add<float>(term, bytes) : Add<double>(term, bytes);
-      }
-      for (const int peer : communicator->peers)
-        communicator->Transfer(peer, {&taken, 1}, /*out=*/true);
+      return;
+    }
+    const bool root = communicator->rank == 0;
+    for (int rank = root ? 1 : communicator->rank; const int peer : communicator->peers) {
+      if (!communicator->Transfer(peer, all.subspan(count * rank++, count), /*out=*/!root)) return;
+    }
+    for (const int peer : communicator->peers) {
+      if (!communicator->Transfer(peer, all, /*out=*/root)) return;
     }
   });
 }

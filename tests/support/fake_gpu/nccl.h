@@ -17,8 +17,7 @@ enum ncclResult_t {
   ncclRemoteError = 6,
   ncclInProgress = 7,
 };
-enum ncclDataType_t { ncclUint8 = 1, ncclFloat32 = 7, ncclFloat64 = 8 };
-enum ncclRedOp_t { ncclSum = 0 };
+enum ncclDataType_t { ncclUint8 = 1 };
 using ncclComm_t = struct FakeCommunicator*;
 struct ncclUniqueId {
   char internal[128];
@@ -39,10 +38,7 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* communicator, int ranks, ncclUni
 ncclResult_t ncclCommGetAsyncError(ncclComm_t communicator, ncclResult_t* state);
 ncclResult_t ncclCommAbort(ncclComm_t communicator);
 
-// These work in place, with root 0.
-ncclResult_t ncclBroadcast(const void* from, void* to, size_t count, ncclDataType_t type, int root,
+// It works in place: `from` is this rank's part of `to`.
+ncclResult_t ncclAllGather(const void* from, void* to, size_t count, ncclDataType_t type,
                            ncclComm_t communicator, cudaStream_t stream);
-ncclResult_t ncclReduce(const void* from, void* to, size_t count, ncclDataType_t type,
-                        ncclRedOp_t operation, int root, ncclComm_t communicator,
-                        cudaStream_t stream);
 }

@@ -5,6 +5,7 @@
 
 #include <filesystem>
 #include <iterator>
+#include <thread>
 
 #include "tests/support/fake_gpu/fake_device.h"
 #include "tests/support/fake_gpu/fake_library.h"
@@ -21,7 +22,7 @@ class NcclGroup : public testing::Test {
     if (!id.ok()) return id.status();
     const auto timeout = std::chrono::milliseconds(ranks == 1 ? 60'000 : 1);
     return nccl
-        ->Join({.id = *id, .ranks = ranks, .max_bytes = 8, .timeout = timeout, .abandon = &never})
+        ->Join({.id = *id, .ranks = ranks, .piece_bytes = 8, .timeout = timeout, .abandon = &never})
         .status();
   }
 
@@ -39,6 +40,20 @@ TEST_F(NcclGroup, LeavesNoErrorForTheNextLaunchWhenItCannotAllocate) {
   fake_device.has_memory = true;
   FakeLibrary::Pools pools;
   EXPECT_NO_THROW(LaunchFakeKernel(FakeLibrary::MakeQueue(pools)->cuda_stream(), [] {}));
+}
+
+TEST_F(NcclGroup, GivesEveryRankTheBuffersOfAllWhateverTheirSizes) {
+  const std::vector<std::vector<Buffer>> all = {
+      {Buffer::CopyOf("a"), Buffer()}, {}, {Buffer::CopyOf("longer than two of the pieces")}};
+  const std::string id = nccl->NewGroupId().value();
+  std::vector<std::jthread> ranks(all.size());
+  for (int rank = 0; rank < std::ssize(all); ++rank) {
+    ranks[rank] = std::jthread([&, rank] {
+      ASSERT_OK_AND_ASSIGN(const auto group,
+                           nccl->Join({id, rank, 3, 8, std::chrono::minutes(1), &never}));
+      for (int time = 0; time < 2; ++time) EXPECT_TRUE(group->Gather(all[rank]).value() == all);
+    });
+  }
 }
 
 TEST_F(NcclGroup, FormsAnyNumberOfTimes) {

@@ -1,0 +1,126 @@
+#include "server/training/session.h"
+
+#include "absl/strings/str_cat.h"
+#include "core/base/text.h"
+
+namespace eligo {
+
+Session::Session(StoredJob job, Chronicle& chronicle, Pace& pace, CheckpointTimer& timer,
+                 const EventContext& context)
+    : chronicle_(chronicle),
+      pace_(pace),
+      timer_(timer),
+      code_(std::move(job.code)),
+      held_(std::move(job.checkpoint.value().shards)),
+      rounds_(
+          std::make_unique<Learner>(job.spec, *std::move(job.checkpoint), context.settings.build),
+          chronicle, pace) {
+  timer_.Begin(rounds_.learner()->tally().updates(), context.now);
+}
+
+bool Session::Uses(WorkerId worker) const {
+  return rounds_.generation && rounds_.generation->placement().contains(worker);
+}
+
+std::optional<std::string> Session::OtherCoordinator(const EventContext& context) const {
+  const std::string& build = rounds_.learner()->state().header.coordinator_build();
+  if (build == context.settings.build) return std::nullopt;
+  return build.empty() ? "a coordinator that did not record its build"
+                       : absl::StrCat("a coordinator of eligo ", Printable(build, 128));
+}
+
+void Session::Placed(const Placement& placement) {
+  moved_ = rounds_.generation && rounds_.generation->placement() != placement;
+}
+
+bool Session::Advance(Claim& claim, EventContext& context) {
+  if (stage_ == Stage::kHolding || rounds_.learner() == nullptr) return false;
+  Generation& generation = rounds_.generation.value();
+  if (stage_ == Stage::kRolling) return Roll(claim, context);
+  if (!generation.quiet()) return false;
+  if (stage_ == Stage::kAssigning) {
+    if (!generation.FormGroup(context)) return false;
+    chronicle_.status.set_nccl_workers(generation.group_size());
+    pace_.Begin(static_cast<int>(generation.placement().size()), context.now - assigned_at_);
+    rounds_.StartClock(context.now);
+    stage_ = Stage::kRolling;
+    return true;
+  }
+  if (chronicle_.evaluation_unrecorded) return false;
+  held_ = generation.TakeStates();
+  stage_ = Stage::kHolding;
+  return true;
+}
+
+bool Session::Roll(Claim& claim, EventContext& context) {
+  const Learner& learner = *rounds_.learner();
+  Generation& generation = rounds_.generation.value();
+  if (learner.evaluation_due()) {
+    if (generation.quiet()) generation.AskForEvaluation(learner, context);
+    return false;
+  }
+  const v1::JobSpec& spec = learner.spec();
+  const int64_t update = learner.tally().updates();
+  const bool between = learner.cursor().at_boundary();
+  if (between && claim.most_workers &&
+      pace_.Judge(spec.stop().steps() - learner.tally().steps(), context.now)) {
+    claim.most_workers = pace_.most_workers();
+    context.reschedule = true;
+    return false;  // It is advanced again once it has its new placement.
+  }
+  if (!between || (!done() && !moved_ && !timer_.Due(spec.checkpoint(), update, context.now))) {
+    rounds_.Start(timer_.NextUpdate(spec.checkpoint()), context);
+    return false;
+  }
+  if (!generation.quiet() || timer_.writing()) return false;
+  timer_.Begin(update, context.now);
+  generation.AskForStates(context);
+  stage_ = Stage::kGathering;
+  return true;
+}
+
+Checkpoint Session::Held() const {
+  Checkpoint checkpoint = rounds_.learner()->state();
+  checkpoint.shards = held_;
+  return checkpoint;
+}
+
+bool Session::Continue() {
+  if (!rounds_.generation || moved_) return false;
+  held_.clear();
+  stage_ = Stage::kRolling;
+  return true;
+}
+
+void Session::Assign(const Claim& claim, Aggregation& aggregation, EventContext& context) {
+  Learner& learner = *rounds_.learner();
+  for (const auto& [id, share] : claim.placement) {
+    const v1::Platform& platform = context.workers.at(id).platform();
+    if (SamePlatform(platform, claim.platform.value())) continue;
+    learner.MarkInexact(absl::StrCat("it began with eligo ", Describe(*claim.platform),
+                                     ", and went on with ", Describe(platform)));
+  }
+  if (const std::optional<std::string> other = OtherCoordinator(context)) {
+    learner.MarkInexact(absl::StrCat("it began with ", *other, ", and went on with one of ",
+                                     context.settings.build));
+  }
+  std::optional<Generation>& generation = rounds_.generation;
+  generation = Generation(
+      chronicle_.status.job_id(), Held(), code_, claim.placement,
+      aggregation.Choose(learner.spec().execution(), learner.state().layout.parameters.bytes(),
+                         claim.placement, context),
+      generation ? &*generation : nullptr, context);
+  held_.clear();
+  moved_ = false;
+  assigned_at_ = context.now;
+  chronicle_.status.set_workers(static_cast<int>(claim.placement.size()));
+  chronicle_.status.set_slots(SlotCount(claim.placement));
+  stage_ = Stage::kAssigning;
+}
+
+void Session::ReleaseWorkers(EventContext& context) {
+  if (rounds_.generation) rounds_.generation->Release(context);
+  rounds_.generation.reset();
+}
+
+}  // namespace eligo

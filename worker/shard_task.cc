@@ -1,0 +1,191 @@
+#include "worker/shard_task.h"
+
+#include <algorithm>
+#include <mutex>
+#include <optional>
+
+#include "absl/strings/str_cat.h"
+#include "core/base/status_macros.h"
+#include "core/tensor/shard_sum.h"
+
+namespace eligo {
+namespace {
+
+// Fails if the job must not run on this worker's environment. Otherwise returns why its bits may
+// differ here, or nothing.
+absl::StatusOr<std::string> CompareTrials(const v1::Trial& mine, const v1::Assign& assign) {
+  const v1::Trial& jobs = assign.blueprint().trial();
+  if (!jobs.code_sha256().empty() && mine.code_sha256() != jobs.code_sha256()) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("it has other code for the environment than the job began with",
+                     mine.file().empty() ? "" : ": see ", mine.file()));
+  }
+  const auto [own, other] = std::ranges::mismatch(mine.step_hashes(), jobs.step_hashes());
+  if (!mine.inexact_reason().empty() || own == mine.step_hashes().end() ||
+      other == jobs.step_hashes().end()) {
+    return mine.inexact_reason();
+  }
+  constexpr char kDiffers[] = "the environment gives other episodes than when the job began";
+  if (assign.spec().execution().reproducible()) return absl::FailedPreconditionError(kDiffers);
+  return kDiffers;
+}
+
+class Start final : public ShardTask {
+ public:
+  Start(v1::Assign assign, std::vector<Buffer> attachments, Assignment& assignment,
+        Preparer prepare, Printer print)
+      : ShardTask(ShardsOf(assignment)),
+        assign_(std::move(assign)),
+        assignment_(assignment),
+        prepare_(std::move(prepare)),
+        print_(std::move(print)) {
+    for (int i = 0; i < assign_.start_size(); ++i)
+      states_[assign_.start(i)] = std::move(attachments[i]);
+    if (BringsCode(assign_)) code_ = std::move(attachments.back());
+  }
+
+  absl::Status Run(size_t position, std::shared_ptr<Shard>& shard) override {
+    if (shard != nullptr) return absl::OkStatus();
+    ELIGO_ASSIGN_OR_RETURN(const std::shared_ptr<const PreparedJob> prepared, PrepareOnce());
+    const int index = shards()[position];
+    ELIGO_ASSIGN_OR_RETURN(shard,
+                           prepared->StartShard(index, std::exchange(states_.at(index), {})));
+    abandoned_ += shard->abandoned_episodes();
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<Sequel> Finish() override {
+    ToCoordinator answer;
+    answer.message.mutable_assigned()->set_abandoned_episodes(abandoned_);
+    answer.message.mutable_assigned()->set_inexact_reason(inexact_reason_);
+    return answer;
+  }
+
+ private:
+  absl::StatusOr<std::shared_ptr<const PreparedJob>> PrepareOnce() {
+    const std::scoped_lock lock(mutex_);
+    if (prepared_) return assignment_.prepared;
+    ELIGO_ASSIGN_OR_RETURN(std::shared_ptr<const PreparedJob> prepared,
+                           prepare_(assign_.spec(), code_, print_));
+    ELIGO_ASSIGN_OR_RETURN(const Layout mine, Layout::Of(assign_.spec(), prepared->blueprint()));
+    if (mine != assignment_.layout) {
+      return absl::FailedPreconditionError("it builds other tensors than the job began with");
+    }
+    ELIGO_ASSIGN_OR_RETURN(inexact_reason_, CompareTrials(prepared->blueprint().trial(), assign_));
+    prepared_ = true;
+    return assignment_.prepared = std::move(prepared);
+  }
+
+  const v1::Assign assign_;
+  Assignment& assignment_;
+  const Preparer prepare_;
+  const Printer print_;
+  std::map<int, Buffer> states_;
+  Buffer code_;
+  std::atomic<int> abandoned_ = 0;
+  std::mutex mutex_;
+  bool prepared_ = false;
+  std::string inexact_reason_;
+};
+
+class Gradient final : public ShardTask {
+ public:
+  Gradient(std::vector<int> shards, Snapshot snapshot, int job_shards,
+           absl::AnyInvocable<absl::StatusOr<Sequel>(ToCoordinator)> then)
+      : ShardTask(std::move(shards)),
+        snapshot_(std::move(snapshot)),
+        then_(std::move(then)),
+        results_(this->shards().size()),
+        sum_(job_shards) {}
+
+  absl::Status Begin(size_t /*position*/, const std::shared_ptr<Shard>& shard) override {
+    return shard->Begin(*snapshot_);
+  }
+
+  absl::Status Run(size_t position, std::shared_ptr<Shard>& shard) override {
+    ELIGO_ASSIGN_OR_RETURN(results_[position], shard->Run(*snapshot_));
+    for (v1::Figure& figure : *results_[position]->report.mutable_figures())
+      figure.set_shard(shards()[position]);
+    // Added now, while it is in this core's cache, and so that few gradients exist at once.
+    const std::scoped_lock lock(mutex_);
+    return sum_.Add({shards()[position]}, std::move(results_[position]->gradient));
+  }
+
+  absl::StatusOr<Sequel> Finish() override {
+    const bool collected = snapshot_->update.collects();
+    snapshot_.reset();  // The optimiser can then write the parameters in place.
+    ToCoordinator answer;
+    for (const TensorList& sum : sum_.Take()) answer.attachments.push_back(sum.buffer());
+    v1::RolloutReport& report = *answer.message.mutable_gradients()->mutable_report();
+    for (const std::optional<RoundResult>& result : results_) {
+      if (collected) Attach(result->statistics, answer.attachments);
+      MergeReport(result->report, report);
+    }
+    return then_(std::move(answer));
+  }
+
+ private:
+  std::optional<Snapshot> snapshot_;
+  absl::AnyInvocable<absl::StatusOr<Sequel>(ToCoordinator)> then_;
+  std::vector<std::optional<RoundResult>> results_;
+  std::mutex mutex_;
+  ShardSum sum_;
+};
+
+class Call final : public ShardTask {
+ public:
+  Call(int shard, absl::AnyInvocable<absl::StatusOr<Sequel>()> work)
+      : ShardTask({shard}), work_(std::move(work)) {}
+
+  absl::StatusOr<Sequel> Finish() override { return work_(); }
+
+ private:
+  absl::AnyInvocable<absl::StatusOr<Sequel>()> work_;
+};
+
+class Save final : public ShardTask {
+ public:
+  explicit Save(std::vector<int> shards)
+      : ShardTask(std::move(shards)), states_(this->shards().size()) {}
+
+  absl::Status Run(size_t position, std::shared_ptr<Shard>& shard) override {
+    ELIGO_ASSIGN_OR_RETURN(states_[position], shard->Save(&spool_));
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<Sequel> Finish() override {
+    ToCoordinator answer{.attachments = std::move(states_)};
+    answer.message.mutable_saved();
+    return answer;
+  }
+
+ private:
+  Spool spool_;
+  std::vector<Buffer> states_;
+};
+
+}  // namespace
+
+std::unique_ptr<ShardTask> StartTask(v1::Assign assign, std::vector<Buffer> attachments,
+                                     Assignment& assignment, Preparer prepare, Printer print) {
+  return std::make_unique<Start>(std::move(assign), std::move(attachments), assignment,
+                                 std::move(prepare), std::move(print));
+}
+
+std::unique_ptr<ShardTask> GradientTask(
+    std::vector<int> shards, Snapshot snapshot, const Assignment& assignment,
+    absl::AnyInvocable<absl::StatusOr<Sequel>(ToCoordinator)> then) {
+  return std::make_unique<Gradient>(std::move(shards), std::move(snapshot),
+                                    assignment.job.spec().rollout().shards(), std::move(then));
+}
+
+std::unique_ptr<ShardTask> CallTask(const Assignment& assignment,
+                                    absl::AnyInvocable<absl::StatusOr<Sequel>()> work) {
+  return std::make_unique<Call>(assignment.shards.begin()->first, std::move(work));
+}
+
+std::unique_ptr<ShardTask> SaveTask(std::vector<int> shards) {
+  return std::make_unique<Save>(std::move(shards));
+}
+
+}  // namespace eligo

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "absl/time/time.h"
+#include "worker/shard_task.h"
+
+namespace eligo {
+
+// The first of the tasks that answer a Train. They add to `progress` after each rollout, so that a
+// failure loses none of the learning curve. The assignment must outlive them.
+std::unique_ptr<ShardTask> TrainTask(v1::Train train, std::vector<Buffer> attachments,
+                                     Assignment& assignment, std::function<absl::Time()> clock,
+                                     std::shared_ptr<v1::Trained> progress);
+
+}  // namespace eligo
