@@ -6,8 +6,6 @@
 namespace eligo {
 namespace {
 
-// Shorter times say more about the machine's other work than about the job.
-constexpr absl::Duration kShortestMeasurement = absl::Milliseconds(300);
 // Twice the workers save at most half of the computing, which must be well over a trip.
 constexpr int kTripsInAnUpdate = 4;
 // A change of workers costs about as much as the start did, and may have to be undone.
@@ -32,8 +30,8 @@ void Pace::Add(const Round& round) {
           sum_.computing + computing};
 }
 
-bool Pace::Judge(int64_t steps_left, absl::Time now) {
-  if (sum_.elapsed < kShortestMeasurement || sum_.updates == 0 || sum_.steps == 0) return false;
+bool Pace::Judge(int64_t steps_left, absl::Duration shortest, absl::Time now) {
+  if (sum_.elapsed < shortest || sum_.updates == 0 || sum_.steps == 0) return false;
   const Round sum = std::exchange(sum_, {});
   const absl::Duration step_time = sum.elapsed / sum.steps;
   const int before = most_workers_;

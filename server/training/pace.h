@@ -25,8 +25,9 @@ class Pace {
   // A generation on so many workers took that long to start.
   void Begin(int workers, absl::Duration start);
   void Add(const Round& round);
-  // Between rollouts. Returns whether `most_workers` has changed.
-  bool Judge(int64_t steps_left, absl::Time now);
+  // Between rollouts. It goes by no measurement below `shortest`. Returns whether `most_workers`
+  // has changed.
+  bool Judge(int64_t steps_left, absl::Duration shortest, absl::Time now);
 
   int most_workers() const { return most_workers_; }
   // The least that a round of this generation has taken beside computing. Nothing before the first.

@@ -63,7 +63,8 @@ bool Session::Roll(Claim& claim, EventContext& context) {
   const int64_t update = learner.tally().updates();
   const bool between = learner.cursor().at_boundary();
   if (between && claim.most_workers &&
-      pace_.Judge(spec.stop().steps() - learner.tally().steps(), context.now)) {
+      pace_.Judge(spec.stop().steps() - learner.tally().steps(),
+                  3 * context.settings.shortest_round, context.now)) {
     claim.most_workers = pace_.most_workers();
     context.reschedule = true;
     return false;  // It is advanced again once it has its new placement.

@@ -24,7 +24,7 @@ class Metrics : public ::testing::Test {
     metrics.After({{record}}, now);
   }
   void Learn(const std::string& job_id) {
-    metrics.After({{effect::Learned{.job_id = job_id, .steps = 128, .applied = true}}}, now);
+    metrics.After({{effect::Learned{.job_id = job_id, .steps = 128, .updates = 1}}}, now);
   }
 
   // A metric's value for each job.

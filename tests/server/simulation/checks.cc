@@ -9,7 +9,7 @@ namespace {
 
 using Run = MemoryStore::Run;
 
-// The job's run on one thread in fair weather.
+// The job's run on one thread in fair weather, with each update applied by the coordinator.
 const Run& FaultFree(const v1::JobSpec& job) {
   static std::map<std::tuple<int, int64_t, uint64_t, int64_t, int64_t, int64_t>, Run> known;
   const auto [entry, added] = known.try_emplace(
@@ -18,6 +18,7 @@ const Run& FaultFree(const v1::JobSpec& job) {
   if (added) {
     Timeline timeline(0);
     Cluster cluster(timeline);
+    cluster.settings.build = "not the worker's";
     cluster.StartServer();
     cluster.AddWorker(1);
     const std::string job_id = cluster.Submit(job);

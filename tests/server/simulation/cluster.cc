@@ -210,7 +210,32 @@ void Cluster::Post(Event event) {
   }
 }
 
+void Cluster::CountRound(const v1::CoordinatorMessage& message) {
+  if (!message.has_train() && !message.has_round()) return;
+  const Rounds now = {message.has_train(), Status(message.job_id()).workers(),
+                      static_cast<int>(connections_.size()), life_};
+  const auto [last, first] = rounds_.try_emplace(message.job_id(), now);
+  const Rounds before = std::exchange(last->second, now);
+  if (now.on_worker != before.on_worker) {
+    ++counts[now.on_worker ? "updates move to a worker" : "updates move to the coordinator"];
+  }
+  // Where neither the workers, nor their memory, nor other jobs explain it.
+  if (now.workers != before.workers && now.connected == before.connected &&
+      now.life == before.life && !settings.always_spread && coordinator_->unfinished_jobs() == 1) {
+    ++counts[now.workers > before.workers ? "job spread for its speed"
+                                          : "job drawn back to fewer workers"];
+  }
+}
+
+void Cluster::CarryOut(effect::Learned& learned) {
+  const v1::RolloutSpec& rollout = store.runs.at(learned.job_id).spec.rollout();
+  if (learned.steps > rollout.shards() * rollout.envs_per_shard() * rollout.steps()) {
+    ++counts["round of several rollouts"];
+  }
+}
+
 void Cluster::CarryOut(effect::Send& send) {
+  CountRound(send.envelope.message);
   const auto found = connections_.find(send.worker);
   if (found == connections_.end()) return;
   const std::shared_ptr<Connection> connection = found->second;

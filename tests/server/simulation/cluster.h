@@ -139,6 +139,14 @@ class Cluster {
  private:
   friend class Machine;
 
+  // How a job's last round was.
+  struct Rounds {
+    bool on_worker;
+    int workers;
+    int connected;
+    int life;
+  };
+
   void Tick(int life);
   void CarryOut(effect::Send& send);
   void CarryOut(effect::LoadJob& load);
@@ -146,7 +154,8 @@ class Cluster {
   void CarryOut(effect::Record& record);
   void CarryOut(effect::Compute& compute);
   void CarryOut(effect::Log& log) const { timeline_.Note(log.text); }
-  void CarryOut(effect::Learned& /*learned*/) const {}
+  void CarryOut(effect::Learned& learned);
+  void CountRound(const v1::CoordinatorMessage& message);
   template <typename Answer, typename Work>
   void UseDisk(const std::string& job_id, Work work);
 
@@ -165,6 +174,7 @@ class Cluster {
   WorkerId last_worker_ = 0;
   std::map<WorkerId, std::shared_ptr<Connection>> connections_;
   std::map<std::string, absl::Time> disk_free_;  // By job.
+  std::map<std::string, Rounds> rounds_;
   std::vector<std::unique_ptr<Machine>> machines_;
 };
 

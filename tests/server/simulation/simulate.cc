@@ -52,6 +52,11 @@ constexpr const char* kMustHappen[] = {"cancel",
                                        "update on a thread",
                                        "job that fits nowhere",
                                        "job that spans workers",
+                                       "round of several rollouts",
+                                       "job spread for its speed",
+                                       "job drawn back to fewer workers",
+                                       "updates move to a worker",
+                                       "updates move to the coordinator",
                                        "newcomer",
                                        "wait for memory",
                                        "job of another owner behind 500",
@@ -75,6 +80,8 @@ class Scenario {
     // The largest job takes 86,000 bytes there.
     if (scarce_ && Chance(0.5)) cluster_.settings.memory_bytes = 90'000 + Below(90'000);
     if (Chance(0.3)) cluster_.settings.most_inline_parameters = 0;
+    cluster_.settings.always_spread = Chance(0.4);
+    cluster_.settings.shortest_round = timeline_.UpTo(absl::Milliseconds(Chance(0.7) ? 30 : 300));
     cluster_.StartServer();
     for (int workers = 1 + Below(3); workers > 0; --workers) AddWorker();
     Submit();
@@ -134,7 +141,7 @@ class Scenario {
 
   void Submit() {
     const int shards = 1 + Below(7);
-    const int updates = 4 + 4 * Below(3);
+    const int updates = Chance(0.1) ? 32 : 4 + 4 * Below(3);
     v1::JobSpec job = ToyJob(shards, updates, Chance(0.3) ? 1 + Below(4) : 0);
     if (Chance(0.5)) {
       const int epochs = 1 + Below(3);
