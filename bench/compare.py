@@ -12,6 +12,7 @@ from pathlib import Path
 
 import one_thread
 import plots
+import placement
 import python_environments
 import scaling
 import solve
@@ -25,6 +26,7 @@ SUITES: dict[str, Callable[[Options], Result]] = {
     **one_thread.SUITES,
     **solve.SUITES,
     **two_cores.SUITES,
+    **placement.SUITES,
     **scaling.SUITES,
 }
 

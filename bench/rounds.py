@@ -54,7 +54,7 @@ def held_to(cores: int) -> Iterator[None]:
 @dataclass(frozen=True)
 class Rounds:
     title: str
-    plot: str
+    plot: str | None
     entrants: dict[str, Callable[[Options], Sample]]
     ratios: list[Ratio]
     cores: int = 1  # That every process of every entrant is held to.

@@ -1,6 +1,5 @@
 """Steps a second on two cores: as threads, and as workers of a server on loopback."""
 
-import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -8,9 +7,9 @@ from pathlib import Path
 from cluster import Cluster
 from harness import Eligo
 from options import Options
-from programs import Fields, example, peer
+from programs import example, peer
 from rounds import Rounds, Sample, held_to, speed
-from workloads import Job, checked, eligo, eligo_on, job_file, mlp, work
+from workloads import Job, checked, eligo, eligo_on, mlp, work
 
 ENVS, ROLLOUT, STEPS = 64, 32, 1_500_000  # Of a shard.
 ONE_SHARD = work(STEPS, ENVS, ROLLOUT) | mlp(64)
@@ -31,28 +30,18 @@ def on_one_core(options: Options) -> Sample:
         return eligo_on(HOPPER)(options)
 
 
-def serve(job: Path, fields: Fields) -> Sample:
+def serve(_: Options) -> Sample:
     with tempfile.TemporaryDirectory() as folder:
         processes = Eligo(Path(folder))
-        processes.env["ELIGO_PYTHON"] = sys.executable
         try:
             cluster = Cluster(processes).serve()
             for _ in range(2):
-                cluster.worker("--allow-env=gymnasium:Hopper-v5")
-            status = cluster.wait(cluster.submit(job, fields))
+                cluster.worker()
+            status = cluster.wait(cluster.submit(example("cartpole"), TWO_SHARDS))
         finally:
             processes.stop_all()
-    checked(status, fields)
+    checked(status, TWO_SHARDS)
     return Sample(status["steps_per_second"])
-
-
-def serve_cartpole(_: Options) -> Sample:
-    return serve(example("cartpole"), TWO_SHARDS)
-
-
-def serve_hopper(_: Options) -> Sample:
-    with tempfile.TemporaryDirectory() as folder:
-        return serve(job_file(HOPPER, folder), {"execution.backend": "simd"})
 
 
 def rllib(_: Options) -> Sample:
@@ -75,7 +64,7 @@ SUITES = {
         "two-cores",
         {
             "eligo, two threads": two_threads,
-            "eligo, two workers": serve_cartpole,
+            "eligo, two workers": serve,
             "RLlib": rllib,
         },
         [
@@ -90,11 +79,9 @@ SUITES = {
         {
             "eligo, one core": on_one_core,
             "eligo, two threads": eligo_on(HOPPER, threads=2),
-            "eligo, two workers": serve_hopper,
         },
         [
             speed("eligo, two threads", "eligo, one core", at_least=1.8),
-            speed("eligo, two workers", "eligo, two threads", at_least=0.75),
         ],
         cores=2,
     ),

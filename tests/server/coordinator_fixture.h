@@ -14,6 +14,12 @@ class CoordinatorTest : public ::testing::Test {
  protected:
   CoordinatorTest() { cluster.StartServer(); }
 
+  void AlwaysSpread() {
+    cluster.CrashServer();
+    cluster.settings.always_spread = true;
+    cluster.StartServer();
+  }
+
   v1::Job Status(const std::string& id) const { return cluster.Status(id); }
   const MemoryStore::Run& Stored(const std::string& id) const { return cluster.store.runs.at(id); }
   void Settle() { timeline.RunFor(absl::Milliseconds(500)); }

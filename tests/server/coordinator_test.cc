@@ -39,6 +39,7 @@ TEST_F(CoordinatorTest, SaysWhatAQueuedJobWaitsFor) {
 }
 
 TEST_F(CoordinatorTest, SharesSlotsEvenlyAndGivesThemBack) {
+  AlwaysSpread();
   cluster.AddWorker(4);
   cluster.AddWorker(2);
   const std::string big = cluster.Submit(ToyJob(8, kEndless));
@@ -71,6 +72,7 @@ TEST_F(CoordinatorTest, StartsJobsOldestFirst) {
 }
 
 TEST_F(CoordinatorTest, RepeatsNoWorkForAJoinAPauseALeaveOrAHalt) {
+  AlwaysSpread();
   const v1::JobSpec job = ToyJob(5, 50);
   Machine& first = cluster.AddWorker(1);
   const std::string id = cluster.Submit(job);
@@ -86,8 +88,9 @@ TEST_F(CoordinatorTest, RepeatsNoWorkForAJoinAPauseALeaveOrAHalt) {
   cluster.SetDesiredState(id, DesiredState::kRun);
   RunToUpdate(id, 20);
   first.Leave();
-  RunToUpdate(id, 30);
-  EXPECT_FALSE(first.alive());
+  ASSERT_TRUE(timeline.RunUntil([&] { return !first.alive(); }));
+  RunToUpdate(id, Status(id).updates() + 1);
+  ASSERT_LT(Status(id).updates(), 50);
   cluster.Post(event::Halt{});
   ASSERT_TRUE(timeline.RunUntil([&] { return cluster.coordinator().at_rest(); }));
   cluster.CrashServer();
@@ -119,7 +122,7 @@ TEST_F(CoordinatorTest, PausesAndStopsByTheClockOnlyAtARolloutsEnd) {
   v1::JobSpec job = EpochsJob(2, 50, 3, 5);
   (*job.mutable_env()->mutable_options())["limit"].set_real(1);
   job.mutable_stop()->set_seconds(1);
-  cluster.AddWorker(2);
+  cluster.AddWorker(2, OnBuild("whose updates the coordinator applies"));
   const std::string id = cluster.Submit(job);
   RunToUpdate(id, 16);
   EXPECT_EQ(Status(id).steps(), 2 * kToySamples);
@@ -151,7 +154,7 @@ TEST_F(CoordinatorTest, FailsAJobThatKillsItsWorkersAndSparesItsNeighbour) {
     if (!cluster.LiveWorkers().empty()) continue;
     Machine& worker = cluster.AddWorker(2);
     worker.tamper = [&](const ToCoordinator& answer) {
-      if (answer.message.job_id() != guilty || !answer.message.has_gradients()) return;
+      if (answer.message.job_id() != guilty || !answer.message.has_trained()) return;
       worker.Crash();
       ++deaths;
     };
@@ -162,6 +165,7 @@ TEST_F(CoordinatorTest, FailsAJobThatKillsItsWorkersAndSparesItsNeighbour) {
 }
 
 TEST_F(CoordinatorTest, AppliesGradientsUpToTheStalenessLimitAndCountsTheRest) {
+  AlwaysSpread();
   cluster.AddWorker(1);
   cluster.AddWorker(1).task_time = absl::Milliseconds(100);
   Settle();

@@ -46,7 +46,8 @@ TEST_F(Upgrade, CountsTheCoordinatorsBuildForTheSameBits) {
             "it began with a coordinator of eligo old, and went on with one of new");
   EXPECT_TRUE(Finish(unstarted).bit_exact());
   EXPECT_EQ(Status(waits).waiting_reason(),
-            "execution.reproducible needs a coordinator of eligo old, and this one is of new");
+            "execution.reproducible needs a coordinator of eligo old, and this one is of new; "
+            "finish the job with what it needs, or cancel it and submit it again");
 
   restart_as("old");
   EXPECT_TRUE(Finish(waits).bit_exact());

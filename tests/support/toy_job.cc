@@ -138,6 +138,11 @@ class ToyPreparedJob final : public PreparedJob {
       plan.set_minibatches(options.at("minibatches").integer());
       plan.set_limited_figure("toy/drift");
       plan.set_limit(options.at("limit").real());
+      if (options.contains("adapts")) {
+        plan.set_adapting_figure("toy/drift");
+        plan.set_adapting_min(-0.1);
+        plan.set_adapting_max(0.1);
+      }
     }
   }
 

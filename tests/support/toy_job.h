@@ -18,7 +18,7 @@ namespace eligo {
 // for each rollout, which are cut short where the figure "toy/drift" is above L. Its ledger has an
 // entry for each sample, (r·shards + s)·samples + i, whose gradient is the size of the minibatch
 // that it is in. It fails if a round comes out of order, or if anything that is to move once a
-// rollout moves within one.
+// rollout moves within one. With the option `adapts`, its rate follows that figure too.
 //
 // A shard claims 1,000 bytes of memory, or the option `bytes`.
 Preparer ToyPreparer(int64_t ledger_size);

@@ -10,6 +10,7 @@
 #include "absl/flags/parse.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
+#include "core/base/files.h"
 #include "core/base/status_macros.h"
 #include "tests/support/fake_gpu/fake_device.h"
 #include "tests/support/fake_gpu/fake_library.h"
@@ -21,6 +22,7 @@
 
 // NOLINTBEGIN: the flags' macros.
 ABSL_FLAG(std::string, server, "", "The coordinator");
+ABSL_FLAG(std::string, tls_ca, "", "As the real worker's");
 ABSL_FLAG(std::string, name, "trick", "What the worker calls itself");
 ABSL_FLAG(int, count, 1, "Be this many workers, each with a thread and a connection of its own");
 ABSL_FLAG(int64_t, hang_after, -1, "Never come back from a shard's round after this many");
@@ -129,9 +131,12 @@ void Work(int index) {
     return std::make_shared<const TrickJob>(std::move(prepared),
                                             spec.name() == absl::GetFlag(FLAGS_poison));
   };
-  const Endpoint endpoint{.address = absl::GetFlag(FLAGS_server),
-                          .keepalive = absl::GetFlag(FLAGS_keepalive),
-                          .reconnect = absl::Milliseconds(100)};
+  Endpoint endpoint{.address = absl::GetFlag(FLAGS_server),
+                    .keepalive = absl::GetFlag(FLAGS_keepalive),
+                    .reconnect = absl::Milliseconds(100)};
+  if (const std::string ca = absl::GetFlag(FLAGS_tls_ca); !ca.empty()) {
+    endpoint.tls.ca = ReadFile(ca).value();
+  }
   const auto log = [](std::string_view text) { std::cerr << absl::StrCat(text, "\n"); };
   ThreadPool pool;
   const std::atomic<bool> never = false;

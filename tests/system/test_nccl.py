@@ -4,11 +4,11 @@ from signal import SIGKILL, SIGSTOP, SIGTERM
 
 import numpy as np
 import pytest
+from certificates import identity, make_certificate
 from cluster import Cluster
 from harness import PATIENCE
 from safetensors.numpy import load_file
 
-# In float64, the order in which gradients are added hardly shows, and a missing one would.
 JOB = {
     "model": {"mlp": {"hidden": [8]}},
     "optimizer": {"kind": "sgd", "learning_rate": 0.01},
@@ -42,6 +42,8 @@ def finish(cluster, job_id):
     eligo.run("download", job_id, "--out", job_id)
     local = eligo.json("train", f"{job_id}/job.yaml", "--set", "execution.aggregation=auto")
     assert (status["steps"], status["episodes"]) == (local["steps"], local["episodes"])
+    assert status["bit_exact"]
+    # That is on the host, and these are on LibTorch's CPU device. A missing gradient would show.
     expected = load_file(eligo.folder / local["run_dir"] / "policy.safetensors")
     for name, tensor in load_file(eligo.folder / job_id / "policy.safetensors").items():
         np.testing.assert_allclose(tensor, expected[name], rtol=1e-8, atol=1e-10, err_msg=name)
@@ -52,32 +54,42 @@ def texts(cluster, job_id, kind, key):
     return [event[key] for event in cluster.events(job_id, kind)]
 
 
-def test_three_ranks_and_a_cpu_worker_train_one_job(eligo, cluster):
-    gpu(cluster), cluster.worker(), gpu(cluster), gpu(cluster)
+def test_a_group_is_all_of_a_jobs_workers_or_none(eligo, cluster):
+    gpu(cluster), gpu(cluster), gpu(cluster)
     status = finish(cluster, cluster.submit(eligo.job(**JOB)))
-    assert (status["workers"], status["nccl_workers"], status["recoveries"]) == (4, 3, 0)
-    assert all(worker["applied_gradients"] > 0 for worker in cluster.workers().values())
-    assert not status["bit_exact"]
+    assert (status["workers"], status["nccl_workers"], status["recoveries"]) == (3, 3, 0)
+    assert sum(worker["applied_gradients"] for worker in cluster.workers().values()) == 5 * 60
+    cluster.worker()
+    status = cluster.wait(cluster.submit(eligo.job(**JOB)))
+    assert (status["workers"], status["nccl_workers"]) == (4, 0)
 
 
 def test_the_job_chooses_between_nccl_and_grpc(eligo, cluster):
     gpu(cluster)
     job = eligo.job(**JOB)
 
-    def run(**execution):
+    def ranks(**execution):
         fields = {f"execution.{key}": value for key, value in execution.items()}
-        return cluster.wait(cluster.submit(job, fields))
+        return cluster.wait(cluster.submit(job, fields))["nccl_workers"]
 
-    alone = run(precision="float32")
-    assert alone["nccl_workers"] == 0 and alone["bit_exact"]
-    assert run(aggregation="nccl")["nccl_workers"] == 1
+    assert (ranks(), ranks(aggregation="nccl")) == (0, 1)
     gpu(cluster)
-    assert "NCCL" in run()["inexact_reason"]
-    assert run(max_staleness=4)["nccl_workers"] == 0
-    for field in ({"aggregation": "grpc"}, {"reproducible": True}):
-        status = run(precision="float32", **field)
-        assert (status["workers"], status["nccl_workers"], status["bit_exact"]) == (2, 0, True)
-        assert status["parameters_sha256"] == alone["parameters_sha256"]
+    assert (ranks(), ranks(reproducible=True)) == (2, 2)
+    assert (ranks(max_staleness=4), ranks(aggregation="grpc")) == (0, 0)
+
+
+def test_auto_never_takes_tensors_outside_tls(eligo):
+    make_certificate(eligo.folder, "ca")
+    make_certificate(eligo.folder, "server", "IP:127.0.0.1")
+    cluster = Cluster(eligo).serve(*EAGER, *identity("server"))
+    gpu(cluster, "--tls_ca=ca.pem"), gpu(cluster, "--tls_ca=ca.pem")
+
+    def workers(aggregation):
+        words = ("--wait", "--tls-ca", "ca.pem", "--set", f"execution.aggregation={aggregation}")
+        status = eligo.json("submit", eligo.job(**JOB), *words)
+        return status["workers"], status["nccl_workers"]
+
+    assert (workers("auto"), workers("nccl")) == ((2, 0), (2, 2))
 
 
 def test_auto_takes_nccl_only_where_it_spares_the_server_enough(eligo):
@@ -87,7 +99,6 @@ def test_auto_takes_nccl_only_where_it_spares_the_server_enough(eligo):
     def ranks(width):
         fields = {"model.mlp.hidden": [width, width], "stop.steps": 80}
         status = cluster.wait(cluster.submit(eligo.job(**JOB), fields))
-        assert status["bit_exact"] == (status["nccl_workers"] == 0)
         return status["nccl_workers"]
 
     assert [ranks(width) for width in (64, 400, 512)] == [0, 0, 2]  # 0.07, 2.5 and 4.1 MiB.
@@ -100,17 +111,19 @@ def test_auto_takes_nccl_only_where_it_spares_the_server_enough(eligo):
     [{}, {"ppo": {"epochs": 1}, "model": {"layers": {"shared": [{"min_gru": {"size": 4}}]}}}],
     ids=["traces", "ppo_with_min_gru"],
 )
-def test_two_ranks_add_eight_shards_in_the_order_of_grpc(eligo, cluster, fields):
-    def bits(aggregation):
+def test_any_number_of_ranks_gives_the_bits_of_grpc(eligo, cluster, fields):
+    def bits(aggregation, ranks):
         execution = {"aggregation": aggregation, "precision": "float32"}
         job = eligo.job(**JOB | fields | {"execution": execution})
-        return cluster.wait(cluster.submit(job, {"rollout.shards": 8}))["parameters_sha256"]
+        status = cluster.wait(cluster.submit(job, {"rollout.shards": 7}))
+        assert status["nccl_workers"] == ranks and status["bit_exact"]
+        return status["parameters_sha256"]
 
     gpu(cluster), gpu(cluster)
-    expected = bits("grpc")
-    assert bits("nccl") == expected
+    expected = bits("grpc", 0)
+    assert bits("nccl", 2) == expected
     gpu(cluster)
-    assert bits("nccl") != expected  # So this job shows another order.
+    assert bits("nccl", 3) == expected
 
 
 def test_a_rank_without_memory_for_its_buffer_means_grpc(eligo, cluster):
@@ -149,7 +162,7 @@ def test_a_job_that_needs_gpus_waits_for_them_and_leaves_cpus_alone(eligo, clust
 @pytest.mark.parametrize("noticed", ["false", "true"])
 @pytest.mark.parametrize("doomed", [0, 2])
 def test_the_others_abort_and_regroup_when_a_rank_dies_in_a_call(eligo, cluster, doomed, noticed):
-    flags = [f"--nccl_die_at={25 * (rank == doomed)}" for rank in range(3)]
+    flags = [f"--nccl_die_at={50 * (rank == doomed)}" for rank in range(3)]
     workers = [gpu(cluster, flag, f"--nccl_notices={noticed}") for flag in flags]
     job_id = cluster.submit(eligo.job(**JOB))
     assert finish(cluster, job_id)["nccl_workers"] == 2
@@ -159,12 +172,12 @@ def test_the_others_abort_and_regroup_when_a_rank_dies_in_a_call(eligo, cluster,
 
 
 def test_a_rank_that_hangs_is_aborted_at_the_deadline(eligo, hasty):
-    leader, stuck, _ = gpu(hasty), gpu(hasty, "--nccl_hang_at=25"), gpu(hasty)
+    leader, stuck, _ = gpu(hasty), gpu(hasty, "--nccl_hang_at=50"), gpu(hasty)
     job_id = hasty.submit(eligo.job(**JOB))
     status = finish(hasty, job_id)
     assert (status["nccl_workers"], status["recoveries"]) == (3, 1)
     (reason,) = texts(hasty, job_id, "recovery", "reason")
-    assert "the reduction: it did not end within 2 seconds" in reason
+    assert "the exchange of gradients: it did not end within 2 seconds" in reason
     assert ABORTED in leader.log() and ABORTED in stuck.log()
 
 
@@ -179,7 +192,7 @@ def test_a_frozen_rank_is_left_out(eligo):
 
 
 def test_a_group_that_keeps_breaking_gives_way_to_grpc(eligo, hasty):
-    gpu(hasty), gpu(hasty, "--nccl_hang_every=15")
+    gpu(hasty), gpu(hasty, "--nccl_hang_every=30")
     job_id = hasty.submit(eligo.job(**JOB))
     status = finish(hasty, job_id)
     assert (status["workers"], status["nccl_workers"], status["recoveries"]) == (2, 0, 2)

@@ -28,7 +28,11 @@ class Memory {
 
   bool Holds(const void* memory, size_t bytes) {
     const std::scoped_lock lock(mutex_);
-    return blocks_.contains(memory) && bytes <= blocks_[memory].size();
+    const auto after = blocks_.upper_bound(memory);
+    if (after == blocks_.begin()) return false;
+    const auto& [start, block] = *std::prev(after);
+    return static_cast<const char*>(memory) - static_cast<const char*>(start) + bytes <=
+           block.size();
   }
 
  private:

@@ -18,8 +18,12 @@ class Cluster:
         self.server = None
         self.names = 0
 
-    def serve(self, *flags, **options):
-        """Starts the server. After the first time, it is on the same port."""
+    def serve(self, *flags, measure=False, **options):
+        """Starts the server. After the first time, it is on the same port.
+
+        Unless it is to `measure`, it spreads even the tests' tiny jobs over all workers.
+        """
+        flags += () if measure else ("--always-spread",)
         ports = ("--listen", self.address, "--metrics-listen", self.metrics_address)
         self.server = self.eligo.start(
             "server", "--state-dir", self.state, *ports, *flags, **options
