@@ -11,8 +11,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 import one_thread
-import plots
 import placement
+import plots
 import python_environments
 import scaling
 import solve
