@@ -72,7 +72,10 @@ class TrickShard final : public Shard {
   absl::StatusOr<RoundResult> Run(const Snapshot& snapshot) override {
     if (deadly_) std::raise(SIGKILL);
     static std::atomic<int64_t> rounds = 0;
-    if (rounds++ == absl::GetFlag(FLAGS_hang_after)) absl::SleepFor(absl::InfiniteDuration());
+    if (rounds++ == absl::GetFlag(FLAGS_hang_after)) {
+      std::cerr << "hanging\n";
+      absl::SleepFor(absl::InfiniteDuration());
+    }
     if (kernel_) ELIGO_RETURN_IF_ERROR(kernel_->Run());
     const absl::Time start = absl::Now();
     absl::StatusOr<RoundResult> rollout = real_->Run(snapshot);

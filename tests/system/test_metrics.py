@@ -43,7 +43,10 @@ def test_metrics_agree_with_the_jobs_status_and_history(eligo, cluster):
     assert 0 < server.one("eligo_aggregation_seconds_total") < job["train_seconds"] * 2
     assert (server.one("eligo_workers"), server.one("eligo_slots", state="idle")) == (1, 2)
     parameter_bytes = 4 * 2 * 64 * 64  # The two hidden layers' weights alone.
-    assert min(server.all("eligo_tensor_bytes_total")) > job["updates"] * parameter_bytes
+    sent = server.one("eligo_tensor_bytes_total", direction="sent")
+    received = server.one("eligo_tensor_bytes_total", direction="received")
+    # The worker applies the updates, so Adam's moments travel too, but not for each update.
+    assert 3 * parameter_bytes < sent < received
 
     own = Scrape(worker)
     assert (own.one("eligo_worker_connected"), own.one("eligo_worker_slots")) == (1, 2)

@@ -38,9 +38,10 @@ def test_a_preparation_that_hangs_is_ended_with_its_job(eligo, cluster, command)
 
 
 def test_a_thread_that_never_returns_holds_up_no_other_job(eligo, cluster):
-    cluster.trick_worker("--hang_after=3")
+    worker = cluster.trick_worker("--hang_after=3")
     hung = cluster.submit(eligo.job())
-    cluster.reach(hung, lambda job: job["updates"] == 3)
+    cluster.reach(hung, lambda job: job["updates"] > 0)
+    cluster.logged(worker, "hanging")
     eligo.run("cancel", hung)
     assert cluster.wait(cluster.submit(eligo.job()))["state"] == "succeeded"
 
