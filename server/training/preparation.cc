@@ -4,6 +4,7 @@
 #include "core/base/lack_of_memory.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
+#include "core/formats/warm_start.h"
 #include "core/learning/learner.h"
 
 namespace eligo {
@@ -55,8 +56,7 @@ absl::StatusOr<Checkpoint> Preparation::ReadAnswer(const ToCoordinator& answer,
     return absl::OutOfRangeError(*excess);
   }
   if (spec.model().has_init_from()) {
-    auto start = ParseInitialWeights(job_.init_file, layout.parameters, weights.normalizer,
-                                     spec.normalize().actions());
+    auto start = WarmStart(spec, job_.init_file, weights);
     if (!start.ok()) {
       return absl::OutOfRangeError(absl::StrCat("model.init_from: ", start.status().message()));
     }

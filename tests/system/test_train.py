@@ -116,6 +116,21 @@ def test_a_name_cannot_turn_the_terminals_text_or_the_folders_name_around(eligo)
     assert os.listdir(eligo.folder / "runs") == ["a_gnp_.exe-1"]
 
 
+@pytest.mark.parametrize("algorithm", ["actor_critic", "ppo"])
+def test_a_warm_start_takes_the_log_std_that_its_job_names(eligo, algorithm):
+    fields = {"env": {"builtin": "Pendulum-v1"}, algorithm: {}, "optimizer": {"learning_rate": 0}}
+    job = eligo.job(**fields, stop={"steps": 1})
+    warm = "--set=model.init_from=first/policy.safetensors"
+    eligo.run("train", job, "--set=model.log_std=-3", "--out=first")
+    eligo.run("train", job, warm, "--set=seed=1", "--out=kept")
+    eligo.run("train", job, warm, "--set=seed=1", "--set=model.log_std=1.5", "--out=named")
+    first, kept, named = (
+        parameters(eligo.folder / run / "policy.safetensors") for run in ("first", "kept", "named")
+    )
+    assert [run.pop("actor.log_std").item() for run in (first, kept, named)] == [-3, -3, 1.5]
+    assert all((named[name] == first[name]).all() for name in first)
+
+
 def test_a_target_needs_a_hundred_episodes_and_the_clock_stops_a_run_inexactly(eligo):
     reached = eligo.json("train", eligo.job(stop={"steps": 10**6, "mean_return": 1}), "--out=run")
     episodes = [int(row["episodes"]) for row in progress(eligo.folder / "run")]
