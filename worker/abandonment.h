@@ -12,6 +12,8 @@ class Abandonment {
   Abandonment(const Abandonment&) = delete;
   ~Abandonment() { dropped_ = nullptr; }
 
+  // For another thread that is to share the work. Null if there is none.
+  static const std::atomic<bool>* Current() { return dropped_; }
   static bool Abandoned() { return dropped_ != nullptr && *dropped_; }
 
  private:

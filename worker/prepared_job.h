@@ -83,9 +83,9 @@ class PreparedJob {
                                                             const Buffer& state) const = 0;
 
   // For all of the job's shards, ascending, which must outlive the result. It is null if they
-  // compute on the host.
+  // compute on the host. So many `threads` may step their environments at once.
   virtual absl::StatusOr<std::unique_ptr<DeviceLearner>> LearnOnDevice(
-      std::span<Shard* const> /*shards*/) const {
+      std::span<Shard* const> /*shards*/, int /*threads*/) const {
     return nullptr;
   }
 

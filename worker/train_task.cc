@@ -73,7 +73,8 @@ class TrainingLoop : public std::enable_shared_from_this<TrainingLoop> {
   absl::Status OpenDeviceLearner() {
     std::vector<Shard*> shards;
     for (const auto& [index, held] : assignment_.shards) shards.push_back(held.shard.get());
-    ELIGO_ASSIGN_OR_RETURN(assignment_.device_learner, assignment_.prepared->LearnOnDevice(shards));
+    ELIGO_ASSIGN_OR_RETURN(assignment_.device_learner,
+                           assignment_.prepared->LearnOnDevice(shards, assignment_.slots.size()));
     return absl::OkStatus();
   }
 

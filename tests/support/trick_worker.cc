@@ -70,26 +70,51 @@ class TrickShard final : public Shard {
 
   absl::Status Begin(const Snapshot& snapshot) override { return real_->Begin(snapshot); }
   absl::StatusOr<RoundResult> Run(const Snapshot& snapshot) override {
+    return WithTricks([&] { return real_->Run(snapshot); });
+  }
+  absl::StatusOr<Buffer> Save(Spool* spool) const override { return real_->Save(spool); }
+  int abandoned_episodes() const override { return real_->abandoned_episodes(); }
+
+  template <typename Round>
+  std::invoke_result_t<Round> WithTricks(Round round) {
     if (deadly_) std::raise(SIGKILL);
-    static std::atomic<int64_t> rounds = 0;
-    if (rounds++ == absl::GetFlag(FLAGS_hang_after)) {
+    if (rounds_++ == absl::GetFlag(FLAGS_hang_after)) {
       std::cerr << "hanging\n";
       absl::SleepFor(absl::InfiniteDuration());
     }
     if (kernel_) ELIGO_RETURN_IF_ERROR(kernel_->Run());
     const absl::Time start = absl::Now();
-    absl::StatusOr<RoundResult> rollout = real_->Run(snapshot);
+    auto result = round();
     absl::SleepFor((absl::Now() - start) * (absl::GetFlag(FLAGS_slowdown) - 1) +
                    absl::GetFlag(FLAGS_delay));
-    return rollout;
+    return result;
   }
-  absl::StatusOr<Buffer> Save(Spool* spool) const override { return real_->Save(spool); }
-  int abandoned_episodes() const override { return real_->abandoned_episodes(); }
+
+  Shard* real() const { return real_.get(); }
 
  private:
+  static inline std::atomic<int64_t> rounds_ = 0;
+
   const std::unique_ptr<Shard> real_;
   const bool deadly_;
   std::optional<TokenKernel> kernel_;
+};
+
+// A whole rollout on the device counts as one round of the first shard.
+class TrickLearner final : public DeviceLearner {
+ public:
+  TrickLearner(std::unique_ptr<DeviceLearner> real, TrickShard& first)
+      : real_(std::move(real)), first_(first) {
+    std::cerr << "learning on the device\n";
+  }
+
+  absl::StatusOr<LearnedRollout> Run(const Checkpoint& state) override {
+    return first_.WithTricks([&] { return real_->Run(state); });
+  }
+
+ private:
+  const std::unique_ptr<DeviceLearner> real_;
+  TrickShard& first_;
 };
 
 class TrickJob final : public PreparedJob {
@@ -102,6 +127,16 @@ class TrickJob final : public PreparedJob {
   absl::StatusOr<std::unique_ptr<Shard>> StartShard(int index, const Buffer& state) const override {
     ELIGO_ASSIGN_OR_RETURN(std::unique_ptr<Shard> shard, real_->StartShard(index, state));
     return std::make_unique<TrickShard>(std::move(shard), deadly_);
+  }
+  absl::StatusOr<std::unique_ptr<DeviceLearner>> LearnOnDevice(std::span<Shard* const> shards,
+                                                               int threads) const override {
+    std::vector<Shard*> reals;
+    reals.reserve(shards.size());
+    for (Shard* shard : shards) reals.push_back(dynamic_cast<TrickShard&>(*shard).real());
+    ELIGO_ASSIGN_OR_RETURN(auto learner, real_->LearnOnDevice(reals, threads));
+    if (learner == nullptr) return nullptr;
+    return std::make_unique<TrickLearner>(std::move(learner),
+                                          dynamic_cast<TrickShard&>(*shards[0]));
   }
   absl::StatusOr<v1::Evaluation> Evaluate(const Snapshot& snapshot,
                                           const std::atomic<bool>& dropped) const override {

@@ -154,7 +154,7 @@ def test_nccl_and_grpc_give_the_bits_of_train(eligo, gpu, ranks, kind):
     """In `train` the GPU applies the updates, and here the ranks' hosts or the server do."""
     expected = eligo.json("train", eligo.job(**WIDE, **KINDS[kind]), "--device", "cuda:0")
     one_gpu = absence(eligo, "cuda:1")
-    cluster = Cluster(eligo).serve("--always-spread")
+    cluster = Cluster(eligo).serve()
     for rank in range(ranks):
         if one_gpu:  # NCCL lets ranks share a GPU only if it takes them for two hosts.
             eligo.env |= {"NCCL_HOSTID": f"rank{rank}", "NCCL_SOCKET_IFNAME": "lo"}
@@ -162,5 +162,5 @@ def test_nccl_and_grpc_give_the_bits_of_train(eligo, gpu, ranks, kind):
     for aggregation, group in (("nccl", ranks), ("grpc", 0)):
         job = eligo.job(**WIDE, **KINDS[kind], execution={"aggregation": aggregation})
         status = cluster.wait(cluster.submit(job))
-        assert (status.get("nccl_workers", 0), status["recoveries"]) == (group, 0)
+        assert (status["nccl_workers"], status["recoveries"]) == (group, 0)
         assert status["parameters_sha256"] == expected["parameters_sha256"]

@@ -76,10 +76,10 @@ class RealJob final : public PreparedJob {
     return shard;
   }
 
-  absl::StatusOr<std::unique_ptr<DeviceLearner>> LearnOnDevice(
-      std::span<Shard* const> shards) const override {
+  absl::StatusOr<std::unique_ptr<DeviceLearner>> LearnOnDevice(std::span<Shard* const> shards,
+                                                               int threads) const override {
     if (!on_device()) return nullptr;
-    return device::MakeLearner(shards);
+    return device::MakeLearner(shards, threads);
   }
 
   absl::StatusOr<v1::Evaluation> Evaluate(const Snapshot& snapshot,

@@ -1,5 +1,5 @@
 # The host's side, which reaches the rest through the torch module.
-eligo_library(eligo_device learner.cc shard.cc stage.cc)
+eligo_library(eligo_device crew.cc learner.cc shard.cc stage.cc)
 target_link_libraries(eligo_device PUBLIC eligo_rollout)
 
 if(NOT ELIGO_TORCH)

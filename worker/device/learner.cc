@@ -1,7 +1,9 @@
 #include "worker/device/learner.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
+#include <vector>
 
 #include "core/base/status_macros.h"
 #include "core/learning/tally.h"
@@ -15,11 +17,12 @@ namespace {
 // rollout's updates at once, since the device itself decides which of them count.
 class QueuedLearner final : public DeviceLearner {
  public:
-  explicit QueuedLearner(std::vector<DeviceShard*> shards)
+  QueuedLearner(std::vector<DeviceShard*> shards, int threads)
       : shards_(std::move(shards)),
         setup_(shards_.front()->setup()),
         rollout_(shards_.front()->rollout()),
-        updates_(int64_t{rollout_.epochs} * rollout_.minibatches) {}
+        updates_(int64_t{rollout_.epochs} * rollout_.minibatches),
+        crew_(shards_.front()->resident() ? 1 : threads) {}
 
   absl::Status Open() {
     ELIGO_ASSIGN_OR_RETURN(devices_, LoadFromTorch<Devices>());
@@ -32,7 +35,7 @@ class QueuedLearner final : public DeviceLearner {
     const Snapshot snapshot = {.weights = state.weights, .steps = state.header.tally().steps()};
     for (DeviceShard* shard : shards_) ELIGO_RETURN_IF_ERROR(shard->Send(snapshot));
     ELIGO_RETURN_IF_ERROR(Send(state));
-    ELIGO_RETURN_IF_ERROR(DeviceShard::Play(shards_, [&] { return Wait(); }, OneByOne));
+    ELIGO_RETURN_IF_ERROR(DeviceShard::Play(shards_, [&] { return Wait(); }, crew_));
     for (int64_t update = 0; update < updates_; ++update) ELIGO_RETURN_IF_ERROR(Update(update));
     for (DeviceShard* shard : shards_) ELIGO_RETURN_IF_ERROR(shard->FetchSummary());
     ELIGO_RETURN_IF_ERROR(device_->Guard([&] {
@@ -201,8 +204,9 @@ class QueuedLearner final : public DeviceLearner {
 
   const std::vector<DeviceShard*> shards_;
   const JobSetup& setup_;
-  const Rollout& rollout_;    // The first shard's.
-  const int64_t updates_;     // In a rollout, at most.
+  const Rollout& rollout_;  // The first shard's.
+  const int64_t updates_;   // In a rollout, at most.
+  Crew crew_;
   std::vector<int> learned_;  // The entries that have a gradient.
 
   const Devices* devices_ = nullptr;
@@ -218,12 +222,14 @@ class QueuedLearner final : public DeviceLearner {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<DeviceLearner>> MakeLearner(std::span<Shard* const> shards) {
+absl::StatusOr<std::unique_ptr<DeviceLearner>> MakeLearner(std::span<Shard* const> shards,
+                                                           int threads) {
   std::vector<DeviceShard*> own;
+  own.reserve(shards.size());
   for (Shard* shard : shards) own.push_back(dynamic_cast<DeviceShard*>(shard));
   if (std::ranges::count(own, nullptr) > 0)
     return absl::InternalError("a shard is not on the device");
-  auto learner = std::make_unique<QueuedLearner>(std::move(own));
+  auto learner = std::make_unique<QueuedLearner>(std::move(own), threads);
   ELIGO_RETURN_IF_ERROR(learner->Open());
   return learner;
 }

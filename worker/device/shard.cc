@@ -205,7 +205,8 @@ absl::Status DeviceShard::Begin(const Snapshot& snapshot) {
   ELIGO_RETURN_IF_ERROR(Send(snapshot));
   if (update.collects()) {
     const auto wait = [&] { return device_->Guard([&] { queue().Wait(); }); };
-    ELIGO_RETURN_IF_ERROR(Play({{this}}, wait, OneByOne));
+    Crew alone(1);
+    ELIGO_RETURN_IF_ERROR(Play({{this}}, wait, alone));
   }
   ELIGO_RETURN_IF_ERROR(Differentiate(update));
   ELIGO_RETURN_IF_ERROR(FetchSummary());
@@ -257,7 +258,7 @@ absl::Status DeviceShard::Send(const Snapshot& snapshot) {
 }
 
 absl::Status DeviceShard::Play(std::span<DeviceShard* const> shards,
-                               absl::FunctionRef<absl::Status()> wait, SideBySide side_by_side) {
+                               absl::FunctionRef<absl::Status()> wait, Crew& crew) {
   const auto each = [&](absl::FunctionRef<void(DeviceShard&, Steps&)> work) {
     for (DeviceShard* shard : shards) {
       ELIGO_RETURN_IF_ERROR(
@@ -273,7 +274,7 @@ absl::Status DeviceShard::Play(std::span<DeviceShard* const> shards,
     });
   }));
   for (int64_t step = 0; step < shards.front()->rollout_.steps; ++step) {
-    if (shards.front()->stage_->resident()) {
+    if (shards.front()->resident()) {
       ELIGO_RETURN_IF_ERROR(each([](DeviceShard& shard, Steps& collector) {
         shard.Repeat(Work::kStep, [&] {
           collector.Act();
@@ -290,7 +291,7 @@ absl::Status DeviceShard::Play(std::span<DeviceShard* const> shards,
     ELIGO_RETURN_IF_ERROR(wait());  // Also for the last answers, whose memory is now written again.
     PhaseClock::Enter(Phase::kEnvironment);
     ELIGO_RETURN_IF_ERROR(
-        side_by_side(shards.size(), [&](size_t i) { return shards[i]->stage_->Step(); }));
+        crew.Run(shards.size(), [&](size_t i) { return shards[i]->stage_->Step(); }));
     PhaseClock::Enter(Phase::kDevice);
     ELIGO_RETURN_IF_ERROR(each([](DeviceShard& shard, Steps& collector) {
       shard.stage_->SendAnswer();

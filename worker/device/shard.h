@@ -10,22 +10,13 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "worker/device/crew.h"
 #include "worker/device/device.h"
 #include "worker/device/recipe.h"
 #include "worker/device/stage.h"
 #include "worker/prepared_job.h"
 
 namespace eligo::device {
-
-// Does the work for each of so many shards, perhaps several at once, and returns the first error.
-using ShardWork = absl::FunctionRef<absl::Status(size_t shard)>;
-using SideBySide = absl::FunctionRef<absl::Status(size_t shards, ShardWork work)>;
-
-inline absl::Status OneByOne(size_t shards, ShardWork work) {
-  absl::Status status;
-  for (size_t shard = 0; shard < shards && status.ok(); ++shard) status = work(shard);
-  return status;
-}
 
 class DeviceShard final : public Shard {
  public:
@@ -49,7 +40,7 @@ class DeviceShard final : public Shard {
   // Queues a rollout of each shard. Environments on the host step after each `wait`, which must
   // cover all of the shards' queues.
   static absl::Status Play(std::span<DeviceShard* const> shards,
-                           absl::FunctionRef<absl::Status()> wait, SideBySide side_by_side);
+                           absl::FunctionRef<absl::Status()> wait, Crew& crew);
   // Queues that update's gradient. The controls on the device must name it too.
   absl::Status Differentiate(UpdateIndex update);
   // Queues the way here of what the next two need.
@@ -68,6 +59,7 @@ class DeviceShard final : public Shard {
   const Recipe& recipe() const { return recipe_; }
   const Rollout& rollout() const { return rollout_; }
   const QueueFactory& make_queue() const { return make_queue_; }
+  bool resident() const { return stage_->resident(); }
   Queue& queue() const { return device_->queue(); }
 
  private:

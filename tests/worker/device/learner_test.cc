@@ -6,7 +6,10 @@
 #include <array>
 #include <cmath>
 #include <deque>
+#include <mutex>
+#include <set>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "core/learning/learner.h"
@@ -107,7 +110,7 @@ class Training {
                                  : job_->StartShard(index, {}).value());
       all.push_back(shards_.back().get());
     }
-    if (way == Way::kDevice) on_device_ = job_->LearnOnDevice(all).value();
+    if (way == Way::kDevice) on_device_ = job_->LearnOnDevice(all, /*threads=*/2).value();
   }
 
   absl::Status Roll(int rollouts = 1) {
@@ -318,14 +321,11 @@ TEST_P(DeviceLearning, SaysWhatIsNotFiniteAsTheCpuDoes) {
 }
 
 TEST_P(DeviceLearning, SaysWhichUpdateDivergedAsTheCpuDoes) {
-  // Without a second moment, the first one grows into a step that no number holds.
-  const auto spoil = [](Checkpoint& state) {
-    state.optimizer.first_moment.MutableValues<double>().back() = 1e308;
-  };
+  // This first moment makes a step that no number holds.
   ExpectFailure(
       {.overrides = {kCartPole, kPpo, "optimizer.learning_rate=0.5"}},
       [&](Checkpoint& state) {
-        spoil(state);
+        state.optimizer.first_moment.MutableValues<double>().back() = 1e308;
         state.optimizer.steps.back() = 1'000'000;
         state.optimizer.second_moment.MutableValues<double>().back() = 0;
       },
@@ -337,6 +337,23 @@ TEST_P(DeviceLearning, SaysWhichUpdateDivergedAsTheCpuDoes) {
         state.optimizer.first_moment.MutableValues<double>().back() = 1e200;
       },
       "training diverged in update 14, after step 135: the gradient of ");
+}
+
+TEST_P(DeviceLearning, StepsShardsOnSeveralThreadsAndNamesTheLowestThatFails) {
+  std::mutex mutex;
+  std::set<std::thread::id> threads;
+  const std::thread::id caller = std::this_thread::get_id();
+  const Case job = {.overrides = {kPpo},
+                    .factory = Scripted({.tamper = [&](int step, const Transitions& out) {
+                      const std::scoped_lock lock(mutex);
+                      threads.insert(std::this_thread::get_id());
+                      if (step == 12 && std::this_thread::get_id() != caller) out.rewards[2] = NAN;
+                    }})};
+  Training training(job.Job(), job.factory, place(), Way::kDevice);
+  ASSERT_OK(training.Roll());
+  EXPECT_EQ(threads.size(), 2);
+  EXPECT_THAT(training.Roll(),
+              FailsWith("environment 7 of \"Scripted\", step 13: the reward is nan"));
 }
 
 INSTANTIATE_TEST_SUITE_P(On, DeviceLearning, testing::Values("cpu", "cuda"),
