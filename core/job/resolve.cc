@@ -13,6 +13,7 @@
 #include "core/job/job_file.h"
 #include "core/job/limits.h"
 #include "core/job/metrics.h"
+#include "core/job/option_notes.h"
 #include "core/job/model.h"
 #include "core/job/scalars.h"
 #include "core/job/schema.h"
@@ -356,6 +357,7 @@ absl::StatusOr<v1::JobSpec> ResolveJob(v1::JobSpec spec) {
   ELIGO_RETURN_IF_ERROR(CheckMetrics(spec.env()));
   if (spec.env().has_builtin() || spec.env().has_plugin()) {
     ELIGO_RETURN_IF_ERROR(DropGymnasiumFields(*spec.mutable_env()));
+    DropOptionNotes(spec);
   }
   if (!spec.env().has_vector()) ELIGO_RETURN_IF_ERROR(DropVectorFields(*spec.mutable_env()));
   if (spec.has_evaluation() && !spec.evaluation().has_every_steps()) {

@@ -8,6 +8,7 @@ from typing import Any
 from eligo._archive import pack
 from eligo._environment import describe
 from eligo._job import StrPath
+from eligo._options import in_order_for
 
 _JOB_FILES = (".yaml", ".yml", ".json")
 ALGORITHMS = ("ppo", "actor_critic")
@@ -45,6 +46,8 @@ def compose(
     code = [code] if isinstance(code, str | os.PathLike) else code
     named, pickled = describe(environment, env.get("options") or {}, alone=remote and not code)
     env = {**env, **named}
+    if isinstance(env.get("options"), Mapping):
+        env["options"] = in_order_for(environment, env["options"])
     if code or pickled:
         (scratch / "code.zip").write_bytes(pack(Path(), code, pickled))
         env["code"] = [scratch / "code.zip"]

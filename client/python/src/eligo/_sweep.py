@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from eligo._compose import ALGORITHMS, check_submission, compose
 from eligo._errors import failure
 from eligo._job import StrPath, as_list, to_json
+from eligo._options import marked_at
 from eligo._process import Process
 from eligo._records import Job, read_job
 from eligo._run import Run
@@ -69,7 +70,9 @@ def sweep(
         raise TypeError(f"seeds is how many to take, from the job's seed up, not {seeds!r}")
     check_submission(server, priority, tags)
     flags = ["sweep", f"--seeds={seeds}", *["--fork"] * fork]
-    flags += [f"--vary={path}={_values(path, values)}" for path, values in vary.items()]
+    vary = {path: _values(path, values) for path, values in vary.items()}
+    for path, values in vary.items():
+        flags.append(f"--vary={path}=[{', '.join(to_json(value, path) for value in values)}]")
     flags += [] if out is None else [f"--out={os.fspath(out)}"]
     flags += [] if threads is None else [f"--threads={threads}"]
     flags += [f"--priority={priority}"] * (priority != 0) + [f"--tag={t}" for t in as_list(tags)]
@@ -92,16 +95,16 @@ def sweep(
         stack.callback(process.close)
         outcome = _follow(process, watcher)
         watcher.say(f"the report is {Path(outcome['sweep_dir'], 'report.html')}")
-    results = [_read_result(result) for result in outcome["results"]]
+    results = [_read_result(result, vary) for result in outcome["results"]]
     if all(all(result.errors) for result in results):
         raise failure(f"every run failed: {results[0].errors[0]}", "ABORTED")
     return results
 
 
-def _values(path: str, values: Iterable[Any]) -> str:
+def _values(path: str, values: Iterable[Any]) -> list[Any]:
     if isinstance(values, str | Mapping) or not isinstance(values, Iterable):
         raise TypeError(f"vary[{path!r}] must be a list of values, not {values!r}")
-    return to_json(list(values))
+    return list(values)
 
 
 def _follow(process: Process, watcher: Watcher) -> dict[str, Any]:
@@ -135,9 +138,14 @@ def _job(status: dict[str, Any]) -> Job:
     return read_job(event_of({"event": "status", **status}).status)
 
 
-def _read_result(result: dict[str, Any]) -> SweepResult:
+def _read_result(result: dict[str, Any], vary: Mapping[str, Iterable[Any]]) -> SweepResult:
+    def as_given(path: str, value: Any) -> Any:
+        """An option that JSON cannot hold comes back with its notes."""
+        noted = vary.get(path, ()) if isinstance(value, dict | list) else ()
+        return next((each for each in noted if marked_at(path, each) == value), value)
+
     return SweepResult(
-        settings=result["settings"],
+        settings={path: as_given(path, value) for path, value in result["settings"].items()},
         score=result["score"],
         interval=result["interval"] and tuple(result["interval"]),
         runs=tuple(Run(path) for path in result["runs"] if Path(path, "job.yaml").exists()),

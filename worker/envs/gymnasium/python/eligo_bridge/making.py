@@ -14,6 +14,7 @@ from typing import Any
 import gymnasium
 
 from eligo_bridge.faults import Fault, Lack
+from eligo_bridge.options import options_of
 
 # Well-known modules, by the ids that they register when imported.
 REGISTRARS = {
@@ -24,25 +25,9 @@ REGISTRARS = {
 }
 
 
-def plain(value: dict[str, Any]) -> Any:
-    """An eligo.v1.Value in JSON, as what the job file said."""
-    for kind, content in value.items():
-        if kind == "list":
-            return [plain(item) for item in content.get("items", [])]
-        if kind == "map":
-            return plain_mapping(content.get("entries", {}))
-        return {"flag": bool, "integer": int, "real": float, "text": str}[kind](content)
-    return None
-
-
-def plain_mapping(entries: dict[str, Any]) -> dict[str, Any]:
-    # Protobuf's order differs from one process to the next.
-    return {key: plain(entries[key]) for key in sorted(entries)}
-
-
 def make(spec: dict[str, Any], pickled: Any, **overrides: Any) -> Any:
     """`pickled` is the factory, if the job has brought it."""
-    options = {**plain_mapping(spec.get("options", {})), **overrides}
+    options = {**options_of(spec), **overrides}
     limit = int(spec.get("max_episode_steps", 0))
     if "factory" in spec:
         env = call_factory(find_factory(spec["factory"]) if pickled is None else pickled, options)

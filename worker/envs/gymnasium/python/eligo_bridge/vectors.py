@@ -12,6 +12,7 @@ from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 
 from eligo_bridge import making
 from eligo_bridge.faults import Fault, Lack
+from eligo_bridge.options import options_of
 
 MODE_KEY = "autoreset_mode"
 NO_LIMIT = 2**31 - 1  # EnvPool's.
@@ -27,7 +28,7 @@ class Mode(Enum):
 
 def make(spec: dict[str, Any], pickled: Any, count: int) -> Any:
     """`pickled` is the function, if the job has brought it."""
-    options = making.plain_mapping(spec.get("options", {}))
+    options = options_of(spec)
     if "num_envs" in options:
         raise Fault("env.options cannot have num_envs; that is rollout.envs_per_shard")
     if "envpool" in spec:

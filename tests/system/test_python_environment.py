@@ -1,0 +1,69 @@
+"""`eligo.train` trains on the environment that the script would get itself."""
+
+import pytest
+
+NOTING = """
+class Noting(Coin):
+    def __init__(self, **options):
+        super().__init__()
+        with open("options", "a") as file:
+            print(repr(options), file=file)
+
+def arrived():
+    with open("options", "r+") as file:
+        lines = set(file.read().splitlines())
+        file.truncate(0)
+    return sorted(lines)
+"""
+
+
+def test_options_arrive_with_their_order_and_types(scripts):
+    given, trained, changed, evaluated = scripts.answer(
+        NOTING
+        + """
+import numpy, pathlib
+options = {
+    "z": {"tilt": 1.0, "draught": (2, [3, (4,)])},
+    "tolls": {3: 2.5, 0: 1.5, (1, "a"): None},
+    "arrays": [numpy.eye(2, dtype="int8"), numpy.float32([1, "inf"])],
+    "others": [{7}, frozenset(), pathlib.Path("data"), -float("inf"), "8", {}],
+}
+run = eligo.train(Noting, steps=128, env={"options": options}, **SMALL)
+trained, other = arrived(), options | {"z": {2: (), 1: ()}}
+run.evaluate(1, env={"options.z": other["z"]})
+answer(repr(options).splitlines(), trained, repr(other).splitlines(), arrived())
+"""
+    )
+    assert trained == sorted(given) and evaluated == sorted(changed)
+
+
+def test_options_keep_their_types_in_a_job_an_evaluation_and_a_sweep(scripts):
+    scripts.write(NOTING, "noting.py")
+    in_job, swept, settings, steps = scripts.answer("""
+        from noting import Noting, arrived
+        env = {"factory": "noting:Noting", "options": {"size": (1, 2)}}
+        job = {"env": env, "evaluation": {"options": {"size": (3,)}, "episodes": 1}}
+        eligo.train(job, steps=128, **SMALL)
+        in_job, vary = arrived(), {"env.options.size": [(4,), {5: 6}]}
+        results = eligo.sweep(Noting, vary=vary, seeds=1, steps=128, **SMALL)
+        builtin = {"env": {"builtin": "Recall-v0", "options": {"delay": (2, 3)}}}
+        answer(
+            in_job,
+            arrived(),
+            sorted(repr(result.settings["env.options.size"]) for result in results),
+            eligo.train(builtin, steps=128, **SMALL).job.steps,
+        )
+    """)
+    assert in_job == ["{'size': (1, 2)}", "{'size': (3,)}"]
+    assert swept == ["{'size': (4,)}", "{'size': {5: 6}}"] and settings == ["(4,)", "{5: 6}"]
+    assert steps == 128
+
+
+@pytest.mark.parametrize(
+    "value",
+    ["http.HTTPStatus.OK", "collections.defaultdict(int)", "{1: 0, '1': 0}", "sys.version_info"],
+)
+def test_an_option_that_would_arrive_as_something_else_is_refused(package, value):
+    names = {name: __import__(name) for name in ("http", "collections", "sys")}
+    with pytest.raises(TypeError, match=r"env\.options\.odd cannot hold .*functools\.partial"):
+        package.train({"env": {"factory": "a:b", "options": {"odd": eval(value, names)}}})
