@@ -1,5 +1,9 @@
 """`eligo.train` trains on the environment that the script would get itself."""
 
+import sys
+from pathlib import Path
+
+import gymnasium
 import pytest
 
 NOTING = """
@@ -67,3 +71,48 @@ def test_an_option_that_would_arrive_as_something_else_is_refused(package, value
     names = {name: __import__(name) for name in ("http", "collections", "sys")}
     with pytest.raises(TypeError, match=r"env\.options\.odd cannot hold .*functools\.partial"):
         package.train({"env": {"factory": "a:b", "options": {"odd": eval(value, names)}}})
+
+
+def test_a_scripts_environment_may_cache_functions_and_properties(scripts):
+    (paid,) = scripts.answer("""
+        import functools
+
+        @functools.cache
+        def fibonacci(n):
+            return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
+
+        class Caching(Coin):
+            @functools.cached_property
+            def prize(self):
+                return fibonacci(80) // fibonacci(79) + self.bonus(2)
+
+            @functools.lru_cache(maxsize=3)
+            def bonus(self, size):
+                return size
+
+            def step(self, action):
+                return 0, self.prize, True, False, {}
+
+        answer(eligo.train(Caching, steps=128, **SMALL).job.mean_return)
+    """)
+    assert paid == 3
+
+
+def test_packages_outside_site_packages_are_imported_and_not_pickled(scripts, eligo, cluster):
+    """Here and on the worker, Gymnasium is a checkout, and another package is in a --target."""
+    folder = eligo.folder / "elsewhere"
+    (folder / "safe-1.dist-info").mkdir(parents=True)
+    (folder / "safe-1.dist-info/RECORD").write_text("safe.py,,\n")
+    (folder / "safe.py").write_text(
+        "import threading\nlock = threading.Lock()\ndef length(): return lock and 3\n"
+    )
+    (folder / "gymnasium").symlink_to(Path(gymnasium.__file__).parent)
+    scripts.variables["PYTHONPATH"] += f":{folder}"
+    eligo.env |= {"PYTHONPATH": str(folder), "ELIGO_PYTHON": sys.executable}
+    cluster.worker("--allow-env=code:*")
+    file, length = scripts.answer(f"""
+        from safe import length
+        run = eligo.train(lambda: Coin(length()), steps=128, server="{cluster.address}", **SMALL)
+        answer(gymnasium.__file__, run.progress[-1]["mean_episode_length"])
+    """)
+    assert "elsewhere" in file and length == 3

@@ -1,18 +1,14 @@
 """From what a user passes as an environment to a job's `env`, and a pickle if it needs one."""
 
 import inspect
-import io
 import re
 import sys
-import sysconfig
 from collections.abc import Callable, Container
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
-from types import ModuleType
 from typing import Any
 
-import cloudpickle
+from eligo._pickling import can_import, dumps
 
 # The bridge to Gymnasium looks for this name, and loads it only on the same kind of Python.
 _PICKLE = f"__main__.{sys.implementation.cache_tag}.pickle"
@@ -35,7 +31,7 @@ def describe(
         kind = "vector" if "num_envs" not in options and _is_batched(factory) else kind
         name = getattr(getattr(factory, "func", factory), "__name__", "")  # Through a partial.
         module = sys.modules.get(getattr(factory, "__module__", ""))
-        if module and getattr(module, name, None) is factory and _can_import(module, alone):
+        if module and getattr(module, name, None) is factory and can_import(module, alone):
             return {kind: f"{module.__name__}:{name}"}, {}
     else:
         given = type(getattr(environment, "unwrapped", environment)).__name__
@@ -44,7 +40,7 @@ def describe(
             " class, its Gymnasium id, or a function that makes one"
         )
     name = re.sub(r"<lambda>|^$", "environment", name)
-    return {kind: f"__main__:{name}"}, {_PICKLE: _pickle(factory, alone)}
+    return {kind: f"__main__:{name}"}, {_PICKLE: dumps(factory, alone)}
 
 
 def _is_batched(factory: Any) -> bool:
@@ -74,54 +70,3 @@ def _registered_here(name: str) -> Callable[..., Any] | None:
     if own and f'"{name}"' in inspect.getsource(gymnasium.envs):
         return None
     return partial(gymnasium.make, spec)
-
-
-def _can_import(module: ModuleType, alone: bool) -> bool:
-    """Whether another process would find it by its name."""
-    if module.__name__ == "__main__":
-        return False
-    file = inspect.getattr_static(module, "__file__", None)
-    if not isinstance(file, str) or not file.endswith(".py") or _is_installed(Path(file)):
-        return True
-    top = module.__name__.partition(".")[0]
-    return not alone and any(finder.find_spec(top, None) for finder in sys.meta_path)
-
-
-def _is_installed(path: Path) -> bool:
-    standard = Path(sysconfig.get_path("stdlib"))
-    return standard in path.parents or not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
-
-
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    def reducer_override(self, thing: Any) -> Any:
-        """Leaves out a class's random id, so that the same code keeps its hash."""
-        reduced = super().reducer_override(thing)
-        if reduced is NotImplemented or not reduced[0].__name__.startswith("_make_skeleton"):
-            return reduced
-        make, arguments, *rest = reduced
-        return make, (*arguments[:-2], None, arguments[-1]), *rest
-
-
-def _pickle(factory: Callable[..., Any], alone: bool) -> bytes:
-    """What it uses of modules that cannot be imported there goes into the pickle."""
-    by_value = [
-        module
-        for name, module in list(sys.modules.items())
-        if type(module) is ModuleType and module.__name__ == name != "__main__"
-        if name not in cloudpickle.list_registry_pickle_by_value()
-        if not _can_import(module, alone)
-    ]
-    file = io.BytesIO()
-    try:
-        for module in by_value:
-            cloudpickle.register_pickle_by_value(module)
-        _Pickler(file).dump(factory)
-    except Exception as error:
-        raise TypeError(
-            f"the environment cannot be sent to the processes that run it: {error}. Make such"
-            " things inside it, as in __init__, not beside it"
-        ) from error
-    finally:
-        for module in by_value:
-            cloudpickle.unregister_pickle_by_value(module)
-    return file.getvalue()
