@@ -116,3 +116,29 @@ def test_packages_outside_site_packages_are_imported_and_not_pickled(scripts, el
         answer(gymnasium.__file__, run.progress[-1]["mean_episode_length"])
     """)
     assert "elsewhere" in file and length == 3
+
+
+LENGTH = """
+def length(environment, **env):
+    run = eligo.train(environment, steps=256, env=env, **SMALL)
+    return run.progress[-1]["mean_episode_length"]
+"""
+
+
+def test_an_id_is_what_gymnasium_makes_of_it_in_the_script(scripts):
+    scripts.write("def car(): return gymnasium.make('MountainCar-v0')", "cars.py")
+    (lengths,) = scripts.answer(
+        LENGTH
+        + """
+import cars
+gymnasium.register("Toss-v0", Coin, kwargs={"length": 3})
+gymnasium.register("Toss-v1", Coin, kwargs={"length": 99}, max_episode_steps=4)
+lengths = [length("Toss"), length("Toss-v1", max_episode_steps=9)]
+lengths.append(length(lambda: gymnasium.make("Toss-v0")))
+gymnasium.spec("Pendulum-v1").max_episode_steps = 5
+entry = gymnasium.spec("MountainCar-v0").entry_point
+gymnasium.register("MountainCar-v0", entry, max_episode_steps=6)
+answer(lengths + [length("Pendulum"), length("MountainCar-v0"), length(cars.car)])
+"""
+    )
+    assert lengths == [4, 9, 3, 5, 6, 6]

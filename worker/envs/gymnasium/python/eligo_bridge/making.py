@@ -8,6 +8,7 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,8 @@ def make(spec: dict[str, Any], pickled: Any, **overrides: Any) -> Any:
     """`pickled` is the factory, if the job has brought it."""
     options = {**options_of(spec), **overrides}
     limit = int(spec.get("max_episode_steps", 0))
+    if limit and awaits_limit(pickled):
+        return call_factory(pickled, {**options, "max_episode_steps": limit})
     if "factory" in spec:
         env = call_factory(find_factory(spec["factory"]) if pickled is None else pickled, options)
         return gymnasium.wrappers.TimeLimit(env, limit) if limit else env
@@ -37,6 +40,12 @@ def make(spec: dict[str, Any], pickled: Any, **overrides: Any) -> Any:
     if limit:
         options["max_episode_steps"] = limit
     return gymnasium.make(spec["gymnasium"], **options)
+
+
+def awaits_limit(pickled: Any) -> bool:
+    """Whether it is an id that a script has registered with a limit, which the job's replaces."""
+    is_make = isinstance(pickled, partial) and pickled.func is gymnasium.make
+    return is_make and pickled.keywords.get("max_episode_steps", 0) is None
 
 
 @contextmanager
