@@ -142,3 +142,86 @@ answer(lengths + [length("Pendulum"), length("MountainCar-v0"), length(cars.car)
 """
     )
     assert lengths == [4, 9, 3, 5, 6, 6]
+
+
+BOOTH = """
+import dataclasses, logging, threading, uuid
+import rules
+
+@dataclasses.dataclass
+class Fees:
+    entry: int = 0
+
+PRIZE, FEES, EXTRAS, NAMES = 1, Fees(), {"tip": 0}, {"a", "b", "c", "d"}
+OWN, LOCK, LOG, CLIENT = uuid.uuid4(), threading.Lock(), logging.getLogger("booth"), None
+
+def luck():
+    return 0
+
+class Booth(Coin):
+    bonus = 0
+
+    def step(self, action, extras=EXTRAS):
+        pay = PRIZE + rules.STAKE + self.bonus + extras["tip"] + luck() + FEES.entry
+        return 0, pay, True, False, {}
+
+gymnasium.register("Booth-v0", "booth:Booth")
+"""
+
+
+@pytest.fixture
+def booth(scripts):
+    scripts.write("STAKE = 0", "rules.py", before="")
+    return scripts.write(BOOTH, "booth.py")
+
+
+def test_what_a_script_changes_in_a_module_reaches_the_environment(scripts, booth):
+    named, paid, evaluated = scripts.answer("""
+        import booth, rules
+
+        def train(environment):
+            return eligo.train(environment, steps=128, **SMALL)
+
+        booth.Booth().action_space.sample()
+        named = (train(booth.Booth).path / "job.yaml").read_text()
+        booth.PRIZE, rules.STAKE, booth.Booth.bonus, booth.FEES.entry = 2, 10, 100, 1000
+        booth.EXTRAS["tip"], booth.luck = 10_000, lambda: 100_000
+        runs = [train(way) for way in (booth.Booth, lambda: booth.Booth(), "booth:Booth-v0")]
+        answer(named, [run.job.mean_return for run in runs], runs[0].evaluate(1).mean_return)
+    """)
+    assert "booth:Booth" in named and "code" not in named
+    assert paid == [111_112] * 3 and evaluated == 111_112
+
+
+def test_so_does_a_packages_constant_and_a_modules_registration(scripts, booth):
+    (lengths,) = scripts.answer(
+        LENGTH
+        + """
+import booth, importlib
+from gymnasium.envs.toy_text import frozen_lake
+frozen_lake.MAPS["4x4"] = ["HHH", "HSH", "HHH"]
+gymnasium.register("Booth-v0", Coin, kwargs={"length": 7})
+answer([length("FrozenLake-v1"), length("booth:Booth-v0")])
+"""
+    )
+    assert lengths == [1, 7]
+
+
+def test_a_change_that_cannot_be_carried_over_is_named(scripts, booth):
+    unsendable, stale = scripts.answer("""
+        import booth, pathlib
+
+        def refusal():
+            try:
+                eligo.train(booth.Booth, steps=128, **SMALL)
+            except TypeError as error:
+                return str(error)
+
+        booth.CLIENT = booth.LOCK
+        unsendable, booth.CLIENT, booth.PRIZE = refusal(), None, 5
+        path = pathlib.Path("booth.py")
+        path.write_text(path.read_text().replace("    return 0\\n", "    return 10\\n"))
+        answer(unsendable, refusal())
+    """)
+    assert unsendable.startswith("booth:CLIENT has changed since it was imported")
+    assert "booth:luck has been edited" in stale and "booth:PRIZE differs" in stale

@@ -8,6 +8,7 @@ from collections.abc import Container
 from typing import Any
 
 from eligo import _registry
+from eligo._changes import find_changes
 from eligo._pickling import Call, can_import, dumps
 
 # The bridge to Gymnasium looks for this name, and loads it only on the same kind of Python.
@@ -30,11 +31,15 @@ def describe(
             " class, its Gymnasium id, or a function that makes one"
         )
     kind = "vector" if "num_envs" not in options and _is_batched(environment) else "factory"
-    name = getattr(getattr(environment, "func", environment), "__name__", "")  # Through a partial.
+    inner = getattr(environment, "func", environment)  # Through a partial.
+    name = getattr(inner, "__name__", "")
     module = sys.modules.get(getattr(environment, "__module__", ""))
     by_name = module and getattr(module, name, None) is environment and can_import(module, alone)
-    pickled = dumps(environment, alone)
-    if setup := _registry.registrations(b"" if by_name else pickled, alone):
+    used: set[str] = set()
+    pickled = dumps(environment, alone, used)
+    homes = {getattr(each, "__module__", "") for each in getattr(inner, "__mro__", [inner])}
+    setup = find_changes(used, homes, alone).calls
+    if setup := setup + _registry.registrations(b"" if by_name else pickled, alone):
         pickled = dumps(_after(setup, environment), alone)
     elif module and by_name:
         return {kind: f"{module.__name__}:{name}"}, {}
@@ -43,9 +48,19 @@ def describe(
 
 def _describe_id(name: str, alone: bool) -> tuple[dict[str, str], dict[str, bytes]]:
     spec = _registry.find_spec(name)
-    if spec is None or ":" in name or _registry.is_gymnasiums(spec):
+    if spec is None:
         return {"gymnasium": name}, {}
-    return {"factory": f"__main__:{name}"}, {_PICKLE: dumps(_registry.maker(spec, alone), alone)}
+    factory, registrar = _registry.maker(spec, alone), name.rpartition(":")[0]
+    used: set[str] = set()
+    if not registrar:
+        dumps(factory, alone, used)
+    homes = {_registry.home_of(spec), registrar}
+    changes = find_changes(used, homes, alone, spec.id if registrar else "")
+    as_imported = not changes.to_spec if registrar else _registry.is_gymnasiums(spec)
+    if as_imported and not changes.calls:
+        return {"gymnasium": name}, {}
+    pickled = dumps(_after(changes.calls, factory), alone)
+    return {"factory": f"__main__:{name.rpartition(':')[2]}"}, {_PICKLE: pickled}
 
 
 def _after(setup: list[Call], factory: Any) -> Any:

@@ -8,7 +8,7 @@ import sys
 import sysconfig
 from collections.abc import Callable
 from pathlib import Path
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -62,8 +62,11 @@ def _installed_in(folder: Path) -> set[str]:
     return {line.partition(",")[0].partition("/")[0].removesuffix(".py") for line in records}
 
 
-def dumps(thing: Any, alone: bool) -> bytes:
-    """What it uses of modules that cannot be imported there goes into the pickle."""
+def dumps(thing: Any, alone: bool, used: set[str] | None = None) -> bytes:
+    """What it uses of modules that cannot be imported there goes into the pickle.
+
+    `used` gets the names of the modules that it refers to.
+    """
     by_value = [
         module
         for name, module in list(sys.modules.items())
@@ -75,7 +78,7 @@ def dumps(thing: Any, alone: bool) -> bytes:
     try:
         for module in by_value:
             cloudpickle.register_pickle_by_value(module)
-        _Pickler(file).dump(thing)
+        _Pickler(file, set() if used is None else used).dump(thing)
     except Exception as error:
         raise TypeError(
             f"the environment cannot be sent to the processes that run it: {error}. Make such"
@@ -88,7 +91,15 @@ def dumps(thing: Any, alone: bool) -> bytes:
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(self, file: io.BytesIO, used: set[str]) -> None:
+        super().__init__(file)
+        self._used = used
+
     def reducer_override(self, thing: Any) -> Any:
+        if isinstance(thing, ModuleType):
+            self._used.add(thing.__name__)
+        elif isinstance(thing, type | FunctionType | _CACHED_FUNCTION):
+            self._used.add(thing.__module__)
         if type(thing) is _CACHED_FUNCTION and not _goes_by_name(thing):
             settings = thing.cache_parameters()
             cache = Call(functools.lru_cache, settings["maxsize"], settings["typed"])
