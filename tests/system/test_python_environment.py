@@ -5,6 +5,7 @@ from pathlib import Path
 
 import gymnasium
 import pytest
+from harness import BIN
 
 NOTING = """
 class Noting(Coin):
@@ -19,6 +20,11 @@ def arrived():
         file.truncate(0)
     return sorted(lines)
 """
+
+
+@pytest.fixture
+def program(monkeypatch):
+    monkeypatch.setenv("ELIGO_PROGRAM", str(BIN / "eligo"))
 
 
 def test_options_arrive_with_their_order_and_types(scripts):
@@ -63,6 +69,7 @@ def test_options_keep_their_types_in_a_job_an_evaluation_and_a_sweep(scripts):
     assert steps == 128
 
 
+@pytest.mark.usefixtures("program")
 @pytest.mark.parametrize(
     "value",
     ["http.HTTPStatus.OK", "collections.defaultdict(int)", "{1: 0, '1': 0}", "sys.version_info"],
