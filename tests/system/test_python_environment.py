@@ -232,3 +232,10 @@ def test_a_change_that_cannot_be_carried_over_is_named(scripts, booth):
     """)
     assert unsendable.startswith("booth:CLIENT has changed since it was imported")
     assert "booth:luck has been edited" in stale and "booth:PRIZE differs" in stale
+
+
+def test_an_environments_syntax_error_is_printed_with_its_cause(scripts):
+    scripts.write("def make(:", "typo.py", before="")
+    script = scripts.write('eligo.train({"env": {"factory": "typo:make"}}, steps=128)')
+    printed = scripts.run(script, expect=1).stderr.partition("eligo.SyntaxError: ")[2]
+    assert 'typo.py", line 1' in printed and "def make(:" in printed

@@ -29,7 +29,10 @@ def failure(message: str, code: str) -> Error:
     if not (isinstance(kind, type) and kind.__name__.endswith("Error")):
         return Error(_with_source(message), code)
     both: type[Error] = type(kind.__name__, (Error, kind), {"__module__": "eligo"})
-    return both(_with_source(message), code)
+    error = both(_with_source(message), code)
+    if isinstance(error, SyntaxError | ImportError):  # Python prints this in place of their str.
+        error.msg = str(error)
+    return error
 
 
 def _with_source(traceback: str) -> str:
