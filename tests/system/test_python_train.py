@@ -324,7 +324,7 @@ class Counted(Coin):
             4,
             True,
         ),
-        ("import numpy; drawn = numpy.random.default_rng()", 5, False),
+        ("import numpy; drawn = numpy.random.default_rng()", 6, False),
     ],
 )
 def test_processes_are_forked_only_where_they_would_share_nothing(

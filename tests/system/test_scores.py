@@ -75,6 +75,13 @@ def test_an_environment_that_does_not_repeat_is_never_called_bit_exact(eligo):
     )
 
 
+def test_an_environment_that_follows_the_order_of_a_set_needs_the_users_own_hash_seed(eligo):
+    eligo.env.pop("PYTHONHASHSEED", None)
+    assert "it follows the order of a set" in refusal(eligo, habit("Gauges"))
+    eligo.env["PYTHONHASHSEED"] = "5"
+    assert train(eligo, habit("Gauges"))["bit_exact"]
+
+
 def write_module(eligo, folder, pay, line_end="\n"):
     path = eligo.folder / folder / "shop.py"
     path.parent.mkdir(exist_ok=True)

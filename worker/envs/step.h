@@ -66,6 +66,8 @@ struct EnvRange {
   int plays_for = 0;
   // Its process imports the environment anew, even where others are forks of one that has.
   bool apart = false;
+  // Its Python hashes strings otherwise than the job's other processes do. It is apart, too.
+  bool other_hashes = false;
 };
 
 // The memory of a batch of one built-in task, which a device may copy, step and copy back.

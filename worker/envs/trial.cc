@@ -1,6 +1,7 @@
 #include "worker/envs/trial.h"
 
 #include <algorithm>
+#include <span>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -16,33 +17,42 @@ constexpr auto kTrialTime = std::chrono::seconds(1);
 constexpr char kDoesNotRepeat[] =
     "the environment gives other episodes for the same seeds and actions";
 
-absl::StatusOr<RandomPlay> TrialCopies(const v1::JobSpec& spec, int count,
+constexpr char kFollowsHashes[] =
+    "the environment gives other episodes under another seed for Python's hashes, so it follows "
+    "the order of a set, or hash(), and its policy would play wrongly in another process; sort "
+    "the set, or set PYTHONHASHSEED=0 here and wherever the policy plays";
+
+absl::StatusOr<RandomPlay> TrialCopies(const v1::JobSpec& spec, EnvRange range,
                                        const EnvironmentFactory& make_environment) {
-  const EnvRange range = {.seed = spec.seed(), .count = count};
+  range.seed = spec.seed();
   absl::StatusOr<std::unique_ptr<Environment>> made = make_environment(spec.env(), range);
   if (spec.env().has_vector() && absl::IsInvalidArgument(made.status())) {
-    return Annotate(made.status(), absl::StrCat("with a rollout.envs_per_shard of ", count));
+    return Annotate(made.status(), absl::StrCat("with a rollout.envs_per_shard of ", range.count));
   }
   ELIGO_RETURN_IF_ERROR(made.status());
   return RandomPlay(
       std::make_unique<CheckedEnvironment>(NameOf(spec.env()), range, *std::move(made)));
 }
 
-// Plays the first copy again, beside a second if shards have several that are meant to be apart.
-absl::Status Repeat(const v1::JobSpec& spec, const EnvironmentFactory& make_environment,
-                    v1::Trial& trial) {
+// The most that can change around the first copy without changing its episodes.
+enum class Repeats { kAnywhere, kWithTheSameHashes, kAlone, kNever };
+
+// Plays the first copy again in new processes, beside a second if shards have several that are
+// meant to be apart.
+absl::StatusOr<Repeats> Repeat(const v1::JobSpec& spec, const v1::Trial& trial,
+                               const EnvironmentFactory& make_environment) {
   const int most = CopiesToTry(spec, 2);
-  for (int count = most; count >= CopiesToTry(spec, 1); --count) {
-    ELIGO_ASSIGN_OR_RETURN(RandomPlay again, TrialCopies(spec, count, make_environment));
+  const int least = CopiesToTry(spec, 1);
+  const std::pair<Repeats, EnvRange> attempts[] = {
+      {Repeats::kAnywhere, {.count = most, .other_hashes = true}},
+      {Repeats::kWithTheSameHashes, {.count = most, .apart = true}},
+      {Repeats::kAlone, {.count = least, .apart = true}}};
+  for (const auto& [repeats, range] : std::span(attempts).first(least < most ? 3 : 2)) {
+    ELIGO_ASSIGN_OR_RETURN(RandomPlay again, TrialCopies(spec, range, make_environment));
     ELIGO_RETURN_IF_ERROR(again.Start(trial.step_hashes_size()));
-    if (!std::ranges::equal(again.record.front(), trial.step_hashes())) continue;
-    if (count < most) trial.add_warnings(kSharedStateWarning);
-    return absl::OkStatus();
+    if (std::ranges::equal(again.record.front(), trial.step_hashes())) return repeats;
   }
-  trial.set_inexact_reason(kDoesNotRepeat);
-  trial.add_warnings(absl::StrCat(
-      kDoesNotRepeat, ", so no two runs are the same; draw random numbers from self.np_random"));
-  return absl::OkStatus();
+  return Repeats::kNever;
 }
 
 }  // namespace
@@ -74,20 +84,32 @@ absl::StatusOr<TriedEnvironment> TryEnvironment(const v1::JobSpec& spec,
                                                 const EnvironmentFactory& make_environment) {
   if (spec.env().has_builtin()) return SurveyEnvironment(spec, make_environment);
   ELIGO_ASSIGN_OR_RETURN(RandomPlay first,
-                         TrialCopies(spec, CopiesToTry(spec, 1), make_environment));
+                         TrialCopies(spec, {.count = CopiesToTry(spec, 1)}, make_environment));
   TriedEnvironment tried = {first.environment->unchecked().task(),
                             first.environment->unchecked().Survey()};
   v1::Trial& trial = tried.trial;
-  absl::Status played = first.Start(kTrialSteps, kTrialTime);
+  const absl::Status played = first.Start(kTrialSteps, kTrialTime);
   first.environment.reset();
   trial.mutable_step_hashes()->Assign(first.record.front().begin(), first.record.front().end());
-  if (played.ok()) played = Repeat(spec, KeptApart(make_environment), trial);
-  if (!played.ok()) {
-    const std::string_view gist = played.message().substr(0, played.message().find('\n'));
-    trial.set_inexact_reason(absl::StrCat("the environment failed its trial: ", gist));
-  } else if (spec.execution().reproducible() && !trial.inexact_reason().empty()) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("execution.reproducible cannot hold: ", trial.inexact_reason()));
+  const absl::StatusOr<Repeats> repeats =
+      played.ok() ? Repeat(spec, trial, make_environment) : played;
+  if (!repeats.ok()) {
+    const std::string_view message = repeats.status().message();
+    trial.set_inexact_reason(absl::StrCat("the environment failed its trial: ",
+                                          message.substr(0, message.find('\n'))));
+    return tried;
+  }
+  // A worker that has PYTHONHASHSEED set may still take the job.
+  if (*repeats == Repeats::kWithTheSameHashes) return absl::FailedPreconditionError(kFollowsHashes);
+  if (*repeats == Repeats::kAlone) trial.add_warnings(kSharedStateWarning);
+  if (*repeats == Repeats::kNever) {
+    if (spec.execution().reproducible()) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("execution.reproducible cannot hold: ", kDoesNotRepeat));
+    }
+    trial.set_inexact_reason(kDoesNotRepeat);
+    trial.add_warnings(absl::StrCat(
+        kDoesNotRepeat, ", so no two runs are the same; draw random numbers from self.np_random"));
   }
   return tried;
 }

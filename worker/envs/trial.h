@@ -27,7 +27,8 @@ absl::StatusOr<TriedEnvironment> SurveyEnvironment(const v1::JobSpec& spec,
                                                    const EnvironmentFactory& make_environment);
 
 // Also plays a copy for about a second, and then another. A fault in those steps is left for
-// training to meet. Fails if the job must be reproducible and the two differ.
+// training to meet. Fails if the two differ, and the cause is Python's hashes or the job must be
+// reproducible.
 absl::StatusOr<TriedEnvironment> TryEnvironment(const v1::JobSpec& spec,
                                                 const EnvironmentFactory& make_environment);
 

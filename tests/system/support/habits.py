@@ -181,6 +181,16 @@ class Entropy(Task):
         return np.random.default_rng().random()
 
 
+class Gauges(Task):
+    """Which gauge it shows follows the order of a set."""
+
+    def begin(self):
+        self.seen = list(set("abcdefghijklmnopqrstuvwxyz")).index("a")
+
+    def play(self, action):
+        return float(action)
+
+
 class Opponent(Task):
     """Draws when it is made, and from its own action space."""
 

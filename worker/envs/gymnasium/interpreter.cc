@@ -62,7 +62,7 @@ void SendDescriptors(int socket, const std::array<int, 3>& descriptors) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Interpreter>> Interpreter::Start(std::string_view label,
+absl::StatusOr<std::unique_ptr<Interpreter>> Interpreter::Start(std::string_view label, int hash_seed,
                                                                 absl::Duration patience,
                                                                 const Printer& print) {
   std::unique_ptr<Interpreter> interpreter(new Interpreter);
@@ -85,9 +85,9 @@ absl::StatusOr<std::unique_ptr<Interpreter>> Interpreter::Start(std::string_view
       {.words = {python, "-u", absl::StrCat("/proc/self/fd/", package.number()),
                  absl::StrCat(far_end.number()), absl::StrCat(interpreter->memory_.number()),
                  std::string(label)},
-       // A shard has one thread, sets of strings have the same order in every process, and JAX
+       // A shard has one thread, sets of strings keep their order for a seed, and JAX
        // leaves room on its GPU for the other processes.
-       .defaults = {"OMP_NUM_THREADS=1", "PYTHONHASHSEED=0", "XLA_PYTHON_CLIENT_PREALLOCATE=false"},
+       .defaults = {"OMP_NUM_THREADS=1", absl::StrCat("PYTHONHASHSEED=", hash_seed), "XLA_PYTHON_CLIENT_PREALLOCATE=false"},
        .inherited = {package.number(), far_end.number(), interpreter->memory_.number()},
        .output = output.ok() ? output.number() : STDERR_FILENO});
   const auto unusable = [&](std::string_view how, const absl::Status& why) {

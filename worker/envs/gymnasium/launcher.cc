@@ -16,28 +16,28 @@ Launcher::Launched Launcher::Launch(const v1::EnvSpec& spec, const EnvRange& ran
     ELIGO_ASSIGN_OR_RETURN(folder_, CodeFolder::Create(code_.bytes(), spec.code(0)));
   }
   if (access_.fork && !std::exchange(begun_, true)) {
-    spare_ = std::async(std::launch::async, &Launcher::Import, this, spec, true, patience);
-    ELIGO_ASSIGN_OR_RETURN(std::unique_ptr<Interpreter> first, Import(spec, false, patience));
+    spare_ = std::async(std::launch::async, &Launcher::Import, this, spec, true, true, patience);
+    ELIGO_ASSIGN_OR_RETURN(std::unique_ptr<Interpreter> first, Import(spec, false, false, patience));
     ELIGO_ASSIGN_OR_RETURN(const std::string forks, first->Ask("fork", patience));
     if (forks != "yes") return first;
     origin_ = std::move(first);
   }
-  if (origin_ != nullptr && !range.apart) {
+  if (origin_ != nullptr && !range.apart && !range.other_hashes) {
     Launched fork = origin_->Fork(patience);
     if (fork.ok()) return fork;
     origin_.reset();  // It may have been killed, which need not end the job.
   }
-  if (spare_.valid()) return spare_.get();
+  if (range.other_hashes && spare_.valid()) return spare_.get();
   lock.unlock();
-  return Import(spec, range.masks == Masks::kUnknown, patience);
+  return Import(spec, range.masks == Masks::kUnknown, range.other_hashes, patience);
 }
 
-Launcher::Launched Launcher::Import(const v1::EnvSpec& spec, bool trial,
+Launcher::Launched Launcher::Import(const v1::EnvSpec& spec, bool trial, bool other_hashes,
                                     absl::Duration patience) const {
   // What comes before a colon is imported.
   const std::string name = absl::StrCat(spec.has_envpool() ? "envpool:" : "", NameOf(spec));
   ELIGO_ASSIGN_OR_RETURN(std::unique_ptr<Interpreter> python,
-                         Interpreter::Start(name, patience, print_));
+                         Interpreter::Start(name, other_hashes ? 1 : 0, patience, print_));
   const std::string load =
       absl::StrCat("load ", trial ? 1 : 0, " ", absl::BytesToHexString(name), " ",
                    absl::BytesToHexString(access_.module_dir), " ",

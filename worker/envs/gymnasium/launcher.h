@@ -33,7 +33,7 @@ class Launcher {
  private:
   using Launched = absl::StatusOr<std::unique_ptr<Interpreter>>;
 
-  Launched Import(const v1::EnvSpec& spec, bool trial, absl::Duration patience) const;
+  Launched Import(const v1::EnvSpec& spec, bool trial, bool other_hashes, absl::Duration patience) const;
 
   const EnvAccess access_;
   const Buffer code_;
