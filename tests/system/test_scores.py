@@ -1,5 +1,6 @@
 """What eligo reports of environments as people write them can be trusted."""
 
+import json
 import os
 import re
 import shutil
@@ -50,6 +51,25 @@ def test_one_copy_plays_every_recorded_day(eligo):
     assert score["mean_return"] == pytest.approx(49.5)
     rows = progress(eligo.folder, "out/days.csv")
     assert [float(row["return"]) for row in rows] == pytest.approx(list(range(100)))
+
+
+@pytest.mark.parametrize(
+    "days, stay, mean",
+    [(20, 1, 9.5), (7, 1, 3), (100, 70, 0.5)],
+    ids=["record", "week", "slow_counter"],
+)
+def test_one_copy_evaluates_an_environment_that_remembers_and_a_resume_is_inexact(
+    eligo, days, stay, mean
+):
+    env = habit("Days", days=days, stay=stay)
+    evaluation = {"episodes": 140, "every_steps": 1000}
+    job = eligo.job(env=env, **SMALL, evaluation=evaluation, optimizer={"learning_rate": 1e-3})
+    result = eligo.run("train", job, "--out=run", "--json")
+    status = json.loads(result.stdout)
+    assert "depends on the earlier ones" in result.stderr and status["bit_exact"]
+    assert status["evaluation_return"] == evaluate(eligo, "--episodes=140")["mean_return"] == mean
+    resumed = eligo.json("train", job, "--out=run", "--resume", "--set=stop.steps=176")
+    assert "could not be brought back" in resumed["inexact_reason"]
 
 
 def test_greedy_episodes_do_not_depend_on_the_number_of_copies(eligo):

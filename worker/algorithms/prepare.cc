@@ -117,7 +117,7 @@ absl::StatusOr<std::shared_ptr<const PreparedJob>> PrepareJob(const v1::JobSpec&
                                                               EnvironmentFactory make_environment,
                                                               const TriedEnvironment& tried) {
   ELIGO_ASSIGN_OR_RETURN(const Algorithm algorithm, AlgorithmOf(spec));
-  if (!tried.trial.inexact_reason().empty()) make_environment = KeptApart(make_environment);
+  make_environment = AsTried(tried, std::move(make_environment));
   ELIGO_ASSIGN_OR_RETURN(JobSetup created,
                          JobSetup::Create(spec, tried.task, device, std::move(make_environment)));
   const auto setup = std::make_shared<const JobSetup>(std::move(created));

@@ -17,7 +17,7 @@ add_custom_command(
 
 eligo_library(eligo_envs
   checked_environment.cc conformance.cc history.cc lockstep.cc logbook.cc random_play.cc replay.cc
-  saved_state.cc trial.cc
+  rewinding.cc saved_state.cc trial.cc
   kinds/builtin.cc kinds/factory.cc kinds/plugin.cc
   gymnasium/bridge.cc gymnasium/child.cc gymnasium/code_folder.cc gymnasium/interpreter.cc
   gymnasium/launcher.cc gymnasium/output_pipe.cc ${package}.cc)

@@ -24,7 +24,8 @@ class Environment {
 
   virtual const v1::Task& task() const = 0;
 
-  // Begins each environment's first episode. This or Restore comes first, once.
+  // Begins each environment's first episode. This or Restore comes first, once. Only the trial
+  // calls Restore later, to go back to the start.
   virtual absl::Status Start(const Observations& out) = 0;
 
   virtual absl::Status Step(const Actions& actions, const Transitions& out) = 0;

@@ -19,17 +19,23 @@ RandomPlay::RandomPlay(std::unique_ptr<CheckedEnvironment> checked)
       rewards_(record.size()),
       endings_(record.size()) {}
 
-absl::Status RandomPlay::Start(size_t steps, std::chrono::seconds time) {
+absl::Status RandomPlay::Start(size_t steps, std::chrono::milliseconds time) {
   ELIGO_RETURN_IF_ERROR(environment->Start(current()));
-  const auto deadline = std::chrono::steady_clock::now() + time;
-  while (environment->clock() < steps) {
-    ELIGO_RETURN_IF_ERROR(PlayUntil(environment->clock() + 1));
-    if (std::chrono::steady_clock::now() >= deadline) break;
-  }
-  return absl::OkStatus();
+  start_ = environment->unchecked().Save();
+  return PlayUntil(steps, time);
 }
 
-absl::Status RandomPlay::PlayUntil(uint64_t clock) {
+absl::Status RandomPlay::Rewind() {
+  record.assign(record.size(), {});
+  episodes = 0;
+  std::vector<uint8_t> abandoned(record.size());
+  ELIGO_RETURN_IF_ERROR(environment->Restore(start_, 0, current(), abandoned));
+  if (std::ranges::count(abandoned, 1) == 0) return absl::OkStatus();
+  return absl::AbortedError("the same seed began another episode");
+}
+
+absl::Status RandomPlay::PlayUntil(uint64_t clock, std::chrono::milliseconds time) {
+  const auto deadline = std::chrono::steady_clock::now() + time;
   while (environment->clock() < clock) {
     DrawActions();
     const std::vector<float> seen = observations_;
@@ -46,6 +52,7 @@ absl::Status RandomPlay::PlayUntil(uint64_t clock) {
       record[env].push_back(static_cast<uint32_t>(hash));
       episodes += EndsEpisode(endings_[env]) ? 1 : 0;
     }
+    if (std::chrono::steady_clock::now() >= deadline) break;
   }
   return absl::OkStatus();
 }

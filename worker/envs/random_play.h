@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "worker/envs/checked_environment.h"
@@ -20,8 +21,11 @@ class RandomPlay {
 
   // Starts the environments, and takes so many steps, or fewer but at least one once the time is
   // up.
-  absl::Status Start(size_t steps, std::chrono::seconds time = std::chrono::years(1));
-  absl::Status PlayUntil(uint64_t clock);
+  absl::Status Start(size_t steps, std::chrono::milliseconds time = std::chrono::years(1));
+  absl::Status PlayUntil(uint64_t clock, std::chrono::milliseconds time = std::chrono::years(1));
+  // Begins the same episodes again, in the same environments, with an empty record. Fails if they
+  // begin otherwise.
+  absl::Status Rewind();
 
   Observations current() { return {observations_, masks_}; }
 
@@ -32,6 +36,7 @@ class RandomPlay {
  private:
   void DrawActions();
 
+  std::string start_;  // The environments' saved state.
   std::vector<float> observations_;
   std::vector<float> last_observations_;
   std::vector<uint8_t> masks_;

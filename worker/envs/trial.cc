@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "core/base/status_macros.h"
 #include "worker/envs/random_play.h"
+#include "worker/envs/rewinding.h"
 
 namespace eligo {
 namespace {
@@ -17,6 +18,9 @@ constexpr auto kTrialTime = std::chrono::seconds(1);
 constexpr char kDoesNotRepeat[] =
     "the environment gives other episodes for the same seeds and actions";
 
+constexpr char kRemembersWarning[] =
+    "an episode of the environment depends on the earlier ones, and not only on its seed; so one "
+    "copy plays all of an evaluation, and a crash or --resume changes the result";
 constexpr char kFollowsHashes[] =
     "the environment gives other episodes under another seed for Python's hashes, so it follows "
     "the order of a set, or hash(), and its policy would play wrongly in another process; sort "
@@ -57,10 +61,12 @@ absl::StatusOr<Repeats> Repeat(const v1::JobSpec& spec, const v1::Trial& trial,
 
 }  // namespace
 
-EnvironmentFactory KeptApart(const EnvironmentFactory& make_environment) {
-  return [make_environment](const v1::EnvSpec& env, EnvRange range) {
-    range.apart = true;
-    return make_environment(env, range);
+EnvironmentFactory AsTried(const TriedEnvironment& tried, EnvironmentFactory make_environment) {
+  return [apart = !tried.trial.inexact_reason().empty(), remembers = tried.remembers,
+          make = std::move(make_environment)](const v1::EnvSpec& env, EnvRange range) {
+    range.apart = apart;
+    range.remembers = remembers;
+    return make(env, range);
   };
 }
 
@@ -77,7 +83,12 @@ absl::StatusOr<TriedEnvironment> SurveyEnvironment(const v1::JobSpec& spec,
     copies = make_environment(spec.env(), {.seed = spec.seed(), .count = CopiesToTry(spec, 1)});
   }
   ELIGO_RETURN_IF_ERROR(copies.status());
-  return TriedEnvironment{(*copies)->task(), (*copies)->Survey(), fixed_size};
+  TriedEnvironment tried = {(*copies)->task(), (*copies)->Survey(), fixed_size};
+  if (spec.env().has_builtin() || StepsInLockstep(spec.env())) return tried;
+  RandomPlay play(std::make_unique<CheckedEnvironment>(
+      NameOf(spec.env()), EnvRange{.seed = spec.seed()}, *std::move(copies)));
+  tried.remembers = play.Start(kTrialSteps, kBriefPlay).ok() && RemembersEpisodes(play);
+  return tried;
 }
 
 absl::StatusOr<TriedEnvironment> TryEnvironment(const v1::JobSpec& spec,
@@ -89,8 +100,9 @@ absl::StatusOr<TriedEnvironment> TryEnvironment(const v1::JobSpec& spec,
                             first.environment->unchecked().Survey()};
   v1::Trial& trial = tried.trial;
   const absl::Status played = first.Start(kTrialSteps, kTrialTime);
-  first.environment.reset();
   trial.mutable_step_hashes()->Assign(first.record.front().begin(), first.record.front().end());
+  tried.remembers = played.ok() && !StepsInLockstep(spec.env()) && RemembersEpisodes(first);
+  first.environment.reset();
   const absl::StatusOr<Repeats> repeats =
       played.ok() ? Repeat(spec, trial, make_environment) : played;
   if (!repeats.ok()) {
@@ -102,6 +114,7 @@ absl::StatusOr<TriedEnvironment> TryEnvironment(const v1::JobSpec& spec,
   // A worker that has PYTHONHASHSEED set may still take the job.
   if (*repeats == Repeats::kWithTheSameHashes) return absl::FailedPreconditionError(kFollowsHashes);
   if (*repeats == Repeats::kAlone) trial.add_warnings(kSharedStateWarning);
+  if (*repeats != Repeats::kNever && tried.remembers) trial.add_warnings(kRemembersWarning);
   if (*repeats == Repeats::kNever) {
     if (spec.execution().reproducible()) {
       return absl::InvalidArgumentError(

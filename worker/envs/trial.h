@@ -16,13 +16,15 @@ struct TriedEnvironment {
   v1::Trial trial;  // Empty for a built-in task.
   // A batch that cannot be made with one environment, and so is taken to have only a shard's size.
   bool fixed_size = false;
+  bool remembers = false;  // As EnvRange has it.
 };
 
 // How many copies stand for a shard's: `few` at most, but all of a batch that steps in lockstep,
 // whose size may be fixed.
 int CopiesToTry(const v1::JobSpec& spec, int few);
 
-// Makes as few copies as can be made, to learn their task and where their code is from.
+// Makes as few copies as can be made, to learn their task and where their code is from. A single
+// copy is also played for a moment, to see whether it remembers.
 absl::StatusOr<TriedEnvironment> SurveyEnvironment(const v1::JobSpec& spec,
                                                    const EnvironmentFactory& make_environment);
 
@@ -32,7 +34,8 @@ absl::StatusOr<TriedEnvironment> SurveyEnvironment(const v1::JobSpec& spec,
 absl::StatusOr<TriedEnvironment> TryEnvironment(const v1::JobSpec& spec,
                                                 const EnvironmentFactory& make_environment);
 
-// For copies that must not share what the environment drew at random when it was imported.
-EnvironmentFactory KeptApart(const EnvironmentFactory& make_environment);
+// For the job's own copies, with what the trial has shown. Those that do not repeat are kept apart,
+// so that they do not share what the environment drew at random when it was imported.
+EnvironmentFactory AsTried(const TriedEnvironment& tried, EnvironmentFactory make_environment);
 
 }  // namespace eligo

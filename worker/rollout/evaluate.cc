@@ -11,7 +11,6 @@
 #include "core/base/vectorize.h"
 #include "core/job/wording.h"
 #include "google/protobuf/util/message_differencer.h"
-#include "worker/envs/trial.h"
 #include "worker/rollout/player.h"
 
 namespace eligo {
@@ -117,8 +116,7 @@ absl::StatusOr<Evaluator> Evaluator::Create(v1::JobSpec spec, const v1::Task& tr
   Evaluator evaluator;
   ELIGO_ASSIGN_OR_RETURN(evaluator.setup_,
                          JobSetup::Create(spec, tried.task, "cpu", make_environment));
-  evaluator.survey_ = tried.trial;
-  evaluator.fixed_size_ = tried.fixed_size;
+  evaluator.tried_ = tried;
   return evaluator;
 }
 
@@ -135,7 +133,7 @@ absl::StatusOr<Evaluator> Evaluator::ForTraining(const JobSetup& training) {
   if (evaluator.ok() && !(evaluator->setup_.graph.parameters == training.graph.parameters)) {
     evaluator = absl::InvalidArgumentError("its spaces are not those of training");
   }
-  if (evaluator.ok() && evaluator->fixed_size_ && spec.evaluation().has_envs()) {
+  if (evaluator.ok() && evaluator->tried_.fixed_size && spec.evaluation().has_envs()) {
     const absl::Status made = make(spec.env(), spec.evaluation().envs()).status();
     if (!made.ok()) return Annotate(made, "evaluation.envs");
   }
@@ -163,10 +161,12 @@ absl::StatusOr<Episodes> Evaluator::Play(const Weights& weights, int64_t steps,
 
 int Evaluator::CountCopies(const EvaluationOptions& options) const {
   const int of_shard = setup_.spec.rollout().envs_per_shard();
-  if (fixed_size_) return options.envs > 0 ? options.envs : of_shard;
-  // Those of a built-in task cannot tell how many they are.
+  if (tried_.fixed_size) return options.envs > 0 ? options.envs : of_shard;
+  // Those of a built-in task cannot tell how many they are. Several that remember would each play
+  // the same few first episodes.
   const int copies = setup_.spec.env().has_builtin() ? kEnvs
                      : options.envs > 0              ? options.envs
+                     : tried_.remembers ? 1
                                                      : std::min(kEnvs, of_shard);
   return std::min(copies, options.episodes);
 }

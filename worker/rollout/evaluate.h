@@ -8,6 +8,7 @@
 #include "core/formats/policy.h"
 #include "core/job/metrics.h"
 #include "eligo/v1/status.pb.h"
+#include "worker/envs/trial.h"
 #include "worker/rollout/setup.h"
 
 namespace eligo {
@@ -19,7 +20,7 @@ struct EvaluationOptions {
   int episodes = 100;
   uint64_t seed = 0;
   bool sample = false;  // Draw actions as training did then, rather than take the likeliest.
-  int envs = 0;         // How many copies play. 0 is as many as a shard has, up to 16 if they can be fewer.
+  int envs = 0;         // How many copies play. 0 is as many as a shard has, up to 16 if they can be fewer, or one if it remembers its episodes.
   int64_t max_episode_steps = 0;  // Cuts episodes off, unless the environment does so sooner.
   // Hears of the finished episodes and all steps so far, after each step. False cancels.
   std::function<bool(int episodes, int64_t steps)> watch;
@@ -46,14 +47,13 @@ class Evaluator {
   // Takes at least one episode. The job's counts are left out.
   v1::Evaluation Summarize(const Episodes& episodes) const;
 
-  const v1::Trial& survey() const { return survey_; }
+  const v1::Trial& survey() const { return tried_.trial; }
 
  private:
   int CountCopies(const EvaluationOptions& options) const;
 
   JobSetup setup_;
-  v1::Trial survey_;
-  bool fixed_size_ = false;
+  TriedEnvironment tried_;
 };
 
 }  // namespace eligo

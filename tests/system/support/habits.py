@@ -118,13 +118,16 @@ class SharedWorld(Task):
 class Days(Task):
     """An episode returns the number of its day."""
 
-    day = -1
+    resets = -1
+
+    def __init__(self, days=100, stay=1):
+        self.days, self.stay = days, stay
 
     def begin(self):
-        self.day = (self.day + 1) % 100
+        self.resets += 1
 
     def play(self, action):
-        return self.day / self.length
+        return self.resets // self.stay % self.days if self.over() else 0
 
 
 class Dice(Task):

@@ -287,7 +287,7 @@ class Gate(gymnasium.Wrapper):
 
     def step(self, action):
         self.left -= 1
-        while self.left < 0 and os.path.exists("gate"):
+        while self.left < 0 and not IN_TRIAL and os.path.exists("gate"):
             Path("waiting").touch()
             time.sleep(0.01)
         return self.env.step(action)

@@ -148,7 +148,8 @@ absl::StatusOr<std::unique_ptr<Simulator>> MakeGymnasium(const v1::EnvSpec& spec
   for (int env = 0; env < (StepsInLockstep(spec) ? 1 : range.count); ++env) {
     const uint32_t seed =
         RandomStream(range.seed, Purpose::kMaking, range.first + env, 0).Bits32() >> 1;
-    const std::string file = env == 0 ? absl::BytesToHexString(launcher->access().video) : "";
+    const bool records = env == 0 && range.masks != Masks::kUnknown;  // Not in a trial.
+    const std::string file = records ? absl::BytesToHexString(launcher->access().video) : "";
     ELIGO_RETURN_IF_ERROR(python->Ask(absl::StrCat("make ", seed, " ", file), for_making).status());
   }
   const auto ask_for = [&](std::string_view command, google::protobuf::Message& message) {
