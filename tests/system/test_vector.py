@@ -204,6 +204,7 @@ def test_gymnasiums_statistics_are_shown_only_where_they_are_right(eligo, mode):
     [
         (vector("Native", mode="NEXT_STEP", says="nothing"), 'metadata["autoreset_mode"] is None'),
         (vector("two_at_most"), "made 2; if its size is fixed, set rollout.envs_per_shard: 2"),
+        (vector("Ovens", does="SAME_STEP", says="NEXT_STEP", pay=0), "depends on its action"),
         (vector("insists"), "with a rollout.envs_per_shard of 16: "),
         (vector("Native", mode="NEXT_STEP") | PREVIOUS, "in the reset mode NEXT_STEP a step"),
         ({"gymnasium": "CartPole-v1"} | PREVIOUS, "env.final_observation"),

@@ -51,6 +51,7 @@ absl::Status RandomPlay::PlayUntil(uint64_t clock, std::chrono::milliseconds tim
       }
       record[env].push_back(static_cast<uint32_t>(hash));
       episodes += EndsEpisode(endings_[env]) ? 1 : 0;
+      if (endings_[env] == Ending::kIdle) idle_steps.emplace(environment->clock() - 1, env);
     }
     if (std::chrono::steady_clock::now() >= deadline) break;
   }
@@ -64,7 +65,9 @@ void RandomPlay::DrawActions() {
   const v1::Task& task = environment->unchecked().task();
   const v1::ContinuousActions& box = ContinuousOf(task);
   for (int env = 0, mask = 0; env < range.count; ++env) {
-    RandomStream random(range.seed, Purpose::kAction, range.first + env, environment->clock());
+    const uint64_t clock = environment->clock();
+    const bool varied = clock < vary_idle_until && idle_steps.contains({clock, env});
+    RandomStream random(range.seed + (varied ? 1 : 0), Purpose::kAction, range.first + env, clock);
     for (const int size : task.discrete().sizes()) {
       std::vector<int32_t> legal;
       for (int option = 0; option < size; ++option) {

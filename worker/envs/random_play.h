@@ -3,7 +3,9 @@
 #include <chrono>
 #include <cstdint>
 #include <memory>
+#include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "worker/envs/checked_environment.h"
@@ -32,6 +34,9 @@ class RandomPlay {
   std::unique_ptr<CheckedEnvironment> environment;
   Record record;
   int episodes = 0;
+  std::set<std::pair<uint64_t, int>> idle_steps;  // By clock and environment, over all plays.
+  // Those before this clock get other actions than they had.
+  uint64_t vary_idle_until = 0;
 
  private:
   void DrawActions();

@@ -36,4 +36,18 @@ bool RemembersEpisodes(RandomPlay& played) {
   return !Agree(first, PlayFromTheStart(played, steps));
 }
 
+bool IdleStepsAct(RandomPlay& played, uint64_t clock) {
+  if (played.idle_steps.empty()) return false;
+  const PlayRecord first = played.record;
+  const size_t steps = first.front().size();
+  played.vary_idle_until = clock;
+  const std::optional<PlayRecord> varied = PlayFromTheStart(played, steps);
+  if (!varied || Agree(first, varied)) return false;
+  // The difference is the actions' only if both plays repeat.
+  const size_t reached = varied->front().size();
+  if (!Agree(varied, PlayFromTheStart(played, reached))) return false;
+  played.vary_idle_until = 0;
+  return Agree(first, PlayFromTheStart(played, reached));
+}
+
 }  // namespace eligo

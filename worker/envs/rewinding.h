@@ -16,4 +16,7 @@ inline constexpr std::chrono::milliseconds kBriefPlay{250};
 // record, or a counter raises the difficulty. One that fails on the way counts too.
 bool RemembersEpisodes(RandomPlay& played);
 
+// Whether the actions of idle steps before that clock have an effect, so that those are true steps.
+bool IdleStepsAct(RandomPlay& played, uint64_t clock);
+
 }  // namespace eligo

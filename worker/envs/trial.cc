@@ -21,6 +21,10 @@ constexpr char kDoesNotRepeat[] =
 constexpr char kRemembersWarning[] =
     "an episode of the environment depends on the earlier ones, and not only on its seed; so one "
     "copy plays all of an evaluation, and a crash or --resume changes the result";
+constexpr char kNotNextStep[] =
+    "env.vector: metadata[\"autoreset_mode\"] is NEXT_STEP, but the step after an episode's end, "
+    "which must only reset, depends on its action; if the batch resets in the step that ends an "
+    "episode, that is SAME_STEP";
 constexpr char kFollowsHashes[] =
     "the environment gives other episodes under another seed for Python's hashes, so it follows "
     "the order of a set, or hash(), and its policy would play wrongly in another process; sort "
@@ -102,6 +106,11 @@ absl::StatusOr<TriedEnvironment> TryEnvironment(const v1::JobSpec& spec,
   const absl::Status played = first.Start(kTrialSteps, kTrialTime);
   trial.mutable_step_hashes()->Assign(first.record.front().begin(), first.record.front().end());
   tried.remembers = played.ok() && !StepsInLockstep(spec.env()) && RemembersEpisodes(first);
+  // From the job's time limit on, environments also idle while they take true steps.
+  const uint64_t limit = spec.env().has_max_episode_steps() ? spec.env().max_episode_steps() : kTrialSteps;
+  if (played.ok() && spec.env().has_vector() && IdleStepsAct(first, limit)) {
+    return absl::InvalidArgumentError(kNotNextStep);
+  }
   first.environment.reset();
   const absl::StatusOr<Repeats> repeats =
       played.ok() ? Repeat(spec, trial, make_environment) : played;
