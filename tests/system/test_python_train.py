@@ -324,6 +324,10 @@ class Counted(Coin):
             4,
             True,
         ),
+        ("drawn = None; import tempfile; home = tempfile.TemporaryDirectory()", 4, True),
+        ("drawn = None; Coin.settings = {'ports': [os.getpid()]}", 4, True),
+        ("drawn = None; os.environ['DISPLAY'] = f':{os.getpid()}'", 4, True),
+        ("drawn = None; began, names = time.time(), set('abcdefgh')", 2, True),
         ("import numpy; drawn = numpy.random.default_rng()", 6, False),
     ],
 )

@@ -1,5 +1,6 @@
 #include "worker/envs/gymnasium/launcher.h"
 
+#include <future>
 #include <utility>
 
 #include "absl/strings/escaping.h"
@@ -16,8 +17,12 @@ Launcher::Launched Launcher::Launch(const v1::EnvSpec& spec, const EnvRange& ran
     ELIGO_ASSIGN_OR_RETURN(folder_, CodeFolder::Create(code_.bytes(), spec.code(0)));
   }
   if (access_.fork && !std::exchange(begun_, true)) {
-    spare_ = std::async(std::launch::async, &Launcher::Import, this, spec, true, true, patience);
+    auto second = std::async(std::launch::async, &Launcher::Import, this, spec, true, true, patience);
     ELIGO_ASSIGN_OR_RETURN(std::unique_ptr<Interpreter> first, Import(spec, false, false, patience));
+    spare_ = second.get();
+    if (!spare_->ok()) return first;
+    ELIGO_ASSIGN_OR_RETURN(const std::string imprint, first->Ask("imprint", patience));
+    if ((**spare_)->Ask("imprint", patience).value_or("") != imprint) return first;
     ELIGO_ASSIGN_OR_RETURN(const std::string forks, first->Ask("fork", patience));
     if (forks != "yes") return first;
     origin_ = std::move(first);
@@ -27,7 +32,7 @@ Launcher::Launched Launcher::Launch(const v1::EnvSpec& spec, const EnvRange& ran
     if (fork.ok()) return fork;
     origin_.reset();  // It may have been killed, which need not end the job.
   }
-  if (range.other_hashes && spare_.valid()) return spare_.get();
+  if (range.other_hashes && spare_) return *std::exchange(spare_, std::nullopt);
   lock.unlock();
   return Import(spec, range.masks == Masks::kUnknown, range.other_hashes, patience);
 }

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <future>
 #include <memory>
 #include <mutex>
+#include <optional>
 
 #include "absl/status/statusor.h"
 #include "core/base/buffer.h"
@@ -18,6 +18,7 @@ namespace eligo {
 //
 // Importing takes most of a job's start. So if `access.fork` allows, one process imports, and the
 // others are forks of it. Beside it a spare imports too, for the copy that the trial keeps apart.
+// If the two imports leave different values, there are no forks, which would share one of them.
 class Launcher {
  public:
   // `code` is the archive of `env.code`. Nothing is done with it before the first launch.
@@ -42,7 +43,7 @@ class Launcher {
   std::unique_ptr<CodeFolder> folder_;
   bool begun_ = false;
   std::unique_ptr<Interpreter> origin_;  // Of the forks.
-  std::future<Launched> spare_;
+  std::optional<Launched> spare_;
 };
 
 }  // namespace eligo

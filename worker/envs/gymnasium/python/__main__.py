@@ -7,6 +7,7 @@ each line, and closes the socket when it is done:
     load TRIAL NAME FOLDER ARCHIVE
                             imports Gymnasium, and the module in the environment's NAME from FOLDER
                             or from the job's ARCHIVE; TRIAL is 1 for a trial's copies, or 0
+    imprint                 answers with a hash of what that import has picked, such as a port
     fork                    answers "yes" if that is safe, and then only forks: see forking.py
     begin MASKS COUNT SPEC  MASKS is an eligo::Masks, and SPEC an eligo.v1.EnvSpec in JSON
     make SEED FILE          makes one more environment, or the VectorEnv; it records if given a file
@@ -74,6 +75,13 @@ def load(argument: str) -> Source:
     return Source(*map(path_of, paths))
 
 
+def imprint(source: Source) -> str:
+    from eligo_bridge.origin import own_modules
+
+    own = own_modules({source.module.partition(".")[0]}, source.modules_before)
+    return forking.imprint([sys.modules[name] for name, _ in own])
+
+
 def begin(argument: str, source: Source, memory: int) -> Batch:
     from eligo_bridge.copies import Copies
     from eligo_bridge.lockstep import Lockstep
@@ -106,6 +114,8 @@ def serve(descriptor: int, memory: int) -> None:
                 pass
             elif source is None:
                 source = load(argument)
+            elif name == "imprint":
+                answer = imprint(source)
             elif name == "fork":
                 if forking.is_safe(opened):
                     link.sendall(b".yes\n")

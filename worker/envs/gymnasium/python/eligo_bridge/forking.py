@@ -6,11 +6,18 @@ import array
 import atexit
 import contextlib
 import gc
+import hashlib
 import io
 import os
 import signal
 import socket
-from pathlib import Path
+from itertools import islice
+from pathlib import Path, PurePath
+from types import FunctionType, ModuleType
+from typing import Any
+from uuid import UUID
+
+MOST_ITEMS = 1000  # Of a container. A longer one is data.
 
 
 def descriptors() -> set[str]:
@@ -28,6 +35,51 @@ def is_safe(opened: set[str]) -> bool:
             and b" rw-s " not in Path("/proc/self/maps").read_bytes()
         )
     return False
+
+
+def imprint(modules: list[ModuleType]) -> str:
+    """A hash of the text and whole numbers that importing has left in these modules.
+
+    If two processes differ in it, the import picks something for each, such as a port or a folder.
+    """
+    names = {module.__name__ for module in modules}
+    seen: set[int] = set()
+
+    def words(thing: Any, depth: int) -> list[str]:
+        kind = type(thing)
+        if issubclass(kind, (str, bytes, int, PurePath, UUID)):
+            return [hex(thing) if kind is int else repr(thing)]
+        if depth == 0 or id(thing) in seen or issubclass(kind, ModuleType):
+            return []
+        seen.add(id(thing))
+        if kind in (set, frozenset):
+            return sorted(word for item in thing for word in words(item, 0))
+        if issubclass(kind, (dict, list, tuple)):
+            parts = islice(thing.values() if isinstance(thing, dict) else thing, MOST_ITEMS)
+        elif issubclass(kind, (type, FunctionType)) and thing.__module__ not in names:
+            return []
+        elif kind is FunctionType:
+            return words(thing.__defaults__, depth) + words(thing.__kwdefaults__, depth)
+        else:
+            parts = islice(variables(thing), MOST_ITEMS)
+        return [word for part in parts for word in words(part, depth - 1)]
+
+    found = [word for module in modules for each in variables(module) for word in words(each, 4)]
+    settings = {**os.environ, "ELIGO_TRIAL": "", "PYTHONHASHSEED": ""}
+    return hashlib.sha256(
+        ascii((found, sorted(settings.items()), os.getcwd())).encode()
+    ).hexdigest()
+
+
+def variables(owner: Any) -> list[Any]:
+    """Without running any of its code."""
+    try:
+        own = object.__getattribute__(owner, "__dict__")
+    except AttributeError:
+        return []
+    return [
+        value for name, value in own.items() if not str(name).startswith("__") or callable(value)
+    ]
 
 
 def multiply(link: socket.socket, descriptor: int, memory: int) -> None:

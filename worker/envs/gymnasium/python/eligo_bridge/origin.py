@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import sys
 import sysconfig
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -48,15 +49,21 @@ def text(words: str) -> str:
 
 
 def code_hash(archive: str, packages: set[str], before: set[str]) -> str:
-    """Of an archive's hash, and the new modules that are of these packages or not installed."""
+    """Of an archive's hash, and the environment's own modules."""
     digest = hashlib.sha256(archive.encode())
+    for name, path in own_modules(packages, before):
+        # Whatever its line ends.
+        digest.update(repr((name, path.read_bytes().splitlines())).encode())
+    return digest.hexdigest()
+
+
+def own_modules(packages: set[str], before: set[str]) -> Iterator[tuple[str, Path]]:
+    """The new modules that are of these packages or not installed, with their files."""
     for name in sorted(sys.modules.keys() - before):
         path = Path(making.file_of(name))
         counts = name.partition(".")[0] in packages or not is_installed(path)
         if counts and path.suffix == ".py" and path.is_file():
-            # Whatever its line ends.
-            digest.update(repr((name, path.read_bytes().splitlines())).encode())
-    return digest.hexdigest()
+            yield name, path
 
 
 def is_installed(path: Path) -> bool:
