@@ -72,8 +72,8 @@ class Replay final : public Environment {
     ELIGO_ASSIGN_OR_RETURN(const std::vector<Episode> saved, Unpack(state));
     for (int env = 0; env < range_.count; ++env) {
       episodes_[env].number = saved[env].number;
-      abandoned[env] = saved[env].steps > kMaxReplaySteps ||
-                       (range_.remembers && saved[env].number > 0);
+      abandoned[env] =
+          saved[env].steps > kMaxReplaySteps || (range_.remembers && saved[env].number > 0);
     }
     std::vector<Words> logs = logs_;
     ELIGO_RETURN_IF_ERROR(Start(out));

@@ -107,7 +107,8 @@ absl::StatusOr<TriedEnvironment> TryEnvironment(const v1::JobSpec& spec,
   trial.mutable_step_hashes()->Assign(first.record.front().begin(), first.record.front().end());
   tried.remembers = played.ok() && !StepsInLockstep(spec.env()) && RemembersEpisodes(first);
   // From the job's time limit on, environments also idle while they take true steps.
-  const uint64_t limit = spec.env().has_max_episode_steps() ? spec.env().max_episode_steps() : kTrialSteps;
+  const uint64_t limit =
+      spec.env().has_max_episode_steps() ? spec.env().max_episode_steps() : kTrialSteps;
   if (played.ok() && spec.env().has_vector() && IdleStepsAct(first, limit)) {
     return absl::InvalidArgumentError(kNotNextStep);
   }
@@ -116,8 +117,8 @@ absl::StatusOr<TriedEnvironment> TryEnvironment(const v1::JobSpec& spec,
       played.ok() ? Repeat(spec, trial, make_environment) : played;
   if (!repeats.ok()) {
     const std::string_view message = repeats.status().message();
-    trial.set_inexact_reason(absl::StrCat("the environment failed its trial: ",
-                                          message.substr(0, message.find('\n'))));
+    trial.set_inexact_reason(
+        absl::StrCat("the environment failed its trial: ", message.substr(0, message.find('\n'))));
     return tried;
   }
   // A worker that has PYTHONHASHSEED set may still take the job.

@@ -103,8 +103,7 @@ absl::StatusOr<Episodes> PlayEpisodes(JobSetup setup, Weights weights, int64_t s
 
 absl::StatusOr<Evaluator> Evaluator::Create(v1::JobSpec spec, const v1::Task& trained,
                                             const EnvironmentFactory& make_environment) {
-  ELIGO_ASSIGN_OR_RETURN(const TriedEnvironment tried,
-                         SurveyEnvironment(spec, make_environment));
+  ELIGO_ASSIGN_OR_RETURN(const TriedEnvironment tried, SurveyEnvironment(spec, make_environment));
   using google::protobuf::util::MessageDifferencer;
   if (!MessageDifferencer::Equals(tried.task.observation_space(), trained.observation_space()) ||
       !MessageDifferencer::Equals(tried.task.action_space(), trained.action_space())) {
@@ -166,7 +165,7 @@ int Evaluator::CountCopies(const EvaluationOptions& options) const {
   // the same few first episodes.
   const int copies = setup_.spec.env().has_builtin() ? kEnvs
                      : options.envs > 0              ? options.envs
-                     : tried_.remembers ? 1
+                     : tried_.remembers              ? 1
                                                      : std::min(kEnvs, of_shard);
   return std::min(copies, options.episodes);
 }

@@ -20,7 +20,8 @@ struct EvaluationOptions {
   int episodes = 100;
   uint64_t seed = 0;
   bool sample = false;  // Draw actions as training did then, rather than take the likeliest.
-  int envs = 0;         // How many copies play. 0 is as many as a shard has, up to 16 if they can be fewer, or one if it remembers its episodes.
+  int envs = 0;  // How many copies play. 0 is as many as a shard has, up to 16 if they can be
+                 // fewer, or one if it remembers its episodes.
   int64_t max_episode_steps = 0;  // Cuts episodes off, unless the environment does so sooner.
   // Hears of the finished episodes and all steps so far, after each step. False cancels.
   std::function<bool(int episodes, int64_t steps)> watch;

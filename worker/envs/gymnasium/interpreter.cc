@@ -62,7 +62,8 @@ void SendDescriptors(int socket, const std::array<int, 3>& descriptors) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Interpreter>> Interpreter::Start(std::string_view label, int hash_seed,
+absl::StatusOr<std::unique_ptr<Interpreter>> Interpreter::Start(std::string_view label,
+                                                                int hash_seed,
                                                                 absl::Duration patience,
                                                                 const Printer& print) {
   std::unique_ptr<Interpreter> interpreter(new Interpreter);
@@ -87,7 +88,8 @@ absl::StatusOr<std::unique_ptr<Interpreter>> Interpreter::Start(std::string_view
                  std::string(label)},
        // A shard has one thread, sets of strings keep their order for a seed, and JAX
        // leaves room on its GPU for the other processes.
-       .defaults = {"OMP_NUM_THREADS=1", absl::StrCat("PYTHONHASHSEED=", hash_seed), "XLA_PYTHON_CLIENT_PREALLOCATE=false"},
+       .defaults = {"OMP_NUM_THREADS=1", absl::StrCat("PYTHONHASHSEED=", hash_seed),
+                    "XLA_PYTHON_CLIENT_PREALLOCATE=false"},
        .inherited = {package.number(), far_end.number(), interpreter->memory_.number()},
        .output = output.ok() ? output.number() : STDERR_FILENO});
   const auto unusable = [&](std::string_view how, const absl::Status& why) {

@@ -21,8 +21,8 @@ namespace eligo {
 // may be called.
 class Interpreter {
  public:
-  // `label` shows in the list of processes. The user's PYTHONHASHSEED goes before `hash_seed`. Fails
-  // with FailedPrecondition.
+  // `label` shows in the list of processes. The user's PYTHONHASHSEED goes before `hash_seed`.
+  // Fails with FailedPrecondition.
   static absl::StatusOr<std::unique_ptr<Interpreter>> Start(std::string_view label, int hash_seed,
                                                             absl::Duration patience,
                                                             const Printer& print = {});

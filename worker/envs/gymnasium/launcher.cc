@@ -17,8 +17,10 @@ Launcher::Launched Launcher::Launch(const v1::EnvSpec& spec, const EnvRange& ran
     ELIGO_ASSIGN_OR_RETURN(folder_, CodeFolder::Create(code_.bytes(), spec.code(0)));
   }
   if (access_.fork && !std::exchange(begun_, true)) {
-    auto second = std::async(std::launch::async, &Launcher::Import, this, spec, true, true, patience);
-    ELIGO_ASSIGN_OR_RETURN(std::unique_ptr<Interpreter> first, Import(spec, false, false, patience));
+    auto second =
+        std::async(std::launch::async, &Launcher::Import, this, spec, true, true, patience);
+    ELIGO_ASSIGN_OR_RETURN(std::unique_ptr<Interpreter> first,
+                           Import(spec, false, false, patience));
     spare_ = second.get();
     if (!spare_->ok()) return first;
     ELIGO_ASSIGN_OR_RETURN(const std::string imprint, first->Ask("imprint", patience));

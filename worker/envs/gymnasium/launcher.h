@@ -34,7 +34,8 @@ class Launcher {
  private:
   using Launched = absl::StatusOr<std::unique_ptr<Interpreter>>;
 
-  Launched Import(const v1::EnvSpec& spec, bool trial, bool other_hashes, absl::Duration patience) const;
+  Launched Import(const v1::EnvSpec& spec, bool trial, bool other_hashes,
+                  absl::Duration patience) const;
 
   const EnvAccess access_;
   const Buffer code_;
