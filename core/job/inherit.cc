@@ -1,9 +1,12 @@
 #include "core/job/inherit.h"
 
+#include <google/protobuf/util/message_differencer.h>
+
 #include <memory>
 #include <string>
 #include <vector>
 
+#include "core/job/option_notes.h"
 #include "core/job/schema.h"
 
 namespace eligo {
@@ -26,6 +29,13 @@ void InheritOptions(const OptionMap& stored, OptionMap& options) {
       InheritOptions(value.map().entries(), *own.mutable_map()->mutable_entries());
     }
   }
+}
+
+bool SameOptions(const OptionMap& one, const OptionMap& other) {
+  v1::Value::Map maps[2];
+  *maps[0].mutable_entries() = one;
+  *maps[1].mutable_entries() = other;
+  return google::protobuf::util::MessageDifferencer::Equals(maps[0], maps[1]);
 }
 
 // Takes what it needs out of `stored`.
@@ -73,6 +83,16 @@ void InheritSettings(const v1::JobSpec& stored, const Places& named, v1::JobSpec
     job.mutable_env()->mutable_metrics()->insert(metrics.begin(), metrics.end());
   }
   InheritFields(kept, named, job, "");
+  // A run whose options have no notes goes on without them.
+  v1::JobSpec plain = job;
+  DropOptionNotes(plain);
+  if (SameOptions(plain.env().options(), stored.env().options())) {
+    *job.mutable_env()->mutable_options() = stored.env().options();
+  }
+  if (job.has_evaluation() &&
+      SameOptions(plain.evaluation().options(), stored.evaluation().options())) {
+    *job.mutable_evaluation()->mutable_options() = stored.evaluation().options();
+  }
 }
 
 }  // namespace eligo

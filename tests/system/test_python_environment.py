@@ -69,6 +69,20 @@ def test_options_keep_their_types_in_a_job_an_evaluation_and_a_sweep(scripts):
     assert steps == 128
 
 
+def test_a_run_whose_options_were_stored_as_plain_values_resumes_with_those(scripts):
+    steps, options = scripts.answer(
+        NOTING
+        + """
+def train(steps, size, **more):
+    return eligo.train(Noting, steps=steps, env={"options": {"size": size}}, **more, **SMALL)
+
+train(128, {"0": [1], "2": [3]}, out="run")
+answer(train(256, {2: (3,), 0: (1,)}, out="run", resume=True).job.steps, arrived())
+"""
+    )
+    assert steps == 256 and options == ["{'size': {'0': [1], '2': [3]}}"]
+
+
 @pytest.mark.usefixtures("program")
 @pytest.mark.parametrize(
     "value",
