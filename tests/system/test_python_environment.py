@@ -228,6 +228,20 @@ answer([length("FrozenLake-v1"), length("booth:Booth-v0")])
     assert lengths == [1, 7]
 
 
+def test_a_run_resumes_and_is_played_by_the_program_after_a_change(scripts, eligo, booth):
+    (reason,) = scripts.answer("""
+        import booth
+        fields = SMALL | {"out": "run", "optimizer": {"learning_rate": 1e-3}}
+        eligo.train(booth.Booth, steps=128, **fields)
+        booth.PRIZE = 7
+        answer(eligo.train(booth.Booth, steps=256, resume=True, **fields).job.inexact_reason)
+    """)
+    assert "code changed" in reason
+    eligo.env |= scripts.variables
+    score = eligo.json("eval", "run/policy.safetensors", "--allow-env=code:*", "--episodes=1")
+    assert score["mean_return"] == 7
+
+
 def test_a_change_that_cannot_be_carried_over_is_named(scripts, booth):
     unsendable, stale = scripts.answer("""
         import booth, pathlib

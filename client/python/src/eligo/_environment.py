@@ -11,8 +11,9 @@ from eligo import _registry
 from eligo._changes import find_changes
 from eligo._pickling import Call, can_import, dumps
 
-# The bridge to Gymnasium looks for this name, and loads it only on the same kind of Python.
+# The bridge to Gymnasium looks for these names, and loads them only on the same kind of Python.
 _PICKLE = f"__main__.{sys.implementation.cache_tag}.pickle"
+_CHANGES = f"__changes__.{sys.implementation.cache_tag}.pickle"
 
 
 def describe(
@@ -39,28 +40,35 @@ def describe(
     pickled = dumps(environment, alone, used)
     homes = {getattr(each, "__module__", "") for each in getattr(inner, "__mro__", [inner])}
     setup = find_changes(used, homes, alone).calls
-    if setup := setup + _registry.registrations(b"" if by_name else pickled, alone):
-        pickled = dumps(_after(setup, environment), alone)
-    elif module and by_name:
-        return {kind: f"{module.__name__}:{name}"}, {}
-    return {kind: f"__main__:{re.sub(r'<lambda>|^$', 'environment', name)}"}, {_PICKLE: pickled}
+    setup += _registry.registrations(b"" if by_name else pickled, alone)
+    if module and by_name:
+        return {kind: f"{module.__name__}:{name}"}, _beside(setup, alone)
+    name = re.sub(r"<lambda>|^$", "environment", name)
+    pickled = dumps(_after(setup, environment), alone) if setup else pickled
+    return {kind: f"__main__:{name}"}, {_PICKLE: pickled}
 
 
 def _describe_id(name: str, alone: bool) -> tuple[dict[str, str], dict[str, bytes]]:
     spec = _registry.find_spec(name)
     if spec is None:
         return {"gymnasium": name}, {}
-    factory, registrar = _registry.maker(spec, alone), name.rpartition(":")[0]
-    used: set[str] = set()
-    if not registrar:
-        dumps(factory, alone, used)
+    registrar = name.rpartition(":")[0]
     homes = {_registry.home_of(spec), registrar}
-    changes = find_changes(used, homes, alone, spec.id if registrar else "")
-    as_imported = not changes.to_spec if registrar else _registry.is_gymnasiums(spec)
-    if as_imported and not changes.calls:
-        return {"gymnasium": name}, {}
-    pickled = dumps(_after(changes.calls, factory), alone)
-    return {"factory": f"__main__:{name.rpartition(':')[2]}"}, {_PICKLE: pickled}
+    if registrar or _registry.is_gymnasiums_id(spec):
+        setup, overridden = find_changes((), homes, alone, spec.id if registrar else "")
+        if overridden or not (registrar or _registry.is_gymnasiums(spec)):
+            setup.append(_registry.registration(spec, alone))
+        return {"gymnasium": name}, _beside(setup, alone)
+    factory = _registry.maker(spec, alone)
+    used: set[str] = set()
+    dumps(factory, alone, used)
+    setup = find_changes(used, homes, alone).calls
+    return {"factory": f"__main__:{name}"}, {_PICKLE: dumps(_after(setup, factory), alone)}
+
+
+def _beside(setup: list[Call], alone: bool) -> dict[str, bytes]:
+    """For an environment that keeps its name, so that a run resumes with or without them."""
+    return {_CHANGES: dumps(setup, alone)} if setup else {}
 
 
 def _after(setup: list[Call], factory: Any) -> Any:

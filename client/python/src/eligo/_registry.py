@@ -23,6 +23,10 @@ def find_spec(name: str) -> Any:
     return max(versions, key=lambda spec: spec.version or 0, default=gymnasium.registry.get(own))
 
 
+def is_gymnasiums_id(spec: Any) -> bool:
+    return spec.id in _gymnasiums()
+
+
 def is_gymnasiums(spec: Any) -> bool:
     """Whether it is just as Gymnasium registers it."""
     return bool(_gymnasiums().get(spec.id) == spec)
@@ -32,6 +36,11 @@ def maker(spec: Any, alone: bool) -> Callable[..., Any]:
     # The bridge to Gymnasium puts the job's time limit in place of this None.
     limit = {} if spec.max_episode_steps is None else {"max_episode_steps": None}
     return functools.partial(sys.modules["gymnasium"].make, _portable(spec, alone), **limit)
+
+
+def registration(spec: Any, alone: bool) -> Call:
+    registry = Call(getattr, sys.modules["gymnasium"], "registry")
+    return Call(operator.setitem, registry, spec.id, _portable(spec, alone))
 
 
 def registrations(pickled: bytes, alone: bool) -> list[Call]:
@@ -44,12 +53,11 @@ def registrations(pickled: bytes, alone: bool) -> list[Call]:
         """A pickle has a short string's length before it."""
         return len(raw := text.encode()) < 256 and bytes([len(raw)]) + raw in pickled
 
-    registry = Call(getattr, gymnasium, "registry")
     return [
-        Call(operator.setitem, registry, name, _portable(spec, alone))
-        for name, spec in gymnasium.registry.items()
+        registration(spec, alone)
+        for spec in gymnasium.registry.values()
         if not is_gymnasiums(spec)
-        if name in _gymnasiums() or is_named(name) or is_named(_without_version(spec))
+        if is_gymnasiums_id(spec) or is_named(spec.id) or is_named(_without_version(spec))
     ]
 
 

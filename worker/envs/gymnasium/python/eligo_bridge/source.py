@@ -17,6 +17,8 @@ from eligo_bridge.faults import Fault, Lack
 # What `eligo.train` calls the class or function that it pickles, and that file in the archive.
 PICKLED = "__main__"
 PICKLES = "__main__.*.pickle"
+# Beside an environment that is named: loading it repeats what the script did to its modules.
+CHANGES = "__changes__.*.pickle"
 
 
 class Source:
@@ -28,16 +30,19 @@ class Source:
         self.folders: list[str] = []
         self.pickled: Any = None
         unpacked = self.enter(Path(archive)) if archive else None
-        if not archive:
-            self.folders = list(dict.fromkeys([os.getcwd(), job_folder or os.getcwd()]))
-            sys.path += self.folders  # Last, so that a stray file never stands in for a package.
+        if unpacked is None or has_only_pickles(unpacked):
+            beside = list(dict.fromkeys([os.getcwd(), job_folder or os.getcwd()]))
+            self.folders += beside
+            sys.path += beside  # Last, so that a stray file never stands in for a package.
         self.modules_before = set(sys.modules)
         if self.module == PICKLED:
             self.module = ""
-            self.pickled = unpickle(unpacked)
+            self.pickled = unpickle(next(unpacked.glob(PICKLES), None) if unpacked else None)
         elif self.module:
             with self.explained():
                 importlib.import_module(self.module)
+        for path in unpacked.glob(CHANGES) if unpacked else ():
+            unpickle(path)
 
     def enter(self, archive: Path) -> Path:
         from eligo_bridge.archive import unpack
@@ -45,7 +50,7 @@ class Source:
         folder = unpack(archive)
         self.folders = [str(folder)]
         sys.path.insert(1, str(folder))
-        if not all(path.match(PICKLES) for path in folder.iterdir()):
+        if not has_only_pickles(folder):
             os.chdir(folder)  # So that the job's data has the same path on every machine.
         return folder
 
@@ -62,8 +67,11 @@ class Source:
             raise type(fault)(f"{fault}. Note that {hiding}" if hiding else fault) from None
 
 
-def unpickle(folder: Path | None) -> Any:
-    path = next(folder.glob(PICKLES), None) if folder else None
+def has_only_pickles(folder: Path) -> bool:
+    return all(path.match(PICKLES) or path.match(CHANGES) for path in folder.iterdir())
+
+
+def unpickle(path: Path | None) -> Any:
     if path is None:
         raise Fault("what a script defines travels only through eligo.train; name a module")
     theirs, mine = path.name.split(".")[1], sys.implementation.cache_tag
