@@ -27,7 +27,9 @@ struct ActionUnits {
   }
 
   // How far it is above its upper bound or, if negative, below its lower one, in the model's units.
+  // Equal bounds leave no such units, and the action is a constant.
   constexpr double Overshoot(double action) const {
+    if (scale == 0) return 0;
     const double mapped = Unclipped(action);
     return (mapped > high ? mapped - high : mapped < low ? mapped - low : 0) / scale;
   }

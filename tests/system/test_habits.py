@@ -33,6 +33,11 @@ def test_actions_in_their_own_units_are_learned_once_normalized(eligo, algorithm
     assert evaluate(eligo, "--episodes", 16)["mean_return"] > -1.5
 
 
+def test_an_action_with_equal_bounds_is_a_constant_and_the_rest_is_learned(eligo):
+    learn_in_own_units(eligo, habit("PumpAndValve"), {"ppo": {}})
+    assert evaluate(eligo, "--episodes", 16)["mean_return"] > -1.5
+
+
 @either_algorithm
 def test_unscaled_actions_get_a_warning_a_curve_and_a_notice(eligo, algorithm):
     fields = algorithm | {"normalize": {"actions": False}}

@@ -51,6 +51,16 @@ class Pump(Task):
         return -miss
 
 
+class PumpAndValve(Pump):
+    """The valve is switched off."""
+
+    action_space = spaces.Box(np.float32([5, 2]), np.float32([35, 2]))
+
+    def play(self, action):
+        assert action[1] == 2
+        return super().play(action)
+
+
 class Seats(Task):
     """Take four free seats of eight. Only the mask tells which are free."""
 
