@@ -267,3 +267,12 @@ def test_an_environments_syntax_error_is_printed_with_its_cause(scripts):
     script = scripts.write('eligo.train({"env": {"factory": "typo:make"}}, steps=128)')
     printed = scripts.run(script, expect=1).stderr.partition("eligo.SyntaxError: ")[2]
     assert 'typo.py", line 1' in printed and "def make(:" in printed
+
+
+def test_a_hash_seed_that_the_script_sets_too_late_hides_nothing(scripts, eligo):
+    eligo.env.pop("PYTHONHASHSEED", None)
+    script = scripts.write("""
+        os.environ["PYTHONHASHSEED"] = "42"
+        eligo.train(lambda: Coin(hash("length") % 97 + 1), steps=128, **SMALL)
+    """)
+    assert "another seed for Python's hashes" in scripts.run(script, expect=1).stderr

@@ -27,7 +27,12 @@ def find_program() -> str:
 def variables() -> dict[str, str]:
     """Under which an environment imports what it would here."""
     path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
-    return os.environ | {"ELIGO_PYTHON": sys.executable, "PYTHONPATH": path}
+    inherited = dict(os.environ)
+    # A hash seed that the script has set itself came too late for its own hashes.
+    at_start = Path("/proc/self/environ")
+    if at_start.exists() and b"PYTHONHASHSEED=" not in at_start.read_bytes():
+        inherited.pop("PYTHONHASHSEED", None)
+    return inherited | {"ELIGO_PYTHON": sys.executable, "PYTHONPATH": path}
 
 
 def ask(*words: str) -> dict[str, Any]:
