@@ -131,6 +131,7 @@ class Worker:
     dropped_gradients: int
     nccl: bool
     protocol_version: int = 0
+    tls: bool = False
 
 
 def read_job(message: Any) -> Job:
