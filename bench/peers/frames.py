@@ -1,12 +1,12 @@
 """An environment with Atari's observations and next to no cost, so that the learner is timed."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from gymnasium import Env, spaces
 from numpy.typing import NDArray
 
-Stack = NDArray[np.uint8]
+Stack: TypeAlias = NDArray[np.uint8]
 SHAPE = (4, 84, 84)
 NOISE = np.random.default_rng(0).integers(256, size=(16, *SHAPE), dtype=np.uint8)
 

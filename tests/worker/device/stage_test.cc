@@ -40,7 +40,7 @@ TEST(Stage, SendsAsBytesAllThatItCanAndLosesNothing) {
   constexpr int kEnvs = 3;
   constexpr int kWidth = 1001;
   constexpr int kOverhead = 80;  // The rewards, the endings and the like.
-  std::vector<float> next(kEnvs * kWidth);
+  std::vector<float> next(size_t{kEnvs} * kWidth);
   std::vector<float> last(next.size());
   for (size_t i = 0; i < next.size(); ++i) last[i] = 255 - (next[i] = i % 256);
   const Script script = {
