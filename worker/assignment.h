@@ -33,6 +33,10 @@ struct Assignment {
     std::atomic<int> tasks = 0;
   };
 
+  void DropEvaluation() const {
+    if (evaluation_dropped) *evaluation_dropped = true;
+  }
+
   v1::CheckpointHeader job;  // Its spec and its blueprint.
   Layout layout;
   std::shared_ptr<const PreparedJob> prepared;  // Null until a shard has been started.
@@ -40,7 +44,8 @@ struct Assignment {
   std::map<int, Held> shards;
   std::vector<Slot> slots;
   std::atomic<bool> dropped = false;
-  std::unique_ptr<Group> group;  // Null unless it has joined one.
+  std::shared_ptr<std::atomic<bool>> evaluation_dropped;  // Of the last one, if any.
+  std::unique_ptr<Group> group;                           // Null unless it has joined one.
 
   // These come with the first Train. Between two, the learner keeps only its learning curve.
   std::optional<Learner> learner;

@@ -313,12 +313,14 @@ absl::Status Worker::Evaluate(const ToWorker& request) {
   ELIGO_ASSIGN_OR_RETURN(const auto assignment, Find(request.message.job_id()));
   Snapshot snapshot = {.steps = request.message.evaluate().steps()};
   ELIGO_ASSIGN_OR_RETURN(snapshot.weights, assignment->layout.ReadWeights(request.attachments));
-  const auto evaluate = [snapshot, &held = *assignment]() -> absl::StatusOr<Sequel> {
+  assignment->DropEvaluation();
+  const auto dropped = assignment->evaluation_dropped = std::make_shared<std::atomic<bool>>(false);
+  const auto evaluate = [snapshot, dropped, &held = *assignment]() -> absl::StatusOr<Sequel> {
     if (held.prepared == nullptr) return Confused("the job has not started here");
     PhaseClock::Enter(Phase::kForward);
     ToCoordinator answer;
     ELIGO_ASSIGN_OR_RETURN(*answer.message.mutable_evaluated()->mutable_evaluation(),
-                           held.prepared->Evaluate(snapshot, held.dropped));
+                           held.prepared->Evaluate(snapshot, *dropped));
     return answer;
   };
   Spread(assignment, ReplyTo(request.message), CallTask(*assignment, evaluate));
@@ -327,6 +329,7 @@ absl::Status Worker::Evaluate(const ToWorker& request) {
 
 absl::Status Worker::Save(const ToWorker& request) {
   ELIGO_ASSIGN_OR_RETURN(const auto assignment, Find(request.message.job_id()));
+  assignment->DropEvaluation();
   Spread(assignment, ReplyTo(request.message), SaveTask(ShardsOf(*assignment)));
   return absl::OkStatus();
 }
@@ -338,6 +341,7 @@ void Worker::Release(const std::string& job_id) {
   auto held = jobs_.extract(job_id);
   if (held.empty()) return;
   held.mapped()->dropped = true;
+  held.mapped()->DropEvaluation();
   // Environments may take their time to close, and freeing a GPU's memory waits for other jobs'
   // kernels. Neither must hold up other jobs' messages.
   const std::shared_ptr<Lane> lane = held.mapped()->slots.front().lane;

@@ -62,7 +62,12 @@ absl::Status CurveFiles::Open(int64_t updates, double seconds) {
 absl::Status CurveFiles::Record(std::span<const v1::JobEvent> events) {
   for (const v1::JobEvent& event : events) {
     if (event.has_progress()) ELIGO_RETURN_IF_ERROR(progress_.Add(event.progress()));
-    if (event.has_evaluation()) ELIGO_RETURN_IF_ERROR(evaluation_.Add(event.evaluation()));
+    if (event.has_evaluation()) {
+      // A checkpoint may be from just before an evaluation, which a recovery then repeats.
+      if (event.evaluation().updates() == cut_at_)
+        ELIGO_RETURN_IF_ERROR(evaluation_.Cut(cut_at_ - 1));
+      ELIGO_RETURN_IF_ERROR(evaluation_.Add(event.evaluation()));
+    }
     if (event.has_recovery()) {
       ELIGO_RETURN_IF_ERROR(Flush());
       ELIGO_RETURN_IF_ERROR(Cut(event.recovery().updates()));
@@ -81,6 +86,7 @@ absl::Status CurveFiles::Flush() {
 }
 
 absl::Status CurveFiles::Cut(int64_t updates) {
+  cut_at_ = updates;
   ELIGO_RETURN_IF_ERROR(progress_.Cut(updates));
   if (evaluates_) ELIGO_RETURN_IF_ERROR(evaluation_.Cut(updates));
 

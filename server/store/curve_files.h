@@ -40,6 +40,7 @@ class CurveFiles {
 
   Table<v1::Progress> progress_;
   Table<v1::Evaluation> evaluation_;
+  int64_t cut_at_ = 0;  // The update that the tables were last cut back to.
   bool evaluates_;
   std::filesystem::path events_;  // The file that is being added to.
   double start_ = 0;              // In Unix seconds, had the job trained without a break.

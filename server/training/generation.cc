@@ -121,7 +121,13 @@ void Generation::AskForEvaluation(const Learner& learner, EventContext& context)
   ToWorker envelope;
   envelope.message.mutable_evaluate()->set_steps(learner.tally().steps());
   Attach(learner.state().weights, envelope.attachments);
-  Ask(std::move(envelope), {owners_.front(), v1::WorkerMessage::kEvaluated}, context);
+  Ask(std::move(envelope), {evaluator(), v1::WorkerMessage::kEvaluated}, context);
+}
+
+void Generation::ForgetEvaluation() {
+  std::erase_if(requests_, [](const auto& request) {
+    return request.second.answer == v1::WorkerMessage::kEvaluated;
+  });
 }
 
 void Generation::AskForStates(EventContext& context) {

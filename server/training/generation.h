@@ -55,6 +55,10 @@ class Generation {
                    EventContext& context);
   // Must be quiet.
   void AskForEvaluation(const Learner& learner, EventContext& context);
+  // The worker that evaluates.
+  WorkerId evaluator() const { return owners_.front(); }
+  // No longer waits for an evaluation. AskForStates makes the worker give it up.
+  void ForgetEvaluation();
   // Must be quiet. Once it is quiet again, TakeStates has them all.
   void AskForStates(EventContext& context);
   std::vector<Buffer> TakeStates() { return std::exchange(states_, {}); }

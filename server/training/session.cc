@@ -33,10 +33,10 @@ void Session::Placed(const Placement& placement) {
   moved_ = rounds_.generation && rounds_.generation->placement() != placement;
 }
 
-bool Session::Advance(Claim& claim, EventContext& context) {
+bool Session::Advance(Claim& claim, bool stopping, EventContext& context) {
   if (stage_ == Stage::kHolding || rounds_.learner() == nullptr) return false;
   Generation& generation = rounds_.generation.value();
-  if (stage_ == Stage::kRolling) return Roll(claim, context);
+  if (stage_ == Stage::kRolling) return Roll(claim, stopping, context);
   if (!generation.quiet()) return false;
   if (stage_ == Stage::kAssigning) {
     if (!generation.FormGroup(context)) return false;
@@ -52,12 +52,17 @@ bool Session::Advance(Claim& claim, EventContext& context) {
   return true;
 }
 
-bool Session::Roll(Claim& claim, EventContext& context) {
+bool Session::Roll(Claim& claim, bool stopping, EventContext& context) {
   const Learner& learner = *rounds_.learner();
   Generation& generation = rounds_.generation.value();
   if (learner.evaluation_due()) {
-    if (generation.quiet()) generation.AskForEvaluation(learner, context);
-    return false;
+    // An evaluation may be long, and stays due in a checkpoint. A job that only gives way to
+    // another finishes it, or else it might never get past it.
+    if (!moved_ || !(stopping || context.workers.at(generation.evaluator()).draining())) {
+      if (generation.quiet()) generation.AskForEvaluation(learner, context);
+      return false;
+    }
+    generation.ForgetEvaluation();
   }
   const v1::JobSpec& spec = learner.spec();
   const int64_t update = learner.tally().updates();

@@ -36,8 +36,9 @@ class Session {
 
   // The job is now to have that placement.
   void Placed(const Placement& placement);
-  // Returns whether it has reached the next stage.
-  bool Advance(Claim& claim, EventContext& context);
+  // Returns whether it has reached the next stage. A job that is `stopping` is not to run again
+  // until it is asked to.
+  bool Advance(Claim& claim, bool stopping, EventContext& context);
 
   // While holding.
   Checkpoint Held() const;
@@ -48,7 +49,7 @@ class Session {
   void ReleaseWorkers(EventContext& context);
 
  private:
-  bool Roll(Claim& claim, EventContext& context);
+  bool Roll(Claim& claim, bool stopping, EventContext& context);
 
   Chronicle& chronicle_;
   Pace& pace_;

@@ -113,7 +113,8 @@ bool Training::Run(EventContext& context) {
     claim_.turn.reset();
     context.reschedule = true;
   }
-  if (!session_->Advance(claim_, context)) return false;
+  if (!session_->Advance(claim_, /*stopping=*/halted_ || desired_ != DesiredState::kRun, context))
+    return false;
   running_ = true;
   if (In(Session::Stage::kHolding)) Write(context);
   return true;

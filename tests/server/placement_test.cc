@@ -95,6 +95,28 @@ TEST_F(Placing, PausesWithinARolloutOrASecond) {
   }
 }
 
+TEST_F(Placing, SavesWithoutWaitingForAnEvaluationAndRepeatsItLater) {
+  v1::JobSpec job = ToyJob(2, 30);
+  job.mutable_evaluation()->set_every_steps(20);
+  Machine& worker = cluster.AddWorker(1);
+  bool answers = false;
+  worker.tamper = [&](ToCoordinator& answer) {
+    if (answer.message.has_evaluated() && !answers) answer.message.set_request(0);
+  };
+  const std::string id = cluster.Submit(job);
+  timeline.RunFor(absl::Seconds(5));
+  cluster.Post(event::Halt{});
+  Settle();
+  ASSERT_TRUE(cluster.coordinator().at_rest());
+  EXPECT_EQ(Stored(id).newest().header.tally().steps(), 20);
+
+  answers = true;
+  cluster.CrashServer();
+  cluster.StartServer();
+  EXPECT_EQ(Finish(id).recoveries(), 0);
+  EXPECT_EQ(Stored(id).evaluations, OnTheCoordinator(job).evaluations);
+}
+
 TEST_F(Placing, TellsOfADivergingUpdateAsTheCoordinatorWould) {
   v1::JobSpec job = EpochsJob(2, 1000, 3, 2);
   job.mutable_optimizer()->mutable_learning_rate()->set_start(2e307);

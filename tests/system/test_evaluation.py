@@ -108,6 +108,31 @@ def test_a_tensorboard_that_is_open_follows_a_run_through_resumes(eligo):
     assert_tensorboard_has_the_curves(run)
 
 
+@pytest.mark.usefixtures("python")
+@pytest.mark.parametrize("every_steps", [100, 10_000], ids=["midway", "last"])
+def test_an_interrupt_saves_at_once_and_the_evaluation_follows_the_resume(eligo, every_steps):
+    evaluation = {"every_steps": every_steps, "episodes": 3000, "options": {"dawdles": True}}
+    fields = {"env": {"factory": "probes:Slow"}, "stop": {"steps": 256}, "evaluation": evaluation}
+    words = ("train", eligo.job(**fields), "--out")
+    eligo.run(*words, "whole")
+    gate, run = eligo.folder / "gate", eligo.folder / "run"
+    gate.touch()  # An evaluation now takes a quarter of an hour.
+    process = eligo.start(*words, run)
+    until((eligo.folder / "waiting").exists)
+    assert process.end(signal.SIGINT) == 130
+    assert not evaluations(run) and int(metadata(run / "policy.safetensors")["eligo.steps"]) > 0
+    gate.unlink()
+
+    saved = {path: path.read_bytes() for path in run.glob("checkpoints/*")}
+    for _ in range(2):  # The second time is as after a crash just behind the evaluation.
+        eligo.run(*words, run, "--resume")
+        assert evaluations(run) == evaluations(eligo.folder / "whole")
+        for path in run.glob("checkpoints/*"):
+            path.unlink()
+        for path, data in saved.items():
+            path.write_bytes(data)
+
+
 def test_an_evaluation_can_stop_the_job(eligo):
     stop = {"steps": 10**6, "evaluation_return": 60}
     status = eligo.json(

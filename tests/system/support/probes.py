@@ -297,6 +297,20 @@ def gated(id, after, forgets_seed=False):
     return Gate(gymnasium.make(id), after, forgets_seed)
 
 
+class Slow(Plain):
+    """If it `dawdles`, each step takes its time for as long as the file `gate` is there."""
+
+    def __init__(self, dawdles=False):
+        super().__init__()
+        self.dawdles = dawdles
+
+    def step(self, action):
+        if self.dawdles and os.path.exists("gate"):
+            Path("waiting").touch()
+            time.sleep(0.05)
+        return super().step(action)
+
+
 def slow_to_make():
     """Does not return for as long as the file `gate` is there."""
     while os.path.exists("gate"):
