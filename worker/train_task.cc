@@ -73,8 +73,11 @@ class TrainingLoop : public std::enable_shared_from_this<TrainingLoop> {
   absl::Status OpenDeviceLearner() {
     std::vector<Shard*> shards;
     for (const auto& [index, held] : assignment_.shards) shards.push_back(held.shard.get());
-    ELIGO_ASSIGN_OR_RETURN(assignment_.device_learner,
-                           assignment_.prepared->LearnOnDevice(shards, assignment_.slots.size()));
+    auto opened = assignment_.prepared->LearnOnDevice(shards, assignment_.slots.size());
+    // Nothing has been done yet, so the job can wait or go elsewhere.
+    if (absl::IsResourceExhausted(opened.status()))
+      return absl::AbortedError(opened.status().message());
+    ELIGO_ASSIGN_OR_RETURN(assignment_.device_learner, std::move(opened));
     return absl::OkStatus();
   }
 

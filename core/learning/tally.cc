@@ -52,7 +52,8 @@ bool IsSound(const v1::Tally& tally) {
          std::ranges::all_of(tally.window(), [](const auto& each) { return IsSound(each); }) &&
          tally.seen_metrics_size() <= kMostMetrics &&
          std::ranges::all_of(tally.seen_metrics(), is_metric) &&
-         std::isfinite(tally.train_seconds()) && std::isnormal(RateFactor(tally));
+         std::isfinite(tally.train_seconds()) && std::isnormal(RateFactor(tally)) &&
+         RateFactor(tally) > 0;
 }
 
 void CountRollout(int64_t steps, const v1::RolloutReport& report, v1::Tally& tally) {

@@ -40,6 +40,16 @@ struct Standing {
   auto operator<=>(const Standing&) const = default;
 };
 
+// Which further workers a job that has slots may have, by what its speed has shown. They are only
+// ever of its own platform, so that a try does not change its bits.
+struct Reach {
+  int most_workers = 1;   // Memory may take more.
+  bool may_move = false;  // From its only worker to one that gives it more slots.
+  Placement retreat;      // Where it was faster. It goes back there if that is free now.
+
+  bool operator==(const Reach&) const = default;
+};
+
 // One job's claim on the workers.
 struct Claim {
   // Why the job cannot run on this worker, or nothing if it can. Memory does not count here.
@@ -63,8 +73,7 @@ struct Claim {
   std::optional<std::string> obstacle;  // Why it can run on no worker of this coordinator.
   // It may be what kills its workers. Two such jobs never share one, so the other is cleared.
   bool suspect = false;
-  // It grows onto no more workers than this, though memory may take more. Absent if any will do.
-  std::optional<int> most_workers;
+  std::optional<Reach> reach;  // Absent if it is to take every slot that it can.
   Placement placement;
   bool holds_room = false;  // It waits for memory, which younger jobs may not take.
   // Set for a job that is its owner's only one with slots, or that had to wait for memory, until it

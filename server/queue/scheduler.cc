@@ -38,7 +38,7 @@ class Sharing {
       }
     }
     for (const auto& [claim, held] : harmed) TryToPlace(*claim, Allowed(*claim, held));
-    for (Claim* claim : claims_) Narrow(*claim);
+    for (Claim* claim : claims_) Retreat(*claim);
     Requeue();
   }
 
@@ -228,41 +228,61 @@ class Sharing {
 
   bool Grow(Claim& claim) {
     const auto take = [&](WorkerId worker) {
-      Placement wider = Changed(claim.placement, worker, 1);
-      return (claim.placement.contains(worker) || !TooWide(claim, wider)) &&
-             TryToPlace(claim, std::move(wider));
+      const bool within_reach =
+          !claim.reach || claim.placement.contains(worker) ||
+          (std::ssize(claim.placement) < claim.reach->most_workers && Prefers(claim, worker));
+      return within_reach && TryToPlace(claim, Changed(claim.placement, worker, 1));
     };
     return CouldGrow(claim) && (Offer(claim, 0, /*starting=*/false, take) || Move(claim));
   }
 
-  static bool TooWide(const Claim& claim, const Placement& placement) {
-    return claim.most_workers && std::ssize(placement) > *claim.most_workers;
+  void Retreat(Claim& claim) {
+    if (!claim.reach) return;
+    Placement retreat = std::exchange(claim.reach->retreat, {});
+    if (retreat.empty() || claim.placement.empty() || Allowed(claim, retreat) != retreat) return;
+    TryToPlace(claim, std::move(retreat));
   }
 
-  // Gives up the workers with fewest of the job's slots, as far as memory allows.
-  void Narrow(Claim& claim) {
-    while (TooWide(claim, claim.placement)) {
-      const auto& [worker, share] =
-          *std::ranges::min_element(claim.placement | std::views::reverse, {},
-                                    [](const auto& each) { return each.second.slots; });
-      if (!TryToPlace(claim, Changed(claim.placement, worker, -share.slots))) return;
+  // The worker on which the job could have most slots, by a quick estimate, with their number.
+  std::pair<int, WorkerId> BestOtherWorker(const Claim& claim) const {
+    std::map<WorkerId, int> slots;
+    for (const auto& [worker, free] : room_.workers()) slots[worker] = free.slots;
+    for (const Claim* other : claims_) {
+      const Right right = RightOver(*other, claim, /*starting=*/false, room_);
+      if (right == Right::kNothing) continue;
+      const bool outranked = other->standing.priority < claim.standing.priority;
+      for (const auto& [worker, share] : other->placement) {
+        slots[worker] += outranked ? share.slots : (share.slots + 1) / 2;
+      }
     }
+    std::pair<int, WorkerId> best;
+    for (const auto& [worker, count] : slots) {
+      if (count > best.first && !claim.placement.contains(worker) && Allows(claim, worker) &&
+          Prefers(claim, worker)) {
+        best = {count, worker};
+      }
+    }
+    return best;
   }
 
   // Takes a job that is on one worker to another, if each of its slots then has fewer shards.
   bool Move(Claim& claim) {
-    if (claim.placement.size() != 1) return false;
-    const int shards = claim.needs.shards;
-    const auto depth = [&](int slots) { return (shards + slots - 1) / slots; };
-    std::optional<std::pair<int, WorkerId>> best;
-    for (const auto& [worker, free] : room_.workers()) {
-      const int slots = std::min(free.slots, shards);
-      if (slots > 0 && depth(slots) < depth(SlotCount(claim.placement)) && Allows(claim, worker) &&
-          Prefers(claim, worker) && claim.ShardsIn(free.open_bytes()) == shards) {
-        best = std::max(best, std::optional(std::pair(slots, worker)));
-      }
+    if (!claim.reach || !claim.reach->may_move || claim.placement.size() != 1) return false;
+    const auto depth = [&](int slots) { return (claim.needs.shards + slots - 1) / slots; };
+    const int before = depth(SlotCount(claim.placement));
+    const auto [slots, target] = BestOtherWorker(claim);
+    if (slots == 0 || depth(slots) >= before) return false;
+
+    const size_t changes = room_.changes();
+    const auto take = [&](WorkerId worker) {
+      const Placement there = claim.placement.contains(target) ? claim.placement : Placement();
+      return worker == target && TryToPlace(claim, Changed(there, target, 1));
+    };
+    while (CouldGrow(claim) && Offer(claim, 0, /*starting=*/false, take)) {
     }
-    return best && TryToPlace(claim, {{best->second, {.slots = best->first}}});
+    if (depth(SlotCount(claim.placement)) < before) return true;
+    room_.Undo(changes);
+    return false;
   }
 
   // Gives the job one slot on each of as many workers as it takes to hold its shards.

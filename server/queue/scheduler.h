@@ -13,7 +13,7 @@ namespace eligo {
 // Changes the placements as little as it takes for these to hold:
 //  - A job is only on workers that it suits, with at most one slot a shard. The jobs fit in each
 //    worker's memory, and in the coordinator's.
-//  - A job is on no more workers than its claim asks for, unless their memory is too small.
+//  - A job that has slots gets further workers only within its Reach.
 //  - A higher priority is served first, and then the owner that has fewest slots. What a job may
 //    take from others is in precedence.h.
 //  - An owner's jobs start oldest first. After that, its slots go to the job that has fewest.

@@ -17,13 +17,20 @@ class Aggregation {
     kGroup,   // All of its workers, with NCCL.
   };
 
+  struct Choice {
+    Place place = Place::kCoordinator;
+    bool would_group = false;  // With twice as many workers of their kind.
+  };
+
   // For the next generation.
-  Place Choose(const v1::ExecutionSpec& execution, int64_t weight_bytes, const Placement& placement,
-               const EventContext& context) {
+  Choice Choose(const v1::ExecutionSpec& execution, int64_t weight_bytes,
+                const Placement& placement, const EventContext& context) {
     const auto keys = std::views::keys(placement);
     const std::vector<WorkerId> workers(keys.begin(), keys.end());
-    if (std::exchange(members_, workers) != workers) failures_ = 0;
     demanded_ = execution.aggregation() == v1::AGGREGATION_NCCL;
+    if ((demanded_ || workers.size() > 1) && std::exchange(members_, workers) != workers) {
+      failures_ = 0;
+    }
 
     bool same_build = true;
     bool able = failures_ < kTries;
@@ -35,13 +42,17 @@ class Aggregation {
       tls |= worker.tls();
     }
     // With another build's optimiser, the job's bits could depend on its placement.
-    if (!same_build || execution.max_staleness() > 0) return Place::kCoordinator;
-    const int64_t spared_bytes = (std::ssize(workers) - 1) * weight_bytes;
+    if (!same_build || execution.max_staleness() > 0) return {};
     // NCCL encrypts nothing.
-    const bool pays = execution.aggregation() == v1::AGGREGATION_AUTO && workers.size() > 1 &&
-                      spared_bytes >= context.settings.nccl_min_bytes && !tls;
-    if (able && (demanded_ || pays)) return Place::kGroup;
-    return workers.size() == 1 ? Place::kWorker : Place::kCoordinator;
+    const auto pays = [&](int64_t count) {
+      return able && execution.aggregation() == v1::AGGREGATION_AUTO && !tls && count > 1 &&
+             (count - 1) * weight_bytes >= context.settings.nccl_min_bytes;
+    };
+    const int64_t count = std::ssize(workers);
+    return {(able && demanded_) || pays(count) ? Place::kGroup
+            : count == 1                       ? Place::kWorker
+                                               : Place::kCoordinator,
+            pays(2 * count)};
   }
 
   // The group has failed. Returns whether it is given up, until the job has other workers. One

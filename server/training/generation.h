@@ -49,6 +49,10 @@ class Generation {
   bool Leads(WorkerId worker) const { return group_.RankOf(worker) <= 0; }
   int group_size() const { return group_.size(); }
 
+  // Between rounds: from now on, a job's only worker sends its gradients.
+  void ApplyOnCoordinator() {
+    if (place_ == Aggregation::Place::kWorker) place_ = Aggregation::Place::kCoordinator;
+  }
   // Starts the next round if none is under way or, in asynchronous mode, one for each idle slot.
   // If the workers apply the updates, the round goes on for up to that time and to that update.
   void StartRounds(const Learner& learner, absl::Duration time, int64_t until_update,

@@ -15,9 +15,17 @@ constexpr int kSlowerVerdicts = 2;
 
 }  // namespace
 
-void Pace::Begin(int workers, absl::Duration start) {
-  workers_ = workers;
+void Pace::Begin(const Placement& placement, absl::Duration start, bool would_group) {
+  const auto is_new = [&](const auto& share) { return !placement_.contains(share.first); };
+  if (std::ranges::any_of(placement, is_new)) {
+    // One that it has gone back to has nothing to prove.
+    if (latest_) to_beat_ = std::exchange(latest_, std::nullopt);
+  } else if (placement.size() < placement_.size()) {
+    to_beat_.reset();
+  }
+  placement_ = placement;
   start_ = start;
+  would_group_ = would_group;
   trip_.reset();
   sum_ = {};
   slower_ = 0;
@@ -30,32 +38,27 @@ void Pace::Add(const Round& round) {
           sum_.computing + computing};
 }
 
-bool Pace::Judge(int64_t steps_left, absl::Duration shortest, absl::Time now) {
-  if (sum_.elapsed < shortest || sum_.updates == 0 || sum_.steps == 0) return false;
+void Pace::Judge(int64_t steps_left, absl::Duration shortest, absl::Time now, Reach& reach) {
+  if (sum_.elapsed < shortest || sum_.updates == 0 || sum_.steps == 0) return;
   const Round sum = std::exchange(sum_, {});
   const absl::Duration step_time = sum.elapsed / sum.steps;
-  const int before = most_workers_;
+  const int workers = static_cast<int>(placement_.size());
+  latest_ = {placement_, step_time};
 
-  if (narrower_ && workers_ > narrower_->workers) {
-    slower_ = step_time < narrower_->step_time ? 0 : slower_ + 1;
-    if (slower_ == kSlowerVerdicts) {
-      most_workers_ = std::exchange(narrower_, std::nullopt)->workers;
-      // So that tries take at most a fiftieth of the time.
-      patience_ = std::max(2 * patience_, 50 * (2 * start_ + kSlowerVerdicts * sum.elapsed));
-      next_try_ = now + patience_;
-    }
-    if (slower_ > 0) return most_workers_ != before;
+  slower_ = to_beat_ && step_time >= to_beat_->step_time ? slower_ + 1 : 0;
+  if (slower_ == kSlowerVerdicts) {
+    reach = {.most_workers = static_cast<int>(to_beat_->placement.size()),
+             .retreat = std::move(to_beat_->placement)};
+    to_beat_ = latest_ = std::nullopt;
+    // So that tries take at most a fiftieth of the time.
+    patience_ = std::max(2 * patience_, 50 * (2 * start_ + kSlowerVerdicts * sum.elapsed));
+    next_try_ = now + patience_;
+    return;
   }
-  const bool promising = sum.computing / sum.updates > kTripsInAnUpdate * *trip_ &&
-                         step_time * steps_left > kStartsInTheRest * start_ && now >= next_try_;
-  // Memory may have put it on more workers than it asked for.
-  if (promising) {
-    most_workers_ = 2 * workers_;
-    narrower_ = {workers_, step_time};
-  } else {
-    most_workers_ = std::min(most_workers_, workers_);
-  }
-  return most_workers_ != before;
+  const bool may_try =
+      slower_ == 0 && now >= next_try_ && step_time * steps_left > kStartsInTheRest * start_;
+  const bool promising = would_group_ || sum.computing / sum.updates > kTripsInAnUpdate * *trip_;
+  reach = {.most_workers = may_try && promising ? 2 * workers : workers, .may_move = may_try};
 }
 
 }  // namespace eligo

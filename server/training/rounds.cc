@@ -1,5 +1,7 @@
 #include "server/training/rounds.h"
 
+#include <google/protobuf/util/message_differencer.h>
+
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
@@ -15,6 +17,11 @@ namespace eligo {
 namespace {
 
 constexpr size_t kMaxGroupIdBytes = 1024;
+// So that a pause takes under a second.
+constexpr absl::Duration kLongestRound = absl::Milliseconds(500);
+// Of a round, so that no sum of them overflows.
+constexpr int64_t kMostUpdates = int64_t{1} << 40;
+constexpr double kMostSeconds = 1e9;
 
 // Fails unless a worker could have come there from where the learner is.
 absl::Status CheckProgress(const v1::Trained& trained, const Learner& learner) {
@@ -22,8 +29,12 @@ absl::Status CheckProgress(const v1::Trained& trained, const Learner& learner) {
   const v1::Tally& after = trained.state().tally();
   if (!IsSound(after) || after.updates() < before.updates() || after.steps() < before.steps() ||
       after.episodes() < before.episodes() || after.train_seconds() < before.train_seconds() ||
+      after.updates() - before.updates() > kMostUpdates ||
+      after.train_seconds() - before.train_seconds() > kMostSeconds ||
       after.inexact_reason() != before.inexact_reason() ||
-      after.last_evaluation().steps() != before.last_evaluation().steps() ||
+      after.evaluations_since_best() != before.evaluations_since_best() ||
+      !google::protobuf::util::MessageDifferencer::Equals(after.last_evaluation(),
+                                                          before.last_evaluation()) ||
       after.best().evaluation_return() != before.best().evaluation_return()) {
     return absl::InvalidArgumentError("its counts do not follow from the job's");
   }
@@ -57,13 +68,13 @@ struct Rounds::Update {
 };
 
 void Rounds::Start(int64_t until_update, EventContext& context) {
-  // Long enough for the trip to cost little, and short enough for a pause to take under a second.
-  // A generation's first round is one rollout, which shows what a trip takes.
+  // Long enough for the trip to cost little. A generation's first round is one rollout, which shows
+  // what a trip takes.
   const absl::Duration time =
-      !pace_.trip() ? absl::ZeroDuration()
-                    : std::min({std::max(context.settings.shortest_round, 100 * *pace_.trip()),
-                                absl::Milliseconds(500),
-                                absl::Seconds(learner_->spec().checkpoint().every_seconds())});
+      !pace_.trip()
+          ? absl::ZeroDuration()
+          : std::min({std::max(context.settings.shortest_round, 100 * *pace_.trip()), kLongestRound,
+                      absl::Seconds(learner_->spec().checkpoint().every_seconds())});
   generation->StartRounds(*learner_, time, until_update, context);
 }
 
@@ -195,13 +206,14 @@ absl::Status Rounds::TakeTrained(const Generation::Request& request, const ToCoo
   ELIGO_RETURN_IF_ERROR(CheckProgress(trained, *learner_));
   ELIGO_ASSIGN_OR_RETURN(Checkpoint state, ReadLearnerState(trained.state(), answer.attachments,
                                                             old.header, old.layout));
+  if (state.weights.parameters.FindNonFinite() || state.best.parameters.FindNonFinite()) {
+    return absl::InvalidArgumentError("its weights are not finite");
+  }
   if (!state.has_best()) state.best = old.best;
   v1::Tally& tally = *state.header.mutable_tally();
   if (tally.updates() == old.header.tally().updates() ||
-      tally.steps() == old.header.tally().steps() || tally.has_best() != state.has_best() ||
-      state.weights.parameters.FindNonFinite()) {
-    return absl::InvalidArgumentError(
-        "it has not trained, or its weights are missing or not finite");
+      tally.steps() == old.header.tally().steps() || tally.has_best() != state.has_best()) {
+    return absl::InvalidArgumentError("it has not trained, or its best weights are missing");
   }
 
   const effect::Learned before = Counts(context.now);
@@ -213,6 +225,12 @@ absl::Status Rounds::TakeTrained(const Generation::Request& request, const ToCoo
                               absl::ToDoubleSeconds(std::max(computing_, before.elapsed)));
   const v1::StopSpec& stop = learner_->spec().stop();
   if (ShouldStop(stop, with_trip) == ShouldStop(stop, tally)) tally = std::move(with_trip);
+  // A round of fewer than three updates moves more bytes than their gradients and weights would.
+  const absl::Duration update_time = computing_ / (tally.updates() - before.updates);
+  if (!old.header.blueprint().has_updates() && 3 * update_time > kLongestRound &&
+      before.elapsed > 1.1 * computing_) {
+    generation->ApplyOnCoordinator();
+  }
   learner_->Replace(std::move(state));
   Book(before, request, context);
   TellProgress(trained, context);

@@ -41,7 +41,7 @@ bool Session::Advance(Claim& claim, bool stopping, EventContext& context) {
   if (stage_ == Stage::kAssigning) {
     if (!generation.FormGroup(context)) return false;
     chronicle_.status.set_nccl_workers(generation.group_size());
-    pace_.Begin(static_cast<int>(generation.placement().size()), context.now - assigned_at_);
+    pace_.Begin(generation.placement(), context.now - assigned_at_, would_group_);
     rounds_.StartClock(context.now);
     stage_ = Stage::kRolling;
     return true;
@@ -67,12 +67,15 @@ bool Session::Roll(Claim& claim, bool stopping, EventContext& context) {
   const v1::JobSpec& spec = learner.spec();
   const int64_t update = learner.tally().updates();
   const bool between = learner.cursor().at_boundary();
-  if (between && claim.most_workers &&
-      pace_.Judge(spec.stop().steps() - learner.tally().steps(),
-                  3 * context.settings.shortest_round, context.now)) {
-    claim.most_workers = pace_.most_workers();
-    context.reschedule = true;
-    return false;  // It is advanced again once it has its new placement.
+  if (between && claim.reach) {
+    const Reach before = *claim.reach;
+    pace_.Judge(spec.stop().steps() - learner.tally().steps(), 3 * context.settings.shortest_round,
+                context.now, *claim.reach);
+    // It is then advanced again, with its new placement.
+    if (*claim.reach != before) {
+      context.reschedule = true;
+      return false;
+    }
   }
   if (!between || (!done() && !moved_ && !timer_.Due(spec.checkpoint(), update, context.now))) {
     rounds_.Start(timer_.NextUpdate(spec.checkpoint()), context);
@@ -110,12 +113,17 @@ void Session::Assign(const Claim& claim, Aggregation& aggregation, EventContext&
     learner.MarkInexact(absl::StrCat("it began with ", *other, ", and went on with one of ",
                                      context.settings.build));
   }
-  std::optional<Generation>& generation = rounds_.generation;
-  generation = Generation(
-      chronicle_.status.job_id(), Held(), code_, claim.placement,
+  const auto [place, would_group] =
       aggregation.Choose(learner.spec().execution(), learner.state().layout.parameters.bytes(),
-                         claim.placement, context),
-      generation ? &*generation : nullptr, context);
+                         claim.placement, context);
+  if (claim.needs.nccl && place != Aggregation::Place::kGroup) {
+    chronicle_.NoticeOnce("going on over gRPC, since a worker is of another build than the server",
+                          context);
+  }
+  would_group_ = would_group;
+  std::optional<Generation>& generation = rounds_.generation;
+  generation = Generation(chronicle_.status.job_id(), Held(), code_, claim.placement, place,
+                          generation ? &*generation : nullptr, context);
   held_.clear();
   moved_ = false;
   assigned_at_ = context.now;

@@ -59,6 +59,7 @@ class Session {
   Rounds rounds_;
   Stage stage_ = Stage::kHolding;
   absl::Time assigned_at_;
+  bool would_group_ = false;
   bool moved_ = false;  // The placement is no longer the generation's.
 };
 

@@ -272,7 +272,7 @@ void Training::Adopt(StoredJob job, EventContext& context) {
   // Asynchronous shards do not wait for each other's trips, and `nccl` asks for several workers.
   if (!context.settings.always_spread && !claim_.needs.nccl &&
       job.spec.execution().max_staleness() == 0) {
-    claim_.most_workers = pace_.most_workers();
+    claim_.reach = claim_.reach.value_or(Reach());
   }
   context.reschedule = true;
   session_ = std::make_unique<Session>(std::move(job), chronicle_, pace_, timer_, context);

@@ -134,6 +134,8 @@ TEST_F(Placing, RefusesAWorkerWhoseCountsCannotBe) {
   const std::vector<std::function<void(ToCoordinator&, v1::Tally&)>> faults = {
       [](auto&, v1::Tally& tally) { tally.set_updates(0); },
       [](auto&, v1::Tally& tally) { tally.set_train_seconds(NAN); },
+      [](auto&, v1::Tally& tally) { tally.set_train_seconds(1e300); },
+      [](auto&, v1::Tally& tally) { tally.set_rate_factor(-1); },
       [](auto&, v1::Tally& tally) { tally.add_seen_metrics(-1); },
       [](auto&, v1::Tally& tally) { tally.mutable_best(); },
       [](ToCoordinator& answer, auto&) { answer.attachments.pop_back(); },
@@ -191,7 +193,7 @@ TEST_F(Placing, DrawsAJobBackFromAWorkerThatSlowsItAndTriesItRarely) {
   const std::string id = cluster.Submit(ToyJob(4, kLong));
   timeline.RunFor(absl::Minutes(2));
   const int64_t alone = Status(id).updates();
-  AddWorker(1, absl::Milliseconds(100));
+  AddWorker(3, absl::Milliseconds(100));
   timeline.RunFor(absl::Minutes(2));
   EXPECT_GT(gradients, 0);
   EXPECT_GT(Status(id).updates() - alone, 0.95 * alone);
@@ -201,10 +203,60 @@ TEST_F(Placing, MovesAJobWholeToAWorkerWithMoreSlots) {
   AddWorker(1, absl::Microseconds(300));
   const std::string id = cluster.Submit(ToyJob(4, kLong));
   RunToUpdate(id, 10);
-  AddWorker(4, absl::Microseconds(300));
+  AddWorker(4, absl::Microseconds(75));
   timeline.RunFor(absl::Seconds(1));
   EXPECT_EQ(Status(id).workers(), 1);
   EXPECT_EQ(Status(id).slots(), 4);
+}
+
+TEST_F(Placing, MovesAJobBackFromALargerWorkerThatIsSlower) {
+  AddWorker(2, absl::Microseconds(300));
+  const std::string id = cluster.Submit(ToyJob(4, kLong));
+  RunToUpdate(id, 10);
+  AddWorker(4, absl::Milliseconds(1));
+  EXPECT_TRUE(timeline.RunUntil([&] { return Status(id).slots() == 4; }, absl::Seconds(2)));
+  timeline.RunFor(absl::Seconds(3));
+  EXPECT_EQ(Status(id).slots(), 2);
+}
+
+TEST_F(Placing, GivesAJobTheLargeWorkerThatItHasARightTo) {
+  for (const int priority : {1, 0}) {
+    Machine& large = AddWorker(16, absl::Microseconds(600));
+    const std::string first = cluster.Submit(ToyJob(16, kLong), "first");
+    Machine& small = AddWorker(1, absl::Microseconds(900));
+    Settle();
+    const std::string second = cluster.Submit(ToyJob(16, kLong), "second", priority);
+    timeline.RunFor(absl::Seconds(2));
+    EXPECT_EQ(Status(second).slots(), priority > 0 ? 16 : 8);
+    EXPECT_EQ(Status(first).slots(), priority > 0 ? 1 : 8);
+    for (const std::string& id : {first, second})
+      cluster.SetDesiredState(id, DesiredState::kCancel);
+    Settle();
+    large.Crash();
+    small.Crash();
+    Settle();
+  }
+}
+
+TEST_F(Placing, TriesNoWorkerOfAnotherPlatform) {
+  AddWorker(1, absl::Milliseconds(50));
+  const std::string id = cluster.Submit(ToyJob(4, 100));
+  RunToUpdate(id, 1);
+  WorkerOptions other;
+  other.platform.set_instruction_set("another");
+  cluster.AddWorker(4, other);
+  EXPECT_TRUE(Finish(id).bit_exact());
+}
+
+TEST_F(Placing, AppliesLongUpdatesOnTheCoordinatorIfTheirStateIsSlowToArrive) {
+  cluster.weather.long_delay = 1;
+  AddWorker(1, absl::Milliseconds(300));
+  const v1::JobSpec job = ToyJob(2, 30);
+  cluster.CrashServer();
+  cluster.settings.worker_timeout = absl::Minutes(1);
+  cluster.StartServer();
+  EXPECT_EQ(Finish(cluster.Submit(job)).parameters_sha256(), FaultFreeHash(job));
+  EXPECT_GT(gradients, 25);
 }
 
 }  // namespace
