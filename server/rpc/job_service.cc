@@ -46,7 +46,9 @@ class JobService final : public v1::JobService::Service {
 
   grpc::Status ParseJob(Context* context, const v1::ParseJobRequest* request,
                         v1::ParseJobResponse* response) override {
-    return Call(context, AnyUser(), [&](const User& /*caller*/) {
+    const std::string& resumed_id = request->resumed_job_id();
+    const Rule rule = resumed_id.empty() ? AnyUser() : InControlOf(resumed_id);
+    return Call(context, rule, [&](const User& /*caller*/) {
       if (request->ByteSizeLong() > kMaxJobBytes + kMaxOverrideBytes ||
           request->overrides_size() > kMaxOverrides) {
         return absl::InvalidArgumentError(absl::StrCat(
@@ -56,7 +58,13 @@ class JobService final : public v1::JobService::Service {
       const std::vector<std::string> overrides(request->overrides().begin(),
                                                request->overrides().end());
       const std::string label = request->label().empty() ? "job" : Printable(request->label(), 256);
-      return Store(eligo::ParseJob(request->text(), label, overrides), response->mutable_spec());
+      std::optional<v1::JobSpec> resumed;
+      if (!resumed_id.empty()) {
+        ELIGO_ASSIGN_OR_RETURN(resumed, api_.Spec(resumed_id));
+      }
+      return Store(
+          eligo::ParseJob(request->text(), label, overrides, resumed ? &*resumed : nullptr),
+          response->mutable_spec());
     });
   }
 

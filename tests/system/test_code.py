@@ -266,6 +266,22 @@ def test_a_callback_ends_a_job_on_the_service(cluster, scripts):
     assert state == "cancelled" and 0 < steps == saved
 
 
+def test_a_resume_on_the_service_keeps_what_it_leaves_out(cluster, scripts):
+    cluster.worker("--allow-env=code:*")
+    (plain, tuned), resumed, refusal = scripts.answer("""
+        def train(**keywords):
+            return eligo.train(Coin, server=eligo.Client(), **keywords).job.job_id
+
+        jobs = [train(steps=128, **SMALL), train(steps=128, actor_critic={"gamma": 0.5}, **SMALL)]
+        resumed = [train(steps=128, resume=True, **SMALL), train(resume=True)]
+        try:
+            train(steps=128, resume=True, actor_critic={"gamma": 0.99})
+        except eligo.Error as error:
+            answer(jobs, resumed, error.code)
+    """)
+    assert resumed == [plain, tuned] and refusal == "NOT_FOUND"
+
+
 def test_a_callback_that_raises_only_pauses_a_job_on_the_service(eligo, cluster, scripts):
     cluster.worker("--allow-env=code:*")
     call = "eligo.train(Coin, steps=1e9, server=eligo.Client(), callback=lambda _: 1 / 0, **SMALL)"

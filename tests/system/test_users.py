@@ -141,6 +141,8 @@ def test_others_see_a_job_but_nothing_of_its_settings_or_code(eligo, team, packa
             client.spec(failed["job_id"])
         assert denied.value.code == "PERMISSION_DENIED"
         assert client.find(job) is None
+        with pytest.raises(package.Error, match="is owner's"):
+            client._parse({}, None, failed["job_id"])
 
 
 @pytest.mark.usefixtures("python")

@@ -5,6 +5,8 @@ import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing
+from copy import deepcopy
+from functools import cache
 from hashlib import sha256
 from pathlib import Path
 from typing import Any, TypeVar
@@ -98,21 +100,39 @@ class Client:
     ) -> Job | None:
         """The caller's newest job with the same settings and code, unless cancelled or failed."""
         spec, folder = self._parse(job, overrides)
-        source = folder / spec.model.init_from
-        gone = spec.model.HasField("init_from") and not source.exists()
-        if spec.model.HasField("init_from") and not gone:
-            spec.model.init_from = sha256(source.read_bytes()).hexdigest()
-        _take_code(spec, folder)
-        caller = self._channel.call("ListJobs", page_size=1).caller
-        for other in self.jobs(owner=caller or None):
-            if other.name != spec.name or other.state in ("cancelled", "failed"):
+        named = (other for other in self._own_jobs() if other.name == spec.name)
+        pack_once = cache(lambda *entries: pack(folder, entries))
+        return next((j for j in named if self._has_spec(j, spec, folder, pack_once)), None)
+
+    def _find_inheriting(
+        self, job: StrPath | Mapping[str, Any], overrides: Mapping[str, Any]
+    ) -> Job | None:
+        """The same, but what the job leaves out may have any value."""
+        pack_once = cache(lambda *entries: pack(folder, entries))
+        for other in self._own_jobs():
+            try:
+                spec, folder = self._parse(job, overrides, other.job_id)
+            except Error as error:
+                if error.code != "INVALID_ARGUMENT":
+                    raise
                 continue
-            stored = self._channel.call("GetJob", job_id=other.job_id).spec
-            if gone and stored.model.init_from:  # The job has its own copy.
-                spec.model.init_from = stored.model.init_from
-            if stored == spec:
+            if self._has_spec(other, spec, folder, pack_once):
                 return other
         return None
+
+    def _own_jobs(self) -> Iterator[Job]:
+        caller = self._channel.call("ListJobs", page_size=1).caller
+        return self.jobs(owner=caller or None, state=("queued", "running", "paused", "succeeded"))
+
+    def _has_spec(self, job: Job, typed: Any, folder: Path, packer: Callable[..., bytes]) -> bool:
+        stored, spec = self._channel.call("GetJob", job_id=job.job_id).spec, deepcopy(typed)
+        if spec.model.init_from and (source := folder / spec.model.init_from).exists():
+            spec.model.init_from = sha256(source.read_bytes()).hexdigest()
+        elif spec.model.init_from:  # It has gone, and the job has its own copy.
+            spec.model.init_from = stored.model.init_from
+        if spec.env.code:
+            spec.env.code[:] = [sha256(packer(*spec.env.code)).hexdigest()]
+        return bool(stored == spec)
 
     def status(self, job: Job | str) -> Job:
         return self._ask("GetJob", job)
@@ -224,7 +244,10 @@ class Client:
         return read_job(self._channel.call(method, job_id=_id(job)).job)
 
     def _parse(
-        self, job: StrPath | Mapping[str, Any], overrides: Mapping[str, Any] | None
+        self,
+        job: StrPath | Mapping[str, Any],
+        overrides: Mapping[str, Any] | None,
+        resumed: str = "",
     ) -> tuple[Any, Path]:
         """The JobSpec, and the folder that its paths are relative to."""
         if isinstance(job, Mapping):
@@ -237,7 +260,11 @@ class Client:
             raise Error(f"{label} is larger than the limit of 1 MiB", "INVALID_ARGUMENT")
         flags = [to_flag(path, value) for path, value in (overrides or {}).items()]
         call = self._channel.call
-        return retry(lambda: call("ParseJob", text=text, label=label, overrides=flags)).spec, folder
+        return retry(
+            lambda: call(
+                "ParseJob", text=text, label=label, overrides=flags, resumed_job_id=resumed
+            )
+        ).spec, folder
 
     def _upload(self, content: bytes) -> str:
         def attempt() -> str:

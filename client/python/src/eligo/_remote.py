@@ -24,6 +24,8 @@ _AT_REST = ("paused", "succeeded", "failed", "cancelled")
 class RemoteTraining:
     """Submits at once or, to resume, takes up the newest job that is the same.
 
+    If there is none, it looks for one that agrees with `given`, the job as the user gave it.
+
     `submission` has further keywords of Client.submit. Once the coordinator has answered, every
     call waits for it to come back, as Client.watch does.
     """
@@ -34,10 +36,11 @@ class RemoteTraining:
         overrides: Mapping[str, Any],
         server: str | Client,
         out: StrPath | None,
-        resume: bool,
+        given: StrPath | Mapping[str, Any] | None,
         watcher: Watcher,
         **submission: Any,
     ) -> None:
+        resume = given is not None
         if out is not None and not resume and any(Path(out).glob("*")):
             raise Error(f"{out} is not empty; name another folder", "ALREADY_EXISTS")
         self._own_client = isinstance(server, str)
@@ -49,9 +52,9 @@ class RemoteTraining:
         request_id = uuid.uuid4().hex
         found = self._patiently(
             lambda: (
-                client.find(job, overrides)
-                if resume
-                else client.submit(job, overrides, request_id=request_id, **submission)
+                client.submit(job, overrides, request_id=request_id, **submission)
+                if given is None
+                else _find(client, job, overrides, given)
             )
         )
         if found is None:
@@ -159,3 +162,19 @@ class RemoteTraining:
                     self._lost = error
                     raise
             time.sleep(RECONNECT_SECONDS)
+
+
+def _find(
+    client: Client,
+    job: StrPath | Mapping[str, Any],
+    overrides: Mapping[str, Any],
+    given: StrPath | Mapping[str, Any],
+) -> Job | None:
+    try:
+        found = client.find(job, overrides)
+    except Error as error:  # It may be incomplete on its own.
+        if error.code != "INVALID_ARGUMENT" or not (
+            found := client._find_inheriting(given, overrides)
+        ):
+            raise
+    return found or client._find_inheriting(given, overrides)

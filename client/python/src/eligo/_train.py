@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, Protocol
@@ -61,10 +62,10 @@ def train(
     check_submission(server, priority, tags)
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(TemporaryDirectory()))
-        remote = server is not None
-        job, overrides = compose(
-            environment, steps, settings, scratch, remote=remote, inherits=resume and not remote
+        composed = partial(
+            compose, environment, steps, settings, scratch, remote=server is not None
         )
+        job, overrides = composed(inherits=resume and server is None)
         watcher = stack.enter_context(closing(Watcher(callback, quiet)))
         training: _Training
         if server is None:
@@ -75,8 +76,9 @@ def train(
         else:
             from eligo._remote import RemoteTraining
 
+            given = composed(inherits=True)[0] if resume else None
             training = RemoteTraining(
-                job, overrides, server, out, resume, watcher, priority=priority, tags=tags
+                job, overrides, server, out, given, watcher, priority=priority, tags=tags
             )
         stack.callback(training.close)
         path, status = _follow(training, watcher)
