@@ -49,7 +49,8 @@ void Pace::Judge(int64_t steps_left, absl::Duration shortest, absl::Time now, Re
   if (slower_ == kSlowerVerdicts) {
     reach = {.most_workers = static_cast<int>(to_beat_->placement.size()),
              .retreat = std::move(to_beat_->placement)};
-    to_beat_ = latest_ = std::nullopt;
+    to_beat_.reset();
+    latest_.reset();
     // So that tries take at most a fiftieth of the time.
     patience_ = std::max(2 * patience_, 50 * (2 * start_ + kSlowerVerdicts * sum.elapsed));
     next_try_ = now + patience_;
