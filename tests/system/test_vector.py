@@ -186,10 +186,15 @@ def test_another_batch_of_the_same_class_does_not_change_the_mode(eligo):
 
 
 @each_mode
-def test_a_wrapper_may_pay_for_every_step_and_is_warned_of_under_same_step(eligo, mode):
-    job = eligo.job(env=vector("wrapped", wrapper="Bonus", mode=mode, noted=False))
-    warned = "the wrapper Bonus changes observations" in eligo.run("train", job).stderr
-    assert warned == (mode == "SAME_STEP")
+def test_a_wrapper_may_pay_for_every_step(eligo, mode):
+    assert train(eligo, vector("wrapped", wrapper="Bonus", mode=mode, noted=False))["episodes"] > 16
+
+
+@pytest.mark.parametrize("wrapper, expect", [("Doubling", 1), ("DoublingAll", 0)])
+def test_a_wrapper_that_changes_observations_must_change_the_final_ones(eligo, wrapper, expect):
+    env = vector("wrapped", wrapper=wrapper, mode="SAME_STEP", noted=False)
+    error = train(eligo, env, expect=expect).get("error", "")
+    assert ("a wrapper changes its observations, but not" in error) == bool(expect)
 
 
 @each_mode

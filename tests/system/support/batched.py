@@ -185,10 +185,30 @@ class Bonus(VectorWrapper):
         return observations, rewards + 1, *rest
 
 
+class Doubling(VectorWrapper):
+    """In place, and by default not in `info`."""
+
+    def __init__(self, env, finals=False):
+        super().__init__(env)
+        self.finals = finals
+
+    def step(self, actions):
+        observations, *_, infos = result = self.env.step(actions)
+        observations *= 2
+        infos["final_obs"] *= 2 if self.finals else 1
+        return result
+
+
+WRAPPERS = {
+    "Bonus": Bonus,
+    "Statistics": RecordEpisodeStatistics,
+    "Doubling": Doubling,
+    "DoublingAll": lambda env: Doubling(env, finals=True),
+}
+
+
 def wrapped(num_envs, wrapper, **options):
-    return {"Bonus": Bonus, "Statistics": RecordEpisodeStatistics}[wrapper](
-        Native(num_envs, **options)
-    )
+    return WRAPPERS[wrapper](Native(num_envs, **options))
 
 
 def beside_another(num_envs):

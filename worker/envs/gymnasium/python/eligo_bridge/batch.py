@@ -62,7 +62,7 @@ class Batch(ABC):
         return json.dumps({**task, "max_episode_steps": self.time_limit})
 
     def survey(self) -> str:
-        return json.dumps(origin.survey(self.spec, self.envs[0], self.source, self._warnings()))
+        return json.dumps(origin.survey(self.spec, self.envs[0], self.source))
 
     def attach(self, places: str) -> None:
         whole = memoryview(mmap.mmap(self.memory, 0))
@@ -92,9 +92,6 @@ class Batch(ABC):
     def close(self) -> None:
         for env in self.envs:
             env.close()
-
-    def _warnings(self) -> list[str]:
-        return []
 
     def _keep_last(self, index: int, observation: Any, terminated: bool) -> None:
         self.last_observations[index] = 0

@@ -25,10 +25,9 @@ from eligo_bridge.batch import (
 from eligo_bridge.faults import Fault
 from eligo_bridge.seeding import seed_devices, seed_forks, seed_globals, seed_spaces
 from eligo_bridge.spaces import describe_task
-from eligo_bridge.stacks import has, info_of, row_of, shaped, stack_writer
+from eligo_bridge.stacks import FINAL_KEYS, has, info_of, row_of, shaped, stack_writer
 from eligo_bridge.vectors import MODE_KEY, Mode
 
-FINAL_KEYS = ("final_obs", "final_observation")  # Gymnasium's, and its earlier name.
 IF_SAME_STEP = "if it resets in the step that ends an episode, that is SAME_STEP"
 
 
@@ -70,7 +69,10 @@ class Lockstep(Batch):
         self.write = stack_writer(self.observation_space, self.observations)
         self.write_after_reset = stack_writer(self.observation_space, self.after_reset)
         self.read_actions = stack_reader(self.action_space, self.choices, self.amounts)
-        self.innermost = vectors.Innermost(self.env)
+        has_finals = self.mode is Mode.SAME_STEP and not self.keeps_previous
+        is_wrapped = bool(making.layers(self.env))
+        self.raw_ends = signs.RawEnds(self.observation_space, has_finals and is_wrapped)
+        self.innermost = vectors.Innermost(self.env, self.raw_ends.note)
         self.ends_are_starts = signs.EndsAreStarts()
         # Outside NEXT_STEP, the RecordEpisodeStatistics of Gymnasium 1.2 miscounts.
         counts = self.mode is Mode.NEXT_STEP or not any(
@@ -80,9 +82,6 @@ class Lockstep(Batch):
         self.info_keys = {*self.reductions, "is_success", *self.totals}
         read = {*self.info_keys, masks.KEY, "final_info"}
         self.fetched_keys = read | {f"_{key}" for key in (*read, *FINAL_KEYS)}
-
-    def _warnings(self) -> list[str]:
-        return vectors.wrapper_warnings(self.env)
 
     def advance(self) -> None:
         if self.orders[0] == RESET:
@@ -138,6 +137,14 @@ class Lockstep(Batch):
                 self._reset_some(ended)
                 self._check_ends(before, observations, infos)
             return
+        raw = self.raw_ends
+        if raw.possible and raw.holds(
+            (ended & done) - terminated, self.observations, self.last_observations
+        ):
+            raise Fault(
+                f'a wrapper changes its observations, but not info["{FINAL_KEYS[0]}"], which eligo'
+                " bootstraps from; change that alike, or use the reset mode NEXT_STEP"
+            )
         if before:
             self._check_ends(before, observations, infos)
         self.resetting = set() if same_step else done

@@ -25,9 +25,9 @@ OWN_STATISTICS = {
 }
 
 
-def survey(spec: dict[str, Any], env: Any, source: Source, known: list[str]) -> dict[str, Any]:
+def survey(spec: dict[str, Any], env: Any, source: Source) -> dict[str, Any]:
     named = source.module
-    warnings = known + [
+    warnings = [
         f"the environment is wrapped in {type(layer).__name__}, {OWN_STATISTICS[kind.__name__]}"
         for layer in making.layers(env)
         for kind in type(layer).__mro__

@@ -12,6 +12,8 @@ from eligo_bridge.faults import Fault
 from eligo_bridge.observations import columns_of_parts, part_of, with_shape
 from eligo_bridge.spaces import COMPOSITES, option_counts
 
+FINAL_KEYS = ("final_obs", "final_observation")  # Gymnasium's, and its earlier name.
+
 # Takes the stack, and the environments whose rows need not be in the space.
 Writer = Callable[[Any, Any], None]
 

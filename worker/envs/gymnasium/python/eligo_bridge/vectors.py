@@ -86,25 +86,21 @@ def mode_of(env: Any) -> Mode:
         ) from None
 
 
-def wrapper_warnings(env: Any) -> list[str]:
-    return [
-        f"the reset mode is SAME_STEP, so if the wrapper {type(layer).__name__} changes"
-        ' observations, it must change info["final_obs"] alike'
-        for layer in making.layers(env)
-        if mode_of(env) is Mode.SAME_STEP and not type(layer).__module__.startswith("gymnasium.")
-    ]
-
-
 class Innermost:
     """Keeps what the environment within all wrappers last returned from `step` or `reset`."""
 
-    def __init__(self, env: Any) -> None:
+    def __init__(self, env: Any, watch_steps: Callable[[Any], None]) -> None:
         self.result: Any = None
+        self.watch_steps = watch_steps
         inner = env.unwrapped
-        inner.step, inner.reset = partial(self.call, inner.step), partial(self.call, inner.reset)
+        inner.step, inner.reset = partial(self.step, inner.step), partial(self.call, inner.reset)
 
     def call(self, method: Any, *arguments: Any, **keywords: Any) -> Any:
         self.result = method(*arguments, **keywords)
+        return self.result
+
+    def step(self, method: Any, *arguments: Any, **keywords: Any) -> Any:
+        self.watch_steps(self.call(method, *arguments, **keywords))
         return self.result
 
     def gave(self, place: int, value: Any) -> bool:
