@@ -2,6 +2,7 @@
 
 #include "core/base/status_macros.h"
 #include "core/learning/learner_state.h"
+#include "core/protocol/chunks.h"
 #include "worker/phase_clock.h"
 
 namespace eligo {
@@ -9,18 +10,30 @@ namespace {
 
 // Gives every rank the Gradients of all, by rank.
 absl::StatusOr<std::vector<ToCoordinator>> Exchange(ToCoordinator mine, Group& group) {
-  PhaseClock::Enter(Phase::kWaiting);
+  // The message goes as one more attachment, and all of them as one chunk.
   mine.attachments.push_back(Buffer::CopyOf(mine.message.SerializeAsString()));
-  ELIGO_ASSIGN_OR_RETURN(std::vector<std::vector<Buffer>> ranks, group.Gather(mine.attachments));
+  v1::TensorChunk chunk;
+  for (const Buffer& attachment : mine.attachments) {
+    chunk.add_sizes(attachment.size());
+    chunk.mutable_data()->append(attachment.bytes());
+  }
+  PhaseClock::Enter(Phase::kWaiting);
+  ELIGO_ASSIGN_OR_RETURN(const auto ranks, group.Gather(chunk.SerializeAsString()));
   PhaseClock::Enter(Phase::kAggregation);
+
+  const absl::Status unreadable = absl::CancelledError("what a rank sent cannot be read");
   std::vector<ToCoordinator> answers;
-  for (std::vector<Buffer>& buffers : ranks) {
+  for (const std::string& bytes : ranks) {
+    if (!chunk.ParseFromString(bytes)) return unreadable;
+    ByteBudget budget(bytes.size());
+    auto buffers =
+        ChunkJoiner(budget).Add(/*first=*/true, chunk, /*spooled=*/false).value_or(std::nullopt);
     ToCoordinator& answer = answers.emplace_back();
-    if (buffers.empty() || !answer.message.ParseFromString(buffers.back().bytes())) {
-      return absl::CancelledError("what a rank sent cannot be read");
+    if (!buffers || buffers->empty() || !answer.message.ParseFromString(buffers->back().bytes())) {
+      return unreadable;
     }
-    buffers.pop_back();
-    answer.attachments = std::move(buffers);
+    buffers->pop_back();
+    answer.attachments = *std::move(buffers);
   }
   return answers;
 }

@@ -4,12 +4,11 @@
 #include <atomic>
 #include <chrono>
 #include <memory>
-#include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "core/base/buffer.h"
 
 namespace eligo {
 
@@ -22,8 +21,8 @@ class Group {
   virtual int rank() const = 0;
   virtual int size() const = 0;
 
-  // Returns the buffers of every rank, by rank. Their number and sizes may differ.
-  virtual absl::StatusOr<std::vector<std::vector<Buffer>>> Gather(std::span<const Buffer> mine) = 0;
+  // Returns the bytes of every rank, by rank. Their sizes may differ.
+  virtual absl::StatusOr<std::vector<std::string>> Gather(std::string_view mine) = 0;
 };
 
 struct GroupTerms {

@@ -34,28 +34,6 @@ absl::Status Check(ncclResult_t result) {
       absl::StrCat("NCCL: ", ncclGetErrorString(result), detail.empty() ? "" : "; ", detail));
 }
 
-// Each buffer follows its size.
-std::string Pack(std::span<const Buffer> buffers) {
-  std::string packed;
-  for (const Buffer& buffer : buffers) {
-    const uint64_t size = buffer.size();
-    packed.append(reinterpret_cast<const char*>(&size), sizeof(size)).append(buffer.bytes());
-  }
-  return packed;
-}
-
-absl::StatusOr<std::vector<Buffer>> Unpack(std::string_view packed) {
-  std::vector<Buffer> buffers;
-  for (uint64_t size = 0; packed.size() >= sizeof(size);) {
-    std::memcpy(&size, packed.data(), sizeof(size));
-    if (size > packed.size() - sizeof(size)) break;
-    buffers.push_back(Buffer::CopyOf(packed.substr(sizeof(size), size)));
-    packed.remove_prefix(sizeof(size) + size);
-  }
-  if (!packed.empty()) return absl::CancelledError("what a rank sent is cut short");
-  return buffers;
-}
-
 class NcclGroup final : public Group {
  public:
   NcclGroup(int device, GroupTerms terms) : device_(device), terms_(std::move(terms)) {}
@@ -92,11 +70,10 @@ class NcclGroup final : public Group {
   int rank() const override { return terms_.rank; }
   int size() const override { return terms_.ranks; }
 
-  absl::StatusOr<std::vector<std::vector<Buffer>>> Gather(std::span<const Buffer> mine) override {
-    const std::string packed = Pack(mine);
-    const uint64_t packed_size = packed.size();
-    ELIGO_RETURN_IF_ERROR(GatherPiece(
-        {reinterpret_cast<const char*>(&packed_size), sizeof(uint64_t)}, sizeof(uint64_t)));
+  absl::StatusOr<std::vector<std::string>> Gather(std::string_view mine) override {
+    const uint64_t my_size = mine.size();
+    ELIGO_RETURN_IF_ERROR(
+        GatherPiece({reinterpret_cast<const char*>(&my_size), sizeof(uint64_t)}, sizeof(uint64_t)));
     std::vector<uint64_t> sizes(size());
     std::memcpy(sizes.data(), pinned_, sizes.size() * sizeof(uint64_t));
 
@@ -105,17 +82,12 @@ class NcclGroup final : public Group {
     const uint64_t most = std::ranges::max(sizes);
     for (uint64_t done = 0; done < most; done += terms_.piece_bytes) {
       const size_t bytes = std::min(terms_.piece_bytes, most - done);
-      ELIGO_RETURN_IF_ERROR(
-          GatherPiece(std::string_view(packed).substr(std::min(done, packed_size), bytes), bytes));
+      ELIGO_RETURN_IF_ERROR(GatherPiece(mine.substr(std::min(done, my_size), bytes), bytes));
       for (int i = 0; i < size(); ++i) {
         received[i].append(pinned() + i * bytes, std::min(bytes, sizes[i] - received[i].size()));
       }
     }
-    std::vector<std::vector<Buffer>> all;
-    for (std::string& bytes : received) {
-      ELIGO_ASSIGN_OR_RETURN(all.emplace_back(), Unpack(std::exchange(bytes, {})));
-    }
-    return all;
+    return received;
   }
 
  private:

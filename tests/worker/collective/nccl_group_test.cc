@@ -42,16 +42,15 @@ TEST_F(NcclGroup, LeavesNoErrorForTheNextLaunchWhenItCannotAllocate) {
   EXPECT_NO_THROW(LaunchFakeKernel(FakeLibrary::MakeQueue(pools)->cuda_stream(), [] {}));
 }
 
-TEST_F(NcclGroup, GivesEveryRankTheBuffersOfAllWhateverTheirSizes) {
-  const std::vector<std::vector<Buffer>> all = {
-      {Buffer::CopyOf("a"), Buffer()}, {}, {Buffer::CopyOf("longer than two of the pieces")}};
+TEST_F(NcclGroup, GivesEveryRankTheBytesOfAllWhateverTheirSizes) {
+  const std::vector<std::string> all = {"a", "", "longer than two of the pieces"};
   const std::string id = nccl->NewGroupId().value();
   std::vector<std::jthread> ranks(all.size());
   for (int rank = 0; rank < std::ssize(all); ++rank) {
     ranks[rank] = std::jthread([&, rank] {
       ASSERT_OK_AND_ASSIGN(const auto group,
                            nccl->Join({id, rank, 3, 8, std::chrono::minutes(1), &never}));
-      for (int time = 0; time < 2; ++time) EXPECT_TRUE(group->Gather(all[rank]).value() == all);
+      for (int time = 0; time < 2; ++time) EXPECT_EQ(group->Gather(all[rank]).value(), all);
     });
   }
 }
