@@ -4,6 +4,8 @@ channels:
   - nodefaults
 dependencies:
   - python=3.12
-  - pytorch=2.10.0=cuda130_mkl*
-  - stable-baselines3=2.7
-  - gymnasium=1.2
+  - pip
+  - pip:
+      - torch==2.11.0
+      - stable-baselines3==2.7.*
+      - gymnasium==1.2.*

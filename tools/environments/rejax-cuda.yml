@@ -8,4 +8,4 @@ dependencies:
   - pip:
       - rejax==0.1.3
       - gymnax==0.0.9
-      - jax[cuda13]==0.12.2
+      - jax[cuda13]==0.12.1
