@@ -135,7 +135,7 @@ def test_service_reaches_the_target_with_the_bits_of_train(eligo, gpu, pytorch, 
     readme = block("README.md", "yaml", "ppo: {}")
     path.write_text(readme if job == "README.md" else (EXAMPLES.parent / job).read_text())
     expected = eligo.json("train", path, "--device", "cuda:0")
-    cluster.worker("--device", "cuda:0")
+    cluster.worker("--device", "cuda:0", "--allow-env", "gymnasium:CartPole-v1")
     status = cluster.wait(cluster.submit(path))
     assert status["reached_target"]
     assert status["parameters_sha256"] == expected["parameters_sha256"]
