@@ -85,6 +85,7 @@ class TrainingLoop : public std::enable_shared_from_this<TrainingLoop> {
 
   absl::Status OpenDeviceLearner() {
     std::vector<Shard*> shards;
+    shards.reserve(assignment_.shards.size());
     for (const auto& [index, held] : assignment_.shards) shards.push_back(held.shard.get());
     auto opened = assignment_.prepared->LearnOnDevice(shards, assignment_.slots.size());
     // Nothing has been done yet, so the job can wait or go elsewhere.

@@ -32,6 +32,12 @@ absl::Status CheckMemory(const Footprint& footprint, int shards, int64_t availab
 
 }  // namespace
 
+// It lasts until the job's next Assign or Release, since trying an environment can take seconds.
+struct Worker::Preparation {
+  std::atomic<bool> dropped = false;
+  std::shared_ptr<const PreparedJob> job;  // Set before the answer is sent.
+};
+
 // Where an answer goes.
 struct Worker::Reply {
   void Send(absl::StatusOr<ToCoordinator> result) const {
@@ -183,14 +189,14 @@ void Worker::Receive(ToWorker envelope) {
 }
 
 void Worker::Prepare(const ToWorker& request) {
-  const auto dropped = std::make_shared<std::atomic<bool>>(false);
-  std::erase_if(preparations_, [](const auto& entry) { return entry.second.expired(); });
-  preparations_[request.message.job_id()] = dropped;
+  Release(request.message.job_id());
+  const auto preparation = preparations_[request.message.job_id()] =
+      std::make_shared<Preparation>();
   const Buffer code = request.attachments.empty() ? Buffer() : request.attachments.front();
   const Reply reply = ReplyTo(request.message);
-  auto prepare = [options = options_, code, dropped, print = reply.printer(),
+  auto prepare = [options = options_, code, preparation, print = reply.printer(),
                   spec = request.message.prepare().spec()]() -> absl::StatusOr<ToCoordinator> {
-    const Abandonment abandonment(*dropped);
+    const Abandonment abandonment(preparation->dropped);
     ELIGO_ASSIGN_OR_RETURN(const std::shared_ptr<const PreparedJob> prepared,
                            options.prepare(spec, code, print));
     const v1::Blueprint& blueprint = prepared->blueprint();
@@ -200,6 +206,7 @@ void Worker::Prepare(const ToWorker& request) {
     ToCoordinator answer;
     *answer.message.mutable_prepared()->mutable_blueprint() = blueprint;
     Attach(prepared->InitialWeights(), answer.attachments);
+    preparation->job = prepared;
     return answer;
   };
   executor_.OpenLane()->Post([reply, prepare = std::move(prepare)] {
@@ -209,13 +216,18 @@ void Worker::Prepare(const ToWorker& request) {
 
 absl::Status Worker::Assign(ToWorker& request) {
   const absl::StatusOr<std::shared_ptr<Assignment>> assignment = Arrange(request);
+  Preparer prepare = options_.prepare;
+  if (const auto found = preparations_.find(request.message.job_id());
+      found != preparations_.end() && found->second->job != nullptr) {
+    prepare = [job = found->second->job](const auto&...) { return job; };
+  }
   Release(request.message.job_id());
   ELIGO_RETURN_IF_ERROR(assignment.status());
   jobs_[request.message.job_id()] = *assignment;
   const Reply reply = ReplyTo(request.message);
   Spread(*assignment, reply,
          StartTask(request.message.assign(), std::move(request.attachments), **assignment,
-                   options_.prepare, reply.printer()));
+                   std::move(prepare), reply.printer()));
   return absl::OkStatus();
 }
 
@@ -335,8 +347,9 @@ absl::Status Worker::Save(const ToWorker& request) {
 }
 
 void Worker::Release(const std::string& job_id) {
-  if (const auto preparation = preparations_.extract(job_id)) {
-    if (const auto dropped = preparation.mapped().lock()) *dropped = true;
+  if (auto preparation = preparations_.extract(job_id)) {
+    preparation.mapped()->dropped = true;
+    executor_.OpenLane()->Post([last = std::move(preparation.mapped())] {});
   }
   auto held = jobs_.extract(job_id);
   if (held.empty()) return;

@@ -49,6 +49,7 @@ class Worker {
   void Receive(ToWorker envelope);
 
  private:
+  struct Preparation;
   struct Reply;
   class Spreading;
 
@@ -75,7 +76,7 @@ class Worker {
   uint64_t last_request_ = 0;
   std::map<std::string, std::shared_ptr<Assignment>> jobs_;
   std::map<std::string, std::weak_ptr<Transcript>> transcripts_;
-  std::map<std::string, std::weak_ptr<std::atomic<bool>>> preparations_;  // Their `dropped`.
+  std::map<std::string, std::shared_ptr<Preparation>> preparations_;
 };
 
 }  // namespace eligo

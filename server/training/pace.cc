@@ -6,10 +6,12 @@
 namespace eligo {
 namespace {
 
-// Twice the workers save at most half of the computing, which must be well over a trip.
+// Twice the workers save at most half of the computing, which must be well over a trip. The trip of
+// a job's only worker is longer than an update's would be, since it carries the optimiser's state.
 constexpr int kTripsInAnUpdate = 4;
+constexpr int kTripsOnOneWorker = 2;
 // A change of workers costs about as much as the start did, and may have to be undone.
-constexpr int kStartsInTheRest = 10;
+constexpr int kStartsInTheRest = 5;
 // One slow measurement is no reason to give up workers that take time to get back.
 constexpr int kSlowerVerdicts = 2;
 
@@ -58,7 +60,8 @@ void Pace::Judge(int64_t steps_left, absl::Duration shortest, absl::Time now, Re
   }
   const bool may_try =
       slower_ == 0 && now >= next_try_ && step_time * steps_left > kStartsInTheRest * start_;
-  const bool promising = would_group_ || sum.computing / sum.updates > kTripsInAnUpdate * *trip_;
+  const int trips = workers == 1 ? kTripsOnOneWorker : kTripsInAnUpdate;
+  const bool promising = would_group_ || sum.computing / sum.updates > trips * *trip_;
   reach = {.most_workers = may_try && promising ? 2 * workers : workers, .may_move = may_try};
 }
 

@@ -143,6 +143,8 @@ bool Training::Hold(EventContext& context) {
     ReleaseWorkers(context);  // Two jobs that change places must not wait for each other.
     return false;
   }
+  if (preparer_ && claim_.placement.contains(*preparer_)) preparer_.reset();
+  ReleasePreparer(context);
   session_->Assign(claim_, aggregation_, context);
   return true;
 }
@@ -247,6 +249,7 @@ void Training::Loaded(absl::StatusOr<StoredJob> stored, EventContext& context) {
   } else {
     preparation_.emplace(status().job_id(), *std::move(stored), claim_.placement.begin()->first,
                          context);
+    preparer_ = preparation_->worker();
     phase_ = Phase::kPreparing;
   }
   const v1::Tally& tally = session_ ? learner()->tally() : v1::Tally::default_instance();
@@ -315,8 +318,12 @@ void Training::Written(const absl::StatusOr<std::string>& parameters_sha256,
   retry_at_ = context.now + context.settings.retry_interval;
 }
 
+void Training::ReleasePreparer(EventContext& context) {
+  if (preparer_) SendRelease(*std::exchange(preparer_, std::nullopt), status().job_id(), context);
+}
+
 void Training::ReleaseWorkers(EventContext& context) {
-  if (preparation_) SendRelease(preparation_->worker(), status().job_id(), context);
+  ReleasePreparer(context);
   if (session_) session_->ReleaseWorkers(context);
   lease_.ReturnToWorkers(context);
 }

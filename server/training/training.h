@@ -77,6 +77,7 @@ class Training {
   void TakePrepared(const ToCoordinator& answer, EventContext& context);
   void Adopt(StoredJob job, EventContext& context);
   void Write(EventContext& context);
+  void ReleasePreparer(EventContext& context);
   void ReleaseWorkers(EventContext& context);
   // Drops all that is in memory.
   void Unload(Phase next, EventContext& context);
@@ -115,6 +116,7 @@ class Training {
   TurnTimer turn_timer_;
 
   std::optional<Preparation> preparation_;
+  std::optional<WorkerId> preparer_;  // It keeps the prepared job until it is assigned or released.
   std::unique_ptr<Session> session_;
   bool held_is_stored_ = false;
   bool just_prepared_ = false;  // Nothing has been stored, and nothing would be lost.

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "tests/server/coordinator_fixture.h"
+#include "tests/support/toy_job.h"
 
 namespace eligo::simulation {
 namespace {
@@ -167,7 +168,7 @@ TEST_F(Placing, KeepsAJobOnOneWorkerIfItsUpdatesAreShorterThanATrip) {
 
 TEST_F(Placing, KeepsAJobOnOneWorkerIfItIsAboutToEnd) {
   for (int i = 0; i < 2; ++i) AddWorker(1, absl::Milliseconds(200));
-  EXPECT_EQ(Finish(cluster.Submit(ToyJob(4, 3))).workers(), 1);
+  EXPECT_EQ(Finish(cluster.Submit(ToyJob(4, 2))).workers(), 1);
 }
 
 TEST_F(Placing, SpreadsAJobAsFarAsThatPays) {
@@ -236,6 +237,31 @@ TEST_F(Placing, GivesAJobTheLargeWorkerThatItHasARightTo) {
     small.Crash();
     Settle();
   }
+}
+
+TEST_F(Placing, PreparesAJobOnceOnItsWorkerAndLeavesItOnNoOther) {
+  std::vector<std::weak_ptr<const PreparedJob>> made;
+  const auto prepare = [&](const auto&... job) {
+    const auto prepared = ToyPreparer(kLedgerSize)(job...);
+    made.emplace_back(*prepared);
+    return prepared;
+  };
+  cluster.AddWorker(1, {.prepare = prepare});
+  Finish(cluster.Submit(ToyJob(1, 5)));
+  EXPECT_EQ(made.size(), 1);
+
+  const std::string id = cluster.Submit(ToyJob(4, kLong));
+  timeline.RunUntil([&] { return made.size() == 2; });
+  cluster.Post(event::WorkerConnected{99});
+  ToCoordinator hello;
+  hello.message.mutable_hello()->set_protocol_version(kProtocolVersion);
+  hello.message.mutable_hello()->set_slots(4);
+  hello.message.mutable_hello()->set_memory_bytes(1 << 30);
+  hello.message.mutable_hello()->mutable_platform()->set_device("cpu");
+  cluster.Post(event::WorkerSaid{99, hello});  // The job then goes there, for its slots.
+  Settle();
+  EXPECT_EQ(Status(id).slots(), 4);
+  EXPECT_TRUE(std::ranges::all_of(made, &std::weak_ptr<const PreparedJob>::expired));
 }
 
 TEST_F(Placing, TriesNoWorkerOfAnotherPlatform) {

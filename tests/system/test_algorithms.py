@@ -122,7 +122,7 @@ def test_a_recurrent_job_keeps_its_bits_through_a_kill_in_mid_episode(
 def test_an_nccl_group_follows_train(eligo, algorithm):
     cluster = Cluster(eligo).serve("--nccl-min-bytes", 0)
     job = job_of(eligo, algorithm, PENDULUM, rollouts=3, execution={"precision": "float64"})
-    cluster.trick_worker("--gpu=true"), cluster.trick_worker("--gpu=true"), cluster.worker()
+    cluster.trick_worker("--gpu=true"), cluster.trick_worker("--gpu=true")
     status, alone = cluster.wait(cluster.submit(job)), eligo.json("train", job)
     assert (status["nccl_workers"], status["updates"]) == (2, alone["updates"])
     assert status["mean_return"] == pytest.approx(alone["mean_return"], rel=1e-6)

@@ -141,8 +141,10 @@ class Scenario {
 
   void Submit() {
     const int shards = 1 + Below(7);
-    const int updates = Chance(0.1) ? 32 : 4 + 4 * Below(3);
-    v1::JobSpec job = ToyJob(shards, updates, Chance(0.3) ? 1 + Below(4) : 0);
+    const int max_staleness = Chance(0.3) ? 1 + Below(4) : 0;
+    // A long asynchronous job could run past the ledger's end.
+    const int updates = max_staleness == 0 && Chance(0.1) ? 32 : 4 + 4 * Below(3);
+    v1::JobSpec job = ToyJob(shards, updates, max_staleness);
     if (Chance(0.5)) {
       const int epochs = 1 + Below(3);
       job = EpochsJob(shards, updates / 4 + 1, epochs, 1 + Below(3));
