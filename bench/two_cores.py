@@ -30,7 +30,7 @@ def on_one_core(options: Options) -> Sample:
         return eligo_on(HOPPER)(options)
 
 
-def serve(_: Options) -> Sample:
+def serve(_options: Options) -> Sample:
     with tempfile.TemporaryDirectory() as folder:
         processes = Eligo(Path(folder))
         try:

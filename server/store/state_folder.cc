@@ -34,6 +34,12 @@ std::string UploadName(const std::string& owner, const std::string& sha256) {
 
 absl::StatusOr<std::unique_ptr<StateFolder>> StateFolder::Open(const fs::path& path) {
   ELIGO_RETURN_IF_ERROR(MakeFolder(path));
+  // It will hold every user's options, code and logs. Once it is in use, its mode is the
+  // operator's.
+  if (std::error_code error; !fs::exists(path / kDatabase, error)) {
+    fs::permissions(path, fs::perms::group_all | fs::perms::others_all, fs::perm_options::remove,
+                    error);
+  }
   const std::string busy =
       absl::StrCat("another eligo server is using the state folder ", path.string());
   ELIGO_ASSIGN_OR_RETURN(FolderLock lock, FolderLock::Take(path, busy));

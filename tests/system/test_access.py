@@ -203,3 +203,20 @@ def test_a_peer_that_talks_nonsense_harms_no_job(eligo, cluster):
 
     updates = cluster.status(job_id)["updates"]
     assert cluster.reach(job_id, lambda job: job["updates"] > updates)["recoveries"] == 0
+
+
+def test_a_new_state_folder_is_closed_to_other_users(cluster):
+    assert cluster.state.stat().st_mode & 0o777 == 0o700
+
+
+@pytest.mark.usefixtures("python")
+def test_an_environment_does_not_see_the_token(eligo):
+    (eligo.folder / "nosy.py").write_text(
+        "import os, probes\n"
+        "open('seen', 'w').write(' '.join(os.environ.values()))\n"
+        "make = probes.Plain\n"
+    )
+    eligo.env |= {"ELIGO_TOKEN": "the-token", "OTHER": "another-value"}
+    eligo.run("train", eligo.job(env={"factory": "nosy:make"}, stop={"steps": 1}))
+    seen = (eligo.folder / "seen").read_text()
+    assert "another-value" in seen and "the-token" not in seen

@@ -76,12 +76,12 @@ def test_one_two_and_three_workers_give_the_bits_of_train(eligo, cluster, algori
 @pytest.mark.parametrize("victim", ["worker", "server"])
 def test_a_kill_in_mid_epoch_changes_no_bit(eligo, cluster, algorithm, victim):
     job = job_of(eligo, algorithm, PENDULUM, checkpoint={"every_updates": 1})
-    # It stands still in that round, which under PPO is within an epoch of a later rollout.
+    # It stands still in that update, which under PPO is within an epoch of a later rollout.
     update = 7 if algorithm == "actor_critic" else 2 * EPOCHS * MINIBATCHES + 2
     stuck = cluster.trick_worker(f"--hang_after={update * SHARDS}")
     job_id = cluster.submit(job)
-    status = cluster.reach(job_id, lambda job: job["updates"] == update)
-    assert status["state"] == "running"
+    cluster.logged(stuck, "hanging")
+    assert cluster.status(job_id)["state"] == "running"
     until(lambda: cluster.status(job_id)["checkpoint_update"] > 0, "a checkpoint")
     if victim == "server":
         cluster.server.end(SIGKILL)
@@ -112,7 +112,8 @@ def test_a_recurrent_job_keeps_its_bits_through_a_kill_in_mid_episode(
     update = 7 if algorithm == "actor_critic" else 7 * 2 * ENVS + 2
     stuck = cluster.trick_worker(f"--hang_after={update * SHARDS}")
     job_id = cluster.submit(job)
-    cluster.reach(job_id, lambda job: job["updates"] == update and job["checkpoint_update"] > 0)
+    cluster.logged(stuck, "hanging")
+    cluster.reach(job_id, lambda job: job["checkpoint_update"] > 0)
     stuck.end(SIGKILL)
     cluster.worker(), cluster.worker()
     status = cluster.wait(job_id)

@@ -59,7 +59,13 @@ def test_files_and_data_travel_with_the_run(eligo, tmp_path):
         eligo.folder / "run/code.zip"
     ).read_bytes()
     without = eligo.job(env={"factory": "shop:Shop"}, stop={"steps": 4096})
-    assert eligo.json("train", without, "--out=run", "--resume")["mean_return"] == 42
+    # A job that leaves `env.code` out no longer has it.
+    assert (
+        "has no module shop"
+        in eligo.run("train", without, "--out=run", "--resume", expect=2).stderr
+    )
+    longer = ("--out=run", "--resume", "--set=stop.steps=4096")
+    assert eligo.json("train", "run/job.yaml", *longer)["mean_return"] == 42
     assert eligo.json("eval", "run/best.safetensors", "--allow-env=code:*")["mean_return"] == 42
     assert list((tmp_path / "tmp").iterdir()) == []
 

@@ -1,7 +1,5 @@
 """On Gymnasium's spaces, an exported model and the package's Policy act as `eligo eval` does."""
 
-import pickle
-
 import numpy as np
 import pytest
 from exported import Exported
@@ -11,6 +9,7 @@ from probes import make_space
 from run_folder import metadata
 from safetensors.numpy import load_file, save_file
 from simulators import evaluate, train
+from witness import evaluated
 
 pytestmark = pytest.mark.usefixtures("python")
 
@@ -32,7 +31,8 @@ def play(eligo, observations, actions, masks=None, **env):
     save_file(tensors, policy, metadata(policy))
     (eligo.folder / "episodes").mkdir()
     evaluate(eligo, "--episodes", 10)
-    episodes = [pickle.loads(path.read_bytes()) for path in eligo.folder.glob("episodes/*")]
+    episodes = evaluated(eligo.folder)
+    assert len(episodes) >= 10
     assert len({action.tobytes() for episode in episodes for *_, action in episode}) > 1
     return policy, episodes
 

@@ -298,14 +298,14 @@ def gated(id, after, forgets_seed=False):
 
 
 class Slow(Plain):
-    """If it `dawdles`, each step takes its time for as long as the file `gate` is there."""
+    """If it `dawdles`, each step takes its time while `gate` and the folder `run` are there."""
 
     def __init__(self, dawdles=False):
         super().__init__()
         self.dawdles = dawdles
 
     def step(self, action):
-        if self.dawdles and os.path.exists("gate"):
+        if self.dawdles and os.path.exists("gate") and os.path.exists("run"):
             Path("waiting").touch()
             time.sleep(0.05)
         return super().step(action)

@@ -24,7 +24,10 @@ absl::StatusOr<pid_t> Spawn(Child::Command& command) {
   for (std::string& word : command.words) words.push_back(word.data());
   words.push_back(nullptr);
   std::vector<char*> variables;
-  for (char** variable = environ; *variable != nullptr; ++variable) variables.push_back(*variable);
+  for (char** variable = environ; *variable != nullptr; ++variable) {
+    // An environment that prints its variables would put the token in its job's log.
+    if (!std::string_view(*variable).starts_with("ELIGO_TOKEN=")) variables.push_back(*variable);
+  }
   for (std::string& setting : command.defaults) {
     const std::string name = setting.substr(0, setting.find('='));
     // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing here sets a variable.
