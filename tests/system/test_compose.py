@@ -48,7 +48,7 @@ def test_a_job_shows_on_every_panel(eligo):
     assert token.read_text() == first_token
 
     stack.up("prometheus")
-    stack.services["server"]["command"].append("--always-spread")  # This job is too quick to share.
+    stack.services["server"]["command"] = ["--always-spread"]  # This job is too quick to share.
     server = stack.up("server")
     workers = [stack.up("worker") for _ in range(stack.services["worker"]["scale"])]
     patiently(lambda: values("eligo_worker_connected") == [1, 1], "both workers to be found")

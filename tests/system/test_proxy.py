@@ -20,8 +20,8 @@ http {
 }"""
 TLS = ("--tls-ca", "ca.pem")
 HINT = "most likely by a proxy.*client_max_body_size 0.*grpc_read_timeout"
-# Its gradients come to several times nginx's default limit of 1 MiB.
-STOP = {"steps": 32_768}
+# Its weights and moments are over the 1 MiB that nginx lets a call send by default.
+LARGE = {"model": {"mlp": {"hidden": [256, 256]}}, "stop": {"steps": 1024}}
 
 
 def behind_nginx(eligo, text, *flags):
@@ -61,9 +61,9 @@ def test_jobs_train_through_the_manuals_block(eligo):
     cluster.worker(*TLS, "--token-file=worker")
     client = (*TLS, "--token-file=client")
 
-    job = eligo.json("submit", eligo.job(stop=STOP), "--wait", *client)
+    job = eligo.json("submit", eligo.job(**LARGE), "--wait", *client)
     assert (job["state"], job["recoveries"]) == ("succeeded", 0)
-    local = eligo.json("train", eligo.job(stop=STOP))
+    local = eligo.json("train", eligo.job(**LARGE))
     assert job["parameters_sha256"] == local["parameters_sha256"]
     assert eligo.json("submit", large_upload(eligo), "--wait", *client)["state"] == "succeeded"
     assert "access denied" in eligo.run("jobs", *TLS, expect=3).stderr
@@ -76,7 +76,7 @@ def default_size(eligo):
 
 def test_a_worker_names_the_proxy_that_limits_its_size(eligo, default_size):
     worker = default_size.worker(*TLS)
-    eligo.run("submit", eligo.job(stop=STOP), *TLS)
+    eligo.run("submit", eligo.job(**LARGE), *TLS)
     Cluster.logged(worker, HINT)
 
 
