@@ -21,7 +21,7 @@ absl::StatusOr<std::vector<ToCoordinator>> Exchange(ToCoordinator mine, Group& g
   ELIGO_ASSIGN_OR_RETURN(const auto ranks, group.Gather(chunk.SerializeAsString()));
   PhaseClock::Enter(Phase::kAggregation);
 
-  const absl::Status unreadable = absl::CancelledError("what a rank sent cannot be read");
+  absl::Status unreadable = absl::CancelledError("what a rank sent cannot be read");
   std::vector<ToCoordinator> answers;
   for (const std::string& bytes : ranks) {
     if (!chunk.ParseFromString(bytes)) return unreadable;

@@ -270,8 +270,9 @@ class Sharing {
     if (!claim.reach || !claim.reach->may_move || claim.placement.size() != 1) return false;
     const auto depth = [&](int slots) { return (claim.needs.shards + slots - 1) / slots; };
     const int before = depth(SlotCount(claim.placement));
-    const auto [slots, target] = BestOtherWorker(claim);
-    if (slots == 0 || depth(slots) >= before) return false;
+    const std::pair<int, WorkerId> best = BestOtherWorker(claim);
+    if (best.first == 0 || depth(best.first) >= before) return false;
+    const WorkerId target = best.second;
 
     const size_t changes = room_.changes();
     const auto take = [&](WorkerId worker) {

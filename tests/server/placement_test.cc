@@ -242,7 +242,7 @@ TEST_F(Placing, GivesAJobTheLargeWorkerThatItHasARightTo) {
 TEST_F(Placing, PreparesAJobOnceOnItsWorkerAndLeavesItOnNoOther) {
   std::vector<std::weak_ptr<const PreparedJob>> made;
   const auto prepare = [&](const auto&... job) {
-    const auto prepared = ToyPreparer(kLedgerSize)(job...);
+    auto prepared = ToyPreparer(kLedgerSize)(job...);
     made.emplace_back(*prepared);
     return prepared;
   };

@@ -229,7 +229,7 @@ void Cluster::CountRound(const v1::CoordinatorMessage& message) {
 
 void Cluster::CarryOut(effect::Learned& learned) {
   const v1::RolloutSpec& rollout = store.runs.at(learned.job_id).spec.rollout();
-  if (learned.steps > rollout.shards() * rollout.envs_per_shard() * rollout.steps()) {
+  if (learned.steps > int64_t{rollout.shards()} * rollout.envs_per_shard() * rollout.steps()) {
     ++counts["round of several rollouts"];
   }
 }
