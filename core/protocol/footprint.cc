@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "core/base/spool.h"
 #include "core/base/text.h"
+#include "core/protocol/chunks.h"
 
 namespace eligo {
 
@@ -16,23 +17,26 @@ Footprint Footprint::Of(const v1::JobSpec& spec, const v1::Blueprint& blueprint,
   constexpr int kMostGradients = 16;
   // A shard's statistics and figures, as they arrive and once they are read.
   constexpr int64_t kReportBytes = 4096;
+  constexpr int64_t kChunk = kChunkBytes;
   const int64_t weights = layout.parameters.bytes();
   const int64_t gradient = layout.gradient.bytes();
   const v1::OptimizerKind kind = spec.optimizer().kind();
   const int moments = kind == v1::OPTIMIZER_KIND_ADAM ? 2 : kind == v1::OPTIMIZER_KIND_SGD ? 0 : 1;
   const int64_t saved = Spool::ResidentBytes(std::max<int64_t>(0, blueprint.shard_state_bytes()));
   const int64_t state = 2 * weights + moments * gradient;  // With the best weights.
-  return {
-      .shard = std::clamp<int64_t>(blueprint.shard_memory_bytes(), 1, kMostForAShard) + saved,
-      // A trace that is being saved, the network that is evaluated, and all that a worker
-      // needs to apply the updates.
-      .worker = (spec.has_evaluation() ? 3 : 1) * weights + state,
-      // Two checkpoints.
-      .learner = 2 * (state + spec.rollout().shards() * saved),
-      .gradients = std::max(std::min(spec.rollout().shards(), kMostGradients) * gradient, state) +
-                   spec.rollout().shards() * kReportBytes,
-      .carried_traces =
-          spec.has_actor_critic() && spec.actor_critic().traces() == v1::TRACES_CARRIED};
+  // Its whole chunks are in gRPC's buffers twice more, up to a stream's window of four.
+  const int64_t in_transit = state + 2 * kChunk * std::min<int64_t>(state / kChunk, 4);
+  return {.shard = std::clamp<int64_t>(blueprint.shard_memory_bytes(), 1, kMostForAShard) + saved,
+          // A trace that is being saved, the network that is evaluated, and all that a worker
+          // needs to apply the updates.
+          .worker = (spec.has_evaluation() ? 3 : 1) * weights + state,
+          // Two checkpoints.
+          .learner = 2 * (state + spec.rollout().shards() * saved),
+          .gradients =
+              std::max(std::min(spec.rollout().shards(), kMostGradients) * gradient, in_transit) +
+              spec.rollout().shards() * kReportBytes,
+          .carried_traces =
+              spec.has_actor_critic() && spec.actor_critic().traces() == v1::TRACES_CARRIED};
 }
 
 std::string Footprint::Shortfall(int shards, int64_t needed, int64_t available) const {
