@@ -10,6 +10,7 @@
 #include "core/base/text.h"
 #include "core/job/job_file.h"
 #include "core/protocol/footprint.h"
+#include "core/tensor/optimizer.h"
 #include "worker/algorithms/prepare.h"
 #include "worker/envs/conformance.h"
 #include "worker/model/describe.h"
@@ -21,9 +22,7 @@ namespace {
 struct Sizes {
   Sizes(const v1::Blueprint& blueprint, const JobSetup& setup) {
     const v1::JobSpec& spec = setup.spec;
-    const v1::OptimizerKind kind = spec.optimizer().kind();
-    const int moments =
-        (kind == v1::OPTIMIZER_KIND_ADAM ? 1 : 0) + (kind == v1::OPTIMIZER_KIND_SGD ? 0 : 1);
+    const int moments = MomentCount(spec.optimizer().kind());
     const int64_t learner = setup.graph.parameters.bytes() + moments * setup.graph.gradient.bytes();
     const Footprint footprint =
         Footprint::Of(spec, blueprint, {setup.graph.parameters, setup.graph.gradient});

@@ -6,6 +6,7 @@
 #include "core/base/spool.h"
 #include "core/base/text.h"
 #include "core/protocol/chunks.h"
+#include "core/tensor/optimizer.h"
 
 namespace eligo {
 
@@ -20,8 +21,7 @@ Footprint Footprint::Of(const v1::JobSpec& spec, const v1::Blueprint& blueprint,
   constexpr int64_t kChunk = kChunkBytes;
   const int64_t weights = layout.parameters.bytes();
   const int64_t gradient = layout.gradient.bytes();
-  const v1::OptimizerKind kind = spec.optimizer().kind();
-  const int moments = kind == v1::OPTIMIZER_KIND_ADAM ? 2 : kind == v1::OPTIMIZER_KIND_SGD ? 0 : 1;
+  const int moments = MomentCount(spec.optimizer().kind());
   const int64_t saved = Spool::ResidentBytes(std::max<int64_t>(0, blueprint.shard_state_bytes()));
   const int64_t state = 2 * weights + moments * gradient;  // With the best weights.
   // Its whole chunks are in gRPC's buffers twice more, up to a stream's window of four.

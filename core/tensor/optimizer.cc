@@ -37,8 +37,8 @@ absl::Status CheckCovers(const TensorList& list, const Manifest& gradient) {
 
 OptimizerState OptimizerState::Initial(v1::OptimizerKind kind, const Manifest& learned) {
   OptimizerState state{.steps = std::vector<int64_t>(learned.entries())};
-  if (kind == v1::OPTIMIZER_KIND_ADAM) state.first_moment = TensorList::Zeros(learned);
-  if (kind != v1::OPTIMIZER_KIND_SGD) state.second_moment = TensorList::Zeros(learned);
+  if (MomentCount(kind) > 1) state.first_moment = TensorList::Zeros(learned);
+  if (MomentCount(kind) > 0) state.second_moment = TensorList::Zeros(learned);
   return state;
 }
 
@@ -50,14 +50,12 @@ absl::StatusOr<OptimizerState> OptimizerState::Of(v1::OptimizerKind kind, const 
     return absl::InvalidArgumentError("the optimiser's counts of steps are impossible");
   }
   OptimizerState state{.steps = {steps.begin(), steps.end()}};
-  ELIGO_ASSIGN_OR_RETURN(
-      state.first_moment,
-      TensorList::FromBuffer(kind == v1::OPTIMIZER_KIND_ADAM ? learned : Manifest(),
-                             std::move(first_moment)));
-  ELIGO_ASSIGN_OR_RETURN(
-      state.second_moment,
-      TensorList::FromBuffer(kind != v1::OPTIMIZER_KIND_SGD ? learned : Manifest(),
-                             std::move(second_moment)));
+  ELIGO_ASSIGN_OR_RETURN(state.first_moment,
+                         TensorList::FromBuffer(MomentCount(kind) > 1 ? learned : Manifest(),
+                                                std::move(first_moment)));
+  ELIGO_ASSIGN_OR_RETURN(state.second_moment,
+                         TensorList::FromBuffer(MomentCount(kind) > 0 ? learned : Manifest(),
+                                                std::move(second_moment)));
   return state;
 }
 

@@ -11,6 +11,11 @@
 
 namespace eligo {
 
+// How many moments it keeps. One is the second alone.
+constexpr int MomentCount(v1::OptimizerKind kind) {
+  return kind == v1::OPTIMIZER_KIND_ADAM ? 2 : kind == v1::OPTIMIZER_KIND_SGD ? 0 : 1;
+}
+
 // What SGD, RMSProp or Adam remembers. A moment that the optimiser does not use is empty.
 struct OptimizerState {
   // `learned` has the parameters' entries, unset where they never get a gradient.

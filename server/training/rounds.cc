@@ -9,7 +9,6 @@
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
 #include "core/formats/progress_csv.h"
-#include "core/job/limits.h"
 #include "core/learning/learner_state.h"
 #include "core/learning/tally.h"
 

@@ -66,9 +66,7 @@ class QueuedLearner final : public DeviceLearner {
     for (int entry = 0; entry < graph.gradient.entries(); ++entry) {
       if (!graph.gradient[entry].unset) learned_.push_back(entry);
     }
-    const int moments = optimizer.kind() == v1::OPTIMIZER_KIND_SGD       ? 0
-                        : optimizer.kind() == v1::OPTIMIZER_KIND_RMSPROP ? 1
-                                                                         : 2;
+    const int moments = MomentCount(optimizer.kind());
     const int64_t bytes = graph.gradient.bytes();
     const int64_t figure_count = std::ssize(first.recipe().figures);
     moments_ = {{{device, moments > 1 ? bytes : 0}, {device, moments > 0 ? bytes : 0}}};
