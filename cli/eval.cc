@@ -120,7 +120,7 @@ std::string EpisodesCsv(const v1::EnvSpec& env, const Episodes& episodes,
 
 void Advise(const Policy& policy, const v1::Evaluation& score, const EvalArguments& arguments) {
   if (score.cut_episodes() > 0 && arguments.max_episode_steps == 0) {
-    const int64_t cap = policy.spec.has_evaluation() ? policy.spec.evaluation().max_episode_steps()
+    const int64_t cap = policy.spec.evaluation().has_max_episode_steps() ? policy.spec.evaluation().max_episode_steps()
                                                      : kDefaultEpisodeCap;
     Say(absl::StrCat("note: episodes were cut off after ", Plural(cap, "step"),
                      "; --max-episode-steps changes that"));

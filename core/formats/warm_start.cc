@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "core/base/status_macros.h"
-#include "core/job/resolve.h"
 
 namespace eligo {
 
@@ -12,12 +11,9 @@ absl::StatusOr<Weights> WarmStart(const v1::JobSpec& spec, std::string_view file
   const Manifest& manifest = drawn.parameters.manifest();
   ELIGO_ASSIGN_OR_RETURN(Weights weights, ParseInitialWeights(file, manifest, drawn.normalizer,
                                                               spec.normalize().actions()));
-  // A resolved job, and so every job.yaml, has a log_std whether or not anyone chose it.
-  v1::JobSpec usual = spec;
-  usual.mutable_model()->clear_log_std();
-  ELIGO_ASSIGN_OR_RETURN(usual, ResolveJob(std::move(usual)));
-  const auto entry = manifest.Find("actor.log_std");
-  if (entry && spec.model().log_std() != usual.model().log_std()) {
+  // The releases that had only the first normaliser gave every job a log_std, chosen or not.
+  const bool chosen = spec.model().has_log_std() && spec.normalize().version() > 1;
+  if (const auto entry = manifest.Find("actor.log_std"); entry && chosen) {
     WithReal(manifest.type(), [&]<typename Real>(Real) {
       std::ranges::fill(weights.parameters.MutableValues<Real>(*entry),
                         static_cast<Real>(spec.model().log_std()));

@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "core/base/status_macros.h"
+#include "core/job/defaults.h"
 #include "core/job/job_file.h"
 #include "core/job/limits.h"
 #include "core/job/metrics.h"
@@ -347,7 +348,7 @@ absl::StatusOr<v1::JobSpec> ResolveJob(v1::JobSpec spec) {
   ELIGO_RETURN_IF_ERROR(CheckOptions(spec.env().options(), "env.options", 2));
   ELIGO_RETURN_IF_ERROR(CheckOptions(spec.evaluation().options(), "evaluation.options", 2));
   if (spec.ByteSizeLong() > kMaxJobBytes) return Fault("", "is over the limit of 1 MiB");
-  schema::ApplyImplied(spec);
+  ApplyDefaults(spec);
   const bool default_minibatches = spec.has_ppo() && !spec.ppo().has_minibatches();
   ELIGO_RETURN_IF_ERROR(ResolveMessage(spec, ""));
   if (default_minibatches && IsRecurrent(spec.model())) {

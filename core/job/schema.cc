@@ -16,21 +16,6 @@ void SetIfAbsent(Message& message, const Field& field, std::string_view value) {
   ABSL_CHECK(google::protobuf::TextFormat::MergeFromString(text, &message)) << field.full_name();
 }
 
-void FillFrom(Message& defaults, Message& message) {
-  const auto& fields = *message.GetReflection();
-  std::vector<const Field*> given;
-  fields.ListFields(defaults, &given);
-  for (const Field* field : given) {
-    const Oneof* oneof = field->real_containing_oneof();
-    if (oneof != nullptr ? !fields.HasOneof(message, oneof) : !IsSet(message, *field)) {
-      fields.SwapFields(&message, &defaults, {field});
-    } else if (oneof == nullptr && !field->is_repeated() && field->message_type() != nullptr &&
-               field->message_type() != v1::Schedule::descriptor()) {
-      FillFrom(*fields.MutableMessage(&defaults, field), *fields.MutableMessage(&message, field));
-    }
-  }
-}
-
 }  // namespace
 
 const v1::Rule& RuleOf(const Field& field) { return field.options().GetExtension(v1::rule); }
@@ -47,20 +32,6 @@ void ApplyFallback(Message& message, const Field& field) {
 
 void ApplyBefore(Message& message, const Field& field) {
   if (RuleOf(field).has_before()) SetIfAbsent(message, field, RuleOf(field).before());
-}
-
-void ApplyImplied(v1::JobSpec& job) {
-  std::vector<const Field*> given;
-  job.GetReflection()->ListFields(job, &given);
-  for (const Field* field : given) {
-    if (!RuleOf(*field).has_implies()) continue;
-    v1::JobSpec defaults;
-    ABSL_CHECK(google::protobuf::TextFormat::ParseFromString(RuleOf(*field).implies(), &defaults));
-    if (job.model().form_case() != v1::ModelSpec::FORM_NOT_SET) {
-      defaults.mutable_model()->clear_input_variance();
-    }
-    FillFrom(defaults, job);
-  }
 }
 
 void VisitFields(Message& message,

@@ -33,11 +33,6 @@ void ApplyFallback(Message& message, const Field& field);
 // The same for its rule's `before`.
 void ApplyBefore(Message& message, const Field& field);
 
-// Gives the fields that the job leaves out the values that its algorithm's rule implies. A
-// schedule, a list or a choice that the job has made stays whole. A job's own model keeps the
-// usual input variance, so that it starts with the same weights under every algorithm.
-void ApplyImplied(v1::JobSpec& job);
-
 // Calls `visit` for every field of the message, set or not, and then goes into the messages that
 // the field holds. Maps are not entered.
 void VisitFields(
