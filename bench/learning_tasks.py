@@ -1,0 +1,32 @@
+"""The tasks and budgets on which the defaults are compared with the peer's."""
+
+from dataclasses import dataclass
+
+BUDGETS = (10_000, 30_000, 100_000, 300_000)
+SEEDS = range(1, 6)  # The defaults are tuned on seeds from 100 up.
+EPISODES = 50  # Of a greedy return.
+EVALUATION_SEED = 1000
+
+
+@dataclass(frozen=True)
+class Task:
+    kind: str
+    id: str
+
+    @property
+    def name(self) -> str:
+        return self.id.rpartition(":")[2]
+
+
+TUNED_ON = [
+    Task("gymnasium", "Pendulum-v1"),
+    Task("gymnasium", "LunarLander-v3"),
+    Task("factory", "own_environments:Stock"),
+    Task("factory", "applied:Heating"),
+    Task("factory", "applied:Queues"),
+]
+HELD_OUT = [
+    Task("factory", "applied:Battery"),
+    Task("factory", "applied:Dosing"),
+    Task("factory", "applied:Pricing"),
+]
