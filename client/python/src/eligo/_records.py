@@ -42,6 +42,7 @@ class Job:
     owner: str = field(default="", repr=False)
     priority: int = field(default=0, repr=False)
     tags: tuple[str, ...] = field(default=(), repr=False)
+    evaluation_steps: int = field(default=0, repr=False)
 
 
 class Progress(TypedDict):
