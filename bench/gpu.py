@@ -22,6 +22,7 @@ WARM_ROWS = 1  # Of progress.csv, which gets one a second. They hold the recordi
 TIMED_ROWS = 3
 EPOCHS = MINIBATCHES = 4
 CARTPOLE: Job = {"env": {"builtin": "CartPole-v1"}, "model": {"mlp": {"hidden": [64, 64]}}}
+TRACES: Job = {"actor_critic": {}}
 # As the peers have it, with nothing that they lack.
 PPO: Job = {
     "ppo": {"epochs": EPOCHS, "minibatches": MINIBATCHES, "recompute_advantages": False},
@@ -40,8 +41,8 @@ NATURE = [
 ]
 # Each job on CartPole, and its numbers of environments on the GPU.
 CASES: dict[str, tuple[Job, list[int]]] = {
-    "Carried traces": ({}, [1024, 16_384, 131_072]),
-    "Carried traces with min_gru": ({"model": {"layers": MEMORY}}, [16_384]),
+    "Carried traces": (TRACES, [1024, 16_384, 131_072]),
+    "Carried traces with min_gru": (TRACES | {"model": {"layers": MEMORY}}, [16_384]),
     "PPO": (PPO, [16_384]),
     "PPO with min_gru": (PPO | {"model": {"layers": MEMORY}}, [16_384]),
 }

@@ -21,9 +21,10 @@ STEPS = 4096 * ENVS
 
 
 def train() -> float:
-    """With the defaults for all else."""
+    """With the trace rule, and its defaults for all else."""
     spec = {
         "env": {"gymnasium": "CartPole-v1"},
+        "actor_critic": {},
         "rollout": {"envs_per_shard": ENVS},
         "stop": {"steps": STEPS},
     }

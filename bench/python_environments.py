@@ -41,6 +41,7 @@ SUITES = {
         {
             "env": dict([COURIER]),
             "model": {"mlp": {"hidden": [64, 64], "activation": "tanh"}},
+            "actor_critic": {},
             "rollout": {"envs_per_shard": 16, "steps": 16},
             "stop": {"steps": 204_800},
         },

@@ -29,7 +29,7 @@ namespace {
 // The policy's job, with the secrets that its run folder has, if it is in one.
 v1::JobSpec WithSecrets(v1::JobSpec spec, const std::filesystem::path& folder) {
   const std::string text = ReadFile(folder / run_files::kJob, kMaxJobBytes).value_or("");
-  const v1::JobSpec run = ParseJob(text, run_files::kJob).value_or(v1::JobSpec());
+  const v1::JobSpec run = ParseStoredJob(text, run_files::kJob).value_or(v1::JobSpec());
   v1::JobSpec hidden = run;
   LeaveOutSecrets(hidden);
   v1::EnvSpec env = spec.env();

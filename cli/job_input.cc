@@ -1,5 +1,7 @@
 #include "cli/job_input.h"
 
+#include <fcntl.h>
+
 #include <filesystem>
 #include <set>
 
@@ -45,8 +47,9 @@ absl::StatusOr<JobInput> ReadJob(const JobArguments& arguments, std::string* res
 absl::StatusOr<JobReader> JobReader::Open(const JobArguments& arguments) {
   JobReader reader;
   reader.arguments_ = arguments;
-  ELIGO_ASSIGN_OR_RETURN(
-      reader.text_, ReadFile(arguments.path == "-" ? "/dev/stdin" : arguments.path, kMaxJobBytes));
+  ELIGO_ASSIGN_OR_RETURN(File file, arguments.path == "-" ? File::StandardInput()
+                                                          : File::Open(arguments.path, O_RDONLY));
+  ELIGO_ASSIGN_OR_RETURN(reader.text_, file.ReadToEnd(kMaxJobBytes));
   return reader;
 }
 

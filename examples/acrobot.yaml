@@ -3,6 +3,7 @@ name: acrobot
 env: {builtin: Acrobot-v1}
 model:
   mlp: {hidden: [32]}
+actor_critic: {}
 optimizer:
   learning_rate: {start: 0.015, end: 0}
 stop: {steps: 300_000, mean_return: -100}

@@ -7,6 +7,7 @@ model:
     shared:
       - conv1d: {channels: 16, kernel: 3}
       - relu
+actor_critic: {}
 optimizer:
   learning_rate: {start: 0.02, end: 0}
 normalize: {observations: false}  # They are 0 or 1 already.

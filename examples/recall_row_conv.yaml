@@ -7,6 +7,7 @@ model:
     shared:
       - row_conv: {kernel: 7}
       - tanh
+actor_critic: {}
 optimizer:
   learning_rate: {start: 0.02, end: 0}
 normalize: {observations: false}  # They are 0 or 1 already.

@@ -184,7 +184,7 @@ std::string Grid::Describe(const Cell& cell) const {
                             : absl::StrJoin(AssignmentsOf(SettingsOf(cell)), " ");
 }
 
-absl::StatusOr<Grid> ReadGrid(const SweepArguments& arguments, Narrator& narrator) {
+absl::StatusOr<Grid> ReadGrid(const SweepArguments& arguments) {
   Grid grid = {.seeds = static_cast<size_t>(arguments.seeds)};
   ELIGO_ASSIGN_OR_RETURN(grid.variations, ReadVariations(arguments));
   grid.cells.resize(1);
@@ -208,15 +208,6 @@ absl::StatusOr<Grid> ReadGrid(const SweepArguments& arguments, Narrator& narrato
                        " are the same job; a value that is a list needs brackets of its own, as in "
                        "[[64, 64], [128]]"));
     }
-  }
-  const absl::StatusOr<JobInput> unvaried = reader.Read({});
-  const auto keeps_algorithm = [&](const Grid::Cell& cell) {
-    return cell.job.spec.has_ppo() == unvaried->spec.has_ppo();
-  };
-  if (unvaried.ok() && std::ranges::none_of(grid.cells, keeps_algorithm)) {
-    narrator.Note(absl::StrCat("note: --vary puts ", AlgorithmSection(grid.cells.front().job.spec),
-                               " in the place of the job's algorithm, ",
-                               AlgorithmSection(unvaried->spec)));
   }
   return grid;
 }

@@ -38,7 +38,7 @@ struct Grid {
 };
 
 // Checks each combination as a job file.
-absl::StatusOr<Grid> ReadGrid(const SweepArguments& arguments, Narrator& narrator);
+absl::StatusOr<Grid> ReadGrid(const SweepArguments& arguments);
 
 // Checks the rest, as `train` does before it starts, and gives the cells their hashes. Without a
 // worker, the runs are for a service: what only this machine lacks is then a note.

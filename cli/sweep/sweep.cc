@@ -64,7 +64,7 @@ void PrintSweep(const Outcome& outcome, const Board& board, const Venue& venue, 
 
 int Sweep(const SweepArguments& arguments, bool json) {
   Narrator narrator(arguments.events);
-  absl::StatusOr<Grid> grid = ReadGrid(arguments, narrator);
+  absl::StatusOr<Grid> grid = ReadGrid(arguments);
   if (!grid.ok()) return narrator.Refuse(grid.status());
   KeepOutputForResults();
   const absl::StatusOr<Venue> venue = CheckSweep(arguments, *grid, narrator);

@@ -52,6 +52,12 @@ absl::StatusOr<File> File::Open(const fs::path& path, int flags) {
   return File(descriptor, path);
 }
 
+absl::StatusOr<File> File::StandardInput() {
+  const int descriptor = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
+  if (descriptor < 0) return Errno("read", "standard input");
+  return File(descriptor, "standard input");
+}
+
 File::File(File&& other) noexcept
     : descriptor_(std::exchange(other.descriptor_, -1)), path_(std::move(other.path_)) {}
 
@@ -74,6 +80,21 @@ absl::StatusOr<size_t> File::Read(std::span<char> bytes) {
     done += count;
   }
   return done;
+}
+
+absl::StatusOr<std::string> File::ReadToEnd(size_t limit) {
+  ELIGO_ASSIGN_OR_RETURN(const uint64_t size, Size());
+  std::string bytes;
+  // A pipe has no size, so the reading goes on until it falls short.
+  for (size_t wanted = size + 1; size <= limit && bytes.size() <= limit; wanted = 1 << 16) {
+    const size_t done = bytes.size();
+    bytes.resize(done + wanted);
+    ELIGO_ASSIGN_OR_RETURN(const size_t count, Read(std::span(bytes).subspan(done)));
+    bytes.resize(done + count);
+    if (count < wanted && bytes.size() <= limit) return bytes;
+  }
+  return absl::InvalidArgumentError(
+      absl::StrCat(path_.string(), " is larger than the limit of ", FormatBytes(limit)));
 }
 
 absl::Status File::Write(std::string_view bytes) {
@@ -127,18 +148,7 @@ void AtomicFile::RemoveLeftovers(const fs::path& folder) {
 
 absl::StatusOr<std::string> ReadFile(const fs::path& path, size_t limit) {
   ELIGO_ASSIGN_OR_RETURN(File file, File::Open(path, O_RDONLY));
-  ELIGO_ASSIGN_OR_RETURN(const uint64_t size, file.Size());
-  std::string bytes;
-  // A pipe has no size, so the reading goes on until it falls short.
-  for (size_t wanted = size + 1; size <= limit && bytes.size() <= limit; wanted = 1 << 16) {
-    const size_t done = bytes.size();
-    bytes.resize(done + wanted);
-    ELIGO_ASSIGN_OR_RETURN(const size_t count, file.Read(std::span(bytes).subspan(done)));
-    bytes.resize(done + count);
-    if (count < wanted && bytes.size() <= limit) return bytes;
-  }
-  return absl::InvalidArgumentError(
-      absl::StrCat(path.string(), " is larger than the limit of ", FormatBytes(limit)));
+  return file.ReadToEnd(limit);
 }
 
 absl::Status WriteFileAtomically(const fs::path& path, std::string_view bytes) {

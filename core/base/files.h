@@ -23,12 +23,17 @@ class File {
   // `flags` are open(2)'s.
   static absl::StatusOr<File> Open(const std::filesystem::path& path, int flags);
 
+  // The one that the process was given, which it may have no right to open again.
+  static absl::StatusOr<File> StandardInput();
+
   File(File&& other) noexcept;
   File& operator=(File&& other) noexcept;
   ~File();
 
   // Fills `bytes` unless the file ends first, and returns how many it read.
   absl::StatusOr<size_t> Read(std::span<char> bytes);
+  // Reads no more than the limit, and fails with InvalidArgument if there is more.
+  absl::StatusOr<std::string> ReadToEnd(size_t limit);
   absl::Status Write(std::string_view bytes);
   absl::Status Sync();
   absl::StatusOr<uint64_t> Size() const;
@@ -65,7 +70,7 @@ class AtomicFile {
   std::filesystem::path temporary_;
 };
 
-// Reads no more than the limit, and fails with InvalidArgument if there is more.
+// As File::ReadToEnd.
 absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path,
                                      size_t limit = std::numeric_limits<size_t>::max());
 

@@ -285,9 +285,10 @@ absl::Status Binder::BindOption(const YamlNode& node, v1::Value& value, const st
     value.set_text(node.text);
   } else if (node.kind == Kind::kScalar) {
     absl::StatusOr<v1::Value> typed = ParseUntyped(node.text);
-    if (!typed.ok()) {
-      return source_.Error(node.line,
-                           absl::StrCat("a value in ", path, " ", typed.status().message()));
+    absl::Status status = typed.status();
+    if (typed.ok() && typed->has_text()) status = CheckUnambiguous(node.text);
+    if (!status.ok() && !(typed.ok() && means_text_(node.text))) {
+      return source_.Error(node.line, absl::StrCat("a value in ", path, " ", status.message()));
     }
     value = *std::move(typed);
   }

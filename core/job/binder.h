@@ -6,6 +6,7 @@
 #include <map>
 #include <string>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "core/job/schema.h"
 #include "core/job/yaml_tree.h"
@@ -16,11 +17,15 @@ namespace eligo {
 // Where each field was set, by its path: "rollout.steps" at "job.yaml:7".
 using Places = std::map<std::string, std::string, std::less<>>;
 
+// Whether an unquoted word of an option, such as `no`, is known to be text. See CheckUnambiguous.
+using MeansText = absl::FunctionRef<bool(std::string_view word)>;
+
 // Reads the trees of one source. Every `path` is that of the thing being filled.
 class Binder {
  public:
-  // `places` must outlive the binder.
-  Binder(Source source, Places& places) : source_(std::move(source)), places_(places) {}
+  // `places` and `means_text` must outlive the binder.
+  Binder(Source source, Places& places, MeansText means_text)
+      : source_(std::move(source)), places_(places), means_text_(means_text) {}
 
   absl::Status BindMessage(const YamlNode& node, schema::Message& message, const std::string& path);
 
@@ -50,6 +55,7 @@ class Binder {
 
   Source source_;
   Places& places_;
+  MeansText means_text_;
 };
 
 }  // namespace eligo

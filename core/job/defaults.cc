@@ -44,7 +44,7 @@ void FillFrom(schema::Message& defaults, schema::Message& message) {
 }  // namespace
 
 void ApplyDefaults(v1::JobSpec& job) {
-  if (job.algorithm_case() == v1::JobSpec::ALGORITHM_NOT_SET) job.mutable_actor_critic();
+  if (job.algorithm_case() == v1::JobSpec::ALGORITHM_NOT_SET) job.mutable_ppo();
   v1::JobSpec defaults;
   ABSL_CHECK(google::protobuf::TextFormat::ParseFromString(
       job.has_ppo() ? kPpoDefaults : kTraceRuleDefaults, &defaults));

@@ -43,7 +43,7 @@ std::string Text(std::string_view text) {
   };
   const std::string word = absl::AsciiStrToLower(text);
   if (!text.empty() && absl::ascii_isalpha(text.front()) && std::ranges::all_of(text, is_plain) &&
-      !ParseFlag(word).ok() && word != "null" && word != "y" && word != "n") {
+      CheckUnambiguous(text).ok() && word != "null" && word != "y" && word != "n") {
     return std::string(text);
   }
   std::string quoted = "\"";

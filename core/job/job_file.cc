@@ -4,15 +4,18 @@
 #include <vector>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "core/base/status_macros.h"
 #include "core/job/binder.h"
+#include "core/job/defaults.h"
 #include "core/job/inherit.h"
 #include "core/job/resolve.h"
 #include "core/job/schema.h"
+#include "core/job/upgrades.h"
 #include "core/job/wording.h"
 #include "core/job/yaml_tree.h"
 
@@ -27,10 +30,13 @@ using Keys = std::span<const std::string>;
 // and replaces what is at its end.
 class Override {
  public:
-  Override(std::string_view assignment, Places& places)
+  // Without `defaults`, one that changes a part of a default does nothing.
+  Override(std::string_view assignment, const v1::JobSpec* defaults, Places& places,
+           MeansText means_text)
       : assignment_(assignment),
+        defaults_(defaults),
         source_{FlagName(assignment), /*has_lines=*/false},
-        binder_(source_, places),
+        binder_(source_, places, means_text),
         places_(places) {}
 
   absl::Status Apply(v1::JobSpec& spec) {
@@ -46,6 +52,7 @@ class Override {
       return Error(absl::StrCat("nested deeper than the limit of ", kMaxJobDepth, " levels"));
     }
     value_ = assignment_.substr(equals + 1);
+    job_ = &spec;
     return EnterMessage(spec, keys, "");
   }
 
@@ -83,11 +90,38 @@ class Override {
       ELIGO_ASSIGN_OR_RETURN(const YamlTree node, Value(inner, nullptr));
       return binder_.BindField(*node, entry, *field->message_type()->map_value(), inner);
     }
+    if (const schema::Oneof* oneof = field->real_containing_oneof();
+        oneof != nullptr && field->message_type() != nullptr) {
+      const Field* rival = fields.GetOneofFieldDescriptor(message, oneof);
+      if (rival != nullptr && rival != field) {
+        return Error(absl::StrCat("the job has ", schema::FieldPath(path, *rival), ", not ", inner,
+                                  "; to drop that and its settings, first set ", inner, "={}"));
+      }
+    }
+    const Field* section = v1::JobSpec::descriptor()->FindFieldByName(path);
+    if (section != nullptr && !field->is_repeated() && field->message_type() != nullptr &&
+        !fields.HasField(message, field)) {
+      if (defaults_ == nullptr) return absl::OkStatus();
+      TakeDefault(*section, message, *field);
+    }
     schema::ApplyFallback(message, *field);
     if (field->is_repeated()) return EnterList(message, *field, keys, inner);
     if (field->message_type() == nullptr) return HasNoParts(inner);
     places_.try_emplace(inner, source_.name);
     return EnterMessage(*fields.MutableMessage(&message, field), keys, inner);
+  }
+
+  // For a field of a section whose parts mean something only together, such as a schedule.
+  void TakeDefault(const Field& section, Message& message, const Field& field) {
+    const Message& usual = v1::JobSpec::GetReflection()->GetMessage(*defaults_, &section);
+    const auto& fields = *message.GetReflection();
+    if (!fields.HasField(usual, &field)) return;
+    fields.MutableMessage(&message, &field)->CopyFrom(fields.GetMessage(usual, &field));
+    // The default model comes with its own.
+    if (&message == &job_->model() && !job_->model().has_input_variance() &&
+        defaults_->model().has_input_variance()) {
+      job_->mutable_model()->set_input_variance(defaults_->model().input_variance());
+    }
   }
 
   absl::Status EnterList(Message& message, const Field& field, Keys keys, const std::string& path) {
@@ -154,6 +188,8 @@ class Override {
   absl::Status Error(std::string_view message) const { return source_.Error(0, message); }
 
   std::string_view assignment_;
+  const v1::JobSpec* defaults_;
+  v1::JobSpec* job_ = nullptr;
   std::string_view value_;
   Source source_;
   Binder binder_;
@@ -172,7 +208,8 @@ std::string_view PlaceOf(std::string_view path, const Places& places, std::strin
 
 // The job as it was given, without defaults.
 absl::StatusOr<v1::JobSpec> BindJob(std::string_view text, std::string_view file_name,
-                                    Keys overrides, const v1::JobSpec* resumed, Places& places) {
+                                    Keys overrides, const v1::JobSpec* resumed,
+                                    MeansText means_text, Places& places) {
   const Source source = {std::string(file_name)};
   ELIGO_ASSIGN_OR_RETURN(const YamlTree root, ReadYaml(text, source));
   if (root->kind == YamlNode::Kind::kNull && overrides.empty()) {
@@ -180,11 +217,17 @@ absl::StatusOr<v1::JobSpec> BindJob(std::string_view text, std::string_view file
         absl::StrCat(file_name, ": the file is empty; a job needs env and stop.steps"));
   }
   v1::JobSpec spec;
-  ELIGO_RETURN_IF_ERROR(Binder(source, places).BindMessage(*root, spec, ""));
+  ELIGO_RETURN_IF_ERROR(Binder(source, places, means_text).BindMessage(*root, spec, ""));
   // First, so that an override of one part of a value finds the run's, and not the default.
   if (resumed != nullptr) InheritSettings(*resumed, places, spec);
+  // The defaults follow from the algorithm and the length, which any of the overrides may change.
+  v1::JobSpec defaults = spec;
+  for (Places unused; const std::string& assignment : overrides) {
+    Override(assignment, nullptr, unused, means_text).Apply(defaults).IgnoreError();
+  }
+  ApplyDefaults(defaults);
   for (const std::string& assignment : overrides) {
-    ELIGO_RETURN_IF_ERROR(Override(assignment, places).Apply(spec));
+    ELIGO_RETURN_IF_ERROR(Override(assignment, &defaults, places, means_text).Apply(spec));
   }
   // An override may have replaced a whole section.
   if (resumed != nullptr) InheritSettings(*resumed, places, spec);
@@ -198,13 +241,28 @@ absl::StatusOr<v1::JobSpec> ResolveAt(v1::JobSpec spec, const Places& places,
   return Annotate(resolved.status(), PlaceOf(FaultyField(resolved.status()), places, file_name));
 }
 
+bool AlwaysText(std::string_view /*word*/) { return true; }
+
 }  // namespace
 
 absl::StatusOr<v1::JobSpec> ParseJob(std::string_view text, std::string_view file_name,
                                      std::span<const std::string> overrides,
                                      const v1::JobSpec* resumed) {
+  // FormatJob puts each such word in quotes.
+  const auto run_has_it = [&](std::string_view word) {
+    return resumed != nullptr && absl::StrContains(FormatJob(*resumed), Quoted(word));
+  };
   Places places;
-  ELIGO_ASSIGN_OR_RETURN(v1::JobSpec spec, BindJob(text, file_name, overrides, resumed, places));
+  ELIGO_ASSIGN_OR_RETURN(v1::JobSpec spec,
+                         BindJob(text, file_name, overrides, resumed, run_has_it, places));
+  return ResolveAt(std::move(spec), places, file_name);
+}
+
+absl::StatusOr<v1::JobSpec> ParseStoredJob(std::string_view text, std::string_view file_name) {
+  Places places;
+  ELIGO_ASSIGN_OR_RETURN(v1::JobSpec spec,
+                         BindJob(text, file_name, {}, nullptr, AlwaysText, places));
+  KeepStoredMeaning(spec);
   return ResolveAt(std::move(spec), places, file_name);
 }
 
@@ -212,7 +270,7 @@ absl::StatusOr<std::string> ParseJobName(std::string_view text, std::string_view
                                          std::span<const std::string> overrides) {
   Places places;
   ELIGO_ASSIGN_OR_RETURN(const v1::JobSpec given,
-                         BindJob(text, file_name, overrides, nullptr, places));
+                         BindJob(text, file_name, overrides, nullptr, AlwaysText, places));
   if (given.has_name()) return given.name();
   v1::JobSpec least;
   *least.mutable_env() = given.env();

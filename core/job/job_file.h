@@ -19,6 +19,9 @@ absl::StatusOr<v1::JobSpec> ParseJob(std::string_view text, std::string_view fil
                                      std::span<const std::string> overrides = {},
                                      const v1::JobSpec* resumed = nullptr);
 
+// The same for a run's job.yaml, which means what it did in the release that wrote it.
+absl::StatusOr<v1::JobSpec> ParseStoredJob(std::string_view text, std::string_view file_name);
+
 // The name that ParseJob would give it. Nothing but `name` and `env` has to be complete.
 absl::StatusOr<std::string> ParseJobName(std::string_view text, std::string_view file_name,
                                          std::span<const std::string> overrides);

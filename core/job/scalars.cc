@@ -10,6 +10,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "core/base/status_macros.h"
 #include "core/job/wording.h"
@@ -141,6 +142,21 @@ absl::StatusOr<v1::Value> ParseUntyped(std::string_view text) {
     value.set_text(text);
   }
   return value;
+}
+
+absl::Status CheckUnambiguous(std::string_view text) {
+  std::string other;
+  if (const absl::StatusOr<bool> flag = ParseFlag(text); flag.ok()) {
+    other = *flag ? "true" : "false";
+  } else if (text == "None") {
+    other = "null";
+  } else if (ParseReal(text).ok()) {
+    other = absl::StrReplaceAll(text, {{"_", ""}});
+  } else {
+    return absl::OkStatus();
+  }
+  return absl::InvalidArgumentError(absl::StrCat("is ", text, ", which is ambiguous; write ", other,
+                                                 ", or ", Quoted(text), " for the text"));
 }
 
 std::string FormatReal(double value) {

@@ -23,6 +23,10 @@ absl::StatusOr<bool> ParseFlag(std::string_view text);
 // An unquoted value of `env.options`, with the type that YAML 1.2's core schema gives it.
 absl::StatusOr<v1::Value> ParseUntyped(std::string_view text);
 
+// Fails for what ParseUntyped takes for text, though it reads as a flag, a number or null: a Python
+// environment would take `no` for true.
+absl::Status CheckUnambiguous(std::string_view text);
+
 // The shortest text that ParseReal reads back as the same number.
 std::string FormatReal(double value);
 

@@ -82,7 +82,7 @@ absl::StatusOr<Variation> ParseVariation(std::string_view flag) {
   const bool typed = absl::StrContains(variation.field, ".options.");
   for (const YamlTree& item : list->items) {
     if (IsThousands(*item)) {
-      return source.Error(0, "commas separate the values, so write thousands as 10_000");
+      return source.Error(0, "commas separate the values, so write thousands as 10000");
     }
     variation.values.push_back(
         {item->quoted && !typed ? item->text : FlowText(*item), JsonOf(*item).dump()});

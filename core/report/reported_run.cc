@@ -26,7 +26,7 @@ absl::StatusOr<ReportedRun> ReadRun(const std::filesystem::path& folder) {
   }
   ReportedRun run;
   ELIGO_ASSIGN_OR_RETURN(const std::string text, ReadFile(job, kMaxJobBytes));
-  ELIGO_ASSIGN_OR_RETURN(run.spec, ParseJob(text, job.string()));
+  ELIGO_ASSIGN_OR_RETURN(run.spec, ParseStoredJob(text, job.string()));
   const std::filesystem::path progress = folder / run_files::kProgress;
   ELIGO_ASSIGN_OR_RETURN(const std::string csv, ReadFile(progress));
   ELIGO_ASSIGN_OR_RETURN(run.curve, ParseCurve(csv, progress.string()));

@@ -1,4 +1,3 @@
 # Hopper in EnvPool's C++, which needs `pip install envpool`.
 env: {envpool: Hopper-v5}
-ppo: {}
 stop: {steps: 1_000_000}

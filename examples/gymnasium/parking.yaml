@@ -3,5 +3,4 @@ name: parking
 env:
   gymnasium: highway_env:parking-v0
   metrics: {crashed: max}
-ppo: {}
 stop: {steps: 500_000}

@@ -111,7 +111,7 @@ std::optional<Checkpoint> RunFolder::Newest() const {
 std::optional<v1::JobSpec> RunFolder::StoredSpec() const {
   if (const std::optional<Checkpoint> checkpoint = Newest()) return checkpoint->header.spec();
   const auto read = [&](const char* name) { return ReadFile(path_ / name).value_or(""); };
-  absl::StatusOr<v1::JobSpec> spec = ParseJob(read(run_files::kJob), run_files::kJob);
+  absl::StatusOr<v1::JobSpec> spec = ParseStoredJob(read(run_files::kJob), run_files::kJob);
   if (!spec.ok()) return std::nullopt;
   if (spec->model().has_init_from()) {
     spec->mutable_model()->set_init_from(Sha256().Add(read(run_files::kInit)).Finish());

@@ -99,7 +99,8 @@ class Conversation {
   // Mode 0 is synchronous, 1 asynchronous, and 2 has epochs.
   explicit Conversation(int mode) {
     const std::string text = R"({env: {builtin: Toy}, rollout: {shards: 2, envs_per_shard: 1,
-                                 steps: 1}, stop: {steps: 6}, checkpoint: {every_updates: 2}})";
+                                 steps: 1}, stop: {steps: 6}, checkpoint: {every_updates: 2},
+                                 actor_critic: {}})";
     simulation::MemoryStore::Run& run = store_.runs["job"];
     const std::vector<std::string> changes[] = {
         {},

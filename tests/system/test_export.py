@@ -111,7 +111,7 @@ def test_an_mlp_is_its_tensors_between_the_normaliser_and_the_bounds(eligo):
     assert (abs(x) == 10).any()
     for layer in range(3):
         x = x @ tensors[f"actor.{layer}.weight"].T + tensors[f"actor.{layer}.bias"]
-        x = np.tanh(x) if layer < 2 else np.clip(x, -2, 2)
+        x = np.tanh(x) if layer < 2 else 2 * np.clip(x, -1, 1)
 
     actions = Exported(eligo, policy)(observations)
     assert (actions.dtype, actions.min(), actions.max()) == (np.float32, -2, 2)

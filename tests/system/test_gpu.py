@@ -132,7 +132,7 @@ def test_service_of_the_manual_trains_its_job(eligo, cluster, device):
 @pytest.mark.parametrize("job", ["README.md", "examples/acrobot.yaml"])
 def test_service_reaches_the_target_with_the_bits_of_train(eligo, gpu, pytorch, cluster, job):
     path = eligo.folder / "example.yaml"
-    readme = block("README.md", "yaml", "ppo: {}")
+    readme = block("README.md", "yaml", "CartPole-v1")
     path.write_text(readme if job == "README.md" else (EXAMPLES.parent / job).read_text())
     expected = eligo.json("train", path, "--device", "cuda:0")
     cluster.worker("--device", "cuda:0", "--allow-env", "gymnasium:CartPole-v1")

@@ -19,7 +19,7 @@ def learn_in_own_units(eligo, env, algorithm):
     length, steps = (64, 20_000) if "ppo" in algorithm else (2, 40_000)
     fields = {"rollout": LEARN["rollout"] | {"steps": length}, "stop": {"steps": steps}}
     optimizer = {"learning_rate": {"start": 5e-3, "end": 0}}
-    train(eligo, env, **algorithm, **fields, optimizer=optimizer, normalize={"actions": True})
+    train(eligo, env, **algorithm, **fields, optimizer=optimizer)
 
 
 def warnings(eligo, env, **fields):
@@ -28,7 +28,7 @@ def warnings(eligo, env, **fields):
 
 
 @either_algorithm
-def test_actions_in_their_own_units_are_learned_once_normalized(eligo, algorithm):
+def test_actions_in_their_own_units_are_learned(eligo, algorithm):
     learn_in_own_units(eligo, habit("Pump"), algorithm)
     assert evaluate(eligo, "--episodes", 16)["mean_return"] > -1.5
 
@@ -39,12 +39,10 @@ def test_an_action_with_equal_bounds_is_a_constant_and_the_rest_is_learned(eligo
 
 
 @either_algorithm
-def test_unscaled_actions_get_a_warning_a_curve_and_a_notice(eligo, algorithm):
+def test_unscaled_actions_get_a_curve_and_a_notice(eligo, algorithm):
     fields = algorithm | {"normalize": {"actions": False}}
-    assert "from 5 to 35" in warnings(eligo, habit("Pump"), **fields)
     job = eligo.job(env=habit("Pump"), **fields, rollout=LEARN["rollout"], stop={"steps": 1280})
     said = eligo.run("train", job, "--out=run").stderr
-    assert said.count("set normalize.actions: true\n") == 1
     assert "continuous action 0 is clipped to its bounds in 100% of the steps" in said
     assert float(progress(eligo.folder / "run")[0]["actions/clipped"]) == 1
 

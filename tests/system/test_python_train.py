@@ -71,7 +71,29 @@ def test_gymnasiums_own_ids_and_importable_classes_are_named_and_not_packed(scri
     """)
     assert "gymnasium: CartPole-v1" in jobs[0] and "coins:Coin" in jobs[1]
     assert not any("code" in job for job in jobs)
-    assert "actor_critic:" in jobs[2]
+    assert all("ppo:" in job for job in jobs)
+
+
+@pytest.mark.parametrize("job", ["JOB", "'job.json'"])
+def test_keywords_merge_with_a_jobs_options_and_keep_its_algorithm(scripts, job):
+    options, refusal, algorithms = scripts.answer(f"""
+        import yaml
+        JOB = {{"env": {{"builtin": "Recall-v0", "options": {{"delay": [3, 4], "noise": 0.5}}}}}}
+        JOB |= {{"ppo": {{"epochs": 1}}, "stop": {{"steps": 1}}}}
+        json.dump(JOB, open("job.json", "w"))
+        train = lambda **keywords: eligo.train({job}, **keywords, **SMALL)
+        run = train(env={{"options": {{"noise": 0.25}}}})
+        try:
+            train(actor_critic={{"gamma": 0.9}})
+        except eligo.Error as error:
+            refusal = str(error)
+        switched = train(actor_critic={{}}), train(actor_critic={{"gamma": 0.9}}, ppo=None)
+        answer(yaml.safe_load((run.path / "job.yaml").read_text())["env"]["options"], refusal,
+               [each.job.algorithm for each in switched])
+    """)
+    assert options == {"delay": [3, 4], "noise": 0.25}
+    assert "ppo" in refusal and "actor_critic" in refusal
+    assert algorithms == ["actor_critic"] * 2
 
 
 def test_a_callback_gets_every_point_and_evaluation(scripts):

@@ -50,14 +50,15 @@ def test_grpcurl_alone_submits_a_job(eligo, cluster):
     assert json.loads(health.stdout) == {"status": "SERVING"}
 
     by_hand = {"env": {"builtin": "CartPole-v1"}, "stop": {"steps": 4096}}
-    checked = eligo.json("check", eligo.job())["spec"]
+    checked = eligo.json("check", "-", input=json.dumps(by_hand))["spec"]
+    assert "ppo" in checked
     hashes = set()
     for spec in (by_hand, checked):
         job_id = cluster.call("SubmitJob", {"spec": spec})["job"]["job_id"]
         watched = cluster.grpcurl("eligo.v1.JobService/WatchJob", {"job_id": job_id})
         assert "JOB_STATE_SUCCEEDED" in watched.stdout
         hashes.add(cluster.call("GetJob", {"job_id": job_id})["job"]["parameters_sha256"])
-    assert hashes == {eligo.json("train", eligo.job())["parameters_sha256"]}
+    assert hashes == {eligo.json("train", "-", input=json.dumps(by_hand))["parameters_sha256"]}
 
 
 def test_a_model_of_real_size_trains_across_two_workers(eligo, cluster):

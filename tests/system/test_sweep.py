@@ -128,10 +128,12 @@ def test_a_failed_run_is_ranked_last_and_stops_nothing(eligo, cluster, remote):
         (["actor_critic.gamma=0.9,0.99"], "with the brackets"),
         (["actor_critic.gamma=[]"], "with the brackets"),
         (["actor_critic.gamma=[0.9, 9e-1]"], "are the same job"),
-        (["stop.steps=[10,000, 20,000]"], "write thousands as 10_000"),
+        (["stop.steps=[10,000, 20,000]"], "write thousands as 10000"),
         (["seed=[1, 2]"], "--seeds N"),
         (["rollout.steps=[4]", "rollout=[{shards: 2}]"], "would undo"),
-        (["ppo.gamma=[0.9]", "actor_critic.gamma=[0.8]"], "--vary ppo.gamma does nothing"),
+        (["ppo.gamma=[0.9]"], "--vary ppo.gamma=0.9: the job has actor_critic, not ppo"),
+        (["actor_critic.gamma=[0.8]", "ppo=[{}]"], "--vary actor_critic.gamma does nothing"),
+        (["env.options.hard=[yes, no]"], 'write true, or "yes" for the text'),
         (["evaluation=[null, {episodes: 2}]"], "would not compare"),
         (["env.builtin=[CartPole-v1, CartPol]"], "with env.builtin=CartPol: "),
         (["model.mlp.hidden=[[8], [90000, 90000]]"], "with model.mlp.hidden=[90000, 90000]"),
@@ -200,12 +202,6 @@ def test_it_warns_if_the_workers_have_other_code(eligo, cluster):
         (eligo.folder / "mine/own.py").write_text(source.format(reward))
         said = eligo.run("sweep", job, "--seeds=1", "--server", cluster.address).stderr
         assert ("is not this machine's" in said) == warned
-
-
-def test_it_says_so_if_a_varied_field_changes_the_algorithm(eligo):
-    job = eligo.job(ppo={}, stop={"steps": 256})
-    said = eligo.run("sweep", job, "--vary=actor_critic.gamma=[0.9]", "--seeds=1").stderr
-    assert "puts actor_critic in the place of the job's algorithm, ppo" in said
 
 
 @pytest.mark.parametrize("remote", [False, True])

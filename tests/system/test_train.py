@@ -5,6 +5,7 @@ import math
 import os
 import pty
 import re
+import socket
 import subprocess
 
 import numpy as np
@@ -124,9 +125,13 @@ def test_a_warm_start_takes_the_log_std_that_its_job_names(eligo, algorithm):
     eligo.run("train", job, "--set=model.log_std=-3", "--out=first")
     eligo.run("train", job, warm, "--set=seed=1", "--out=kept")
     eligo.run("train", job, warm, "--set=seed=1", "--set=model.log_std=1.5", "--out=named")
-    first, kept, named = (
-        parameters(eligo.folder / run / "policy.safetensors") for run in ("first", "kept", "named")
+    usual = eligo.json("check", job)["spec"]["model"]["log_std"]
+    eligo.run("train", job, warm, f"--set=model.log_std={usual}", "--out=usual")
+    first, kept, named, default = (
+        parameters(eligo.folder / run / "policy.safetensors")
+        for run in ("first", "kept", "named", "usual")
     )
+    assert default["actor.log_std"].item() == pytest.approx(usual)
     assert [run.pop("actor.log_std").item() for run in (first, kept, named)] == [-3, -3, 1.5]
     assert all((named[name] == first[name]).all() for name in first)
 
@@ -274,3 +279,12 @@ def test_a_terminal_gets_a_bar_and_a_pipe_plain_lines(eligo):
     os.close(screen)
     os.close(terminal)
     assert re.search(r"\r\[[#.]+\] \d+%, return [\d.]+, [\d,]+ steps/s, at most \w+ left", shown)
+
+
+def test_a_job_is_read_from_standard_input_as_it_is_and_gets_ppo(eligo):
+    """A socket cannot be opened again as /dev/stdin."""
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        ours.sendall(b"env: {builtin: CartPole-v1}\nstop: {steps: 1}\n")
+        ours.shutdown(socket.SHUT_WR)
+        assert eligo.json("train", "-", stdin=theirs)["algorithm"] == "ppo"

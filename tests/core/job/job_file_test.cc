@@ -21,7 +21,7 @@ using ::testing::IsEmpty;
 using Refusals = std::vector<std::pair<std::string, std::string>>;
 
 TEST(JobFile, FillsInTheDefaultsAndWritesThemTidily) {
-  EXPECT_EQ(Read(kSmallestJob), R"(name: cartpole
+  EXPECT_EQ(FormatJob(JobWith("actor_critic: {}")), R"(name: cartpole
 seed: 0
 env: {builtin: CartPole-v1, timeout_seconds: 600}
 model: {mlp: {hidden: [64, 64], activation: tanh}, input_variance: 2, log_std: 0}
@@ -43,7 +43,7 @@ optimizer:
   alpha: 0.99
   max_gradient_norm: 1
 rollout: {shards: 1, envs_per_shard: 16, steps: 8}
-normalize: {observations: true, rewards: true, actions: false}
+normalize: {observations: true, rewards: true, actions: true, version: 2}
 stop: {steps: 1000}
 execution:
   backend: auto
@@ -128,11 +128,34 @@ TEST(JobFile, HandsOptionsOnAsTyped) {
   EXPECT_TRUE(option("True").flag());
   EXPECT_TRUE(std::isinf(option("-.inf").real()));
   EXPECT_EQ(option("null").kind_case(), v1::Value::KIND_NOT_SET);
-  for (const char* text : {"1_000", "0,99", "no", "4x4", "1.2.3", "nan", "TANH"}) {
+  for (const char* text : {"0,99", "none", "4x4", "1.2.3", "nan", "TANH"}) {
     EXPECT_EQ(option(text).text(), text);
   }
   EXPECT_EQ(option("[1, {b: [x]}]").list().items(1).map().entries().at("b").list().items(0).text(),
             "x");
+}
+
+TEST(JobFile, RefusesAnOptionThatOnlyLooksLikeAFlagANumberOrNull) {
+  for (const auto& [word, meant] : Refusals{{"no", "false"},
+                                            {"OFF", "false"},
+                                            {"Yes", "true"},
+                                            {"on", "true"},
+                                            {"None", "null"},
+                                            {"1_000", "1000"},
+                                            {"0.000_1", "0.0001"}}) {
+    const std::string error = absl::StrCat("write ", meant, ", or \"", word, "\" for the text");
+    const std::string typed = "evaluation: {options: {a: [{b: " + word + "}]}}";
+    EXPECT_THAT(ParseWith(typed), FailsWith(error));
+    EXPECT_THAT(ParseWith("", {"env.options.a=" + word}), FailsWith(error));
+
+    const v1::JobSpec quoted = JobWith("", {"env.options.a='" + word + "'"});
+    EXPECT_EQ(quoted.env().options().at("a").text(), word);
+    EXPECT_EQ(Read(FormatJob(quoted)), FormatJob(quoted));
+    // A run that has it as text goes on from the file that it began with.
+    const std::string file = absl::StrCat(kSmallestJob, typed);
+    const v1::JobSpec stored = ParseStoredJob(file, "").value();
+    EXPECT_EQ(FormatJob(ParseJob(file, "", {}, &stored).value()), FormatJob(stored));
+  }
 }
 
 TEST(JobFile, ReadsTheShortFormsOfLayers) {
@@ -315,11 +338,14 @@ TEST(Override, GivesTheJobThatTheFileWouldHave) {
       {"rollout: {shards: 2}", "rollout.shards=null", ""},
       {"model: {init_from: a}", "model.init_from=null", ""},
       {"", "model.init_from=a: #b=c", "model: {init_from: 'a: #b=c'}"},
-      {"model: {layers: {actor: relu}}", "model.mlp.activation=relu",
+      {"", "actor_critic.gamma=0.5", "actor_critic: {gamma: 0.5}"},
+      {"ppo: {epochs: 2}", "actor_critic={}", "actor_critic: {}"},
+      {"actor_critic: {gamma: 0.5}", "actor_critic=null", "ppo: {}"},
+      {"model: {layers: {actor: relu}}", "model.mlp={activation: relu}",
        "model: {mlp: {activation: relu}}"},
       {"model: {layers: {actor: [relu, gelu]}}", "model.layers.actor.0=tanh",
        "model: {layers: {actor: [tanh, gelu]}}"},
-      {"model: {layers: {actor: [relu]}}", "model.layers.actor[0].linear.size=3",
+      {"model: {layers: {actor: [relu]}}", "model.layers.actor[0].linear={size: 3}",
        "model: {layers: {actor: [{linear: {size: 3}}]}}"},
       {"model: {layers: {actor: [{conv2d: {channels: 1, padding: [1, 1]}}]}}",
        "model.layers.actor.0.conv2d.padding.1=2",
@@ -328,6 +354,30 @@ TEST(Override, GivesTheJobThatTheFileWouldHave) {
   for (const auto& [file, assignment, expected] : cases) {
     EXPECT_EQ(FormatJob(JobWith(file, {assignment})), FormatJob(JobWith(expected))) << assignment;
   }
+}
+
+TEST(Override, ChangesOnePartOfTheAlgorithmsDefaultAndKeepsTheRest) {
+  v1::JobSpec expected = JobWith("", {"stop.steps=1e7"});
+  expected.mutable_model()->mutable_layers()->mutable_actor(2)->mutable_linear()->set_size(128);
+  expected.mutable_optimizer()->mutable_learning_rate()->set_end(1e-5);
+  EXPECT_EQ(FormatJob(JobWith("", {"model.layers.actor.2.linear.size=128",
+                                   "optimizer.learning_rate.end=1e-5", "stop.steps=1e7"})),
+            FormatJob(expected));
+  EXPECT_EQ(FormatJob(JobWith("", {"optimizer.learning_rate.end=1e-5", "actor_critic={}"})),
+            FormatJob(JobWith("actor_critic:\noptimizer: {learning_rate: {start: 2e-3, end: 1e-5}}")));
+}
+
+TEST(Override, DropsNoChoiceOfTheJobForAFieldOfAnother) {
+  EXPECT_THAT(ParseWith("ppo: {epochs: 4}", {"actor_critic.gamma=0.9"}),
+              FailsWith("the job has ppo, not actor_critic; to drop that and its settings, first "
+                        "set actor_critic={}"));
+  EXPECT_THAT(ParseWith("", {"actor_critic.gamma=0.9", "ppo.epochs=4"}),
+              FailsWith("--set ppo.epochs=4: the job has actor_critic, not ppo"));
+  EXPECT_THAT(ParseWith("model: {layers: {actor: relu}}", {"model.mlp.activation=relu"}),
+              FailsWith("the job has model.layers, not model.mlp"));
+  EXPECT_THAT(ParseWith("", {"model.layers.actor.1.linear.size=8"}),
+              FailsWith("the job has model.layers.actor[1].tanh, not"));
+  EXPECT_EQ(JobWith("ppo: {}", {"actor_critic={}", "actor_critic.gamma=0"}).actor_critic().gamma(), 0);
 }
 
 TEST(Override, ReachesIntoOptionsWithoutConvertingThem) {

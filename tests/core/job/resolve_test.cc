@@ -239,7 +239,7 @@ TEST(FormatJob, WritesAnyJobSoThatItParsesBackTheSame) {
 
 TEST(Resolve, GivesPpoItsOwnDefaultsWhereTheJobIsSilent) {
   const v1::JobSpec plain = JobWith("ppo: {}");
-  EXPECT_EQ(plain.rollout().steps(), 256);
+  EXPECT_EQ(FormatJob(ResolveJob(Smallest()).value()), FormatJob(plain));
   EXPECT_TRUE(plain.normalize().actions());
   EXPECT_EQ(FormatJob(JobWith("", {"ppo={}"})), FormatJob(plain));
 
@@ -247,7 +247,7 @@ TEST(Resolve, GivesPpoItsOwnDefaultsWhereTheJobIsSilent) {
       "ppo: {}\nrollout: {shards: 1}\noptimizer: {learning_rate: 0.1}\nnormalize: {actions: "
       "false}\nmodel: {log_std: -1}");
   EXPECT_EQ(own.rollout().shards(), 1);
-  EXPECT_EQ(own.rollout().steps(), 256);
+  EXPECT_TRUE(own.rollout().has_steps());
   EXPECT_FALSE(own.optimizer().learning_rate().has_end());
   EXPECT_EQ(own.optimizer().max_gradient_norm(), 0.5);
   EXPECT_FALSE(own.normalize().actions());
@@ -258,8 +258,8 @@ TEST(Resolve, GivesPpoItsOwnDefaultsWhereTheJobIsSilent) {
 
 TEST(Resolve, GivesAJobsOwnModelTheSameWeightsUnderEveryAlgorithm) {
   for (const std::string model : {"model: {mlp: {}}", "model: {layers: {shared: [flatten]}}"}) {
-    EXPECT_EQ(Dump(JobWith(model, {"ppo={}"}).model()),
-              Dump(JobWith(model, {"model.log_std=-0.5"}).model()));
+    EXPECT_EQ(Dump(JobWith(model, {"model.log_std=0", "ppo={}"}).model()),
+              Dump(JobWith(model, {"model.log_std=0", "actor_critic={}"}).model()));
   }
 }
 

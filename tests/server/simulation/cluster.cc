@@ -31,7 +31,7 @@ std::string JobText(std::string_view options, int shards, int steps, int rollout
                     int max_staleness) {
   // The direction is the mean over the update's steps.
   const int rate = max_staleness > 0 ? 1 : shards;
-  return absl::StrCat("env: {builtin: Toy, options: {", options, "}}\n",
+  return absl::StrCat("env: {builtin: Toy, options: {", options, "}}\nactor_critic: {}\n",
                       "optimizer: {kind: sgd, max_gradient_norm: 0, learning_rate: ", rate, "}\n",
                       "rollout: {envs_per_shard: 1, steps: ", steps, ", shards: ", shards, "}\n",
                       "stop: {steps: ", rollouts * steps * shards, "}\n",

@@ -36,6 +36,14 @@ def settings(fields):
     return [word for key, value in fields.items() for word in ("--set", f"{key}={value}")]
 
 
+def with_ppo_sizes(job):
+    """Pins what the job leaves out to rollouts of 4,096 steps, with 160 updates each."""
+    rollout = {"shards": 4, "envs_per_shard": 4, "steps": 256} | job.get("rollout", {})
+    minibatches = rollout["envs_per_shard"] if "min_gru" in str(job.get("model")) else 16
+    ppo = {"epochs": 10, "minibatches": min(minibatches, 16)} | job["ppo"]
+    return job | {"rollout": rollout, "ppo": ppo}
+
+
 class Process(subprocess.Popen):
     """A process in the background, with its output in files."""
 
@@ -103,9 +111,13 @@ class Eligo:
         return process
 
     def job(self, file="job.yaml", **fields):
-        """Writes a short CartPole job. Each argument replaces a top-level key."""
+        """Writes a short CartPole job. Each argument replaces a top-level key.
+
+        It has the trace rule unless `ppo` is given, and then the sizes of `with_ppo_sizes`.
+        """
         path = self.folder / file
         spec = {"env": {"builtin": "CartPole-v1"}, "stop": {"steps": 4096}} | fields
+        spec = with_ppo_sizes(spec) if "ppo" in spec else {"actor_critic": {}} | spec
         path.write_text(json.dumps(spec))
         return path
 

@@ -88,6 +88,7 @@ v1::JobSpec TestJob(const std::vector<std::string>& overrides) {
     seed: 7
     env: {builtin: Scripted}
     model: {mlp: {hidden: [19, 6]}}
+    actor_critic: {}
     rollout: {shards: 2, envs_per_shard: 5, steps: 4}
     stop: {steps: 1000}
   )";

@@ -1,17 +1,17 @@
 """From the arguments of `train` and `sweep` to a job."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from eligo._archive import pack
 from eligo._environment import describe
-from eligo._job import StrPath
+from eligo._job import StrPath, overrides_of
 from eligo._options import in_order_for
 
 _JOB_FILES = (".yaml", ".yml", ".json")
-ALGORITHMS = ("ppo", "actor_critic")
+_ALGORITHMS = ("ppo", "actor_critic")
 
 
 def check_submission(server: object, priority: int, tags: str | Iterable[str]) -> None:
@@ -26,18 +26,17 @@ def compose(
     scratch: Path,
     *,
     remote: bool,
-    inherits: bool = False,
 ) -> tuple[StrPath | Mapping[str, Any], dict[str, Any]]:
-    """Returns the job, and the overrides of a job file. One that `inherits` resumes a run."""
+    """Returns the job, and the overrides of a job file."""
     if steps is not None:
-        settings = _merge(settings, {"stop": {"steps": steps}})
+        settings = settings | {"stop": {**(settings.get("stop") or {}), "steps": steps}}
     if isinstance(environment, Mapping):
         return _merge(environment, settings), {}
     if isinstance(environment, os.PathLike) or (
         isinstance(environment, str)
         and (environment.endswith(_JOB_FILES) or os.path.isfile(environment))
     ):
-        return environment, dict(_flatten(settings))
+        return environment, overrides_of(settings)
 
     env = settings.get("env", {})
     if not isinstance(env, Mapping):
@@ -51,22 +50,20 @@ def compose(
     if code or pickled:
         (scratch / "code.zip").write_bytes(pack(Path(), code, pickled))
         env["code"] = [scratch / "code.zip"]
-    algorithm: dict[str, Any] = {} if inherits or settings.keys() & ALGORITHMS else {"ppo": {}}
-    return algorithm | settings | {"env": env}, {}
+    return _merge({}, settings | {"env": env}), {}
 
 
 def _merge(job: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Each key of a section replaces the job's."""
+    """Does to a dict what `overrides_of(settings)` do to a file."""
     merged = dict(job)
     for key, value in settings.items():
-        both = isinstance(value, Mapping) and isinstance(job.get(key), Mapping)
-        merged[key] = {**job[key], **value} if both else value
+        old = job.get(key)
+        merged[key] = value
+        if isinstance(value, Mapping) and isinstance(old, Mapping):
+            merged[key] = {**old, **value}
+            if all(isinstance(each.get("options"), Mapping) for each in (old, value)):
+                merged[key]["options"] = {**old["options"], **value["options"]}
+    for name, other in (_ALGORITHMS, _ALGORITHMS[::-1]):
+        if settings.get(name, {}) is None or (settings.get(other) == {} and name not in settings):
+            merged.pop(name, None)
     return merged
-
-
-def _flatten(settings: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
-    for key, value in settings.items():
-        if isinstance(value, Mapping) and value:
-            yield from ((f"{key}.{inner}", each) for inner, each in value.items())
-        else:
-            yield key, value

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -28,6 +29,27 @@ def to_json(value: Any, path: str = "") -> str:
         raise TypeError(f"a job cannot hold {item!r}, which is a {type(item).__name__}")
 
     return json.dumps(marked_at(path, value), default=plain, ensure_ascii=False, allow_nan=False)
+
+
+def overrides_of(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """For top-level keys of a job. Each key of a section, and each option, replaces the job's."""
+    # First, so that None for one algorithm makes way for the other.
+    overrides = {key: value for key, value in settings.items() if value is None}
+    for key, section in settings.items():
+        if not isinstance(section, Mapping) or not section:
+            overrides[key] = section
+            continue
+        for field, value in section.items():
+            if field != "options" or not isinstance(value, Mapping):
+                overrides[f"{key}.{field}"] = value
+                continue
+            for name, option in value.items():
+                if re.search(r"[.=\[\]]", str(name)):
+                    raise ValueError(
+                        f"the option {name!r} cannot be set here: its name reads as a path"
+                    )
+                overrides[f"{key}.options.{name}"] = option
+    return overrides
 
 
 def to_flag(path: str, value: Any) -> str:

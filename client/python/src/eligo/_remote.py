@@ -24,7 +24,7 @@ _AT_REST = ("paused", "succeeded", "failed", "cancelled")
 class RemoteTraining:
     """Submits at once or, to resume, takes up the newest job that is the same.
 
-    If there is none, it looks for one that agrees with `given`, the job as the user gave it.
+    If there is none, it looks for one that agrees with all that the job sets.
 
     `submission` has further keywords of Client.submit. Once the coordinator has answered, every
     call waits for it to come back, as Client.watch does.
@@ -36,11 +36,11 @@ class RemoteTraining:
         overrides: Mapping[str, Any],
         server: str | Client,
         out: StrPath | None,
-        given: StrPath | Mapping[str, Any] | None,
         watcher: Watcher,
+        *,
+        resume: bool,
         **submission: Any,
     ) -> None:
-        resume = given is not None
         if out is not None and not resume and any(Path(out).glob("*")):
             raise Error(f"{out} is not empty; name another folder", "ALREADY_EXISTS")
         self._own_client = isinstance(server, str)
@@ -52,9 +52,9 @@ class RemoteTraining:
         request_id = uuid.uuid4().hex
         found = self._patiently(
             lambda: (
-                client.submit(job, overrides, request_id=request_id, **submission)
-                if given is None
-                else _find(client, job, overrides, given)
+                _find(client, job, overrides)
+                if resume
+                else client.submit(job, overrides, request_id=request_id, **submission)
             )
         )
         if found is None:
@@ -133,7 +133,7 @@ class RemoteTraining:
         files = [folder / "job.yaml" for folder in folders]
         if not all(file.exists() for file in files):
             return False
-        first, second = (self._client._parse(file, None)[0] for file in files)
+        first, second = (self._client._parse(file, None, self._job.job_id)[0] for file in files)
         return bool(first == second)
 
     def _status(self) -> Job:
@@ -168,13 +168,12 @@ def _find(
     client: Client,
     job: StrPath | Mapping[str, Any],
     overrides: Mapping[str, Any],
-    given: StrPath | Mapping[str, Any],
 ) -> Job | None:
     try:
         found = client.find(job, overrides)
     except Error as error:  # It may be incomplete on its own.
         if error.code != "INVALID_ARGUMENT" or not (
-            found := client._find_inheriting(given, overrides)
+            found := client._find_inheriting(job, overrides)
         ):
             raise
-    return found or client._find_inheriting(given, overrides)
+    return found or client._find_inheriting(job, overrides)

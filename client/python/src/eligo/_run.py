@@ -4,13 +4,12 @@ import csv
 import dataclasses
 import html
 import os
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
-from eligo._job import StrPath, to_flag
+from eligo._job import StrPath, overrides_of, to_flag
 from eligo._program import ask
 from eligo._records import Job, Progress, Score, read_job
 from eligo._schema import event_of
@@ -90,7 +89,8 @@ class Run:
         flags += ["--sample"] * sample
         for name, value in (("envs", envs), ("max-episode-steps", max_episode_steps)):
             flags += [f"--{name}={value}"] * (value is not None)
-        flags += [f"--set={to_flag(path, value)}" for path, value in _overrides(env or {})]
+        overrides = overrides_of({"env": env} if env else {})
+        flags += [f"--set={to_flag(path, value)}" for path, value in overrides.items()]
         score = ask("eval", str(self._file(best)), *flags)
         return Score(**{field.name: score[field.name] for field in dataclasses.fields(Score)})
 
@@ -109,19 +109,6 @@ class Run:
             {key: (int if key in _COUNTS else float)(cell) if cell else None for key, cell in row}
             for row in map(dict.items, csv.DictReader(lines))
         ]
-
-
-def _overrides(env: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
-    for key, value in env.items():
-        if key != "options" or not isinstance(value, Mapping):
-            yield f"env.{key}", value
-            continue
-        for name, option in value.items():
-            if re.search(r"[.=\[\]]", str(name)):
-                raise ValueError(
-                    f"the option {name!r} cannot be set here: its name reads as a path"
-                )
-            yield f"env.options.{name}", option
 
 
 def _load(path: Path) -> "Policy":

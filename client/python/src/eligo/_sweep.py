@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
-from eligo._compose import ALGORITHMS, check_submission, compose
+from eligo._compose import check_submission, compose
 from eligo._errors import failure
 from eligo._job import StrPath, as_list, to_json
 from eligo._options import marked_at
@@ -82,10 +82,6 @@ def sweep(
     elif server is not None:
         flags += server._flags
         variables = server._variables
-    if isinstance(environment, str) or callable(environment):  # To vary an algorithm names it.
-        named = {path.partition(".")[0] for path in vary}.intersection(ALGORITHMS)
-        is_file = isinstance(environment, str) and os.path.isfile(environment)
-        settings = ({} if is_file else dict.fromkeys(named, {})) | settings
 
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(TemporaryDirectory()))

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, Protocol
@@ -46,9 +45,9 @@ def train(
     """Trains an agent, and returns the run (docs/python.md).
 
     `environment` is a Gymnasium id, a class, or a function that returns an environment or, from
-    `num_envs`, a VectorEnv; the algorithm is then PPO unless another is named. It may instead be a
-    job file's path, or a dict of that shape. `settings` are a job file's top-level keys, and
-    `steps` is `stop.steps`.
+    `num_envs`, a VectorEnv. It may instead be a job file's path, or a dict of that shape.
+    `settings` are a job file's top-level keys, and `steps` is `stop.steps`. The algorithm is PPO
+    unless another is named.
 
     `callback(progress)` gets each point of the curve, and each evaluation as the last point with
     "evaluation_return" added. If it returns False, the run saves and ends. So it does at Ctrl-C,
@@ -62,10 +61,7 @@ def train(
     check_submission(server, priority, tags)
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(TemporaryDirectory()))
-        composed = partial(
-            compose, environment, steps, settings, scratch, remote=server is not None
-        )
-        job, overrides = composed(inherits=resume and server is None)
+        job, overrides = compose(environment, steps, settings, scratch, remote=server is not None)
         watcher = stack.enter_context(closing(Watcher(callback, quiet)))
         training: _Training
         if server is None:
@@ -76,9 +72,8 @@ def train(
         else:
             from eligo._remote import RemoteTraining
 
-            given = composed(inherits=True)[0] if resume else None
             training = RemoteTraining(
-                job, overrides, server, out, given, watcher, priority=priority, tags=tags
+                job, overrides, server, out, watcher, resume=resume, priority=priority, tags=tags
             )
         stack.callback(training.close)
         path, status = _follow(training, watcher)
