@@ -59,6 +59,7 @@ int Eval(const EvalArguments& arguments, bool json);
 struct ExportArguments {
   std::string policy;
   std::string onnx;
+  bool parts = false;
 };
 int Export(const ExportArguments& arguments, bool json);
 

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <format>
 #include <nlohmann/json.hpp>
+#include <optional>
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
@@ -118,15 +119,17 @@ std::string EpisodesCsv(const v1::EnvSpec& env, const Episodes& episodes,
   return csv + "\n";
 }
 
-void Advise(const Policy& policy, const v1::Evaluation& score, const EvalArguments& arguments) {
+void Advise(const Policy& policy, const v1::Evaluation& score, std::optional<bool> same_code,
+            const EvalArguments& arguments) {
   if (score.cut_episodes() > 0 && arguments.max_episode_steps == 0) {
-    const int64_t cap = policy.spec.evaluation().has_max_episode_steps() ? policy.spec.evaluation().max_episode_steps()
-                                                     : kDefaultEpisodeCap;
+    const int64_t cap = policy.spec.evaluation().has_max_episode_steps()
+                            ? policy.spec.evaluation().max_episode_steps()
+                            : kDefaultEpisodeCap;
     Say(absl::StrCat("note: episodes were cut off after ", Plural(cap, "step"),
                      "; --max-episode-steps changes that"));
   }
-  const bool other_task =
-      !arguments.overrides.empty() || !policy.spec.evaluation().options().empty();
+  const bool other_task = same_code == false || !arguments.overrides.empty() ||
+                          !policy.spec.evaluation().options().empty();
   if (arguments.sample || !policy.mean_return || other_task) return;
   const double error = score.std_return() / std::sqrt(score.episodes());
   if (*policy.mean_return - score.mean_return() >
@@ -136,7 +139,13 @@ void Advise(const Policy& policy, const v1::Evaluation& score, const EvalArgumen
   }
 }
 
-void PrintScore(const v1::Evaluation& score, bool json) {
+// Nothing if either has no hash, as a built-in task has none.
+std::optional<bool> IsSameCode(const Policy& policy, const v1::Trial& trial) {
+  if (policy.code_sha256.empty() || trial.code_sha256().empty()) return std::nullopt;
+  return policy.code_sha256 == trial.code_sha256();
+}
+
+void PrintScore(const v1::Evaluation& score, std::optional<bool> same_code, bool json) {
   if (json) {
     return PrintJson({{"episodes", score.episodes()},
                       {"mean_return", score.mean_return()},
@@ -145,6 +154,7 @@ void PrintScore(const v1::Evaluation& score, bool json) {
                       {"max_return", score.max_return()},
                       {"mean_episode_length", score.mean_episode_length()},
                       {"cut_episodes", score.cut_episodes()},
+                      {"same_code", same_code ? Json(*same_code) : Json()},
                       {"metrics", Metrics(score.metrics().begin(), score.metrics().end())}});
   }
   Print(absl::StrCat(DescribeScore(score), "\n"));
@@ -167,10 +177,13 @@ absl::Status Score(const Policy& policy, const EvalArguments& arguments, bool js
       const Evaluator evaluator,
       Evaluator::Create(spec, policy.task, FactoryWith(arguments.access, *code)));
   for (const std::string& warning : evaluator.survey().warnings()) Say("note: " + warning);
+  const std::optional<bool> same_code = IsSameCode(policy, evaluator.survey());
+  if (same_code == false)
+    Say("note: the environment's code has changed since the policy was trained");
   ELIGO_ASSIGN_OR_RETURN(const Episodes episodes, Play(evaluator, policy, arguments));
   const v1::Evaluation score = evaluator.Summarize(episodes);
-  PrintScore(score, json);
-  Advise(policy, score, arguments);
+  PrintScore(score, same_code, json);
+  Advise(policy, score, same_code, arguments);
   if (arguments.episodes_csv.empty()) return absl::OkStatus();
   return SaveResult(arguments.episodes_csv, ".csv", EpisodesCsv(spec.env(), episodes, score));
 }

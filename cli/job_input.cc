@@ -18,6 +18,7 @@
 #include "core/protocol/footprint.h"
 #include "core/protocol/job_status.h"
 #include "server/store/run_folder.h"
+#include "worker/starting/warm_start.h"
 
 namespace eligo::cli {
 namespace {
@@ -194,11 +195,7 @@ absl::StatusOr<int64_t> CheckRunsHere(const JobInput& job, const v1::Blueprint& 
 
 absl::Status CheckInitialWeights(const JobInput& job, const v1::Blueprint& blueprint) {
   if (!job.spec.model().has_init_from()) return absl::OkStatus();
-  ELIGO_ASSIGN_OR_RETURN(const Layout layout, Layout::Of(job.spec, blueprint));
-  const Normalizer blank{Moments(layout.observation_width), Moments(layout.return_width)};
-  return Annotate(ParseInitialWeights(job.init_file.bytes(), layout.parameters, blank,
-                                      job.spec.normalize().actions())
-                      .status(),
+  return Annotate(WarmStart(job.spec, blueprint.task(), job.init_file.bytes()).status(),
                   absl::StrCat("model.init_from: ", job.typed.model().init_from()));
 }
 

@@ -249,6 +249,8 @@ class CommandLine {
         ->type_name("FILE")
         ->required()
         ->check(NotEmpty);
+    exporting.add_flag("--parts", export_.parts,
+                       "Take each array of a Dict or Tuple observation as an input, by name");
 
     CLI::App& report = WithJson(Add("report", "Compare runs and seeds on one HTML page",
                                     "runs/cartpole-* --out seeds.html",

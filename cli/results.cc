@@ -30,7 +30,8 @@ int Finish(const absl::Status& status, const std::string& kind, const std::strin
 absl::Status WriteModel(const ExportArguments& arguments) {
   ELIGO_ASSIGN_OR_RETURN(const std::string file, ReadFile(arguments.policy, kMaxPolicyBytes));
   const absl::StatusOr<Policy> policy = ParsePolicy(file);
-  const absl::StatusOr<std::string> model = policy.ok() ? ExportOnnx(*policy) : policy.status();
+  const absl::StatusOr<std::string> model =
+      policy.ok() ? ExportOnnx(*policy, arguments.parts) : policy.status();
   if (!model.ok()) return Annotate(model.status(), arguments.policy);
   return SaveResult(arguments.onnx, ".onnx", *model);
 }

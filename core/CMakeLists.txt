@@ -7,7 +7,7 @@ target_compile_options(eligo_tensor PRIVATE -O3)
 eligo_library(eligo_core
   base/files.cc base/folder_lock.cc base/machine.cc base/sha256.cc base/spool.cc base/text.cc base/thread_pool.cc
   formats/code_archive.cc formats/policy.cc formats/progress_csv.cc formats/safetensors.cc formats/sections.cc
-  formats/shard_state.cc formats/warm_start.cc
+  formats/shard_state.cc
   job/resume.cc job/schedule.cc
   protocol/chunks.cc protocol/figures.cc protocol/footprint.cc protocol/protocol.cc protocol/update_cursor.cc
   tensor/hash.cc tensor/manifest_proto.cc tensor/optimizer.cc tensor/shard_sum.cc)

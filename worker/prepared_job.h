@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string_view>
 
 #include "absl/status/statusor.h"
 #include "core/base/buffer.h"
@@ -73,9 +74,13 @@ class PreparedJob {
 
   virtual const v1::Blueprint& blueprint() const = 0;
 
-  // Drawn from the job's seed, with a blank normaliser. `model.init_from` is the coordinator's to
-  // apply.
+  // Drawn from the job's seed, with a blank normaliser.
   virtual Weights InitialWeights() const = 0;
+
+  // In their place, those of the file of `model.init_from`, as WarmStart gives them.
+  virtual absl::StatusOr<Weights> WeightsFrom(std::string_view /*file*/) const {
+    return absl::InvalidArgumentError("this job cannot start from a file");
+  }
 
   // Goes on from the state that a shard of this index saved, which is checked, or starts afresh if
   // `state` is empty.

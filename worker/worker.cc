@@ -192,9 +192,14 @@ void Worker::Prepare(const ToWorker& request) {
   Release(request.message.job_id());
   const auto preparation = preparations_[request.message.job_id()] =
       std::make_shared<Preparation>();
-  const Buffer code = request.attachments.empty() ? Buffer() : request.attachments.front();
+  // The archive of `env.code` and then the file of `model.init_from`, if the job has each.
+  const bool brings_code = !request.message.prepare().spec().env().code().empty();
+  std::vector<Buffer> files = request.attachments;
+  if (!brings_code) files.emplace(files.begin());
+  files.resize(2);
   const Reply reply = ReplyTo(request.message);
-  auto prepare = [options = options_, code, preparation, print = reply.printer(),
+  auto prepare = [options = options_, code = files[0], init = files[1], preparation,
+                  print = reply.printer(),
                   spec = request.message.prepare().spec()]() -> absl::StatusOr<ToCoordinator> {
     const Abandonment abandonment(preparation->dropped);
     ELIGO_ASSIGN_OR_RETURN(const std::shared_ptr<const PreparedJob> prepared,
@@ -203,9 +208,13 @@ void Worker::Prepare(const ToWorker& request) {
     ELIGO_ASSIGN_OR_RETURN(const Layout layout, Layout::Of(spec, blueprint));
     ELIGO_RETURN_IF_ERROR(
         CheckMemory(Footprint::Of(spec, blueprint, layout), 1, options.memory_bytes));
+    const absl::StatusOr<Weights> weights = spec.model().has_init_from()
+                                                ? prepared->WeightsFrom(init.bytes())
+                                                : prepared->InitialWeights();
+    if (!weights.ok()) return Annotate(weights.status(), "model.init_from");
     ToCoordinator answer;
     *answer.message.mutable_prepared()->mutable_blueprint() = blueprint;
-    Attach(prepared->InitialWeights(), answer.attachments);
+    Attach(*weights, answer.attachments);
     preparation->job = prepared;
     return answer;
   };

@@ -13,9 +13,7 @@
 #include "core/formats/safetensors.h"
 #include "core/job/schedule.h"
 #include "core/job/secrets.h"
-#include "core/job/task.h"
 #include "core/job/upgrades.h"
-#include "core/tensor/action_units.h"
 
 namespace eligo {
 namespace {
@@ -107,25 +105,27 @@ absl::Status ParseJson(const std::string& text, google::protobuf::Message& messa
                                                  Printable(status.message())));
 }
 
-// A file that eligo did not write says nothing of its units.
-absl::Status CheckActionUnits(const Safetensors& file, bool normalize_actions) {
-  if (!file.metadata.contains("eligo.job") || !file.metadata.contains("eligo.task"))
-    return absl::OkStatus();
-  v1::JobSpec spec;
-  v1::Task task;
-  const google::protobuf::util::JsonParseOptions options{.ignore_unknown_fields = true};
-  JsonStringToMessage(file.metadata.at("eligo.job"), &spec, options).IgnoreError();
-  JsonStringToMessage(file.metadata.at("eligo.task"), &task, options).IgnoreError();
-  const v1::ContinuousActions& box = ContinuousOf(task);
-  for (int i = 0; i < std::min(box.low_size(), box.high_size()); ++i) {
-    if (ActionUnits(box.low(i), box.high(i), spec.normalize().actions()) !=
-        ActionUnits(box.low(i), box.high(i), normalize_actions)) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("its actions are in other units; set normalize.actions: ",
-                       normalize_actions ? "false" : "true"));
-    }
+// All but the weights. A file that eligo did not write gives nothing.
+absl::StatusOr<std::optional<Policy>> LoadMetadata(std::map<std::string, std::string> metadata) {
+  int version = 0;
+  if (!absl::SimpleAtoi(metadata["eligo.format"], &version)) return std::nullopt;
+  if (version > kFormatVersion) {
+    return absl::InvalidArgumentError(absl::StrCat("the policy has format ", version,
+                                                   ", and this eligo reads up to ", kFormatVersion,
+                                                   "; upgrade eligo"));
   }
-  return absl::OkStatus();
+  Policy policy;
+  ELIGO_RETURN_IF_ERROR(ParseJson(metadata["eligo.job"], policy.spec));
+  ELIGO_RETURN_IF_ERROR(ParseJson(metadata["eligo.task"], policy.task));
+  ELIGO_ASSIGN_OR_RETURN(policy.spec, ResolveStoredJob(std::move(policy.spec)));
+  if (!absl::SimpleAtoi(metadata["eligo.steps"], &policy.steps) || policy.steps < 0) {
+    return absl::InvalidArgumentError("its metadata has no step count");
+  }
+  if (double mean = 0; absl::SimpleAtod(metadata["eligo.mean_return"], &mean)) {
+    policy.mean_return = mean;
+  }
+  policy.code_sha256 = metadata["eligo.code_sha256"];
+  return policy;
 }
 
 }  // namespace
@@ -164,42 +164,33 @@ absl::Status WritePolicy(const std::filesystem::path& path, const Policy& policy
   if (policy.evaluation_return) {
     file.metadata["eligo.evaluation_return"] = std::format("{}", *policy.evaluation_return);
   }
+  if (!policy.code_sha256.empty()) file.metadata["eligo.code_sha256"] = policy.code_sha256;
+  if (policy.observations_look_batched) file.metadata["eligo.observations_look_batched"] = "true";
   return WriteSafetensors(path, file);
 }
 
 absl::StatusOr<Policy> ParsePolicy(std::string_view bytes) {
-  ELIGO_ASSIGN_OR_RETURN(Safetensors file, ParseSafetensors(bytes));
-  Policy policy;
-  int version = 0;
-  if (!absl::SimpleAtoi(file.metadata["eligo.format"], &version)) {
+  ELIGO_ASSIGN_OR_RETURN(const Safetensors file, ParseSafetensors(bytes));
+  ELIGO_ASSIGN_OR_RETURN(std::optional<Policy> policy, LoadMetadata(file.metadata));
+  if (!policy) {
     return absl::InvalidArgumentError(
         "not an eligo policy: it has tensors, but no job in its metadata. A job can start from it, "
         "with model.init_from");
   }
-  if (version > kFormatVersion) {
-    return absl::InvalidArgumentError(absl::StrCat("the policy has format ", version,
-                                                   ", and this eligo reads up to ", kFormatVersion,
-                                                   "; upgrade eligo"));
-  }
-  ELIGO_RETURN_IF_ERROR(ParseJson(file.metadata["eligo.job"], policy.spec));
-  ELIGO_RETURN_IF_ERROR(ParseJson(file.metadata["eligo.task"], policy.task));
-  ELIGO_ASSIGN_OR_RETURN(policy.spec, ResolveStoredJob(std::move(policy.spec)));
-  if (!absl::SimpleAtoi(file.metadata["eligo.steps"], &policy.steps) || policy.steps < 0) {
-    return absl::InvalidArgumentError("its metadata has no step count");
-  }
-  if (double mean = 0; absl::SimpleAtod(file.metadata["eligo.mean_return"], &mean)) {
-    policy.mean_return = mean;
-  }
-  ELIGO_ASSIGN_OR_RETURN(const Manifest manifest, StoredManifest(file, policy.spec));
-  ELIGO_ASSIGN_OR_RETURN(policy.weights, LoadWeights(file, manifest));
-  return policy;
+  ELIGO_ASSIGN_OR_RETURN(const Manifest manifest, StoredManifest(file, policy->spec));
+  ELIGO_ASSIGN_OR_RETURN(policy->weights, LoadWeights(file, manifest));
+  return *std::move(policy);
+}
+
+absl::StatusOr<std::optional<Policy>> ParsePolicyMetadata(std::string_view bytes) {
+  ELIGO_ASSIGN_OR_RETURN(Safetensors file, ParseSafetensors(bytes));
+  return LoadMetadata(std::move(file.metadata));
 }
 
 absl::StatusOr<Weights> ParseInitialWeights(std::string_view bytes, const Manifest& manifest,
-                                            const Normalizer& blank, bool normalize_actions) {
+                                            const Normalizer& blank) {
   ELIGO_ASSIGN_OR_RETURN(const Safetensors file, ParseSafetensors(bytes));
   ELIGO_ASSIGN_OR_RETURN(Weights weights, LoadWeights(file, manifest));
-  ELIGO_RETURN_IF_ERROR(CheckActionUnits(file, normalize_actions));
   const int64_t stored = weights.normalizer.observations.width();
   const int64_t needed = blank.observations.width();
   if (stored == 0 && needed != 0) {

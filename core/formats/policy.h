@@ -32,7 +32,9 @@ struct Policy {
   Weights weights;
   int64_t steps = 0;  // How long it had trained, and how well it did then.
   std::optional<double> mean_return;
-  // These two are only written, for other languages to read.
+  std::string code_sha256;  // Of its environment, as the trial has it.
+  // The rest is only written, for other languages to read.
+  bool observations_look_batched = false;  // As the trial has it.
   std::optional<double> evaluation_return;
   std::string onnx_outline;  // As its blueprint has it, and the next too.
   std::string onnx_sampling_outline;
@@ -45,12 +47,13 @@ absl::Status WritePolicy(const std::filesystem::path& path, const Policy& policy
 // did.
 absl::StatusOr<Policy> ParsePolicy(std::string_view bytes);
 
-// The weights that a job starts from, out of any safetensors file that has the manifest's
-// names and shapes, in any floating-point type. `blank` is the job's normaliser before training:
-// the file must normalise observations if and only if the job does, and a policy's actions must
-// be in the job's units.
+// The same without the weights, or nothing for a safetensors file that eligo did not write.
+absl::StatusOr<std::optional<Policy>> ParsePolicyMetadata(std::string_view bytes);
+
+// The weights as they are in any safetensors file that has the manifest's names and shapes, in any
+// floating-point type. `blank` is the job's normaliser before training: the file must normalise
+// observations if and only if the job does.
 absl::StatusOr<Weights> ParseInitialWeights(std::string_view bytes, const Manifest& manifest,
-                                            const Normalizer& blank,
-                                            bool normalize_actions = false);
+                                            const Normalizer& blank);
 
 }  // namespace eligo

@@ -147,6 +147,8 @@ absl::Status RunFolder::Publish(const Checkpoint& checkpoint) const {
                 .weights = checkpoint.weights,
                 .steps = tally.steps(),
                 .mean_return = MeanReturn(tally),
+                .code_sha256 = header.blueprint().trial().code_sha256(),
+                .observations_look_batched = header.blueprint().trial().observations_look_batched(),
                 .onnx_outline = header.blueprint().onnx_outline(),
                 .onnx_sampling_outline = header.blueprint().onnx_sampling_outline()};
   ELIGO_RETURN_IF_ERROR(WritePolicy(path_ / run_files::kPolicy, policy));

@@ -4,7 +4,6 @@
 #include "core/base/lack_of_memory.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
-#include "core/formats/warm_start.h"
 #include "core/learning/learner.h"
 
 namespace eligo {
@@ -28,6 +27,9 @@ Preparation::Preparation(const std::string& job_id, StoredJob job, WorkerId work
   ToWorker envelope;
   *envelope.message.mutable_prepare()->mutable_spec() = job_.spec;
   if (!job_.spec.env().code().empty()) envelope.attachments.push_back(job_.code);
+  if (job_.spec.model().has_init_from()) {
+    envelope.attachments.push_back(Buffer::CopyOf(job_.init_file));
+  }
   request_ = context.Send(worker, job_id, std::move(envelope));
 }
 
@@ -54,13 +56,6 @@ absl::StatusOr<Checkpoint> Preparation::ReadAnswer(const ToCoordinator& answer,
 
   if (const auto excess = TooLarge(spec, blueprint, layout, context.settings)) {
     return absl::OutOfRangeError(*excess);
-  }
-  if (spec.model().has_init_from()) {
-    auto start = WarmStart(spec, job_.init_file, weights);
-    if (!start.ok()) {
-      return absl::OutOfRangeError(absl::StrCat("model.init_from: ", start.status().message()));
-    }
-    weights = *std::move(start);
   }
   return Learner::Begin(spec, blueprint, context.workers.at(worker_).platform(), layout,
                         std::move(weights));

@@ -149,8 +149,10 @@ def test_normalised_actions_reach_every_player_in_the_environments_units(
     np.testing.assert_allclose(actions, 5 + 30 * seen, atol=3)
     np.testing.assert_allclose(package.Policy(policy)(seen), actions, rtol=1e-5)
 
-    other = settings({"model.init_from": policy, "normalize.actions": "false"})
-    assert "set normalize.actions: true" in eligo.run("train", job, *other, expect=2).stderr
+    raw = {"normalize.actions": "false", "optimizer.learning_rate": 0, "stop.steps": 1}
+    eligo.run("train", job, *settings({"model.init_from": policy} | raw), "--out=raw")
+    converted = package.Policy(eligo.folder / "raw/policy.safetensors")
+    np.testing.assert_allclose(converted(seen), actions, atol=0.2)  # The statistics have moved on.
 
 
 def test_ppo_shows_its_own_curves(eligo):

@@ -1,14 +1,17 @@
 """On Gymnasium's spaces, an exported model and the package's Policy act as `eligo eval` does."""
 
+import json
+from functools import partial
+
 import numpy as np
 import pytest
 from exported import Exported
 from gymnasium import spaces
 from gymnasium.vector.utils import concatenate, create_empty_array
-from probes import make_space
+from probes import Padded, make_space
 from run_folder import metadata
 from safetensors.numpy import load_file, save_file
-from simulators import evaluate, train
+from simulators import evaluate, probe, train
 from witness import evaluated
 
 pytestmark = pytest.mark.usefixtures("python")
@@ -108,6 +111,72 @@ def test_a_history_begins_as_in_eval(eligo, package, observations):
             assert_same(act(observation), action)
 
 
+ODD = (
+    "Dict([('z z/é\\n\"', Discrete(3, start=5)), ('a.b', Box(0, 9, (2, 2), np.uint8)),"
+    " ('a', Dict(b=MultiDiscrete([2, 4]), c=Tuple([MultiBinary(2), Box(0, 1, ())]))),"
+    " ('', Box(0, 1, (1,))), ('none', Box(0, 1, (0,)))])"
+)
+
+
+@pytest.mark.parametrize("env", [{}, {"history": 2}])
+def test_a_model_says_its_layout_and_can_take_the_parts_by_name(eligo, env):
+    policy, episodes = play(eligo, ODD, "Box(-inf, inf, (2,))", **env)
+    flat, named = Exported(eligo, policy), Exported(eligo, policy, "--parts")
+    layout = json.loads(flat.session.get_modelmeta().custom_metadata_map["eligo.observation"])
+    assert [(part["name"], part["offset"], part["width"]) for part in layout] == [
+        ('observation.z z/é\n"', 0, 3),
+        ("observation.a.b", 3, 4),
+        ("observation.a.b_", 7, 6),
+        ("observation.a.c.0", 13, 2),
+        ("observation.a.c.1", 15, 1),
+        ("observation.", 16, 1),
+    ]
+    assert [name for name, *_ in flat.inputs] == ["observation"]
+    assert [name for name, *_ in named.inputs] == [part["name"] for part in layout]
+
+    def value_of(part, observation):
+        """Before the episode's start, zeros or an integer outside the space."""
+        if observation is None:
+            return (
+                np.full(part["shape"], -1, int) if "sizes" in part else np.zeros(part["shape"], "f")
+            )
+        for key in part["keys"]:
+            observation = observation[int(key) if isinstance(observation, tuple) else key]
+        return np.asarray(observation, np.int64 if "sizes" in part else np.float32)
+
+    def flattened(observation):
+        row = np.zeros(17, np.float32)
+        for part in layout if observation is not None else []:
+            values, own = (
+                value_of(part, observation).ravel(),
+                row[part["offset"] :][: part["width"]],
+            )
+            if "sizes" in part:
+                own[np.cumsum(part["sizes"]) - part["sizes"] + values - part["starts"]] = 1
+            else:
+                own[:] = values
+        return row
+
+    for episode in episodes:
+        shown, _, taken = zip(*episode, strict=True)
+
+        def batch(read, shown=shown):
+            pairs = zip((None, *shown), shown, strict=False)
+            return np.array([[read(a), read(b)] if env else read(b) for a, b in pairs])
+
+        inputs = {part["name"]: batch(partial(value_of, part)) for part in layout}
+        assert_same(named.session.run(["action"], inputs)[0], np.stack(taken))
+        assert_same(flat(batch(flattened)), np.stack(taken))
+
+
+def test_parts_of_an_action_whose_names_would_collide_have_their_own_outputs(eligo, package):
+    actions = "Dict([('a.b', Discrete(3)), ('a', Dict(b=Box(2, 3, (1,))))])"
+    train(eligo, probe("Plain", actions=actions))
+    policy = eligo.folder / "run/policy.safetensors"
+    assert [name for name, *_ in Exported(eligo, policy).outputs] == ["action.a.b", "action.a.b_"]
+    assert package.Policy(policy)([0, 0, 0]) in make_space(actions)
+
+
 def test_an_observation_outside_its_space_is_named(eligo, package):
     act = package.Policy(play(eligo, NESTED, "Discrete(5)")[0])
     sound = make_space(NESTED).sample()
@@ -135,3 +204,29 @@ def test_so_they_are_in_the_parts_of_an_observation(eligo, package):
     parts = "Dict(a=Box(-1, 1, (2,)), b=Box(-1, 1, (1,)), c=Discrete(3))"
     act = package.Policy(play(eligo, parts, "Box(-1, 1, (3,))")[0])
     assert_same(act({"a": batch, "b": 0.5, "c": [2]}), act({"a": batch[0], "b": [0.5], "c": 2}))
+
+
+@pytest.mark.parametrize(
+    "observations", ["Box(-1, 1, (2,))", "Dict(a=Box(0, 1, ()), b=Discrete(3))"]
+)
+def test_observations_that_look_like_a_batch_of_one_are_single_as_in_training(
+    eligo, package, observations
+):
+    train(eligo, probe("Padded", observations=observations, actions="Box(-1, 1, (3,))"))
+    act, env = package.Policy(eligo.folder / "run/policy.safetensors"), Padded(observations)
+    env.reset(seed=0)
+    padded, *_ = env.step(0)
+    plain = env.shown
+    assert act(plain).shape == (3,)
+    assert_same(act(padded), act(plain))
+    assert act.value(padded) == act.value(plain)
+    for rows, one in [(1, padded), (2, padded), (2, plain)]:
+        batch = {key: [one[key]] * rows for key in one} if isinstance(one, dict) else [one] * rows
+        assert_same(act(batch), np.stack([act(plain)] * rows))
+
+
+def test_a_dict_observation_is_whatever_has_its_keys(eligo, package):
+    train(eligo, probe("Plain", observations="Dict(a=Box(0, 1, (1,)), b=Discrete(3))"))
+    act = package.Policy(eligo.folder / "run/policy.safetensors")
+    record = np.array((0.5, 2), [("a", "f4"), ("b", "i8")])
+    assert act.value(record) == act.value({"a": [0.5], "b": 2})

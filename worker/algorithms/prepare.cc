@@ -14,6 +14,7 @@
 #include "worker/model/initial_weights.h"
 #include "worker/rollout/evaluate.h"
 #include "worker/rollout/warnings.h"
+#include "worker/starting/warm_start.h"
 
 namespace eligo {
 namespace {
@@ -62,6 +63,10 @@ class RealJob final : public PreparedJob {
   Weights InitialWeights() const override {
     return {.parameters = InitialParameters(setup_->graph, setup_->spec.seed()),
             .normalizer = setup_->BlankNormalizer()};
+  }
+
+  absl::StatusOr<Weights> WeightsFrom(std::string_view file) const override {
+    return WarmStart(setup_->spec, setup_->task, file);
   }
 
   absl::StatusOr<std::unique_ptr<Shard>> StartShard(int index, const Buffer& state) const override {

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "core/base/status_macros.h"
+#include "core/job/actions.h"
 #include "core/job/task.h"
 #include "worker/backends/torch_loader.h"
 #include "worker/envs/widths.h"
@@ -100,12 +101,7 @@ void DeviceShard::Allocate(const Devices& devices) {
   Device& device = *device_;
   const Graph& graph = setup_->graph;
   Rollout& rollout = rollout_ = ShapeOf(*setup_, recipe_, environment_->range());
-  const v1::ContinuousActions& box = ContinuousOf(setup_->task);
-  std::vector<ActionUnits> units;
-  units.reserve(box.low_size());
-  for (int i = 0; i < box.low_size(); ++i) {
-    units.emplace_back(box.low(i), box.high(i), setup_->spec.normalize().actions());
-  }
+  const std::vector<ActionUnits> units = ActionUnitsOf(setup_->task, setup_->spec.normalize());
   rollout.space.units = device.CopyOf<ActionUnits>(units);
   rollout.space.sizes = device.CopyOf<int32_t>(setup_->task.discrete().sizes());
 

@@ -16,6 +16,7 @@ add_custom_command(
   VERBATIM)
 
 eligo_library(eligo_envs
+  as_trained.cc matching.cc
   checked_environment.cc conformance.cc history.cc lockstep.cc logbook.cc random_play.cc replay.cc
   rewinding.cc saved_state.cc trial.cc
   kinds/builtin.cc kinds/factory.cc kinds/plugin.cc

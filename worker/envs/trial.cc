@@ -104,6 +104,8 @@ absl::StatusOr<TriedEnvironment> TryEnvironment(const v1::JobSpec& spec,
                             first.environment->unchecked().Survey()};
   v1::Trial& trial = tried.trial;
   const absl::Status played = first.Start(kTrialSteps, kTrialTime);
+  trial.set_observations_look_batched(
+      first.environment->unchecked().Survey().observations_look_batched());
   trial.mutable_step_hashes()->Assign(first.record.front().begin(), first.record.front().end());
   tried.remembers = played.ok() && !StepsInLockstep(spec.env()) && RemembersEpisodes(first);
   // From the job's time limit on, environments also idle while they take true steps.

@@ -10,10 +10,11 @@
 #include "absl/strings/str_cat.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
+#include "core/job/actions.h"
 #include "core/job/wording.h"
-#include "core/tensor/action_units.h"
 #include "worker/envs/widths.h"
 #include "worker/export/onnx_actor.h"
+#include "worker/export/space_arrays.h"
 #include "worker/model/build.h"
 
 namespace eligo {
@@ -24,30 +25,6 @@ using onnx::Type;
 using onnx::Value;
 
 constexpr size_t kMaxOutlineBytes = size_t{1} << 20;
-
-Shape ToShape(const auto& sizes) { return {sizes.begin(), sizes.end()}; }
-
-// A space that is one array. Those of integers have a size and a start for each element.
-struct Array {
-  Shape shape;
-  Shape sizes;
-  Shape starts;
-};
-
-Array ArrayOf(const v1::Space& space) {
-  if (space.has_discrete()) return {{}, {space.discrete().size()}, {space.discrete().start()}};
-  if (!space.has_multi_discrete()) {
-    return {ToShape(space.has_box() ? space.box().shape() : space.multi_binary().shape())};
-  }
-  const v1::Space::MultiDiscrete& many = space.multi_discrete();
-  return {ToShape(many.shape()), ToShape(many.sizes()), ToShape(many.starts())};
-}
-
-bool Holds(const Array& array, int64_t elements) {
-  return std::ranges::all_of(array.shape, [](int64_t size) { return size > 0; }) &&
-         ElementCount(array.shape) == elements && array.starts.size() == array.sizes.size() &&
-         (array.sizes.empty() || std::ssize(array.sizes) == elements);
-}
 
 // The task's own, or else the one that its actions amount to.
 v1::Space ActionSpaceOf(const v1::Task& task) {
@@ -105,8 +82,13 @@ class Exporter {
  public:
   // Without weights, it makes the outline.
   Exporter(const v1::JobSpec& spec, const v1::Task& task, const Graph& graph,
-           const Weights* weights)
-      : spec_(spec), task_(task), graph_(graph), weights_(weights), real_(onnx::RealType(graph)) {}
+           const Weights* weights, bool parts = false)
+      : spec_(spec),
+        task_(task),
+        graph_(graph),
+        weights_(weights),
+        parts_(parts),
+        real_(onnx::RealType(graph)) {}
 
   absl::StatusOr<std::string> Run(const std::map<std::string, std::string>& metadata,
                                   bool sampling = false) {
@@ -136,31 +118,44 @@ class Exporter {
 
   // The model's observation, before normalising.
   absl::StatusOr<Value> Observe() {
-    const Array frame = ArrayOf(task_.observation_space());
-    if (frame.sizes.empty()) {
-      const Value raw = out_.Input("observation", Type::kFloat32, observation_shape());
-      return real_ == Type::kFloat32 ? raw : out_.Cast(raw, real_);
+    const v1::Space& space = task_.observation_space();
+    const bool by_parts = parts_ && HasParts(space);
+    if (!by_parts && !space.has_discrete() && !space.has_multi_discrete()) {
+      return AsReal(out_.Input("observation", Type::kFloat32, observation_shape()));
     }
-    const int64_t frames = std::max(spec_.env().history(), 1);
+    const std::vector<SpaceArray> arrays = ArraysOf(space, "observation", graph_.parameters);
     double width = 0;
-    for (const int64_t size : frame.sizes) width += size;
-    if (!Holds(frame, std::ssize(frame.sizes)) || std::ranges::min(frame.sizes) < 1 ||
-        frames * width != graph_.observation_size()) {
-      return Misfit("observation space");
+    for (const SpaceArray& array : arrays) width += array.Width();
+    if (frames() * width != graph_.observation_size()) return Misfit("observation space");
+    std::vector<Value> values;
+    for (const SpaceArray& array : arrays) {
+      if (array.Width() == 0) continue;
+      ELIGO_ASSIGN_OR_RETURN(Value x, ObserveArray(array));
+      values.push_back(by_parts ? out_.Reshape(x, {frames(), array.Width()}) : x);
     }
-    Shape shape = frame.shape;
-    if (spec_.env().has_history()) shape.insert(shape.begin(), frames);
-    const Choices choices(frame.sizes);
+    return out_.Reshape(by_parts ? out_.Apply("Concat", values, {{"axis", 2}}) : values.front(),
+                        observation_shape());
+  }
+
+  int64_t frames() const { return std::max(spec_.env().history(), 1); }
+  Value AsReal(const Value& x) { return real_ == Type::kFloat32 ? x : out_.Cast(x, real_); }
+
+  // Makes it an input, and returns its values for the model, frame after frame.
+  absl::StatusOr<Value> ObserveArray(const SpaceArray& array) {
+    if (!array.IsSound()) return Misfit("observation space");
+    Shape shape = array.shape;
+    if (spec_.env().has_history()) shape.insert(shape.begin(), frames());
+    if (array.sizes.empty()) return AsReal(out_.Input(array.name, Type::kFloat32, shape));
+    if (std::ranges::min(array.sizes) < 1) return Misfit("observation space");
+    const Choices choices(array.sizes);
     ELIGO_RETURN_IF_ERROR(CheckGrid(choices));
-    Value x = out_.Input("observation", Type::kInt64, shape);
-    x = out_.Apply("Sub", {out_.Reshape(x, {frames, choices.count(), 1}),
-                           out_.Integers(frame.starts, {choices.count(), 1})});
+    Value x = out_.Input(array.name, Type::kInt64, shape);
+    x = out_.Apply("Sub", {out_.Reshape(x, {frames(), choices.count(), 1}),
+                           out_.Integers(array.starts, {choices.count(), 1})});
     x = out_.Cast(out_.Apply("Equal", {x, out_.Range(choices.width())}), real_);
-    if (choices.ragged()) {
-      x = out_.Reshape(x, {frames, choices.count() * choices.width()});
-      x = out_.Apply("Gather", {x, out_.Integers(choices.Cells())}, {{"axis", 2}});
-    }
-    return out_.Reshape(x, observation_shape());
+    if (!choices.ragged()) return x;
+    x = out_.Reshape(x, {frames(), choices.count() * choices.width()});
+    return out_.Apply("Gather", {x, out_.Integers(choices.Cells())}, {{"axis", 2}});
   }
 
   // The mean is taken off in two parts, so that in float32 one that is large beside its standard
@@ -248,42 +243,34 @@ class Exporter {
       ELIGO_ASSIGN_OR_RETURN(choices.values, Choose(Take(outputs, widths.options)));
     }
     if (amounts.size > 0) amounts.values = Bound(Take(outputs, amounts.size));
-    ELIGO_RETURN_IF_ERROR(AddOutputs("action", ActionSpaceOf(task_), choices, amounts));
+    for (const SpaceArray& array : ArraysOf(ActionSpaceOf(task_), "action", graph_.parameters)) {
+      ELIGO_RETURN_IF_ERROR(AddOutput(array, array.is_box ? amounts : choices));
+    }
     const bool fits = choices.taken == choices.size && amounts.taken == amounts.size;
     return fits ? absl::OkStatus() : Misfit("action space");
   }
 
-  // One for each array in the space, as "action.KEY".
-  absl::Status AddOutputs(const std::string& name, const v1::Space& space, Columns& choices,
-                          Columns& amounts) {
-    if (HasParts(space)) {
-      absl::Status status;
-      ForEachPart(space, [&](const std::string& key, const v1::Space& part) {
-        if (status.ok()) status = AddOutputs(absl::StrCat(name, ".", key), part, choices, amounts);
-      });
-      return status;
-    }
-    const Array array = ArrayOf(space);
+  absl::Status AddOutput(const SpaceArray& array, Columns& columns) {
     const int64_t count = ElementCount(array.shape);
-    Columns& columns = space.has_box() ? amounts : choices;
-    const std::optional<Type> type = onnx::FindType(space.dtype());
-    if (!type || !Holds(array, count) || count > columns.size - columns.taken) {
+    const std::optional<Type> type = onnx::FindType(array.dtype);
+    if (!type || !array.IsSound() || count > columns.size - columns.taken) {
       return Misfit("action space");
     }
     Value action = Take(columns, count);
     if (std::ranges::any_of(array.starts, [](int64_t start) { return start != 0; })) {
       action = out_.Apply("Add", {action, out_.Integers(array.starts)});
     }
-    if (space.has_box() && !space.dtype().starts_with("float")) {
+    if (array.is_box && !array.dtype.starts_with("float")) {
       action = out_.Apply("Round", {action});
     }
-    out_.Output(name, out_.Cast(out_.Reshape(action, array.shape), *type), *type, array.shape);
+    out_.Output(array.name, out_.Cast(out_.Reshape(action, array.shape), *type), *type,
+                array.shape);
     return absl::OkStatus();
   }
 
   // [batch, choices]: the first of each choice's largest legal logits.
   absl::StatusOr<Value> Choose(Value logits) {
-    const Choices choices(ToShape(task_.discrete().sizes()));
+    const Choices choices(Shape(task_.discrete().sizes().begin(), task_.discrete().sizes().end()));
     ELIGO_RETURN_IF_ERROR(CheckGrid(choices));
     if (task_.discrete().masked()) {
       const Value mask =
@@ -300,12 +287,10 @@ class Exporter {
 
   // In float32, and finite even where the bounds are not.
   Value Bound(Value mean) {
+    const std::vector<ActionUnits> units = ActionUnitsOf(task_, spec_.normalize());
     const auto each = [&](double ActionUnits::* part) {
-      const v1::ContinuousActions& box = ContinuousOf(task_);
-      std::vector<double> values(box.low_size());
-      for (int i = 0; i < box.low_size(); ++i) {
-        values[i] = ActionUnits(box.low(i), box.high(i), spec_.normalize().actions()).*part;
-      }
+      std::vector<double> values(units.size());
+      std::ranges::transform(units, values.begin(), [&](const auto& one) { return one.*part; });
       return out_.Reals(real_, values, {std::ssize(values)});
     };
     if (spec_.normalize().actions()) {
@@ -331,6 +316,7 @@ class Exporter {
   const v1::Task& task_;
   const Graph& graph_;
   const Weights* weights_;
+  const bool parts_;
   const Type real_;
   onnx::Graph out_;
 };
@@ -360,7 +346,7 @@ std::string Outline(const v1::JobSpec& spec, const v1::Task& task, const Graph& 
 
 }  // namespace
 
-absl::StatusOr<std::string> ExportOnnx(const Policy& policy) {
+absl::StatusOr<std::string> ExportOnnx(const Policy& policy, bool parts) {
   ELIGO_ASSIGN_OR_RETURN(
       const Graph graph,
       BuildGraph(policy.spec.model(), policy.task, policy.weights.parameters.manifest().type()));
@@ -370,7 +356,11 @@ absl::StatusOr<std::string> ExportOnnx(const Policy& policy) {
   if (policy.spec.env().has_history()) {
     metadata["eligo.history"] = absl::StrCat(policy.spec.env().history());
   }
-  return Exporter(policy.spec, policy.task, graph, &policy.weights).Run(metadata);
+  if (const v1::Space& space = policy.task.observation_space(); HasParts(space)) {
+    metadata["eligo.observation"] =
+        DescribeLayout(ArraysOf(space, "observation", graph.parameters));
+  }
+  return Exporter(policy.spec, policy.task, graph, &policy.weights, parts).Run(metadata);
 }
 
 std::string OnnxOutline(const v1::JobSpec& spec, const v1::Task& task, const Graph& graph) {

@@ -11,8 +11,9 @@
 namespace eligo {
 
 // The contents of a whole ONNX file. Fails with InvalidArgument if the policy's tensors, task and
-// model do not fit each other, or if the file would pass ONNX's limit of 2 GiB.
-absl::StatusOr<std::string> ExportOnnx(const Policy& policy);
+// model do not fit each other, or if the file would pass ONNX's limit of 2 GiB. With `parts`,
+// each array of a Dict or Tuple observation is an input of its own.
+absl::StatusOr<std::string> ExportOnnx(const Policy& policy, bool parts = false);
 
 // The same model with its tensors as further inputs, by the names that they have in a policy file.
 // It is stored in that file, so that other languages can run the policy without knowing eligo's

@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "core/base/random.h"
-#include "core/tensor/action_units.h"
 #include "worker/envs/widths.h"
 #include "worker/rollout/kernels.h"
 
@@ -149,16 +148,14 @@ template <typename Real>
 class Gaussian final : public Distribution<Real> {
  public:
   // An action's `choices` take the first draws of its stream.
-  Gaussian(const v1::ContinuousActions& space, const EnvRange& range, size_t steps, bool normalized,
-           int choices = 0)
+  Gaussian(std::vector<ActionUnits> units, const EnvRange& range, size_t steps, int choices = 0)
       : range_(range),
         choices_(choices),
-        size_(space.low_size()),
+        size_(units.size()),
+        units_(std::move(units)),
         draws_(steps * range.count * size_),
         unclipped_(draws_.size()),
-        actions_(range.count * size_) {
-    for (size_t i = 0; i < size_; ++i) units_.emplace_back(space.low(i), space.high(i), normalized);
-  }
+        actions_(range.count * size_) {}
 
   Actions Choose(const Draw& draw, std::span<const Real> policy,
                  std::span<const uint8_t> /*masks*/) override {
@@ -224,9 +221,9 @@ class Gaussian final : public Distribution<Real> {
 template <typename Real>
 class Mixed final : public Distribution<Real> {
  public:
-  Mixed(const v1::Task& task, const EnvRange& range, size_t steps, bool normalized)
+  Mixed(const v1::Task& task, const EnvRange& range, size_t steps, std::vector<ActionUnits> units)
       : choices_(task.discrete(), range, steps),
-        amounts_(task.mixed_continuous(), range, steps, normalized, task.discrete().sizes_size()),
+        amounts_(std::move(units), range, steps, task.discrete().sizes_size()),
         envs_(range.count),
         logits_{.width = Widths(task).options},
         moments_{.first = logits_.width, .width = 2 * Widths(task).amounts} {
@@ -286,11 +283,11 @@ class Mixed final : public Distribution<Real> {
 template <typename Real>
 std::unique_ptr<Distribution<Real>> Distribution<Real>::Create(const v1::Task& task,
                                                                const EnvRange& range, int steps,
-                                                               bool normalize_actions) {
+                                                               std::vector<ActionUnits> units) {
   if (task.has_mixed_continuous())
-    return std::make_unique<Mixed<Real>>(task, range, steps, normalize_actions);
+    return std::make_unique<Mixed<Real>>(task, range, steps, std::move(units));
   if (task.has_continuous())
-    return std::make_unique<Gaussian<Real>>(task.continuous(), range, steps, normalize_actions);
+    return std::make_unique<Gaussian<Real>>(std::move(units), range, steps);
   const v1::DiscreteActions& space = task.discrete();
   switch (space.sizes_size() == 1 ? space.sizes(0) : 0) {
     case 2:

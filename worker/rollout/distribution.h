@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "core/tensor/action_units.h"
 #include "eligo/v1/task.pb.h"
 #include "worker/envs/step.h"
 #include "worker/rollout/sample_math.h"
@@ -49,7 +50,7 @@ template <typename Real>
 class Distribution {
  public:
   static std::unique_ptr<Distribution> Create(const v1::Task& task, const EnvRange& range,
-                                              int steps, bool normalize_actions);
+                                              int steps, std::vector<ActionUnits> units);
   virtual ~Distribution() = default;
 
   // `policy` [envs, policy size] is finite, and any `masks` leave every choice a legal option. The

@@ -10,7 +10,7 @@
 #include "core/base/status_macros.h"
 #include "core/base/vectorize.h"
 #include "core/job/wording.h"
-#include "google/protobuf/util/message_differencer.h"
+#include "worker/envs/as_trained.h"
 #include "worker/rollout/player.h"
 
 namespace eligo {
@@ -104,17 +104,16 @@ absl::StatusOr<Episodes> PlayEpisodes(JobSetup setup, Weights weights, int64_t s
 absl::StatusOr<Evaluator> Evaluator::Create(v1::JobSpec spec, const v1::Task& trained,
                                             const EnvironmentFactory& make_environment) {
   ELIGO_ASSIGN_OR_RETURN(const TriedEnvironment tried, SurveyEnvironment(spec, make_environment));
-  using google::protobuf::util::MessageDifferencer;
-  if (!MessageDifferencer::Equals(tried.task.observation_space(), trained.observation_space()) ||
-      !MessageDifferencer::Equals(tried.task.action_space(), trained.action_space())) {
-    return absl::InvalidArgumentError(absl::StrCat("the spaces of ", Quoted(NameOf(spec.env())),
-                                                   " have changed since the policy was trained"));
+  const absl::StatusOr<Matching> matching = MatchTasks(trained, tried.task);
+  if (!matching.ok()) {
+    return Annotate(matching.status(), absl::StrCat("the spaces of ", Quoted(NameOf(spec.env())),
+                                                    " have changed since the policy was trained"));
   }
+  const auto [task, make] = AsTrained(trained, tried.task, *matching, make_environment);
   // Whatever trains the policy, the fastest backend on the CPU plays it.
   spec.mutable_execution()->set_backend(v1::BACKEND_AUTO);
   Evaluator evaluator;
-  ELIGO_ASSIGN_OR_RETURN(evaluator.setup_,
-                         JobSetup::Create(spec, tried.task, "cpu", make_environment));
+  ELIGO_ASSIGN_OR_RETURN(evaluator.setup_, JobSetup::Create(spec, task, "cpu", make));
   evaluator.tried_ = tried;
   return evaluator;
 }

@@ -30,7 +30,8 @@ struct EvaluationOptions {
 // A job's model and environment, made ready to be played. Thread-safe.
 class Evaluator {
  public:
-  // Makes a copy of the job's environment, and fails unless it has the spaces that were `trained`.
+  // Makes a copy of the job's environment, and fails unless its spaces match those that were
+  // `trained`. Their parts may be in another order, and their bounds may differ.
   static absl::StatusOr<Evaluator> Create(v1::JobSpec spec, const v1::Task& trained,
                                           const EnvironmentFactory& make_environment);
 

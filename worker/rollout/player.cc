@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/base/status_macros.h"
+#include "core/job/actions.h"
 #include "worker/envs/widths.h"
 #include "worker/phase_clock.h"
 #include "worker/rollout/kernels.h"
@@ -30,7 +31,7 @@ Player<Real>::Player(const JobSetup& setup, const EnvRange& range, const Network
       step_size_(range.count * width_),
       state_size_(setup.graph.state_size),
       distribution_(Distribution<Real>::Create(setup.task, range, config.steps,
-                                               setup.spec.normalize().actions())),
+                                               ActionUnitsOf(setup.task, setup.spec.normalize()))),
       observations_((steps_ + 1) * step_size_),
       last_observations_(step_size_),
       step_masks_(range.count * Widths(setup.task).mask),

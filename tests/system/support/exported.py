@@ -6,9 +6,9 @@ import onnxruntime
 
 
 class Exported:
-    def __init__(self, eligo, policy):
+    def __init__(self, eligo, policy, *flags):
         path = policy.with_suffix(".onnx")
-        eligo.run("export", policy, "--onnx", path)
+        eligo.run("export", policy, "--onnx", path, *flags)
         onnx.checker.check_model(path, full_check=True)
         names = [node.name for node in onnx.load(path).graph.node]
         assert len(set(names) - {""}) == len(names)  # ONNX Runtime needs that up to 1.21.

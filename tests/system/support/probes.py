@@ -56,6 +56,16 @@ class Plain(gymnasium.Env):
         return {}
 
 
+class Padded(Plain):
+    """Its steps, but not its resets, give each array a leading dimension of 1."""
+
+    def observe(self):
+        shown = super().observe()
+        if self.steps == 0:
+            return shown
+        return {key: [part] for key, part in shown.items()} if isinstance(shown, dict) else [shown]
+
+
 class Recorder(Plain):
     """Notes each action with the observation that it answers, flattened by Gymnasium."""
 
@@ -113,6 +123,8 @@ class Masked(Plain):
         return {"action_mask": forms[self.form]()}
 
     def act(self, action):
+        if isinstance(action, dict):
+            action = np.array(list(action.values()))
         options = np.ravel(action - getattr(self.action_space, "start", 0))
         for legal, option in zip(self.legal, options, strict=True):
             assert legal[option], f"{action} is not legal"

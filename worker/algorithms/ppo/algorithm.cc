@@ -9,6 +9,7 @@
 #include "core/base/random.h"
 #include "core/base/status_macros.h"
 #include "core/base/vectorize.h"
+#include "core/job/actions.h"
 #include "core/job/model.h"
 #include "core/job/task.h"
 #include "worker/algorithms/ppo/kernels.h"
@@ -53,7 +54,8 @@ class PpoShard final : public Shard {
         batch_(MinibatchConfig(*setup_)),
         most_(static_cast<size_t>(batch_.envs) * batch_.steps),
         collector_(*setup_, index, spec_.gamma()),
-        surrogate_(setup_->task, setup_->spec.normalize().actions(), policy_size_, most_),
+        surrogate_(setup_->task, ActionUnitsOf(setup_->task, setup_->spec.normalize()),
+                   policy_size_, most_),
         inputs_(samples_ * width_),
         actions_{
             .discrete = std::vector<int32_t>(samples_ * setup_->task.discrete().sizes_size()),

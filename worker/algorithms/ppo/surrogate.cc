@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "worker/algorithms/ppo/rule.h"
 #include "worker/envs/widths.h"
@@ -10,21 +11,18 @@
 namespace eligo::ppo {
 
 template <typename Real>
-Surrogate<Real>::Surrogate(const v1::Task& task, bool normalize_actions, size_t policy_size,
+Surrogate<Real>::Surrogate(const v1::Task& task, std::vector<ActionUnits> units, size_t policy_size,
                            size_t most_samples)
     : policy_size_(policy_size),
       sizes_(task.discrete().sizes().begin(), task.discrete().sizes().end()),
       options_(Widths(task).options),
+      units_(std::move(units)),
       exponents_(most_samples * options_),
       exponentials_(exponents_.size()),
       totals_(most_samples * sizes_.size()),
       noises_(most_samples * Widths(task).amounts),
       log_ratios_(most_samples),
-      slopes_(most_samples) {
-  const v1::ContinuousActions& box = ContinuousOf(task);
-  for (int i = 0; i < box.low_size(); ++i)
-    units_.emplace_back(box.low(i), box.high(i), normalize_actions);
-}
+      slopes_(most_samples) {}
 
 template <typename Real>
 auto Surrogate<Real>::Differentiate(const Rollout& rollout, std::span<const int64_t> samples,

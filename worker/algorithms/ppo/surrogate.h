@@ -29,7 +29,8 @@ class Surrogate {
     double clipped = 0;  // How many ratios are further than `clip` from 1.
   };
 
-  Surrogate(const v1::Task& task, bool normalize_actions, size_t policy_size, size_t most_samples);
+  Surrogate(const v1::Task& task, std::vector<ActionUnits> units, size_t policy_size,
+            size_t most_samples);
 
   // `policy` [samples, policy size] is the actor's present output for those samples of the rollout.
   // Writes the gradient at it, which is 0 in a row whose sample is negative.

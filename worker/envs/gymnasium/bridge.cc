@@ -25,6 +25,7 @@ constexpr absl::Duration kLeastPatienceForMaking = absl::Minutes(10);
 struct Places {
   Places(const Widths& widths, size_t metric_count, size_t envs)
       : current(Add<int32_t>("current", 1)),
+        looks_batched(Add<uint8_t>("looks_batched", 1)),
         orders(Add<Order>("orders", envs)),
         seeds(Add<uint32_t>("seeds", envs)),
         choices(Add<int32_t>("choices", envs * widths.choices)),
@@ -47,7 +48,7 @@ struct Places {
 
   size_t bytes = 0;
   std::string description;
-  size_t current, orders, seeds, choices, amounts, rewards, endings, observations,
+  size_t current, looks_batched, orders, seeds, choices, amounts, rewards, endings, observations,
       last_observations, masks, metrics;
 };
 
@@ -71,7 +72,11 @@ class Bridge final : public Simulator {
   }
 
   const v1::Task& task() const override { return task_; }
-  v1::Trial Survey() const override { return survey_; }
+  v1::Trial Survey() const override {
+    v1::Trial survey = survey_;
+    survey.set_observations_look_batched(shared_[places_.looks_batched] != std::byte{0});
+    return survey;
+  }
 
   std::span<const double> metrics(int env) const override {
     const auto* all = reinterpret_cast<const double*>(shared_ + places_.metrics);

@@ -51,7 +51,7 @@ class Policy:
         observation once, and call `reset` when an episode begins.
         """
         model = self._sampling if sample else self._greedy
-        rows = count_rows(self._leaves, observation)
+        rows = count_rows(self._leaves, observation, self._look_batched)
         inputs = {}
         if self._masked:
             if mask is None and isinstance(observation, Mapping):
@@ -83,7 +83,7 @@ class Policy:
         observation is the policy's next or the one that it got last. One that equals the last could
         be either, so it needs that. This call remembers nothing.
         """
-        rows = count_rows(self._leaves, observation)
+        rows = count_rows(self._leaves, observation, self._look_batched)
         frames = self._encode(observation, rows)
         inputs = dict(self._last) if self._is_last(frames, upcoming) else self._next_inputs(frames)
         inputs["noise"] = np.zeros((len(frames), self._width), np.float32)
@@ -120,6 +120,7 @@ class Policy:
         space = task.get("observation_space", {"box": {"shape": frame}})
         self._frame = tuple(map(int, frame))
         self._leaves = list(leaves(space))
+        self._look_batched = "eligo.observations_look_batched" in metadata
         self._composite = "dict" in space or "tuple" in space
         self._sizes = task.get("discrete", {}).get("sizes", [])
         self._masked = task.get("discrete", {}).get("masked", False)

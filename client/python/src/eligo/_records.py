@@ -75,6 +75,7 @@ class Score:
     mean_episode_length: float
     cut_episodes: int
     metrics: dict[str, float] = field(hash=False)
+    same_code: bool | None = None  # As in training. Only `evaluate` says, and only where it knows.
 
 
 @dataclass(frozen=True, kw_only=True)

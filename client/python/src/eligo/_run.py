@@ -94,9 +94,12 @@ class Run:
         score = ask("eval", str(self._file(best)), *flags)
         return Score(**{field.name: score[field.name] for field in dataclasses.fields(Score)})
 
-    def export(self, path: StrPath, *, best: bool = False) -> Path:
-        """Writes the last policy or the best as an ONNX model, and returns its path."""
-        ask("export", str(self._file(best)), f"--onnx={os.fspath(path)}")
+    def export(self, path: StrPath, *, best: bool = False, parts: bool = False) -> Path:
+        """Writes the last policy or the best as an ONNX model, and returns its path.
+
+        With `parts`, each array of a Dict or Tuple observation is an input of its own.
+        """
+        ask("export", str(self._file(best)), f"--onnx={os.fspath(path)}", *["--parts"] * parts)
         return Path(path)
 
     def _file(self, best: bool) -> Path:

@@ -55,12 +55,17 @@ class Leaf:
         return hot
 
 
-def count_rows(parts: Sequence[Leaf], observation: Any) -> int | None:
-    """How many observations a batch has, or None for a single one."""
+def count_rows(parts: Sequence[Leaf], observation: Any, look_batched: bool) -> int | None:
+    """How many observations a batch has, or None for a single one.
+
+    If the environment's own `look_batched`, each has a leading dimension of 1 that its space lacks.
+    """
     shapes = [(leaf, np.shape(leaf.pick(observation))) for leaf in parts]
     leaf, first = shapes[0]
+    if look_batched and all(shape == (1, 1, *each.shape) for each, shape in shapes):
+        return 1
     if first and all(shape == (first[0], *each.shape) for each, shape in shapes):
-        return int(first[0])
+        return None if look_batched and first[0] == 1 else int(first[0])
     # Otherwise some part has other dimensions of size 1 than its space, or is wrong.
     return int(first[0]) if first and not leaf.fits(first) and leaf.fits(first[1:]) else None
 
@@ -108,8 +113,9 @@ def _picking(pick: Callable[[Any], Any], key: str | int, name: str) -> Callable[
         whole = pick(observation)
         try:
             # A space stores its keys as text, whatever they were.
-            return whole[key] if isinstance(key, int) else {str(k): whole[k] for k in whole}[key]
-        except (LookupError, TypeError):
+            keys = {str(own): own for own in whole} if isinstance(whole, Mapping) else {}
+            return whole[keys.get(key, key) if isinstance(key, str) else key]
+        except (LookupError, TypeError, ValueError):
             raise ValueError(f"{name} has no part {key!r}") from None
 
     return part

@@ -44,6 +44,7 @@ class Batch(ABC):
         self.mask_setting = word(spec.get("action_mask", "info"))
         self.reductions = {key: word(how) for key, how in spec.get("metrics", {}).items()}
         self.masked = masked
+        self.in_trial = masked is None
         self.mask_source: masks.Source | None = None
         self.source = source
         self.memory = memory
@@ -75,6 +76,7 @@ class Batch(ABC):
 
         # One element of a memoryview is several times quicker to reach than one of an array.
         self.current = part["current"].cast("i")
+        self.looks_batched = part["looks_batched"]
         self.orders = part["orders"]
         self.seeds = part["seeds"].cast("I")
         self.rewards = part["rewards"].cast("d")

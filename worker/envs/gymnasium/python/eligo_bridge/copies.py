@@ -21,7 +21,7 @@ from eligo_bridge.batch import (
     reset,
 )
 from eligo_bridge.faults import Fault
-from eligo_bridge.observations import observation_writer
+from eligo_bridge.observations import noting_batches, observation_writer
 from eligo_bridge.seeding import seed_globals, seed_spaces
 from eligo_bridge.spaces import describe_task
 from eligo_bridge.video import make_recorded
@@ -49,6 +49,8 @@ class Copies(Batch):
     def attach(self, places: str) -> None:
         super().attach(places)
         self.write = observation_writer(self.observation_space, self.observations)
+        if self.in_trial:
+            self.write = noting_batches(self.write, self.observation_space, self.looks_batched)
         self.read_actions = action_reader(self.action_space, self.choices, self.amounts)
 
     def advance(self) -> None:

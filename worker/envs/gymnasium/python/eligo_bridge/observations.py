@@ -47,6 +47,21 @@ def observation_writer(space: Any, rows: Any, where: str = "the observation") ->
     return write_vector
 
 
+def noting_batches(write: Writer, space: Any, flag: Any) -> Writer:
+    """Sets the flag's byte at an observation that could be taken for a batch of one."""
+
+    def looks_batched(space: Any, value: Any) -> bool:
+        if isinstance(space, COMPOSITES):
+            return all(looks_batched(part, value[key]) for key, part in parts_of(space))
+        return bool(np.shape(value) == (1, *space.shape))
+
+    def write_and_note(env: int, value: Any) -> None:
+        write(env, value)
+        flag[0] |= looks_batched(space, value)
+
+    return write_and_note
+
+
 def with_shape(array: Any, shape: tuple[int, ...], where: str) -> Any:
     """Overlooks dimensions of size 1, and refuses all else that NumPy would broadcast."""
     if array.shape == () and array.item() is None:

@@ -1,0 +1,2 @@
+eligo_library(eligo_starting reordering.cc warm_start.cc)
+target_link_libraries(eligo_starting PUBLIC eligo_core eligo_envs eligo_model)

@@ -1,0 +1,18 @@
+// What a job that has `model.init_from` starts with (docs/runs.md).
+#pragma once
+
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "core/formats/policy.h"
+
+namespace eligo {
+
+// The weights of a safetensors file, for a resolved job and its environment's task. Those of a
+// policy are changed so that it acts as it did: parts are matched by name, and actions keep the
+// environment's units. Any other file says nothing of its task, and is taken as it is. A
+// `model.log_std` replaces the file's. Fails with InvalidArgument, naming what does not fit.
+absl::StatusOr<Weights> WarmStart(const v1::JobSpec& spec, const v1::Task& task,
+                                  std::string_view file);
+
+}  // namespace eligo
