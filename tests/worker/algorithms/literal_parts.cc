@@ -137,6 +137,8 @@ std::vector<double> Redraw(const Tensor& output, const NamedTensors& parameters,
     const double high = ContinuousOf(task).high(i);
     if (spec.normalize().actions() && std::isfinite(high - low)) {
       action = std::lerp(low, high, (std::clamp(action, -1.0, 1.0) + 1) / 2);
+    } else if (spec.normalize().actions() && low > 0) {
+      action = low + std::max(low, 1.0) * action;
     }
     EXPECT_NEAR(transition.continuous_action[i], std::clamp(action, low, high),
                 1e-4 * (1 + std::abs(action)));

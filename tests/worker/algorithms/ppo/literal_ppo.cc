@@ -50,7 +50,9 @@ at::Tensor LiteralPpo::SquaredOvershoot(const at::Tensor& mean) const {
     const double low = ContinuousOf(task_).low(i);
     const double high = ContinuousOf(task_).high(i);
     const bool mapped = spec_.normalize().actions() && std::isfinite(high - low);
-    sum = sum.add(mean[i].sub(mapped ? mean[i].clamp(-1, 1) : mean[i].clamp(low, high)).square());
+    // An only bound above 0 is the model's 0.
+    const double least = spec_.normalize().actions() ? std::min(low, 0.0) : low;
+    sum = sum.add(mean[i].sub(mapped ? mean[i].clamp(-1, 1) : mean[i].clamp(least, high)).square());
   }
   return sum;
 }
