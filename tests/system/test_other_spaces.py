@@ -234,3 +234,19 @@ def test_eval_says_whether_the_code_is_that_of_training(eligo):
     other = eligo.run(*words)
     assert json.loads(other.stdout)["same_code"] is False
     assert "the environment's code has changed since the policy was trained" in other.stderr
+
+
+def test_a_run_knows_its_scripts_code_and_exports_by_parts(scripts):
+    assert scripts.answer("""
+        import onnx
+
+        class Named(Coin):
+            observation_space = gymnasium.spaces.Dict(side=Coin.observation_space)
+
+            def toss(self):
+                return {"side": super().toss()}
+
+        run = eligo.train(Named, steps=128, ppo={}, **SMALL)
+        inputs = onnx.load(run.export("named.onnx", parts=True)).graph.input
+        answer(run.evaluate(1).same_code, [port.name for port in inputs])
+    """) == [True, ["observation.side"]]
