@@ -129,7 +129,7 @@ class Cluster {
 
  private:
   static constexpr std::string_view kJob =
-      "model: {mlp: {hidden: [8]}}\n"
+      "model: {mlp: {hidden: [8]}}\nactor_critic: {}\n"
       "rollout: {shards: 5, envs_per_shard: 2, steps: 4}\n"
       "optimizer: {learning_rate: 1e-3}\n"
       "execution: {backend: simd}\n"

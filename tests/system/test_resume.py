@@ -6,7 +6,7 @@ import shutil
 from signal import SIGINT, SIGKILL, SIGTERM
 
 import pytest
-from harness import settings, until
+from harness import settings, until, with_ppo_sizes
 from run_folder import checkpoints, contents, progress
 
 ENVS, STEPS, EPISODE = 3, 7, 50
@@ -139,24 +139,26 @@ def test_any_other_change_is_refused_and_touches_nothing(eligo, change):
 
 
 def test_what_a_resume_leaves_out_stays_except_for_a_target(eligo):
-    job = eligo.job(stop={"steps": 1e6, "patience": 1})
+    job = eligo.job(bare=True, stop={"steps": 1e6, "patience": 1})
     start = eligo.json("train", eligo.job("start.yaml", ppo={}), "--out=start")
     tuned = {"ppo.gamma": 0.9, "seed": 3, "optimizer.learning_rate": 0, "evaluation.episodes": 1}
     tuned |= {"evaluation.every_steps": 4096, "model.init_from": "start/policy.safetensors"}
+    tuned |= {"rollout": with_ppo_sizes({"ppo": {}})["rollout"]}
     assert eligo.json("train", job, *settings(tuned))["steps"] == 8192
     before = (eligo.folder / "runs/cartpole-1/job.yaml").read_text()
 
-    longer = eligo.json("train", eligo.job(stop={"steps": 16384}), "--resume")
+    longer = eligo.json("train", eligo.job(bare=True, stop={"steps": 16384}), "--resume")
     assert (longer["steps"], longer["parameters_sha256"]) == (16384, start["parameters_sha256"])
     after = (eligo.folder / "runs/cartpole-1/job.yaml").read_text()
     assert after == before.replace("{steps: 1000000, patience: 1}", "{steps: 16384}") != before
 
 
 def test_a_run_that_died_before_its_first_checkpoint_keeps_its_settings_too(eligo):
-    first = eligo.json("train", eligo.job(), "--set=ppo={}", "--out=first")
+    first = eligo.json("train", eligo.job(), "--out=first")
     (eligo.folder / "run").mkdir()
     shutil.copy(eligo.folder / "first/job.yaml", eligo.folder / "run")
-    assert outcome(eligo.json("train", eligo.job(), "--out=run", "--resume")) == outcome(first)
+    bare = eligo.job(bare=True)
+    assert outcome(eligo.json("train", bare, "--out=run", "--resume")) == outcome(first)
 
 
 def test_resume_takes_the_newest_run_of_the_name(eligo):

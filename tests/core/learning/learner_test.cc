@@ -13,7 +13,7 @@ namespace {
 // Under SGD and a gradient of 1, a parameter moves by the learning rate.
 TEST(Learner, AdaptsItsRateToTheKlDivergenceAsTheLiteralRuleDoes) {
   const v1::JobSpec spec = JobWith(
-      "ppo: {}\nrollout: {shards: 1, envs_per_shard: 1, steps: 16}\n"
+      "ppo: {minibatches: 16}\nrollout: {shards: 1, envs_per_shard: 1, steps: 16}\n"
       "optimizer: {kind: sgd, learning_rate: 0.001, max_gradient_norm: 0}");
   v1::Blueprint blueprint;
   blueprint.mutable_task()->add_observation_shape(1);

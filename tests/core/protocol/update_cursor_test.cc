@@ -18,7 +18,9 @@ v1::Blueprint WithPlan(int epochs, int minibatches) {
   return blueprint;
 }
 
-v1::JobSpec SevenSamples() { return JobWith("rollout: {envs_per_shard: 1, steps: 7}"); }
+v1::JobSpec SevenSamples() {
+  return JobWith("actor_critic: {}\nrollout: {envs_per_shard: 1, steps: 7}");
+}
 
 // The samples of each round of one rollout, whose rounds report these figures, and then 0.
 std::vector<int64_t> OneRollout(UpdateCursor& plan, std::vector<double> figures = {}) {
@@ -47,7 +49,7 @@ TEST(UpdateCursor, CutsEachEpochIntoPartsThatDifferByAtMostOne) {
 TEST(UpdateCursor, CutsOnlyBetweenEnvironmentsForWholeSequences) {
   v1::Blueprint blueprint = WithPlan(1, 2);
   blueprint.mutable_updates()->set_whole_sequences(true);
-  UpdateCursor plan(JobWith("rollout: {envs_per_shard: 3, steps: 7}"), blueprint);
+  UpdateCursor plan(JobWith("actor_critic: {}\nrollout: {envs_per_shard: 3, steps: 7}"), blueprint);
   EXPECT_THAT(OneRollout(plan), ElementsAre(7, 14));
   EXPECT_THAT(UpdateCursor::Check(SevenSamples(), blueprint),
               FailsWith("2 minibatches over 1 sequences"));
@@ -64,7 +66,8 @@ TEST(UpdateCursor, IsRefusedIfTheJobCannotFollowIt) {
   EXPECT_THAT(UpdateCursor::Check(SevenSamples(), WithPlan(1, 8)),
               FailsWith("8 minibatches over 7"));
   EXPECT_THAT(UpdateCursor::Check(SevenSamples(), WithPlan(0, 1)), FailsWith("0 epochs"));
-  EXPECT_THAT(UpdateCursor::Check(JobWith("execution: {max_staleness: 1}"), WithPlan(2, 1)),
+  EXPECT_THAT(UpdateCursor::Check(JobWith("actor_critic: {}\nexecution: {max_staleness: 1}"),
+                                  WithPlan(2, 1)),
               FailsWith("max_staleness"));
 }
 

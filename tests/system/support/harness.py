@@ -110,14 +110,16 @@ class Eligo:
         self.processes.append(process)
         return process
 
-    def job(self, file="job.yaml", **fields):
+    def job(self, file="job.yaml", *, bare=False, **fields):
         """Writes a short CartPole job. Each argument replaces a top-level key.
 
         It has the trace rule unless `ppo` is given, and then the sizes of `with_ppo_sizes`.
+        A `bare` job gets neither.
         """
         path = self.folder / file
         spec = {"env": {"builtin": "CartPole-v1"}, "stop": {"steps": 4096}} | fields
-        spec = with_ppo_sizes(spec) if "ppo" in spec else {"actor_critic": {}} | spec
+        if not bare:
+            spec = with_ppo_sizes(spec) if "ppo" in spec else {"actor_critic": {}} | spec
         path.write_text(json.dumps(spec))
         return path
 

@@ -39,7 +39,7 @@ TEST(PrepareJob, TakesSimdWhereItCanAndSaysWhyNot) {
 
 TEST(PrepareJob, TellsAJobThatRunsNowhereFromOneThatCannotRunHere) {
   EXPECT_TRUE(absl::IsInvalidArgument(
-      Prepared({"model.layers.shared=[{conv2d: {channels: 1, kernel: 1}}]"}).status()));
+      Prepared({"model.layers={shared: [{conv2d: {channels: 1, kernel: 1}}]}"}).status()));
   EXPECT_TRUE(absl::IsFailedPrecondition(Prepared({"execution.backend=simd"}, "cuda:0").status()));
 }
 
