@@ -1,5 +1,6 @@
 # Free of Protobuf, so that the torch module can link it without registering the schema a second time.
-add_library(eligo_tensor STATIC base/buffer.cc base/finite.cc tensor/manifest.cc tensor/moments.cc tensor/tensor_list.cc)
+add_library(eligo_tensor STATIC base/buffer.cc base/finite.cc tensor/manifest.cc tensor/moments.cc
+            tensor/normalizer.cc tensor/tensor_list.cc)
 set_target_properties(eligo_tensor PROPERTIES UNITY_BUILD ${ELIGO_UNITY} UNITY_BUILD_RELOCATABLE ON)
 target_link_libraries(eligo_tensor PUBLIC absl::statusor absl::strings)
 target_compile_options(eligo_tensor PRIVATE -O3)

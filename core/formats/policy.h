@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "core/tensor/moments.h"
+#include "core/tensor/normalizer.h"
 #include "core/tensor/tensor_list.h"
 #include "eligo/v1/job.pb.h"
 #include "eligo/v1/task.pb.h"

@@ -148,7 +148,9 @@ void Learner::EndUpdate(const Figures& figures, double seconds) {
 void Learner::EndRollout(Outcome& outcome) {
   const v1::RolloutSpec& rollout = spec().rollout();
   const int64_t steps = int64_t{collected_.shards} * rollout.envs_per_shard() * rollout.steps();
-  for (const Normalizer& shard : collected_.statistics) state_.weights.normalizer.Merge(shard);
+  for (const Normalizer& shard : collected_.statistics) {
+    state_.weights.normalizer.Merge(shard, spec().normalize().version());
+  }
   v1::Tally& counts = *state_.header.mutable_tally();
   const bool early = counts.episodes() < kEpisodeWindow;
   CountRollout(steps, collected_.report, counts);

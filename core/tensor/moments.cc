@@ -99,21 +99,22 @@ absl::StatusOr<Moments> Moments::FromBuffer(int64_t width, Buffer buffer) {
   return moments;
 }
 
-// Chan, Golub and LeVeque's formula for pooling two samples.
-void Moments::Merge(const Moments& other) {
-  if (other.count() == 0) return;
-  const double total = count() + other.count();
-  const double mine = count() / total;
-  const double theirs = other.count() / total;
+void Moments::Set(size_t column, double mean, double variance) {
   const std::span<double> values = buffer_.Mutable<double>();
-  const std::span<double> means = values.subspan(1, width());
-  const std::span<double> variances = values.last(width());
-  values[0] = total;
-  for (size_t i = 0; i < means.size(); ++i) {
-    const double gap = other.mean()[i] - means[i];
-    means[i] += theirs * gap;
-    variances[i] = mine * variances[i] + theirs * other.variance()[i] + mine * theirs * gap * gap;
+  values[1 + column] = mean;
+  values[1 + width() + column] = variance;
+}
+
+void Moments::Merge(const Moments& other, Spread (&pool)(const Spread&, const Spread&)) {
+  if (other.count() == 0) return;
+  const size_t columns = width();
+  const std::span<double> values = buffer_.Mutable<double>();
+  for (size_t i = 0; i < columns; ++i) {
+    const Spread pooled = pool({values[0], values[1 + i], values[1 + columns + i]}, other[i]);
+    values[1 + i] = pooled.mean;
+    values[1 + columns + i] = pooled.variance;
   }
+  values[0] += other.count();
 }
 
 }  // namespace eligo

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <cmath>
 #include <cstdint>
 #include <span>
 
 #include "absl/status/statusor.h"
 #include "core/base/buffer.h"
+#include "core/tensor/spread.h"
 
 namespace eligo {
 
@@ -29,35 +29,14 @@ class Moments {
   std::span<const double> variance() const { return buffer_.As<double>().last(width()); }
   const Buffer& buffer() const { return buffer_; }
 
-  // Takes in another stream of the same width. The last bits depend on the order of merging.
-  void Merge(const Moments& other);
+  Spread operator[](size_t column) const { return {count(), mean()[column], variance()[column]}; }
+  void Set(size_t column, double mean, double variance);
+
+  // Takes in another stream of the same width, column by column.
+  void Merge(const Moments& other, Spread (&pool)(const Spread&, const Spread&) = Pool);
 
  private:
   Buffer buffer_;  // The count, the means, the variances.
-};
-
-// What scales a job's observations and rewards. It is part of the snapshot. A part that the job
-// turns off has width 0.
-//
-//   observation ← clip((observation − mean) / sqrt(variance + kEpsilon), ±kClip)
-//   reward      ← clip(reward / sqrt(variance of the discounted return + kEpsilon), ±kClip)
-struct Normalizer {
-  static constexpr double kEpsilon = 1e-8;
-  static constexpr double kClip = 10;
-
-  // These also hold for a part that is turned off.
-  static double Scale(const Moments& part, size_t index) {
-    return part.width() == 0 ? 1 : 1 / std::sqrt(part.variance()[index] + kEpsilon);
-  }
-  static double Limit(const Moments& part) { return part.width() == 0 ? HUGE_VAL : kClip; }
-
-  Moments observations;
-  Moments returns;
-
-  void Merge(const Normalizer& other) {
-    observations.Merge(other.observations);
-    returns.Merge(other.returns);
-  }
 };
 
 }  // namespace eligo

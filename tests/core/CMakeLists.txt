@@ -6,8 +6,8 @@ eligo_test(core_test
           learning/learner_test.cc
           protocol/chunks_test.cc protocol/figures_test.cc protocol/update_cursor_test.cc
           report/ranking_test.cc
-          tensor/hash_test.cc tensor/manifest_test.cc tensor/moments_test.cc tensor/shard_sum_test.cc
-          tensor/tensor_list_test.cc
+          tensor/hash_test.cc tensor/manifest_test.cc tensor/moments_test.cc tensor/normalizer_test.cc
+          tensor/shard_sum_test.cc tensor/tensor_list_test.cc
   LIBRARIES eligo_learning eligo_report)
 if(TARGET core_test)
   set_target_properties(core_test PROPERTIES UNITY_BUILD ${ELIGO_UNITY})

@@ -155,7 +155,7 @@ def test_a_trained_policy_balances_gymnasiums_own_cartpole_in_numpy(eligo):
 
     def act(observation):
         x = observation - tensors["normalizer.observations.mean"]
-        x = np.clip(x / np.sqrt(tensors["normalizer.observations.variance"] + 1e-8), -10, 10)
+        x = np.clip(x / np.sqrt(tensors["normalizer.observations.variance"]), -10, 10)
         for layer in range(layers):
             logits = tensors[f"actor.{layer}.weight"] @ x + tensors[f"actor.{layer}.bias"]
             x = np.tanh(logits)

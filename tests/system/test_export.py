@@ -107,7 +107,7 @@ def test_an_mlp_is_its_tensors_between_the_normaliser_and_the_bounds(eligo):
     observations = np.random.default_rng(1).normal(size=(1000, 3)).astype("f") * np.float32(10)
 
     mean, variance = (tensors[f"normalizer.observations.{part}"] for part in ("mean", "variance"))
-    x = np.clip((observations - mean) / np.sqrt(variance + 1e-8), -10, 10)
+    x = np.clip((observations - mean) / np.sqrt(variance), -10, 10)
     assert (abs(x) == 10).any()
     for layer in range(3):
         x = x @ tensors[f"actor.{layer}.weight"].T + tensors[f"actor.{layer}.bias"]

@@ -21,14 +21,14 @@ def by_definition(tensors, observations):
     t = {name: tensor.astype(float) for name, tensor in tensors.items()}
     mean, variance = (t[f"normalizer.observations.{part}"] for part in ("mean", "variance"))
     state, results = np.zeros(4), []
-    for x in np.clip((observations - mean) / np.sqrt(variance + 1e-8), -10, 10):
+    for x in np.clip((observations - mean) / np.sqrt(variance), -10, 10):
         gate, candidate = np.split(t["shared.0.weight"] @ x + t["shared.0.bias"], 2)
         state = state + (candidate - state) / (1 + np.exp(-gate))
         results.append(np.concatenate([state, x]))
     logits, values = (
         results @ t[f"{head}.0.weight"].T + t[f"{head}.0.bias"] for head in ("actor", "critic")
     )
-    return logits, values[:, 0] * np.sqrt(t["normalizer.returns.variance"] + 1e-8)
+    return logits, values[:, 0] * np.sqrt(t["normalizer.returns.variance"])
 
 
 @pytest.fixture

@@ -30,6 +30,8 @@ Rollout ShapeOf(const JobSetup& setup, const Recipe& recipe, const EnvRange& ran
                     .dimensions = static_cast<int64_t>(widths.amounts)},
           .gamma = recipe.gamma,
           .intensity_decay = recipe.intensity_decay,
+          .normalizer_version = setup.spec.normalize().version(),
+          .scales_rewards = setup.spec.normalize().rewards(),
           .epochs = recipe.plan.epochs(),
           .minibatches = recipe.plan.minibatches(),
           .sequence_steps = recipe.plan.whole_sequences() ? setup.config.steps : 1};
@@ -107,7 +109,7 @@ void DeviceShard::Allocate(const Devices& devices) {
 
   const bool measures_observations = setup_->spec.normalize().observations();
   controls_ = {device, 1};
-  scaling_ = {device, 2 * rollout.width};
+  scaling_ = {device, 3 * rollout.width};
   parameters_ = {device, static_cast<int64_t>(graph.parameters.bytes())};
   gradient_ = {device, static_cast<int64_t>(graph.gradient.bytes())};
   figures_ = {device, std::ssize(recipe_.figures)};
@@ -238,11 +240,15 @@ absl::Status DeviceShard::Send(const Snapshot& snapshot) {
   if (snapshot.update.collects()) {
     const auto& [observations, returns] = snapshot.weights.normalizer;
     controls.clock = environment_->clock();
-    controls.observation_limit = Normalizer::Limit(observations);
-    controls.reward_scaling = {Normalizer::Scale(returns, 0), Normalizer::Limit(returns)};
+    const bool scales = observations.width() > 0;
+    controls.observation_limit = scales ? kNormalizerClip : HUGE_VAL;
+    controls.running_observations = observations.count();
+    if (returns.width() > 0) controls.running_returns = returns[0];
     std::ranges::copy(observations.mean(), scaling_.here.begin());
+    std::ranges::copy(observations.variance(), scaling_.here.begin() + 2 * rollout_.width);
     for (int64_t i = 0; i < rollout_.width; ++i) {
-      scaling_.here[rollout_.width + i] = Normalizer::Scale(observations, i);
+      scaling_.here[rollout_.width + i] =
+          scales ? 1 / ObservationUnit(observations[i], rollout_.normalizer_version) : 1;
     }
   }
   CopyBytes(snapshot.weights.parameters.buffer(), parameters_.here);

@@ -171,8 +171,8 @@ class Exporter {
         weights_ == nullptr ? ComputeScaling() : FoldScaling(weights_->normalizer.observations);
     x = out_.Apply("Sub", {out_.Apply("Sub", {x, coarse_mean}), rest_of_mean});
     return out_.Apply("Clip",
-                      {out_.Apply("Div", {x, deviation}), out_.Real(real_, -Normalizer::kClip),
-                       out_.Real(real_, Normalizer::kClip)});
+                      {out_.Apply("Div", {x, deviation}), out_.Real(real_, -kNormalizerClip),
+                       out_.Real(real_, kNormalizerClip)});
   }
 
   // As constants of the input's rank, since some runtimes get float64 and broadcasting wrong.
@@ -182,7 +182,7 @@ class Exporter {
     for (size_t i = 0; i < rest.size(); ++i) {
       const double mean = moments.mean()[i];
       rest[i] = real_ == Type::kFloat32 ? mean - static_cast<float>(mean) : 0;
-      deviation[i] = std::sqrt(moments.variance()[i] + Normalizer::kEpsilon);
+      deviation[i] = ObservationUnit(moments[i], spec_.normalize().version());
     }
     Shape shape = observation_shape();
     shape.insert(shape.begin(), 1);
@@ -200,9 +200,16 @@ class Exporter {
     const Value mean = statistic("mean");
     const Value coarse = out_.Cast(mean, real_);
     const Value rest = out_.Apply("Sub", {mean, out_.Cast(coarse, Type::kFloat64)});
-    const Value variance =
-        out_.Apply("Add", {statistic("variance"), out_.Real(Type::kFloat64, Normalizer::kEpsilon)});
-    return {coarse, out_.Cast(rest, real_), out_.Cast(out_.Apply("Sqrt", {variance}), real_)};
+    const Value variance = statistic("variance");
+    if (spec_.normalize().version() == 1) {
+      const Value epsilon = out_.Real(Type::kFloat64, kVersion1Epsilon);
+      const Value deviation = out_.Apply("Sqrt", {out_.Apply("Add", {variance, epsilon})});
+      return {coarse, out_.Cast(rest, real_), out_.Cast(deviation, real_)};
+    }
+    const Value deviation = out_.Cast(out_.Apply("Sqrt", {variance}), real_);
+    const Value varied = out_.Apply("Greater", {deviation, out_.Real(real_, 0)});
+    return {coarse, out_.Cast(rest, real_),
+            out_.Apply("Where", {varied, deviation, out_.Real(real_, HUGE_VAL)})};
   }
 
   // Some [batch, size] values, which are handed out from the left.

@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "core/base/finite.h"
 #include "core/base/status_macros.h"
+#include "core/tensor/strays.h"
 #include "worker/phase_clock.h"
 
 namespace eligo {
@@ -58,12 +59,34 @@ absl::Status Collector<Real>::Collect(const Weights& weights, const Exploration&
   FollowEpisodes(result.report);
   player_->environment().logbook().Report(result.report);
   const Normalizer& normalizer = weights.normalizer;
-  reward_scaling_ = {Normalizer::Scale(normalizer.returns, 0),
-                     Normalizer::Limit(normalizer.returns)};
-  result.statistics = {
-      .observations = Measure(player_->raw_observations(), normalizer.observations.width()),
-      .returns = Measure(std::span<const double>(returns_), normalizer.returns.width())};
+  const int version = setup_.spec.normalize().version();
+  auto& [observations, returns] = result.statistics;
+  observations = Measure(player_->raw_observations(), normalizer.observations.width());
+  if (version > 1) LeaveOutStrays(normalizer.observations, observations);
+  returns = Measure(std::span<const double>(returns_), normalizer.returns.width());
+  if (returns.width() > 0) reward_scaling_ = ScaleRewards(normalizer.returns[0], returns[0], version);
   return absl::OkStatus();
+}
+
+template <typename Real>
+void Collector<Real>::LeaveOutStrays(const Moments& running, Moments& rollout) const {
+  const std::span<const float> rows = player_->raw_observations();
+  const std::span<const Ending> endings = player_->endings();
+  const size_t width = running.width();
+  for (size_t column = 0; column < width && rollout.count() > 0; ++column) {
+    const auto reading = [&](size_t sample) {
+      return endings[sample] == Ending::kIdle ? NAN : rows[sample * width + column];
+    };
+    const Fence fence = FenceOf(running[column], rollout[column], samples_, reading);
+    if (fence.IsOpen()) continue;
+    std::vector<float> kept;
+    kept.reserve(samples_);
+    for (size_t sample = 0; sample < samples_; ++sample) {
+      if (fence.Holds(reading(sample))) kept.push_back(reading(sample));
+    }
+    const Spread spread = kept.empty() ? running[column] : Moments::Of(kept, 1)[0];
+    rollout.Set(column, spread.mean, spread.variance);
+  }
 }
 
 template <typename Real>

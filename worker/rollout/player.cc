@@ -57,7 +57,8 @@ absl::Status Player<Real>::SetWeights(const Weights& weights) {
   if (!mean_.empty()) {
     const Moments& moments = weights.normalizer.observations;
     std::ranges::copy(moments.mean(), mean_.begin());
-    for (size_t i = 0; i < width_; ++i) scale_[i] = Normalizer::Scale(moments, i);
+    const int version = setup_.spec.normalize().version();
+    for (size_t i = 0; i < width_; ++i) scale_[i] = 1 / ObservationUnit(moments[i], version);
     for (size_t i = width_; i < mean_.size(); ++i) {
       mean_[i] = mean_[i - width_];
       scale_[i] = scale_[i - width_];
@@ -115,7 +116,7 @@ void Player<Real>::Normalize(std::span<const float> raw, std::span<Real> normali
   if (mean_.empty()) {
     std::ranges::copy(raw, normalized.begin());
   } else {
-    Standardize(raw, mean_, scale_, Normalizer::kClip, normalized);
+    Standardize(raw, mean_, scale_, kNormalizerClip, normalized);
   }
 }
 

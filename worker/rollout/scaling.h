@@ -2,6 +2,7 @@
 // and a device call these. NaN stays NaN, so that it is found.
 #pragma once
 
+#include "core/tensor/normalizer_rule.h"
 #include "worker/envs/step.h"
 
 namespace eligo {
@@ -14,11 +15,6 @@ constexpr double Clipped(double value, double limit) {
 constexpr double Standardized(float observation, double mean, double scale, double limit) {
   return Clipped((observation - mean) * scale, limit);
 }
-
-struct RewardScaling {
-  double scale = 1;
-  double limit = 0;
-};
 
 //   δ = r + γ·V(s')·(1 − terminated) − V(s)
 constexpr double TdError(double reward, RewardScaling scaling, double gamma, double next_value,

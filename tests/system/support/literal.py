@@ -41,10 +41,11 @@ class Learner:
         self.seen, self.returns = [], []
 
     def input(self, observation):
-        mean, variance = (np.mean(self.seen, 0), np.var(self.seen, 0)) if self.seen else (0, 1)
-        return np.append(
-            np.clip((np.array(observation) - mean) / np.sqrt(variance + 1e-8), -10, 10), 1
-        )
+        normal = np.zeros(len(observation))
+        if self.seen:
+            unit = np.std(self.seen, 0)
+            np.divide(observation - np.mean(self.seen, 0), unit, normal, where=unit > 0)
+        return np.append(np.clip(normal, -10, 10), 1)
 
     def value(self, observation):
         return self.weights[-1] @ self.input(observation)
@@ -54,9 +55,9 @@ class Learner:
         return odds / odds.sum()
 
     def td_error(self, step):
-        scale = np.sqrt((np.var(self.returns) if self.returns else 1) + 1e-8)
+        unit = max(np.std(self.returns), abs(np.mean(self.returns)) / 10)
         later = 0 if step["terminated"] else self.value(step["after"])
-        return np.clip(step["reward"] / scale, -10, 10) + GAMMA * later - self.value(step["before"])
+        return step["reward"] / unit + GAMMA * later - self.value(step["before"])
 
     def gradient(self, step, actor=1, critic=1):
         """Of so much of log π, and of V."""
@@ -91,9 +92,8 @@ class Learner:
                 total += self.gradient(step, 0 if clipped else ratio * normal, advantage)
             self.ascend(total)
 
-    def count(self, rollout):
+    def count_returns(self, rollout):
         for step in rollout:
-            self.seen.append(step["before"])
             self.returns.append(GAMMA * self.running[step["env"]] + step["reward"])
             self.running[step["env"]] = 0 if ended(step) else self.returns[-1]
 
@@ -132,8 +132,9 @@ def expect_literal(eligo, env, algorithm, select=list):
     learner = Learner(first)
     for number in range(ROLLOUTS):
         rollout = [step for step in steps if step["clock"] // STEPS == number]
+        learner.count_returns(rollout)
         getattr(learner, algorithm)(rollout)
-        learner.count(rollout)
+        learner.seen += [step["before"] for step in rollout]
 
     moved = learner.weights - first
     assert np.linalg.norm(weights_of(policy) - learner.weights) < 1e-4 * np.linalg.norm(moved)

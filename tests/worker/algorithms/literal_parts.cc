@@ -149,16 +149,29 @@ std::vector<double> Redraw(const Tensor& output, const NamedTensors& parameters,
 Tensor Observe(const std::vector<float>& raw, const Moments& moments, const v1::Task& task) {
   std::vector<double> values(raw.begin(), raw.end());
   for (int64_t i = 0; i < moments.width(); ++i) {
-    const double normal = (raw[i] - moments.mean()[i]) / std::sqrt(moments.variance()[i] + 1e-8);
-    values[i] = std::clamp(normal, -10.0, 10.0);
+    const double normal = (raw[i] - moments.mean()[i]) / std::sqrt(moments.variance()[i]);
+    const bool varied = moments.count() > 0 && moments.variance()[i] > 0;
+    values[i] = varied ? std::clamp(normal, -10.0, 10.0) : 0;
   }
   return at::tensor(values, at::kDouble)
       .view(Shape(task.observation_shape().begin(), task.observation_shape().end()));
 }
 
-double Scale(double reward, const Moments& returns) {
-  if (returns.width() == 0) return reward;
-  return std::clamp(reward / std::sqrt(returns.variance()[0] + 1e-8), -10.0, 10.0);
+double LiteralReturns::RewardUnit(const Moments& running, const std::vector<Transition>& rollout,
+                                  double gamma) {
+  if (running.width() == 0) return 1;
+  double sum = running.count() * running.mean()[0];
+  double squares = running.count() * (running.variance()[0] + std::pow(running.mean()[0], 2));
+  for (const Transition& step : rollout) {
+    double& so_far = discounted_[step.env];
+    so_far = gamma * so_far + step.reward;
+    sum += so_far;
+    squares += so_far * so_far;
+    if (step.ending != Ending::kNone) so_far = 0;
+  }
+  const double count = running.count() + rollout.size();
+  const double mean = sum / count;
+  return squares == 0 ? 1 : std::sqrt(std::max(squares / count - mean * mean, mean * mean / 100));
 }
 
 NamedTensors Leaves(const TensorList& list) {

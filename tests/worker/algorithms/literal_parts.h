@@ -54,7 +54,16 @@ std::vector<double> Redraw(const at::Tensor& output, const NamedTensors& paramet
 
 // As the normaliser has them.
 at::Tensor Observe(const std::vector<float>& raw, const Moments& moments, const v1::Task& task);
-double Scale(double reward, const Moments& returns);
+
+// Follows a shard's discounted returns from one rollout to the next.
+class LiteralReturns {
+ public:
+  // What the rewards of this next rollout are divided by.
+  double RewardUnit(const Moments& running, const std::vector<Transition>& rollout, double gamma);
+
+ private:
+  std::map<uint32_t, double> discounted_;  // By environment.
+};
 
 // Copies that autograd takes gradients for.
 NamedTensors Leaves(const TensorList& list);

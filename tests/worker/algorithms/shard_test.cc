@@ -31,7 +31,7 @@ struct Trainer {
   RoundResult Update(double learning_rate = 0.01) {
     RoundResult rollout = shard->Run(snapshot).value();
     EXPECT_OK(snapshot.weights.parameters.DecayAndAdd(1, rollout.gradient, learning_rate));
-    snapshot.weights.normalizer.Merge(rollout.statistics);
+    snapshot.weights.normalizer.Merge(rollout.statistics, 2);
     return rollout;
   }
 

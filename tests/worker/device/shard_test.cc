@@ -54,7 +54,7 @@ struct Running {
     RoundResult rollout = shard->Run(snapshot).value();
     EXPECT_OK(snapshot.weights.parameters.DecayAndAdd(1, rollout.gradient,
                                                       0.1 / (1 + rollout.gradient.Norm())));
-    snapshot.weights.normalizer.Merge(rollout.statistics);
+    snapshot.weights.normalizer.Merge(rollout.statistics, 2);
     return rollout;
   }
 
@@ -133,6 +133,17 @@ TEST_P(DeviceShard, ReportsWhatAShardOnTheCpuDoes) {
     }
     EXPECT_GT(most_episodes, std::string_view(task) == "Pendulum-v1" ? 100 : 0);
   }
+}
+
+TEST_P(DeviceShard, LeavesOutStrayReadingsAsAShardOnTheCpuDoes) {
+  const EnvironmentFactory glitching = Scripted({.tamper = [](int step, const Transitions& out) {
+    if (step % 3 == 0) out.next.values[1] = 3e38F;
+  }});
+  const v1::JobSpec spec = TestJob({"execution.precision=float64", "rollout.steps=7"});
+  Running there(spec, device(), glitching);
+  Running here(spec, "cpu", glitching);
+  for (int update = 0; update < 4; ++update) ExpectAlike(there.Update(), here.Update());
+  EXPECT_LT(there.snapshot.weights.normalizer.observations.variance()[1], 10);
 }
 
 TEST_P(DeviceShard, LeavesOutIdleStepsAsAShardOnTheCpuDoes) {

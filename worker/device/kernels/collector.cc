@@ -121,6 +121,55 @@ void ListEpisodes(Operations& device, const Played<Real>& played, int64_t* count
   });
 }
 
+// NaN for an idle step.
+struct Reading {
+  constexpr float operator()(int64_t sample) const {
+    return endings[sample] == Ending::kIdle ? NAN : column[sample * width];
+  }
+
+  const Ending* endings;
+  const float* column;
+  int64_t width;
+};
+
+// Measures again those elements of the observations that may have strays. `kept` is for how many
+// readings are left of each.
+template <typename Real>
+void LeaveOutStrays(Operations& device, const Played<Real>& played, Fence* fences, double* kept) {
+  const int64_t samples = played.samples();
+  const int64_t width = played.width;
+  const Ending* const endings = played.endings;
+  const float* const rows = played.observations;
+  const double* const running = played.scaling;
+  double* const means = played.observation_moments;
+  double* const variances = means + width;
+  ForEach(device, width, [=] ELIGO_ANYWHERE(int64_t i) {
+    const Spread rollout = {played.summary->played_steps, means[i], variances[i]};
+    const Spread before = {played.controls->running_observations, running[i],
+                           running[2 * width + i]};
+    fences[i] = rollout.count == 0
+                    ? Fence()
+                    : FenceOf(before, rollout, samples, Reading{endings, rows + i, width});
+  });
+  // The count, the mean and the variance, of which each needs the one before.
+  for (int pass = 0; pass < 3; ++pass) {
+    Sum(
+        device, samples, width,
+        [=] ELIGO_ANYWHERE(int64_t sample, int64_t i) {
+          if (fences[i].IsOpen()) return 0.0;
+          const double value = Reading{endings, rows + i, width}(sample);
+          if (!fences[i].Holds(value)) return 0.0;
+          return pass == 0 ? 1.0 : pass == 1 ? value : (value - means[i]) * (value - means[i]);
+        },
+        [=] ELIGO_ANYWHERE(int64_t i, double sum) {
+          if (fences[i].IsOpen()) return;
+          if (pass == 0) kept[i] = sum;
+          if (pass == 1) means[i] = kept[i] > 0 ? sum / kept[i] : running[i];
+          if (pass == 2) variances[i] = kept[i] > 0 ? sum / kept[i] : running[2 * width + i];
+        });
+  }
+}
+
 // Without an order, it takes that minibatch of the sequences as they are.
 template <typename Real>
 void Gather(Operations& device, const Played<Real>& played, const Batch<Real>& batch,
@@ -183,7 +232,7 @@ ELIGO_ANYWHERE void FindTdErrors(const Played<Real>& played, const Bootstraps<Re
                         : step + 1 < played.steps ? played.values[i + envs]
                                                   : bootstraps.values[env];
     const Real error = played.td_errors[i] =
-        TdError(played.rewards[i], played.controls->reward_scaling, played.gamma, next, ending,
+        TdError(played.rewards[i], played.summary->reward_scaling, played.gamma, next, ending,
                 played.values[i]);
     if (std::isfinite(error)) continue;
     NoteFault(played, env,
@@ -229,6 +278,10 @@ Collector<Real>::Collector(Operations& device, Network& network, const Rollout& 
   inputs_ = reals(envs * rollout.width);
   policy_ = reals(envs * policy_size);
   episode_counts_ = device.Allocate<int64_t>(RunOf(rollout));
+  if (rollout.observation_moments != nullptr && rollout.normalizer_version > 1) {
+    fences_ = device.Allocate<Fence>(rollout.width);
+    kept_ = device.Allocate<double>(rollout.width);
+  }
 }
 
 template <typename Real>
@@ -308,12 +361,22 @@ void Collector<Real>::End() {
         return played.observations[sample * played.width + column];
       },
       played.observation_moments);
+  if (fences_ != nullptr) LeaveOutStrays(device_, played, fences_, kept_);
   Measure(
       1,
       [=] ELIGO_ANYWHERE(int64_t sample, int64_t) {
         return played.progress[sample].discounted_return;
       },
       played.summary->return_moments);
+  ForEach(device_, 1, [=] ELIGO_ANYWHERE(int64_t) {
+    Summary& summary = *played.summary;
+    const Spread returns = {summary.played_steps, summary.return_moments[0],
+                            summary.return_moments[1]};
+    summary.reward_scaling =
+        played.scales_rewards
+            ? ScaleRewards(played.controls->running_returns, returns, played.normalizer_version)
+            : RewardScaling();
+  });
   ListEpisodes(device_, played, episode_counts_);
 }
 

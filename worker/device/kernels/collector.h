@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "core/tensor/strays.h"
 #include "worker/device/kernels/for_each.h"
 #include "worker/device/kernels/policies.h"
 #include "worker/device/kernels/rollout.h"
@@ -80,9 +81,9 @@ class Collector final : public Steps {
   // Writes the means of `term(sample, column)` and then its variances, without the idle steps.
   template <typename Term>
   void Measure(int64_t columns, Term term, double* moments) const {
-    Sum(device_, played_.samples(), columns, Spread<Term>{played_.endings, term, nullptr},
+    Sum(device_, played_.samples(), columns, Deviation<Term>{played_.endings, term, nullptr},
         Mean{played_.summary, moments, 0});
-    Sum(device_, played_.samples(), columns, Spread<Term>{played_.endings, term, moments},
+    Sum(device_, played_.samples(), columns, Deviation<Term>{played_.endings, term, moments},
         Mean{played_.summary, moments + columns, 1});
   }
 
@@ -91,7 +92,7 @@ class Collector final : public Steps {
 
   // These two are Measure's, and public for CUDA.
   template <typename Term>
-  struct Spread {
+  struct Deviation {
     ELIGO_ANYWHERE double operator()(int64_t sample, int64_t column) const {
       if (endings[sample] == Ending::kIdle) return 0;
       const double value = term(sample, column);
@@ -122,6 +123,9 @@ class Collector final : public Steps {
   Real* inputs_;             // [envs, width]
   Real* policy_;             // [envs, policy size]
   int64_t* episode_counts_;  // For each run of samples.
+  // Each [width], or null if strays count.
+  Fence* fences_ = nullptr;
+  double* kept_ = nullptr;
 };
 
 }  // namespace eligo::device

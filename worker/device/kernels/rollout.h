@@ -30,7 +30,8 @@ struct Controls {
   UpdateIndex update;
   Settings settings;
   double observation_limit;
-  RewardScaling reward_scaling;
+  Spread running_returns;
+  double running_observations;  // Their count.
 };
 
 // A figure, as Average has it.
@@ -106,6 +107,7 @@ struct Summary {
   bool has_fault;
   double played_steps;  // Those that were not idle.
   double return_moments[2];
+  RewardScaling reward_scaling;
   int64_t episode_count;
   Episode episodes[kReportedEpisodes];  // From the last one back.
 };
@@ -130,13 +132,15 @@ struct Rollout {
   ActionSpace space;
   double gamma;
   double intensity_decay;
+  int normalizer_version;
+  bool scales_rewards;
   int epochs;
   int minibatches;
   int64_t sequence_steps;
   int64_t most_cuts;  // How often a time limit can cut off one environment's episodes in a rollout.
 
   Controls* controls;
-  double* scaling;  // The observations' means, and then their scales.
+  double* scaling;  // The observations' running means, then their scales, then their variances.
   void* parameters;
   Exchange exchange;
 

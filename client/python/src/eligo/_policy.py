@@ -90,7 +90,10 @@ class Policy:
         if self._masked:
             inputs["mask"] = np.ones((len(frames), sum(self._sizes)), bool)
         values = self._sampling.run(inputs)[-2 if "state" in inputs else -1]
-        if (variance := self._tensors.get("normalizer.returns.variance")) is not None:
+        if "eligo.value_unit" in self._metadata:
+            values = values * np.float64(self._metadata["eligo.value_unit"])
+        elif (variance := self._tensors.get("normalizer.returns.variance")) is not None:
+            # A file that lacks the unit has the normaliser's first version.
             values = values * np.sqrt(variance + 1e-8)
         return float(values[0]) if rows is None else values
 

@@ -62,6 +62,7 @@ LiteralPpo::Summary LiteralPpo::Collect(const Snapshot& snapshot,
   at::set_num_threads(1);
   graph_ = ExpandModel(spec_.model(), /*actor_size=*/1).value();
   normalizer_ = snapshot.weights.normalizer;
+  reward_unit_ = returns_.RewardUnit(normalizer_.returns, transitions, spec_.ppo().gamma());
   const NamedTensors parameters = Leaves(snapshot.weights.parameters);
   ++rollouts_;
   samples_.clear();
@@ -97,7 +98,7 @@ LiteralPpo::Summary LiteralPpo::Estimate(const NamedTensors& parameters) {
     const auto next =
         ModelAt(parameters, step.next_observation, model.NextState()).Value().item<double>();
     sample.target = model.Value().item<double>();
-    deltas.push_back(Scale(step.reward, normalizer_.returns) +
+    deltas.push_back(step.reward / reward_unit_ +
                      ppo.gamma() * next * (step.ending == Ending::kTerminated ? 0 : 1) -
                      sample.target);
     summary.td_error_sum += std::abs(deltas.back());

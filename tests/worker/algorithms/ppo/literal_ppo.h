@@ -62,6 +62,8 @@ class LiteralPpo {
   v1::Task task_;
   v1::GraphSpec graph_;
   Normalizer normalizer_;
+  LiteralReturns returns_;
+  double reward_unit_ = 1;
   std::vector<Sample> samples_;
   std::map<uint32_t, LiteralState> first_states_;  // By environment.
   std::map<uint32_t, LiteralState> last_states_;

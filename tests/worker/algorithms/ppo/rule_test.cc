@@ -68,7 +68,7 @@ class PpoRule : public testing::TestWithParam<Runner> {
         ASSERT_OK_AND_ASSIGN(RoundResult result, shards[index]->Run(snapshot));
         CheckRound(snapshot, result, literal[index], rounds.samples());
         ASSERT_OK(sum.DecayAndAdd(1, result.gradient, 1));
-        if (snapshot.update.collects()) next.Merge(result.statistics);
+        if (snapshot.update.collects()) next.Merge(result.statistics, 2);
       }
       ASSERT_OK(snapshot.weights.parameters.DecayAndAdd(1, sum, 0.25 / (1 + sum.Norm())));
       rounds.Advance({});

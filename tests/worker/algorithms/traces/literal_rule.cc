@@ -57,6 +57,7 @@ LiteralRule::Update LiteralRule::Replay(const Snapshot& snapshot,
     if (!carried) traces.actor = traces.critic = {};
     traces.state.Reattach(graph, parameters, carried);
   }
+  const double reward_unit = returns_.RewardUnit(normalizer.returns, transitions, gamma);
   Update update;
   for (const Transition& transition : transitions) {
     Traces& z = traces_[transition.env];
@@ -67,7 +68,7 @@ LiteralRule::Update LiteralRule::Replay(const Snapshot& snapshot,
                       Observe(transition.next_observation, normalizer.observations, task_),
                       z.state);
     const double terminated = transition.ending == Ending::kTerminated ? 1 : 0;
-    const double delta = Scale(transition.reward, normalizer.returns) +
+    const double delta = transition.reward / reward_unit +
                          gamma * next.Value().item<double>() * (1 - terminated) -
                          now.Value().item<double>();
     const auto [log_probability, entropy] =

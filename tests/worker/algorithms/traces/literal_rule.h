@@ -43,6 +43,7 @@ class LiteralRule {
   v1::JobSpec spec_;
   v1::Task task_;
   std::map<uint32_t, Traces> traces_;
+  LiteralReturns returns_;
 };
 
 }  // namespace eligo

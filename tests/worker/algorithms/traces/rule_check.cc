@@ -141,7 +141,7 @@ void Check(const v1::JobSpec& spec, const EnvironmentFactory& make_environment,
     }
     const double rate = check.parameters_move ? 0.1 / (1 + rollout.gradient.Norm()) : 0;
     ASSERT_OK(snapshot.weights.parameters.DecayAndAdd(1, rollout.gradient, rate));
-    snapshot.weights.normalizer.Merge(rollout.statistics);
+    snapshot.weights.normalizer.Merge(rollout.statistics, 2);
     // So that each rollout reports the traces' norm.
     snapshot.steps += log.size() * PointSpacing(spec.stop().steps());
   }
