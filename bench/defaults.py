@@ -5,43 +5,23 @@ that folder after changing eligo.
 """
 
 import argparse
-import math
 import os
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 from typing import Any
 
+from budgets import budgets
+from learning_tasks import Task
 from programs import ROOT
-from results import number, spread, table
-from trials import Trial, Trials, train_peer
+from results import Rows, number, spread, table
+from trials import Trial, Trials, ended
 
-MILLION = 1_000_000
 SEEDS = range(1, 4)
 TARGET_SEEDS = range(1, 11)
 TUNING_SEEDS = range(100, 103)
 
-Rows = list[dict[str, str]]
-
-
-@dataclass(frozen=True)
-class Task:
-    kind: str
-    id: str
-    steps: int = MILLION
-
-    @property
-    def name(self) -> str:
-        return self.id.rpartition(":")[2]
-
-    def job(self, seed: int, fields: dict[str, Any], **stop: float) -> dict[str, Any]:
-        stop = {"steps": self.steps, **stop}
-        return {"env": {self.kind: self.id}, "seed": seed, "stop": stop, **fields}
-
-
-PPO: dict[str, Any] = {"ppo": {}}
 SCORED = [
     Task("gymnasium", "HalfCheetah-v5"),
     Task("gymnasium", "Hopper-v5"),
@@ -58,11 +38,6 @@ TARGETS = {
     Task("builtin", "Pendulum-v1"): -200,
     Task("gymnasium", "MountainCarContinuous-v0"): 90,
 }
-RACED = [
-    Task("gymnasium", "HalfCheetah-v5", 300_000),
-    Task("gymnasium", "LunarLander-v3", 300_000),
-    Task("factory", "own_environments:Pump", 100_000),
-]
 COMPARED = [
     Task("builtin", "CartPole-v1", 30_000),
     Task("builtin", "Pendulum-v1", 100_000),
@@ -70,20 +45,16 @@ COMPARED = [
     Task("gymnasium", "LunarLander-v3", 200_000),
     Task("factory", "own_environments:Stock", 200_000),
 ]
-# Each with its default learning rate.
-ALGORITHMS: dict[str, tuple[dict[str, Any], float]] = {
-    "PPO": (PPO, 7e-4),
-    "Carried traces": ({"actor_critic": {}}, 2e-3),
-    "Truncated traces": ({"actor_critic": {"traces": "truncated"}}, 2e-3),
+ALGORITHMS: dict[str, dict[str, Any]] = {
+    "PPO": {"ppo": {}},
+    "Carried traces": {"actor_critic": {}},
+    "Truncated traces": {"actor_critic": {"traces": "truncated"}},
 }
+RATES = (7e-4, 2e-3, 6e-3)
 
 
-def ended(started: list[Future[Trial]]) -> list[Trial]:
-    return [trial.result() for trial in started]
-
-
-def scores(trials: Trials, _: argparse.Namespace) -> Rows:
-    started = {task: [trials.start(task.job(seed, PPO)) for seed in SEEDS] for task in SCORED}
+def scores(trials: Trials) -> Rows:
+    started = {task: [trials.start(task.job(seed)) for seed in SEEDS] for task in SCORED}
     return [
         {
             "Task": task.name,
@@ -95,9 +66,9 @@ def scores(trials: Trials, _: argparse.Namespace) -> Rows:
     ]
 
 
-def targets(trials: Trials, _: argparse.Namespace) -> Rows:
+def targets(trials: Trials) -> Rows:
     started = {
-        task: [trials.start(task.job(seed, PPO, mean_return=target)) for seed in TARGET_SEEDS]
+        task: [trials.start(task.job(seed, mean_return=target)) for seed in TARGET_SEEDS]
         for task, target in TARGETS.items()
     }
     return [
@@ -111,75 +82,38 @@ def targets(trials: Trials, _: argparse.Namespace) -> Rows:
     ]
 
 
-def first_at(trial: Trial, score: float) -> list[float]:
-    return next((point for point in trial.curve if point[2] >= score), [math.inf] * 2)
-
-
-def peer(trials: Trials, options: argparse.Namespace) -> Rows:
-    """The steps and seconds until the training return first reaches the peer's final one."""
-    started = {
-        task: {
-            "Stable-Baselines3": [
-                trials.start({"task": task.id, "steps": task.steps, "seed": seed}, train_peer)
-                for seed in SEEDS[: options.peer_seeds]
-            ],
-            "eligo": [trials.start(task.job(seed, PPO)) for seed in SEEDS],
-        }
-        for task in RACED
-    }
-    rows = []
-    for task, entrants in started.items():
-        score = median(each.mean_return for each in ended(entrants["Stable-Baselines3"]))
-        for entrant, runs in entrants.items():
-            points = [first_at(each, score) for each in ended(runs)]
-            rows.append(
-                {
-                    "Task": f"{task.name}, {task.steps:,} steps",
-                    "Entrant": entrant,
-                    "Final training return": spread([each.mean_return for each in ended(runs)]),
-                    "Greedy return": spread([each.greedy_return for each in ended(runs)]),
-                    "Thousand steps to the peer's": spread([point[0] / 1000 for point in points]),
-                    "Seconds to it": spread([point[1] for point in points]),
-                    "Seconds in all": number(median(each.seconds for each in ended(runs))),
-                }
-            )
-    return rows
-
-
-def algorithms(trials: Trials, _: argparse.Namespace) -> Rows:
+def algorithms(trials: Trials) -> Rows:
     """The best rate is chosen on other seeds than those that are reported."""
 
-    def start(task: Task, name: str, factor: float, seeds: range) -> list[Future[Trial]]:
-        fields, rate = ALGORITHMS[name]
-        if factor != 1:
-            fields = fields | {"optimizer": {"learning_rate": {"start": rate * factor, "end": 0}}}
-        return [trials.start(task.job(seed, fields)) for seed in seeds]
+    def start(task: Task, name: str, seeds: range, rate: float = 0) -> list[Future[Trial]]:
+        optimizer = {"optimizer": {"learning_rate": {"start": rate, "end": 0}}} if rate else {}
+        return [trials.start(task.job(seed, ALGORITHMS[name] | optimizer)) for seed in seeds]
 
     def greedy(runs: list[Future[Trial]]) -> list[float]:
         return [each.greedy_return for each in ended(runs)]
 
     rows = []
     for task in COMPARED:
-        for name, (_fields, rate) in ALGORITHMS.items():
-            tuning = {factor: start(task, name, factor, TUNING_SEEDS) for factor in (1, 1 / 3, 3)}
-            default = start(task, name, 1, SEEDS)
-            means = {factor: sum(greedy(runs)) / len(runs) for factor, runs in tuning.items()}
-            best = max(means, key=means.__getitem__)
+        for name in ALGORITHMS:
+            tuning = {rate: start(task, name, TUNING_SEEDS, rate) for rate in RATES}
+            default = start(task, name, SEEDS)
+            totals = {rate: sum(greedy(runs)) for rate, runs in tuning.items()}
+            best = max(totals, key=totals.__getitem__)
             rows.append(
                 {
                     "Task": f"{task.name}, {task.steps:,} steps",
                     "Algorithm": name,
                     "At its defaults": spread(greedy(default)),
-                    "At its best rate": spread(greedy(start(task, name, best, SEEDS))),
-                    "That rate": f"{rate * best:.2g}",
-                    "Seconds": number(median(each.seconds for each in ended(default))),
+                    "At its best rate": spread(greedy(start(task, name, SEEDS, best))),
+                    "That rate": f"{best:.2g}",
+                    "CPU seconds": number(median(each.cpu_seconds for each in ended(default))),
                 }
             )
     return rows
 
 
-SUITES: dict[str, Callable[[Trials, argparse.Namespace], Rows]] = {
-    suite.__name__: suite for suite in (peer, scores, targets, algorithms)
+SUITES: dict[str, Callable[[Trials], Rows]] = {
+    suite.__name__: suite for suite in (budgets, scores, targets, algorithms)
 }
 
 
@@ -192,9 +126,6 @@ def main() -> None:
         "--out", type=Path, default=ROOT / "build/trials", help="default: build/trials"
     )
     parser.add_argument(
-        "--peer-seeds", type=int, choices=SEEDS, default=len(SEEDS), help="default: 3"
-    )
-    parser.add_argument(
         "--parallel",
         type=int,
         default=len(os.sched_getaffinity(0)),
@@ -205,7 +136,7 @@ def main() -> None:
     try:
         trials = Trials(options.out, pool)
         for name in options.suites or SUITES:
-            print(f"### {name}\n\n{table(SUITES[name](trials, options))}", flush=True)
+            print(f"### {name}\n\n{table(SUITES[name](trials))}", flush=True)
     finally:
         pool.shutdown(cancel_futures=True)
 

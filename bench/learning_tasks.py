@@ -1,6 +1,7 @@
 """The tasks and budgets on which the defaults are compared with the peer's."""
 
 from dataclasses import dataclass
+from typing import Any
 
 BUDGETS = (10_000, 30_000, 100_000, 300_000)
 SEEDS = range(1, 6)  # The defaults are tuned on seeds from 100 up.
@@ -12,10 +13,15 @@ EVALUATION_SEED = 1000
 class Task:
     kind: str
     id: str
+    steps: int = 1_000_000
 
     @property
     def name(self) -> str:
         return self.id.rpartition(":")[2]
+
+    def job(self, seed: int, fields: dict[str, Any] | None = None, **stop: float) -> dict[str, Any]:
+        stop = {"steps": self.steps, **stop}
+        return {"env": {self.kind: self.id}, "seed": seed, "stop": stop, **(fields or {})}
 
 
 TUNED_ON = [

@@ -27,6 +27,7 @@ class Unavailable(Exception):
 class Finished:
     output: str
     seconds: float  # From before the process starts until it has exited.
+    cpu_seconds: float  # With those of its children.
     peak_megabytes: float
 
     @property
@@ -48,7 +49,8 @@ def run(*command: str | Path, folder: str | None = None, **variables: str) -> Fi
         log.seek(0)
         if child.returncode != 0:
             sys.exit(f"{log.read()}{' '.join(map(str, command))} exited with {child.returncode}")
-        return Finished(out.read(), seconds, usage.ru_maxrss * 1024 / 1e6)
+        cpu_seconds = usage.ru_utime + usage.ru_stime
+        return Finished(out.read(), seconds, cpu_seconds, usage.ru_maxrss * 1024 / 1e6)
 
 
 def run_aside(*command: str | Path, **variables: str) -> Finished:

@@ -7,6 +7,8 @@ from pathlib import Path
 from statistics import median
 from typing import Any, Self
 
+Rows = list[dict[str, str]]  # Of a table, each by column.
+
 
 @dataclass
 class Result:
@@ -45,7 +47,7 @@ class Target:
         return "none"
 
 
-def table(rows: list[dict[str, str]]) -> str:
+def table(rows: Rows) -> str:
     if not rows:
         return ""
     lines = [list(rows[0]), ["---"] * len(rows[0]), *(list(row.values()) for row in rows)]

@@ -1,58 +1,38 @@
 """Trains many jobs, several at once, and keeps what each one scored."""
 
-import csv
 import hashlib
 import json
 import sys
 import tempfile
-from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from programs import ELIGO, peer, run
-
-EPISODES = 50  # Of a greedy return.
-EVALUATION_SEED = 1000
+from learning_tasks import EPISODES, EVALUATION_SEED
+from programs import ELIGO, run
 
 
 @dataclass(frozen=True)
 class Trial:
     greedy_return: float
-    curve: list[list[float]]  # Steps, seconds, and the mean return of the last 100 episodes.
-    reached_target: bool = False
-
-    @property
-    def steps(self) -> float:
-        return self.curve[-1][0]
-
-    @property
-    def seconds(self) -> float:
-        return self.curve[-1][1]
-
-    @property
-    def mean_return(self) -> float:
-        return self.curve[-1][2]
+    mean_return: float  # Of the last 100 episodes of training.
+    steps: int
+    reached_target: bool
+    cpu_seconds: float  # With the environment's, and with starting.
 
 
-def train_eligo(job: dict[str, Any]) -> Trial:
+def train(job: dict[str, Any]) -> Trial:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "job.yaml").write_text(json.dumps(job))
-        status = run(ELIGO, "train", "job.yaml", "--out=run", "--threads=1", "--json", folder=name)
+        trained = run(ELIGO, "train", "job.yaml", "--out=run", "--threads=1", "--json", folder=name)
         flags = [f"--episodes={EPISODES}", f"--seed={EVALUATION_SEED}", "--allow-env=*", "--json"]
-        score = run(ELIGO, "eval", folder / "run/policy.safetensors", *flags)
-        with (folder / "run/progress.csv").open() as file:
-            rows = [row for row in csv.DictReader(file) if int(row["episodes"]) >= 100]
-    curve = [[float(row[key]) for key in ("steps", "seconds", "mean_return")] for row in rows]
-    return Trial(score.report["mean_return"], curve, status.report["reached_target"])
-
-
-def train_peer(job: dict[str, Any]) -> Trial:
-    flags = job | {"episodes": EPISODES, "evaluation-seed": EVALUATION_SEED}
-    words = [f"--{key}={value}" for key, value in flags.items()]
-    return Trial(**peer("bench", "sb3_defaults.py", *words).report)
+        score = run(ELIGO, "eval", folder / "run/policy.safetensors", *flags).report["mean_return"]
+    status = trained.report
+    return Trial(
+        score, status["mean_return"], status["steps"], status["reached_target"], trained.cpu_seconds
+    )
 
 
 class Trials:
@@ -64,9 +44,7 @@ class Trials:
         self.pool = pool
         self.started: dict[str, Future[Trial]] = {}
 
-    def start(
-        self, job: dict[str, Any], train: Callable[[dict[str, Any]], Trial] = train_eligo
-    ) -> Future[Trial]:
+    def start(self, job: dict[str, Any]) -> Future[Trial]:
         text = json.dumps(job, sort_keys=True)
         record = self.folder / f"{hashlib.sha256(text.encode()).hexdigest()[:16]}.json"
 
@@ -79,3 +57,7 @@ class Trials:
         if text not in self.started:
             self.started[text] = self.pool.submit(trial)
         return self.started[text]
+
+
+def ended(started: list[Future[Trial]]) -> list[Trial]:
+    return [trial.result() for trial in started]

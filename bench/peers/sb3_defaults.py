@@ -1,6 +1,7 @@
 """Stable-Baselines3's PPO with its own defaults, behind VecNormalize, on one thread.
 
-Prints one JSON object: the learning curve without start-up, and the greedy return at the end.
+Its settings do not depend on the number of steps, so one run serves every budget. It prints one
+JSON object: for each budget, the greedy return and the CPU seconds outside the environment.
 """
 
 import argparse
@@ -13,54 +14,77 @@ import gymnasium
 import numpy as np
 import torch
 from stable_baselines3 import PPO
-from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import VecNormalize
 
 
-class Curve(BaseCallback):  # type: ignore[misc]  # mypy does not see the base class.
-    """After each rollout: the steps, the seconds and the mean return of the last 100 episodes."""
+class Timed(gymnasium.Wrapper):  # type: ignore[misc]  # mypy does not see the base class.
+    seconds = 0.0
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.start = time.perf_counter()
-        self.points: list[list[float]] = []
-
-    def _on_step(self) -> bool:
-        return True
-
-    def _on_rollout_end(self) -> None:
-        returns = [episode["r"] for episode in self.model.ep_info_buffer]
-        if len(returns) == 100:
-            seconds = time.perf_counter() - self.start
-            self.points.append([self.num_timesteps, seconds, float(np.mean(returns))])
+    def step(self, action: Any) -> Any:
+        start = time.thread_time()
+        result = self.env.step(action)
+        self.seconds += time.thread_time() - start
+        return result
 
 
 def make(task: str) -> Any:
-    """A Gymnasium id, or module:Class with its actions rescaled, as the peer's docs advise."""
-    if ":" not in task:
-        return gymnasium.make(task)
-    module, name = task.split(":")
-    env = getattr(importlib.import_module(module), name)()
-    return gymnasium.wrappers.RescaleAction(env, np.float32(-1), np.float32(1))
+    """A Gymnasium id or module:Class, flattened and with its actions rescaled."""
+    if ":" in task:
+        module, name = task.split(":")
+        env = getattr(importlib.import_module(module), name)()
+    else:
+        env = gymnasium.make(task)
+    if isinstance(env.observation_space, gymnasium.spaces.Dict):
+        env = gymnasium.wrappers.FlattenObservation(env)
+    if isinstance(env.action_space, gymnasium.spaces.Box):
+        env = gymnasium.wrappers.RescaleAction(env, np.float32(-1), np.float32(1))
+    return env
+
+
+def greedy_return(model: PPO, scaling: VecNormalize, task: str, seeds: list[int]) -> float:
+    envs = [make(task) for _ in seeds]
+    playing = {env: env.reset(seed=seed)[0] for env, seed in zip(envs, seeds, strict=True)}
+    total = 0.0
+    while playing:
+        observations = scaling.normalize_obs(np.stack(list(playing.values())))
+        actions, _ = model.predict(observations, deterministic=True)
+        for env, action in zip(list(playing), actions, strict=True):
+            playing[env], reward, terminated, truncated, _ = env.step(action)
+            total += float(reward)
+            if terminated or truncated:
+                del playing[env]
+    return total / len(seeds)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--task", required=True)
-    for name in ("--seed", "--steps", "--episodes", "--evaluation-seed"):
-        parser.add_argument(name, type=int, required=True)
+    parser.add_argument("--seed", type=int, required=True)
+    parser.add_argument("--budgets", type=int, nargs="+", required=True)
+    parser.add_argument("--episode-seeds", type=int, nargs="+", required=True)
     arguments = parser.parse_args()
     torch.set_num_threads(1)
-    env = VecNormalize(make_vec_env(lambda: make(arguments.task), seed=arguments.seed))
-    model = PPO("MlpPolicy", env, seed=arguments.seed)
-    curve = Curve()
-    model.learn(arguments.steps, callback=curve)
-    env.training = False
-    env.seed(arguments.evaluation_seed)
-    greedy_return, _ = evaluate_policy(model, env, arguments.episodes)  # Of the unscaled rewards.
-    print(json.dumps({"greedy_return": float(greedy_return), "curve": curve.points}))
+    # Both of these only save it time.
+    torch.distributions.Distribution.set_default_validate_args(False)
+    fused = {"optimizer_kwargs": {"eps": 1e-5, "fused": True}}
+
+    timed = Timed(make(arguments.task))
+    env = VecNormalize(make_vec_env(lambda: timed, seed=arguments.seed))
+    model = PPO("MlpPolicy", env, seed=arguments.seed, policy_kwargs=fused)
+    seconds = 0.0
+    points = {}
+    for budget in arguments.budgets:
+        start = time.process_time()
+        model.learn(budget - model.num_timesteps, reset_num_timesteps=False)
+        seconds += time.process_time() - start
+        score = greedy_return(model, env, arguments.task, arguments.episode_seeds)
+        points[budget] = {
+            "steps": model.num_timesteps,
+            "greedy_return": float(f"{score:.6g}"),
+            "own_seconds": round(seconds - timed.seconds, 2),
+        }
+    print(json.dumps(points))
 
 
 if __name__ == "__main__":
