@@ -72,6 +72,8 @@ def first_policy(eligo, job):
     policy, random = eligo.folder / "first/policy.safetensors", np.random.default_rng(0)
     tensors = load_file(policy)
     for name, tensor in tensors.items():
+        if name.startswith("normalizer.returns."):
+            continue  # The metadata has their unit.
         if name.endswith(".count"):
             tensor[:] = 1e15
         elif name.endswith(".variance"):
@@ -113,6 +115,21 @@ def test_a_warm_start_goes_by_name_and_in_the_environments_units(eligo, package,
 
     old, new = (np.exp(parameters(policy)["actor.log_std"]) for policy in (first, second))
     assert_same(new * [1, 55, 55], old[[2, 0, 1]] * [20, 9, 9])
+
+
+def test_a_policy_of_the_first_normaliser_acts_the_same_under_the_second(eligo, package):
+    shown, taken = "Box(-1e-4, 1e-4, (2,))", "Box(-inf, inf, (2,))"
+    first = first_policy(eligo, job_of(eligo, shown, taken, normalize={"version": 1}))
+    tensors = load_file(first)
+    tensors["normalizer.observations.mean"][:] = 0
+    tensors["normalizer.observations.variance"][:] = 3e-9
+    save_file(tensors, first, metadata(first))
+    job = job_of(eligo, shown, taken, model={"init_from": str(first)})
+    eligo.run("train", job, "--out=second", "--threads=1")
+    seen = [[1e-4, -5e-5], [-1e-4, 0]]
+    before = package.Policy(first)(seen)
+    assert np.abs(before[0] - before[1]).max() > 0.01
+    assert_same(package.Policy(eligo.folder / "second/policy.safetensors")(seen), before)
 
 
 def test_a_warm_start_that_cannot_act_as_its_policy_is_refused(eligo):

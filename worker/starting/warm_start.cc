@@ -46,6 +46,22 @@ absl::Status AdaptToObservation(const v1::JobSpec& spec, v1::Task task, const Gr
   return FollowObservation(before, graph, places, weights.parameters);
 }
 
+// Changes the variances so that the job's version of the normaliser divides by what the policy's
+// did. What never varied is left to the job's.
+absl::Status AdaptToVersion(int before, int now, Moments& observations) {
+  for (int64_t i = 0; before != now && i < observations.width(); ++i) {
+    const Spread seen = observations[i];
+    if (seen.variance == 0) continue;
+    const double variance = seen.variance + (before == 1 ? kVersion1Epsilon : -kVersion1Epsilon);
+    if (variance < 0) {
+      return ModelError("its observation[", i,
+                        "] varies too little for normalize.version: 1; set that to ", before);
+    }
+    observations.Set(i, seen.mean, variance);
+  }
+  return absl::OkStatus();
+}
+
 // The Linear that has a row for each of the actor's outputs, and serves nothing else.
 const Node* FindOutputLayer(const Graph& graph) {
   int at = graph.policy.front();
@@ -150,6 +166,9 @@ absl::StatusOr<Weights> WarmStart(const v1::JobSpec& spec, const v1::Task& task,
                          Moments(spec.normalize().rewards() ? 1 : 0)};
   ELIGO_ASSIGN_OR_RETURN(Weights weights, ParseInitialWeights(file, graph.parameters, blank));
   if (source) {
+    ELIGO_RETURN_IF_ERROR(AdaptToVersion(source->spec.normalize().version(),
+                                         spec.normalize().version(),
+                                         weights.normalizer.observations));
     ELIGO_RETURN_IF_ERROR(
         AdaptToObservation(spec, task, graph, *source, matching.observation, weights));
     ELIGO_RETURN_IF_ERROR(AdaptToActions(spec, task, graph, *source, matching, weights.parameters));
