@@ -128,8 +128,8 @@ int Check(const CheckArguments& arguments, bool json) {
   const absl::StatusOr<WorkerOptions> worker = OpenDevice(device, access);
   if (absl::IsInvalidArgument(worker.status())) return Refuse(worker.status());
   const auto prepared = PrepareJob(job->spec, device, make_environment);
-  const absl::Status status =
-      prepared.ok() ? CheckInitialWeights(*job, (*prepared)->blueprint()) : prepared.status();
+  absl::Status status = prepared.ok() ? (*prepared)->CheckFlaws() : prepared.status();
+  if (status.ok()) status = CheckInitialWeights(*job, (*prepared)->blueprint());
   if (!status.ok()) return Refuse(Annotate(status, job->label));
   const v1::Blueprint& blueprint = (*prepared)->blueprint();
   const auto setup = JobSetup::Create(job->spec, blueprint.task(), device, make_environment);

@@ -161,6 +161,7 @@ absl::StatusOr<Buffer> TakeCode(v1::EnvSpec& env, const std::filesystem::path& b
 }
 
 EnvAccess BesideJob(EnvAccess access, const JobArguments& arguments) {
+  if (arguments.path == "-") return access;
   std::error_code error;
   access.module_dir = std::filesystem::absolute(arguments.path, error).parent_path();
   return access;
@@ -175,6 +176,7 @@ std::string DeviceFor(const v1::JobSpec& spec, const std::string& named) {
 absl::StatusOr<v1::Blueprint> CheckRunsHere(const JobInput& job, const WorkerOptions& worker) {
   ELIGO_ASSIGN_OR_RETURN(const std::shared_ptr<const PreparedJob> prepared,
                          worker.prepare(job.spec, job.code, {}));
+  ELIGO_RETURN_IF_ERROR(prepared->CheckFlaws());
   ELIGO_RETURN_IF_ERROR(CheckRunsHere(job, prepared->blueprint(), worker).status());
   return prepared->blueprint();
 }

@@ -74,6 +74,10 @@ class PreparedJob {
 
   virtual const v1::Blueprint& blueprint() const = 0;
 
+  // Fails with InvalidArgument if the trial or the model shows that training would go wrong. It is
+  // not asked when a job moves, since a trial on a slower machine sees less.
+  virtual absl::Status CheckFlaws() const { return absl::OkStatus(); }
+
   // Drawn from the job's seed, with a blank normaliser.
   virtual Weights InitialWeights() const = 0;
 

@@ -1,11 +1,11 @@
 #include "worker/shard_task.h"
 
-#include <algorithm>
 #include <mutex>
 #include <optional>
 
 #include "absl/strings/str_cat.h"
 #include "core/base/status_macros.h"
+#include "core/protocol/trials.h"
 #include "core/tensor/shard_sum.h"
 
 namespace eligo {
@@ -20,14 +20,10 @@ absl::StatusOr<std::string> CompareTrials(const v1::Trial& mine, const v1::Assig
         absl::StrCat("it has other code for the environment than the job began with",
                      mine.file().empty() ? "" : ": see ", mine.file()));
   }
-  const auto [own, other] = std::ranges::mismatch(mine.step_hashes(), jobs.step_hashes());
-  if (!mine.inexact_reason().empty() || own == mine.step_hashes().end() ||
-      other == jobs.step_hashes().end()) {
-    return mine.inexact_reason();
-  }
-  constexpr char kDiffers[] = "the environment gives other episodes than when the job began";
-  if (assign.spec().execution().reproducible()) return absl::FailedPreconditionError(kDiffers);
-  return kDiffers;
+  if (!ShowOtherEpisodes(mine, jobs)) return mine.inexact_reason();
+  if (assign.spec().execution().reproducible())
+    return absl::FailedPreconditionError(kOtherEpisodes);
+  return std::string(kOtherEpisodes);
 }
 
 class Start final : public ShardTask {

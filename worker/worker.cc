@@ -204,6 +204,7 @@ void Worker::Prepare(const ToWorker& request) {
     const Abandonment abandonment(preparation->dropped);
     ELIGO_ASSIGN_OR_RETURN(const std::shared_ptr<const PreparedJob> prepared,
                            options.prepare(spec, code, print));
+    ELIGO_RETURN_IF_ERROR(prepared->CheckFlaws());
     const v1::Blueprint& blueprint = prepared->blueprint();
     ELIGO_ASSIGN_OR_RETURN(const Layout layout, Layout::Of(spec, blueprint));
     ELIGO_RETURN_IF_ERROR(

@@ -124,6 +124,7 @@ class GridChecker {
       return 0;
     }
     ELIGO_RETURN_IF_ERROR(prepared.status());
+    ELIGO_RETURN_IF_ERROR((*prepared)->CheckFlaws());
     const v1::Blueprint& blueprint = (*prepared)->blueprint();
     for (const std::string& warning : Warnings(job.spec, blueprint, 1)) NoteOnce(warning);
     if (worker_ != nullptr) return CheckRunsHere(job, blueprint, *worker_);

@@ -16,6 +16,7 @@
 #include "core/job/metrics.h"
 #include "core/job/model.h"
 #include "core/job/option_notes.h"
+#include "core/job/option_variables.h"
 #include "core/job/scalars.h"
 #include "core/job/schema.h"
 #include "core/job/wording.h"
@@ -65,6 +66,9 @@ absl::Status CheckOption(const v1::Value& value, std::string_view path, int dept
   ELIGO_RETURN_IF_ERROR(CheckNoUnknownFields(value.list(), path));
   ELIGO_RETURN_IF_ERROR(CheckNoUnknownFields(value.map(), path));
   ELIGO_RETURN_IF_ERROR(CheckText(value.text(), path));
+  if (NamesVariable(value) && !VariableFault(value).empty()) {
+    return Fault(path, "has a value that ", VariableFault(value));
+  }
   for (const v1::Value& item : value.list().items()) {
     ELIGO_RETURN_IF_ERROR(CheckOption(item, path, depth + 2));
   }

@@ -6,6 +6,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "core/job/option_variables.h"
 
 namespace eligo {
 namespace {
@@ -51,6 +52,7 @@ bool IsAddressWithPassword(std::string_view text) {
 // `within` says that the value is, or is part of, one with a secret's name.
 void LeaveOut(v1::Value& value, std::string_view name, bool within, const std::string& path,
               std::vector<Secret>& found) {
+  if (NamesVariable(value)) return;
   within = within || NamesSecret(name);
   if (value.has_map()) {
     for (auto& [key, inner] : *value.mutable_map()->mutable_entries()) {

@@ -11,6 +11,7 @@
 #include "core/job/resume.h"
 #include "core/job/schedule.h"
 #include "core/learning/tally.h"
+#include "core/protocol/trials.h"
 #include "server/events/new_job.h"
 
 namespace eligo {
@@ -42,12 +43,18 @@ void NoteNewRate(const v1::CheckpointHeader& header, const v1::JobSpec& spec,
                                 rate(header.spec()), rate(spec)));
 }
 
-void AcceptCode(const v1::Trial& trial, v1::CheckpointHeader& header,
-                std::vector<std::string>& notices) {
-  const std::string& stored = header.blueprint().trial().code_sha256();
-  if (stored.empty() || stored == trial.code_sha256()) return;
+// To resume is to ask for the environment as it is now.
+void AcceptEnvironment(const v1::Trial& trial, v1::CheckpointHeader& header,
+                       std::vector<std::string>& notices) {
+  const v1::Trial& stored = header.blueprint().trial();
+  if (!stored.code_sha256().empty() && stored.code_sha256() != trial.code_sha256()) {
+    notices.emplace_back("the environment's code changed during the run");
+  } else if (ShowOtherEpisodes(trial, stored) && !header.spec().execution().reproducible()) {
+    notices.emplace_back(kOtherEpisodes);
+  } else {
+    return;
+  }
   *header.mutable_blueprint()->mutable_trial() = trial;
-  notices.emplace_back("the environment's code changed during the run");
   MarkInexact(notices.back(), *header.mutable_tally());
 }
 
@@ -110,7 +117,7 @@ absl::StatusOr<std::unique_ptr<LocalRun>> LocalRun::Resume(const fs::path& path,
     v1::CheckpointHeader& header = stored.checkpoint->header;
     ELIGO_RETURN_IF_ERROR(CheckResumable(header.spec(), spec));
     NoteNewRate(header, spec, stored.notices);
-    if (trial != nullptr) AcceptCode(*trial, header, stored.notices);
+    if (trial != nullptr) AcceptEnvironment(*trial, header, stored.notices);
     updates = header.tally().updates();
     seconds = header.tally().train_seconds();
     run->job_.job.set_updates(updates);

@@ -11,6 +11,7 @@
 #include "core/formats/progress_csv.h"
 #include "core/learning/learner_state.h"
 #include "core/learning/tally.h"
+#include "core/protocol/trials.h"
 
 namespace eligo {
 namespace {
@@ -18,6 +19,8 @@ namespace {
 constexpr size_t kMaxGroupIdBytes = 1024;
 // So that a pause takes under a second.
 constexpr absl::Duration kLongestRound = absl::Milliseconds(500);
+// Episodes may never end, and other jobs wait meanwhile.
+constexpr absl::Duration kLongestWaitForEpisodes = absl::Hours(1);
 // Of a round, so that no sum of them overflows.
 constexpr int64_t kMostUpdates = int64_t{1} << 40;
 constexpr double kMostSeconds = 1e9;
@@ -112,7 +115,7 @@ absl::StatusOr<std::optional<Setback>> Rounds::TakeAnswer(const Generation::Requ
                                                           ToCoordinator answer,
                                                           EventContext& context) {
   const v1::WorkerMessage& message = answer.message;
-  if (message.has_assigned()) return TakeAssigned(message.assigned());
+  if (message.has_assigned()) return TakeAssigned(request.worker, message.assigned(), context);
   if (message.has_gradients()) {
     computing_ = std::max(computing_, absl::Seconds(message.gradients().seconds()));
     ELIGO_ASSIGN_OR_RETURN(
@@ -138,7 +141,15 @@ absl::StatusOr<std::optional<Setback>> Rounds::TakeAnswer(const Generation::Requ
   return std::nullopt;
 }
 
-std::optional<Setback> Rounds::TakeAssigned(const v1::Assigned& assigned) {
+std::optional<Setback> Rounds::TakeAssigned(WorkerId worker, const v1::Assigned& assigned,
+                                            const EventContext& context) {
+  // On another platform, the last bits may differ with good reason.
+  if (assigned.inexact_reason() == kOtherEpisodes &&
+      SamePlatform(context.workers.at(worker).platform(), learner_->state().header.platform())) {
+    return Setback{Setback::Cause::kWorker,
+                   absl::StrCat(kOtherEpisodes, ", as when a package or a data file differs"),
+                   worker};
+  }
   if (!assigned.inexact_reason().empty()) {
     learner_->MarkInexact(Printable(assigned.inexact_reason()));
   }
@@ -149,6 +160,10 @@ std::optional<Setback> Rounds::TakeAssigned(const v1::Assigned& assigned) {
         absl::StrCat(kLost, ", and execution.reproducible forbids going on without it"));
   }
   learner_->MarkInexact(kLost);
+  const v1::RolloutSpec& rollout = learner_->spec().rollout();
+  episodes_awaited_ =
+      learner_->tally().episodes() + int64_t{rollout.shards()} * rollout.envs_per_shard();
+  awaited_until_ = context.now + kLongestWaitForEpisodes;
   return std::nullopt;
 }
 

@@ -25,6 +25,11 @@ class Rounds {
 
   // From now on, the time counts as spent training.
   void StartClock(absl::Time now) { counted_until_ = now; }
+  // Whether it lost its episodes when it was placed, and their successors have yet to end. If it
+  // were moved before that each time, it would never see the end of a long episode.
+  bool FinishingEpisodes(absl::Time now) const {
+    return learner_->tally().episodes() < episodes_awaited_ && now < awaited_until_;
+  }
   // Starts a round if there is room for one. It ends by that update.
   void Start(int64_t until_update, EventContext& context);
 
@@ -44,7 +49,8 @@ class Rounds {
   // Those with a status fail if the answer is malformed.
   absl::StatusOr<std::optional<Setback>> TakeAnswer(const Generation::Request& request,
                                                     ToCoordinator answer, EventContext& context);
-  std::optional<Setback> TakeAssigned(const v1::Assigned& assigned);
+  std::optional<Setback> TakeAssigned(WorkerId worker, const v1::Assigned& assigned,
+                                      const EventContext& context);
   absl::Status TakeEvaluation(const v1::Evaluation& evaluation, EventContext& context);
   std::optional<Setback> TakeBatch(const Generation::Request& last, Batch batch,
                                    EventContext& context);
@@ -64,6 +70,8 @@ class Rounds {
   Pace& pace_;
   absl::Time counted_until_;  // Of the time spent training.
   absl::Duration computing_;  // The longest that a worker has spent on this round.
+  int64_t episodes_awaited_ = 0;
+  absl::Time awaited_until_;
 
   std::shared_ptr<Update> update_;  // While another thread computes it.
   uint64_t update_request_ = 0;

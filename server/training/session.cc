@@ -67,7 +67,7 @@ bool Session::Roll(Claim& claim, bool stopping, EventContext& context) {
   const v1::JobSpec& spec = learner.spec();
   const int64_t update = learner.tally().updates();
   const bool between = learner.cursor().at_boundary();
-  if (between && claim.reach) {
+  if (between && claim.reach && !rounds_.FinishingEpisodes(context.now)) {
     const Reach before = *claim.reach;
     pace_.Judge(spec.stop().steps() - learner.tally().steps(), 3 * context.settings.shortest_round,
                 context.now, *claim.reach);

@@ -109,7 +109,7 @@ bool Training::Run(EventContext& context) {
   }
   if (In(Session::Stage::kRolling) && learner() != nullptr &&
       turn_timer_.Over(claim_.turn, learner()->spec().checkpoint(), context.now) &&
-      !claim_.placement.empty()) {
+      !claim_.placement.empty() && !session_->rounds().FinishingEpisodes(context.now)) {
     claim_.turn.reset();
     context.reschedule = true;
   }

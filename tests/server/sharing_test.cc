@@ -1,4 +1,6 @@
 // Priorities and fair shares, on the simulator's cluster.
+#include <set>
+
 #include "tests/server/coordinator_fixture.h"
 
 namespace eligo::simulation {
@@ -73,6 +75,31 @@ TEST_F(Sharing, WithMoreOwnersThanSlotsTheyTakeEqualTurns) {
   const double mean = AppliedGradients() / 3.0;
   EXPECT_GT(mean, 2500);  // Two slots make some 9,000 in that time.
   for (const std::string& id : jobs) EXPECT_NEAR(Status(id).updates(), mean, mean / 10);
+}
+
+TEST_F(Sharing, AJobThatLosesItsEpisodesKeepsItsTurnUntilTheNextOnesHaveEnded) {
+  constexpr int kEnvs = 200;  // The toy ends that many episodes in about five seconds.
+  cluster.AddWorker(1);
+  v1::JobSpec job = Checkpointing(1, ToyJob(1, kEndless));
+  const std::string other = cluster.Submit(job, "a");
+  job.mutable_rollout()->set_envs_per_shard(kEnvs);
+  job.mutable_stop()->set_steps(int64_t{1} << 40);
+  (*job.mutable_env()->mutable_options())["forgets"].set_flag(true);
+  const std::string forgetful = cluster.Submit(job, "b");
+  std::set<int64_t> episodes;  // At the ends of its turns.
+  for (int look = 0; look < 300; ++look) {
+    timeline.RunFor(absl::Milliseconds(100));
+    const v1::Job status = Status(forgetful);
+    if (status.state() == v1::JOB_STATE_QUEUED && status.episodes() > 0) {
+      episodes.insert(status.episodes());
+    }
+  }
+  ASSERT_GE(episodes.size(), 3);
+  EXPECT_LT(*episodes.begin(), kEnvs);  // It had lost nothing yet.
+  for (auto end = std::next(episodes.begin()); end != episodes.end(); ++end) {
+    EXPECT_GE(*end - *std::prev(end), kEnvs);
+  }
+  EXPECT_GT(Status(other).updates(), 0);
 }
 
 TEST_F(Sharing, OwnersWhoseJobsEachNeedAllTheMemoryTakeTurnsToo) {

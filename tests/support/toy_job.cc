@@ -32,7 +32,9 @@ class ToyShard : public Shard {
     return Buffer::CopyOf({reinterpret_cast<const char*>(&state_), sizeof(state_)});
   }
 
-  int abandoned_episodes() const override { return 0; }
+  int abandoned_episodes() const override { return abandoned; }
+
+  int abandoned = 0;
 
  protected:
   RoundResult Mix(const Snapshot& snapshot) {
@@ -124,6 +126,7 @@ class ToyPreparedJob final : public PreparedJob {
       : manifest_(std::move(manifest)),
         shards_(spec.rollout().shards()),
         seed_(spec.seed()),
+        forgets_(spec.env().options().contains("forgets")),
         samples_(int64_t{spec.rollout().envs_per_shard()} * spec.rollout().steps()) {
     blueprint_.mutable_task()->add_observation_shape(1);
     *blueprint_.mutable_parameters() = *blueprint_.mutable_gradient() = ToProto(manifest_);
@@ -154,7 +157,11 @@ class ToyPreparedJob final : public PreparedJob {
 
   absl::StatusOr<std::unique_ptr<Shard>> StartShard(int index, const Buffer& state) const override {
     const State start = state.empty() ? State{.hash = seed_} : state.As<State>()[0];
-    if (!blueprint_.has_updates()) return std::make_unique<ToyShard>(index, shards_, start);
+    if (!blueprint_.has_updates()) {
+      auto shard = std::make_unique<ToyShard>(index, shards_, start);
+      shard->abandoned = forgets_ && !state.empty() ? 1 : 0;
+      return shard;
+    }
     return std::make_unique<EpochsShard>(index, shards_, start, samples_,
                                          blueprint_.updates().minibatches());
   }
@@ -170,6 +177,7 @@ class ToyPreparedJob final : public PreparedJob {
   const Manifest manifest_;
   const int shards_;
   const uint64_t seed_;
+  const bool forgets_;
   const int64_t samples_;
   v1::Blueprint blueprint_;
 };

@@ -20,7 +20,8 @@ namespace eligo {
 // that it is in. It fails if a round comes out of order, or if anything that is to move once a
 // rollout moves within one. With the option `adapts`, its rate follows that figure too.
 //
-// A shard claims 1,000 bytes of memory, or the option `bytes`.
+// A shard claims 1,000 bytes of memory, or the option `bytes`. With the option `forgets`, it says
+// that it has lost an episode whenever it is restored.
 Preparer ToyPreparer(int64_t ledger_size);
 
 // How much each rollout has moved the parameters.

@@ -27,7 +27,7 @@ def test_check_passes_gymnasiums_own_environment(eligo):
     [
         ("endless", ["ends"]),
         ("ignores_seed", ["repeats"]),
-        ("shares", ["independent", "restores"]),
+        ("draws", ["independent"]),
         ("remembers", ["restores"]),
     ],
 )
@@ -39,6 +39,8 @@ def test_check_finds_a_broken_promise(eligo, quirk, failed):
 def test_check_refuses_what_would_fail_a_job(eligo):
     job = eligo.job(env=probe("Faulty", fault="nan_observation"))
     assert "observation[2] is nan" in eligo.run("check", job, expect=2).stderr
+    job = eligo.job(env=probe("Quirky", quirk="shares"))
+    assert "copies share state" in eligo.run("check", job, expect=2).stderr
 
 
 def test_eval_loads_nothing_that_is_not_allowed(eligo):

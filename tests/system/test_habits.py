@@ -146,9 +146,10 @@ def test_a_model_names_the_parts_of_an_observation_and_runs_on_simd(eligo, packa
 
 
 def test_an_image_with_its_channels_last_gets_the_permute(eligo):
-    assert "`permute: {axes: [2, 0, 1]}`" in warnings(eligo, habit("Camera"), model=camera_model())
-    assert "permute" not in warnings(eligo, habit("Camera"), model=camera_model(PERMUTE))
+    for permute in (PERMUTE, {"permute": {"axes": [0, 1, 2]}}):
+        assert "permute" not in warnings(eligo, habit("Camera"), model=camera_model(permute))
     for layer, words in [
+        (camera_model()["layers"]["shared"][0], "`permute: {axes: [2, 0, 1]}`"),
         ({"inputs": "observation:image", "conv2d": {"channels": 1, "kernel": 5}}, "permute: {axes"),
         ({"inputs": "observation:imag", "relu": {}}, 'did you mean "image"?'),
     ]:
@@ -171,10 +172,10 @@ def test_a_module_beside_the_job_file_is_found_and_named(eligo):
     assert "has no module mine; put its folder on PYTHONPATH" in said and "pip" not in said
 
 
-@pytest.mark.parametrize(("name", "expect"), [("probes", 0), ("test", 2), ("time", 2)])
-def test_a_module_that_another_hides_is_named(eligo, name, expect):
+@pytest.mark.parametrize("name", ["probes", "test", "time"])
+def test_a_module_that_another_hides_is_refused(eligo, name):
     job, module = module_beside_a_job(eligo, name)
-    assert f"which hides {module};" in eligo.run("train", job, expect=expect).stderr
+    assert f"which hides {module};" in eligo.run("train", job, expect=2).stderr
 
 
 def test_an_id_that_nothing_has_registered_gets_its_module(eligo):

@@ -128,6 +128,21 @@ def test_a_worker_loads_only_what_is_allowed(eligo, plugins, cluster):
     assert cluster.wait(job)["state"] == "succeeded"
 
 
+def test_a_worker_with_an_outdated_library_gets_no_job(eligo, plugins, cluster):
+    flags = (*plugins, "--allow-env", "plugin:*")
+    cluster.worker(*flags)
+    assert cluster.wait(cluster.submit(probe_job(eligo)))["state"] == "succeeded"
+    eligo.run("train", probe_job(eligo), *plugins, "--out=run")
+    compile_probe(eligo.folder / "new.so", "-O1")
+    (eligo.folder / "new.so").replace(eligo.folder / "libprobe.so")
+    job = cluster.submit(probe_job(eligo))
+    cluster.reach(job, lambda status: "has changed since" in status.get("waiting_reason", ""))
+    cluster.worker(*flags)
+    assert cluster.wait(job)["state"] == "succeeded"
+    resumed = eligo.json("train", probe_job(eligo), *plugins, "--out=run", "--resume")
+    assert "code changed" in resumed["inexact_reason"]
+
+
 def test_a_crash_changes_no_bit(eligo, plugins, cluster):
     rollout, checkpoint = {"shards": 2, "envs_per_shard": 3}, {"every_updates": 100}
     job_file = probe_job(eligo, rollout=rollout, checkpoint=checkpoint, stop={"steps": 48 * 3000})

@@ -40,11 +40,6 @@ def test_an_environment_of_one_copy_a_process_is_checked_evaluated_and_played(el
     assert evaluate(eligo, "--episodes", 3)["episodes"] == 3
 
 
-def test_copies_that_share_a_world_get_a_warning(eligo):
-    said = eligo.run("train", eligo.job(env=habit("SharedWorld"), **SMALL)).stderr
-    assert "rollout.envs_per_shard: 1" in said
-
-
 def test_one_copy_plays_every_recorded_day(eligo):
     train(eligo, habit("Days"))
     score = evaluate(eligo, "--envs", 1, "--episodes-csv", "out/days.csv")
@@ -144,14 +139,6 @@ def test_eval_cuts_off_and_counts_episodes_that_never_end(eligo):
     assert "; 2 cut off" in result.stdout and "--max-episode-steps" in result.stderr
     endless = eligo.start(*PLAY, "--max-episode-steps", 10**12)
     Cluster.logged(endless, r"0 of 100 episodes, [\d,]+ steps")
-
-
-def test_a_wrapper_with_statistics_of_its_own_is_named(eligo):
-    checked = eligo.json("check", eligo.job(env=habit("normalized")))
-    assert re.search("NormalizeObservation.*normalize.observations", checked["warnings"][0])
-    assert "random" not in str(checked["conformance"])
-    train(eligo, habit("normalized"))
-    assert "NormalizeObservation" in eligo.run(*PLAY, "--episodes=1").stderr
 
 
 @either_algorithm

@@ -13,7 +13,7 @@
 #include "worker/export/onnx_policy.h"
 #include "worker/model/initial_weights.h"
 #include "worker/rollout/evaluate.h"
-#include "worker/rollout/warnings.h"
+#include "worker/rollout/model_flaws.h"
 #include "worker/starting/warm_start.h"
 
 namespace eligo {
@@ -37,9 +37,12 @@ absl::StatusOr<Algorithm> AlgorithmOf(const v1::JobSpec& spec) {
 
 class RealJob final : public PreparedJob {
  public:
-  RealJob(std::shared_ptr<const JobSetup> setup, const Algorithm& algorithm, const v1::Trial& trial,
-          std::optional<Evaluator> evaluator)
-      : setup_(std::move(setup)), algorithm_(algorithm), evaluator_(std::move(evaluator)) {
+  RealJob(std::shared_ptr<const JobSetup> setup, const Algorithm& algorithm,
+          const TriedEnvironment& tried, std::optional<Evaluator> evaluator)
+      : setup_(std::move(setup)),
+        algorithm_(algorithm),
+        evaluator_(std::move(evaluator)),
+        flaws_(tried.flaws) {
     *blueprint_.mutable_task() = setup_->task;
     *blueprint_.mutable_parameters() = ToProto(setup_->graph.parameters);
     *blueprint_.mutable_gradient() = ToProto(setup_->graph.gradient);
@@ -53,12 +56,15 @@ class RealJob final : public PreparedJob {
     blueprint_.set_onnx_outline(OnnxOutline(setup_->spec, setup_->task, setup_->graph));
     blueprint_.set_onnx_sampling_outline(
         OnnxSamplingOutline(setup_->spec, setup_->task, setup_->graph));
-    *blueprint_.mutable_trial() = trial;
-    *blueprint_.mutable_warnings() = trial.warnings();
-    for (const std::string& warning : TaskWarnings(*setup_)) blueprint_.add_warnings(warning);
+    *blueprint_.mutable_trial() = tried.trial;
+    *blueprint_.mutable_warnings() = tried.trial.warnings();
+    for (const std::string& flaw : ModelFlaws(setup_->graph)) {
+      blueprint_.add_warnings(flaws_.emplace_back(flaw));
+    }
   }
 
   const v1::Blueprint& blueprint() const override { return blueprint_; }
+  absl::Status CheckFlaws() const override { return RefuseFlaws(setup_->spec, flaws_); }
 
   Weights InitialWeights() const override {
     return {.parameters = InitialParameters(setup_->graph, setup_->spec.seed()),
@@ -104,6 +110,7 @@ class RealJob final : public PreparedJob {
   std::shared_ptr<const JobSetup> setup_;
   Algorithm algorithm_;
   std::optional<Evaluator> evaluator_;
+  Flaws flaws_;
   v1::Blueprint blueprint_;
 };
 
@@ -130,7 +137,7 @@ absl::StatusOr<std::shared_ptr<const PreparedJob>> PrepareJob(const v1::JobSpec&
   if (spec.has_evaluation()) {
     ELIGO_ASSIGN_OR_RETURN(evaluator, Evaluator::ForTraining(*setup));
   }
-  return std::make_shared<const RealJob>(setup, algorithm, tried.trial, std::move(evaluator));
+  return std::make_shared<const RealJob>(setup, algorithm, tried, std::move(evaluator));
 }
 
 }  // namespace eligo

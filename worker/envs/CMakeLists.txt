@@ -1,7 +1,7 @@
 # The bridge's Python side travels inside the program.
 set(python_sources __init__.py actions.py archive.py arrays.py batch.py copies.py faults.py forking.py lockstep.py
-                   making.py masks.py metrics.py observations.py options.py origin.py seeding.py signs.py source.py
-                   spaces.py stacks.py vectors.py video.py)
+                   making.py masks.py metrics.py normalizers.py observations.py options.py origin.py precision.py
+                   seeding.py shielded.py signs.py source.py spaces.py stacks.py vectors.py video.py)
 list(TRANSFORM python_sources PREPEND eligo_bridge/)
 list(APPEND python_sources __main__.py)
 list(TRANSFORM python_sources PREPEND gymnasium/python/ OUTPUT_VARIABLE python_paths)

@@ -99,7 +99,8 @@ absl::StatusOr<std::vector<Finding>> CheckConformance(const v1::JobSpec& spec, c
     ELIGO_ASSIGN_OR_RETURN(const Record alone, subject.PlayAfresh(1, 1, steps));
     findings.push_back(Judge("independent", alone[0] == first.record[1],
                              "an environment does alone what it does beside others",
-                             kSharedStateWarning));
+                             "a copy does something else beside another than alone; look for state "
+                             "that they share, such as a class attribute or a global generator"));
   }
 
   ELIGO_ASSIGN_OR_RETURN(const bool goes_on, GoesOn(subject, state, saved_at, first.record));

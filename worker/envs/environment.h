@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "eligo/v1/job.pb.h"
@@ -15,6 +16,9 @@
 #include "worker/envs/step.h"
 
 namespace eligo {
+
+// Each says what is wrong, and what to do.
+using Flaws = std::vector<std::string>;
 
 // A batch of environments that step together. One that ends is reset in the same step, or idles
 // until it is. Not thread-safe. After an error, only the destructor may be called.
@@ -42,8 +46,12 @@ class Environment {
   // Of the episode that this environment ended in the last step, as v1::Episode has them.
   virtual std::span<const double> metrics(int /*env*/) const { return {}; }
 
-  // Where its code is from, and what looks wrong with it. Only a trial's copies know.
+  // Where its code is from, and what looks odd about that. Only a trial's copies know.
   virtual v1::Trial Survey() const { return {}; }
+
+  // What would make training on it go wrong, by all that it has shown so far. Only a trial's copies
+  // know. It may be asked after an error too, and may then fail.
+  virtual absl::StatusOr<Flaws> FindFlaws() { return Flaws(); }
 
   // Nothing unless this is a built-in task with nothing around it. It lasts as long as the batch.
   virtual std::optional<BuiltinMemory> builtin() { return std::nullopt; }

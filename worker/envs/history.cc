@@ -33,6 +33,7 @@ class History final : public Environment {
   const v1::Task& task() const override { return task_; }
   std::span<const double> metrics(int env) const override { return inner_->metrics(env); }
   v1::Trial Survey() const override { return inner_->Survey(); }
+  absl::StatusOr<Flaws> FindFlaws() override { return inner_->FindFlaws(); }
 
   absl::Status Start(const Observations& out) override {
     Allocate();

@@ -28,6 +28,7 @@ class Lockstep final : public Environment {
   const v1::Task& task() const override { return simulator_->task(); }
   std::span<const double> metrics(int env) const override { return simulator_->metrics(env); }
   v1::Trial Survey() const override { return simulator_->Survey(); }
+  absl::StatusOr<Flaws> FindFlaws() override { return simulator_->FindFlaws(); }
 
   absl::Status Start(const Observations& out) override {
     return Advance(Order::kReset, {}, {.next = out});

@@ -53,6 +53,8 @@ absl::Status RandomPlay::PlayUntil(uint64_t clock, std::chrono::milliseconds tim
       episodes += EndsEpisode(endings_[env]) ? 1 : 0;
       if (endings_[env] == Ending::kIdle) idle_steps.emplace(environment->clock() - 1, env);
     }
+    if (first_episode_steps == 0 && EndsEpisode(endings_[0]))
+      first_episode_steps = record[0].size();
     if (std::chrono::steady_clock::now() >= deadline) break;
   }
   return absl::OkStatus();

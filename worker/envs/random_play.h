@@ -34,6 +34,7 @@ class RandomPlay {
   std::unique_ptr<CheckedEnvironment> environment;
   Record record;
   int episodes = 0;
+  size_t first_episode_steps = 0;  // Of the first environment, once that episode has ended.
   std::set<std::pair<uint64_t, int>> idle_steps;  // By clock and environment, over all plays.
   // Those before this clock get other actions than they had.
   uint64_t vary_idle_until = 0;

@@ -11,6 +11,7 @@
 #include "core/base/random.h"
 #include "core/base/status_macros.h"
 #include "core/job/wording.h"
+#include "worker/abandonment.h"
 #include "worker/envs/saved_state.h"
 #include "worker/envs/widths.h"
 
@@ -32,6 +33,9 @@ class Replay final : public Environment {
         widths_(simulator_->task()),
         owner_(absl::StrCat(name_, " with actions of size ", widths_.action, ", seed ", range.seed,
                             ", ", range.count, " environments from number ", range.first)),
+        most_steps_(std::max<uint64_t>(kStepsAlwaysLogged,
+                                       std::min(kEpisodeLogBytes, kBatchLogBytes / range.count) /
+                                           (StepWords() * sizeof(uint32_t)))),
         episodes_(range.count),
         logs_(range.count),
         orders_(range.count),
@@ -40,6 +44,7 @@ class Replay final : public Environment {
   const v1::Task& task() const override { return simulator_->task(); }
   std::span<const double> metrics(int env) const override { return simulator_->metrics(env); }
   v1::Trial Survey() const override { return simulator_->Survey(); }
+  absl::StatusOr<Flaws> FindFlaws() override { return simulator_->FindFlaws(); }
 
   absl::Status Start(const Observations& out) override {
     ELIGO_RETURN_IF_ERROR(Reset(std::vector<uint8_t>(range_.count, 1), out));
@@ -72,8 +77,8 @@ class Replay final : public Environment {
     ELIGO_ASSIGN_OR_RETURN(const std::vector<Episode> saved, Unpack(state));
     for (int env = 0; env < range_.count; ++env) {
       episodes_[env].number = saved[env].number;
-      abandoned[env] =
-          saved[env].steps > kMaxReplaySteps || (range_.remembers && saved[env].number > 0);
+      const bool unlogged = saved[env].steps > 0 && logs_[env].empty();
+      abandoned[env] = unlogged || (range_.remembers && saved[env].number > 0);
     }
     std::vector<Words> logs = logs_;
     ELIGO_RETURN_IF_ERROR(Start(out));
@@ -142,7 +147,7 @@ class Replay final : public Environment {
 
   void Log(int env, const Actions& actions) {
     Words& log = logs_[env];
-    if (episodes_[env].steps >= kMaxReplaySteps) return log.clear();
+    if (episodes_[env].steps >= most_steps_) return Words().swap(log);
     log.push_back(episodes_[env].hash);
     for (const int32_t choice : actions.discrete.subspan(env * widths_.choices, widths_.choices)) {
       log.push_back(std::bit_cast<uint32_t>(choice));
@@ -174,7 +179,11 @@ class Replay final : public Environment {
     std::vector<Episode> saved(range_.count);
     ELIGO_RETURN_IF_ERROR(take(saved, false));
     for (int env = 0; env < range_.count; ++env) {
-      if (saved[env].steps <= kMaxReplaySteps) logs_[env].resize(saved[env].steps * StepWords());
+      // The state says whether a long episode has a log, so that the limit may change.
+      const uint64_t steps = saved[env].steps;
+      const bool logged = steps <= kStepsAlwaysLogged || !state.starts_with(PackState(owner_, {}));
+      logs_[env].resize(logged ? std::min<uint64_t>(steps, state.size() / StepWords()) * StepWords()
+                               : 0);
       ELIGO_RETURN_IF_ERROR(take(logs_[env], env + 1 == range_.count));
     }
     return saved;
@@ -208,6 +217,7 @@ class Replay final : public Environment {
         }
       }
       if (std::ranges::count(orders_, Order::kStep) == 0) return absl::OkStatus();
+      if (Abandonment::Abandoned()) return absl::AbortedError("the job was taken off this worker");
       ELIGO_RETURN_IF_ERROR(Advance({discrete, continuous}, out));
       for (int env = 0; env < range_.count; ++env) {
         if (orders_[env] != Order::kStep) continue;
@@ -222,6 +232,7 @@ class Replay final : public Environment {
   const EnvRange range_;
   const Widths widths_;
   const std::string owner_;
+  const uint64_t most_steps_;  // In a log.
   std::vector<Episode> episodes_;
   std::vector<Words> logs_;  // Empty for an episode that is past the limit.
   std::vector<Order> orders_;

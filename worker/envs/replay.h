@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <string_view>
@@ -9,8 +10,11 @@
 
 namespace eligo {
 
-// An episode that has gone on for longer is not brought back.
-inline constexpr int64_t kMaxReplaySteps = 10'000;
+// An episode is brought back if it has no more than so many steps, or if its log has no more than
+// so many bytes and its share of the batch's. A step takes 4 bytes, and 4 for each of its actions.
+inline constexpr uint64_t kStepsAlwaysLogged = 10'000;
+inline constexpr size_t kEpisodeLogBytes = 8 << 20;
+inline constexpr size_t kBatchLogBytes = 64 << 20;
 
 // The simulator's environments, with a state that can be saved: each episode's number, its actions,
 // and a running hash of all that it has shown. Restore resets with the episode's seed and takes the

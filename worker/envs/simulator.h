@@ -17,7 +17,7 @@ enum class Order : uint8_t {
 
 // A batch of a user's environments, which can be reset from a seed and stepped, and no more.
 // replay.h or lockstep.h makes an Environment of it. Not thread-safe. After an error, only
-// current() and the destructor may be called.
+// current(), FindFlaws and the destructor may be called.
 class Simulator {
  public:
   virtual ~Simulator() = default;
@@ -33,6 +33,7 @@ class Simulator {
   // As Environment has them.
   virtual std::span<const double> metrics(int /*env*/) const { return {}; }
   virtual v1::Trial Survey() const { return {}; }
+  virtual absl::StatusOr<Flaws> FindFlaws() { return Flaws(); }
 
   // The environment that was last at work, and so the one that an error is about.
   virtual int current() const = 0;

@@ -68,6 +68,8 @@ struct EnvRange {
   bool apart = false;
   // Its Python hashes strings otherwise than the job's other processes do. It is apart, too.
   bool other_hashes = false;
+  // In Python, only its first copy moves the random generators that the copies share.
+  bool shielded = false;
   // A seed does not fix an episode, since a copy keeps something of its earlier ones.
   bool remembers = false;
 };

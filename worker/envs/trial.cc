@@ -1,11 +1,12 @@
 #include "worker/envs/trial.h"
 
 #include <algorithm>
-#include <span>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "core/base/status_macros.h"
+#include "core/base/text.h"
 #include "worker/envs/random_play.h"
 #include "worker/envs/rewinding.h"
 
@@ -29,6 +30,16 @@ constexpr char kFollowsHashes[] =
     "the environment gives other episodes under another seed for Python's hashes, so it follows "
     "the order of a set, or hash(), and its policy would play wrongly in another process; sort "
     "the set, or set PYTHONHASHSEED=0 here and wherever the policy plays";
+constexpr char kSharesGenerators[] =
+    "the environment's copies draw from a random generator that they share, so a crash or --resume "
+    "may change the result; draw random numbers from self.np_random";
+constexpr char kSharesState[] =
+    "the environment's copies share state, so each would corrupt the episodes of the others; ";
+constexpr char kUnsharePython[] =
+    "keep all state on self, and not in a class attribute or a global variable, or set "
+    "rollout.envs_per_shard: 1 to give each copy a process";
+constexpr char kUnsharePlugin[] =
+    "keep all state, and any random generator, in what the plugin's create makes";
 
 absl::StatusOr<RandomPlay> TrialCopies(const v1::JobSpec& spec, EnvRange range,
                                        const EnvironmentFactory& make_environment) {
@@ -43,27 +54,68 @@ absl::StatusOr<RandomPlay> TrialCopies(const v1::JobSpec& spec, EnvRange range,
 }
 
 // The most that can change around the first copy without changing its episodes.
-enum class Repeats { kAnywhere, kWithTheSameHashes, kAlone, kNever };
+enum class Repeats { kAnywhere, kWithTheSameHashes, kWithItsOwnGenerators, kAlone, kNever };
 
-// Plays the first copy again in new processes, beside a second if shards have several that are
-// meant to be apart.
-absl::StatusOr<Repeats> Repeat(const v1::JobSpec& spec, const v1::Trial& trial,
-                               const EnvironmentFactory& make_environment) {
-  const int most = CopiesToTry(spec, 2);
-  const int least = CopiesToTry(spec, 1);
-  const std::pair<Repeats, EnvRange> attempts[] = {
-      {Repeats::kAnywhere, {.count = most, .other_hashes = true}},
-      {Repeats::kWithTheSameHashes, {.count = most, .apart = true}},
-      {Repeats::kAlone, {.count = least, .apart = true}}};
-  for (const auto& [repeats, range] : std::span(attempts).first(least < most ? 3 : 2)) {
-    ELIGO_ASSIGN_OR_RETURN(RandomPlay again, TrialCopies(spec, range, make_environment));
-    ELIGO_RETURN_IF_ERROR(again.Start(trial.step_hashes_size()));
-    if (std::ranges::equal(again.record.front(), trial.step_hashes())) return repeats;
+// Plays the first copy again in new processes.
+struct Repetition {
+  // Beside a second copy, if shards have several that are meant to be apart.
+  absl::StatusOr<Repeats> Find() const {
+    const EnvRange other_hashes = {.count = CopiesToTry(spec, 2), .other_hashes = true};
+    const EnvRange together = {.count = other_hashes.count, .apart = true};
+    const EnvRange shielded = {.count = together.count, .apart = true, .shielded = true};
+    const EnvRange alone = {.count = CopiesToTry(spec, 1), .apart = true};
+    ELIGO_ASSIGN_OR_RETURN(size_t same, SameSteps(other_hashes));
+    if (same == steps) return Repeats::kAnywhere;
+    ELIGO_ASSIGN_OR_RETURN(same, SameSteps(together));
+    if (same == steps) return Confirm(Repeats::kWithTheSameHashes, together, other_hashes);
+    if (alone.count == together.count) return Repeats::kNever;
+    ELIGO_ASSIGN_OR_RETURN(same, SameSteps(alone));
+    if (same < steps) return Repeats::kNever;
+    ELIGO_ASSIGN_OR_RETURN(same, SameSteps(shielded));
+    if (same >= steps_apart) return Repeats::kWithItsOwnGenerators;
+    return Confirm(Repeats::kAlone, alone, shielded);
   }
-  return Repeats::kNever;
+
+  // An environment that draws little, and from no seed, agrees or differs by chance.
+  absl::StatusOr<Repeats> Confirm(Repeats finding, const EnvRange& agrees,
+                                  const EnvRange& differs) const {
+    constexpr int kConfirmations = 3;
+    for (int i = 0; i < kConfirmations; ++i) {
+      ELIGO_ASSIGN_OR_RETURN(size_t same, SameSteps(agrees));
+      if (same < steps) return Repeats::kNever;
+      ELIGO_ASSIGN_OR_RETURN(same, SameSteps(differs));
+      if (same == steps) return Repeats::kNever;
+    }
+    return finding;
+  }
+
+  // How many come before the first that differs.
+  absl::StatusOr<size_t> SameSteps(const EnvRange& range) const {
+    ELIGO_ASSIGN_OR_RETURN(RandomPlay again, TrialCopies(spec, range, make_environment));
+    ELIGO_RETURN_IF_ERROR(again.Start(steps));
+    return std::ranges::mismatch(trial.step_hashes(), again.record.front()).in1 -
+           trial.step_hashes().begin();
+  }
+
+  const v1::JobSpec& spec;
+  const v1::Trial& trial;
+  const EnvironmentFactory& make_environment;
+  const size_t steps;        // Of the trial.
+  const size_t steps_apart;  // Those of them that another copy must leave as they are.
+};
+
+void AddFlaw(const std::string& flaw, TriedEnvironment& tried) {
+  tried.flaws.push_back(flaw);
+  tried.trial.add_warnings(flaw);
 }
 
 }  // namespace
+
+absl::Status RefuseFlaws(const v1::JobSpec& spec, const Flaws& flaws) {
+  // The refusals came with that version, and a stored job keeps its own.
+  if (flaws.empty() || spec.normalize().version() < 2) return absl::OkStatus();
+  return absl::InvalidArgumentError(Printable(absl::StrJoin(flaws, "\n")));
+}
 
 EnvironmentFactory AsTried(const TriedEnvironment& tried, EnvironmentFactory make_environment) {
   return [apart = !tried.trial.inexact_reason().empty(), remembers = tried.remembers,
@@ -88,6 +140,9 @@ absl::StatusOr<TriedEnvironment> SurveyEnvironment(const v1::JobSpec& spec,
   }
   ELIGO_RETURN_IF_ERROR(copies.status());
   TriedEnvironment tried = {(*copies)->task(), (*copies)->Survey(), fixed_size};
+  ELIGO_ASSIGN_OR_RETURN(const Flaws flaws, (*copies)->FindFlaws());
+  ELIGO_RETURN_IF_ERROR(RefuseFlaws(spec, flaws));
+  for (const std::string& flaw : flaws) AddFlaw(flaw, tried);
   if (spec.env().has_builtin() || StepsInLockstep(spec.env())) return tried;
   RandomPlay play(std::make_unique<CheckedEnvironment>(
       NameOf(spec.env()), EnvRange{.seed = spec.seed()}, *std::move(copies)));
@@ -103,9 +158,13 @@ absl::StatusOr<TriedEnvironment> TryEnvironment(const v1::JobSpec& spec,
   TriedEnvironment tried = {first.environment->unchecked().task(),
                             first.environment->unchecked().Survey()};
   v1::Trial& trial = tried.trial;
+  Environment& copy = first.environment->unchecked();
+  ELIGO_ASSIGN_OR_RETURN(const Flaws unplayed, copy.FindFlaws());
   const absl::Status played = first.Start(kTrialSteps, kTrialTime);
-  trial.set_observations_look_batched(
-      first.environment->unchecked().Survey().observations_look_batched());
+  trial.set_observations_look_batched(copy.Survey().observations_look_batched());
+  for (const std::string& flaw : copy.FindFlaws().value_or(unplayed)) AddFlaw(flaw, tried);
+  const size_t steps = first.record.front().size();
+  const size_t first_episode = first.first_episode_steps > 0 ? first.first_episode_steps : steps;
   trial.mutable_step_hashes()->Assign(first.record.front().begin(), first.record.front().end());
   tried.remembers = played.ok() && !StepsInLockstep(spec.env()) && RemembersEpisodes(first);
   // From the job's time limit on, environments also idle while they take true steps.
@@ -115,8 +174,10 @@ absl::StatusOr<TriedEnvironment> TryEnvironment(const v1::JobSpec& spec,
     return absl::InvalidArgumentError(kNotNextStep);
   }
   first.environment.reset();
-  const absl::StatusOr<Repeats> repeats =
-      played.ok() ? Repeat(spec, trial, make_environment) : played;
+  // Copies that take their episodes from one list, as of days, do each other no harm.
+  const Repetition repetition = {spec, trial, make_environment, steps,
+                                 tried.remembers ? first_episode : steps};
+  const absl::StatusOr<Repeats> repeats = played.ok() ? repetition.Find() : played;
   if (!repeats.ok()) {
     const std::string_view message = repeats.status().message();
     trial.set_inexact_reason(
@@ -125,7 +186,13 @@ absl::StatusOr<TriedEnvironment> TryEnvironment(const v1::JobSpec& spec,
   }
   // A worker that has PYTHONHASHSEED set may still take the job.
   if (*repeats == Repeats::kWithTheSameHashes) return absl::FailedPreconditionError(kFollowsHashes);
-  if (*repeats == Repeats::kAlone) trial.add_warnings(kSharedStateWarning);
+  if (*repeats == Repeats::kWithItsOwnGenerators && !tried.remembers) {
+    trial.add_warnings(kSharesGenerators);
+  }
+  if (*repeats == Repeats::kAlone) {
+    AddFlaw(absl::StrCat(kSharesState, spec.env().has_plugin() ? kUnsharePlugin : kUnsharePython),
+            tried);
+  }
   if (*repeats != Repeats::kNever && tried.remembers) trial.add_warnings(kRemembersWarning);
   if (*repeats == Repeats::kNever) {
     if (spec.execution().reproducible()) {

@@ -336,10 +336,6 @@ def clipped_ledger():
     return gym.wrappers.ClipReward(scored, -1, 1)
 
 
-def normalized():
-    return gym.wrappers.NormalizeObservation(gym.make("CartPole-v1"))
-
-
 class Coin(Task):
     """Pays for an action that differs from the last, which no greedy policy can tell."""
 

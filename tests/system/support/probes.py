@@ -270,6 +270,7 @@ class Quirky(Plain):
     def step(self, action):
         observation, reward, ended, _, info = super().step(action)
         reward = {"remembers": self.episodes, "shares": Quirky.episodes_of_all}.get(self.quirk, 0)
+        reward = np.random.random() if self.quirk == "draws" else reward
         ended = self.quirk != "endless" and self.steps == 7
         return observation, reward, ended, False, info
 

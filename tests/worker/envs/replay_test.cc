@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "tests/worker/envs/player.h"
+#include "worker/envs/saved_state.h"
 
 namespace eligo {
 namespace {
@@ -113,19 +114,51 @@ TEST(Replay, NoticesAStrayInTheLastStep) {
   EXPECT_THAT(second.player.abandoned(), ElementsAre(0, 1, 0));
 }
 
-TEST(Replay, NeitherKeepsNorReplaysAnEpisodePastTheLimit) {
-  const auto endless = [] { return Batch({.length = -1}, {.count = 1}); };
+TEST(Replay, BringsBackALongEpisode) {
+  const auto endless = [] { return Batch({.length = -1}, {.count = 2}); };
   Batch first = endless();
-  Batch at_limit = endless();
-  ASSERT_OK(at_limit.player.Restore(first.Played(kMaxReplaySteps).player.Save()));
-  EXPECT_THAT(at_limit.player.abandoned(), ElementsAre(0));
+  Batch second = endless();
+  ASSERT_OK(second.player.Restore(first.Played(12'000).player.Save()));
+  EXPECT_THAT(second.player.abandoned(), Each(0));
+  EXPECT_EQ(second.player.Play(0, 5), first.player.Play(0, 5));
+}
 
-  first.player.Play(0, 1);
-  Batch past_limit = endless();
-  ASSERT_OK(past_limit.player.Restore(first.player.Save()));
-  EXPECT_THAT(past_limit.player.abandoned(), ElementsAre(1));
-  EXPECT_THAT(past_limit.adder->taken, ElementsAre(0));
-  EXPECT_EQ(first.player.Save().size(), past_limit.player.Save().size());
+TEST(Replay, NeitherKeepsNorReplaysAnEpisodePastTheLimit) {
+  constexpr int kCount = 512;
+  constexpr size_t kSteps = kBatchLogBytes / kCount / 8;
+  static_assert(kSteps > kStepsAlwaysLogged);
+  const EnvRange range = {.count = kCount};
+  const auto endless = [&] {
+    return WithReplay(std::make_unique<Adder>(kCount, Habits{.length = -1}), "adder", range);
+  };
+  const std::vector<int32_t> choices(kCount);
+  std::vector<double> rewards(kCount);
+  std::vector<Ending> endings(kCount);
+  std::vector<float> shown(kCount);
+  const Transitions out = {rewards, endings, {}, {shown}};
+  std::vector<uint8_t> abandoned(kCount);
+
+  const std::unique_ptr<Environment> first = endless();
+  ASSERT_OK(first->Start(out.next));
+  const size_t without_logs = first->Save().size();
+  for (size_t step = 0; step < kSteps; ++step) ASSERT_OK(first->Step({choices}, out));
+  EXPECT_EQ(first->Save().size(), without_logs + kBatchLogBytes);
+
+  ASSERT_OK(first->Step({choices}, out));
+  EXPECT_EQ(first->Save().size(), without_logs);
+  ASSERT_OK(endless()->Restore(first->Save(), out.next, abandoned));
+  EXPECT_THAT(abandoned, Each(1));
+}
+
+TEST(Replay, TakesAStoredEpisodeThatHasNoLogThoughItNowWouldHave) {
+  const std::string owner =
+      "\"adder\" with actions of size 1, seed 0, 1 environments from number 0";
+  const uint64_t episode[] = {0, 12'000, 0};
+  Batch batch({.length = -1}, {.count = 1});
+  ASSERT_OK(batch.player.Restore(PackState(owner, {std::as_bytes(std::span(episode))}) +
+                                 PackState(owner, {})));
+  EXPECT_THAT(batch.player.abandoned(), ElementsAre(1));
+  EXPECT_THAT(batch.adder->taken, ElementsAre(0));
 }
 
 TEST(Replay, GivesEachEpisodeItsOwnSeedWhateverTheBatch) {

@@ -12,6 +12,7 @@
 #include "core/base/random.h"
 #include "core/base/status_macros.h"
 #include "core/job/metrics.h"
+#include "core/job/option_variables.h"
 #include "worker/envs/gymnasium/interpreter.h"
 #include "worker/envs/widths.h"
 
@@ -52,6 +53,21 @@ struct Places {
       last_observations, masks, metrics;
 };
 
+absl::Status AskFor(Interpreter& python, std::string_view command, absl::Duration patience,
+                    google::protobuf::Message& message) {
+  ELIGO_ASSIGN_OR_RETURN(const std::string answer, python.Ask(command, patience));
+  return google::protobuf::util::JsonStringToMessage(answer, &message);
+}
+
+absl::StatusOr<v1::Trial> AskForTrial(Interpreter& python, std::string_view command,
+                                      absl::Duration patience) {
+  v1::Trial trial;
+  ELIGO_RETURN_IF_ERROR(AskFor(python, command, patience, trial));
+  trial.set_file(HidingVariables(trial.file()));
+  for (std::string& warning : *trial.mutable_warnings()) warning = HidingVariables(warning);
+  return trial;
+}
+
 class Bridge final : public Simulator {
  public:
   Bridge(std::shared_ptr<Launcher> launcher, std::unique_ptr<Interpreter> python, v1::Task task,
@@ -78,6 +94,14 @@ class Bridge final : public Simulator {
     return survey;
   }
 
+  absl::StatusOr<Flaws> FindFlaws() override {
+    ELIGO_RETURN_IF_ERROR(advanced_);
+    ELIGO_ASSIGN_OR_RETURN(
+        const v1::Trial found,
+        AskForTrial(*python_, "flaws", std::max(patience_, kLeastPatienceForMaking)));
+    return Flaws(found.warnings().begin(), found.warnings().end());
+  }
+
   std::span<const double> metrics(int env) const override {
     const auto* all = reinterpret_cast<const double*>(shared_ + places_.metrics);
     return {all + env * metric_count_, metric_count_};
@@ -89,7 +113,8 @@ class Bridge final : public Simulator {
     Put(seeds, places_.seeds);
     Put(actions.discrete, places_.choices);
     Put(actions.continuous, places_.amounts);
-    ELIGO_RETURN_IF_ERROR(python_->Ask("advance", patience_, Current()).status());
+    advanced_ = python_->Ask("advance", patience_, Current()).status();
+    ELIGO_RETURN_IF_ERROR(advanced_);
     Get(places_.observations, out.next.values);
     Get(places_.masks, out.next.masks);
     Get(places_.rewards, out.rewards);
@@ -130,6 +155,7 @@ class Bridge final : public Simulator {
   const int count_;
   const absl::Duration patience_;
   std::byte* shared_ = nullptr;
+  absl::Status advanced_;
 };
 
 }  // namespace
@@ -147,8 +173,8 @@ absl::StatusOr<std::unique_ptr<Simulator>> MakeGymnasium(const v1::EnvSpec& spec
   ELIGO_ASSIGN_OR_RETURN(std::unique_ptr<Interpreter> python,
                          launcher->Launch(spec, range, for_making));
   constexpr std::array kMasks = {"unknown", "none", "present"};
-  const std::string begin =
-      absl::StrCat("begin ", kMasks[static_cast<int>(range.masks)], " ", range.count, " ", json);
+  const std::string begin = absl::StrCat("begin ", kMasks[static_cast<int>(range.masks)], " ",
+                                         range.count, " ", range.shielded ? 1 : 0, " ", json);
   ELIGO_RETURN_IF_ERROR(python->Ask(begin, for_making).status());
   for (int env = 0; env < (StepsInLockstep(spec) ? 1 : range.count); ++env) {
     const uint32_t seed =
@@ -157,15 +183,12 @@ absl::StatusOr<std::unique_ptr<Simulator>> MakeGymnasium(const v1::EnvSpec& spec
     const std::string file = records ? absl::BytesToHexString(launcher->access().video) : "";
     ELIGO_RETURN_IF_ERROR(python->Ask(absl::StrCat("make ", seed, " ", file), for_making).status());
   }
-  const auto ask_for = [&](std::string_view command, google::protobuf::Message& message) {
-    const absl::StatusOr<std::string> answer = python->Ask(command, patience);
-    return answer.ok() ? google::protobuf::util::JsonStringToMessage(*answer, &message)
-                       : answer.status();
-  };
   v1::Task task;
-  ELIGO_RETURN_IF_ERROR(ask_for("describe", task));
+  ELIGO_RETURN_IF_ERROR(AskFor(*python, "describe", patience, task));
   v1::Trial survey;
-  if (range.masks == Masks::kUnknown) ELIGO_RETURN_IF_ERROR(ask_for("survey", survey));
+  if (range.masks == Masks::kUnknown) {
+    ELIGO_ASSIGN_OR_RETURN(survey, AskForTrial(*python, "survey", patience));
+  }
 
   auto bridge =
       std::make_unique<Bridge>(std::move(launcher), std::move(python), std::move(task),

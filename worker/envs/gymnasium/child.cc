@@ -14,6 +14,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "core/base/status_macros.h"
+#include "core/job/option_variables.h"
 
 namespace eligo {
 namespace {
@@ -25,8 +26,10 @@ absl::StatusOr<pid_t> Spawn(Child::Command& command) {
   words.push_back(nullptr);
   std::vector<char*> variables;
   for (char** variable = environ; *variable != nullptr; ++variable) {
-    // An environment that prints its variables would put the token in its job's log.
-    if (!std::string_view(*variable).starts_with("ELIGO_TOKEN=")) variables.push_back(*variable);
+    // An environment that prints its variables would put these in its job's log.
+    const std::string_view setting = *variable;
+    if (setting.starts_with("ELIGO_TOKEN=") || setting.starts_with(kOptionVariablePrefix)) continue;
+    variables.push_back(*variable);
   }
   for (std::string& setting : command.defaults) {
     const std::string name = setting.substr(0, setting.find('='));

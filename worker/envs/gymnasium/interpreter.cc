@@ -19,6 +19,7 @@
 #include "core/base/status_macros.h"
 #include "core/base/steady_time.h"
 #include "core/base/text.h"
+#include "core/job/option_variables.h"
 #include "core/job/wording.h"
 #include "worker/abandonment.h"
 #include "worker/envs/gymnasium/package.h"
@@ -42,7 +43,8 @@ absl::Status Unfit(const absl::Status& status) {
 
 // With whatever the child wrote before it ended.
 std::string WithLastWords(std::string_view what, std::string_view words) {
-  return Printable(absl::StripTrailingAsciiWhitespace(absl::StrCat(what, "\n", words)));
+  return Printable(
+      absl::StripTrailingAsciiWhitespace(absl::StrCat(what, "\n", HidingVariables(words))));
 }
 
 // If it fails the child is gone, and reading tells why.
@@ -171,7 +173,7 @@ absl::StatusOr<std::string> Interpreter::AwaitAnswer(absl::Duration patience,
       failed_ = false;  // It closes its environments now.
       return absl::Status(answer.starts_with(kLacking) ? absl::StatusCode::kFailedPrecondition
                                                        : absl::StatusCode::kInvalidArgument,
-                          Printable(absl::StripAsciiWhitespace(answer.substr(1))));
+                          Printable(absl::StripAsciiWhitespace(HidingVariables(answer.substr(1)))));
     }
     // The socket alone would not tell: the child's own children may hold it open.
     const std::optional<std::string> end = child_->AwaitEnd(open ? absl::ZeroDuration() : kGrace);

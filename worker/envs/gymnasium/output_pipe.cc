@@ -5,6 +5,7 @@
 #include <cerrno>
 #include <cstdio>
 
+#include "core/job/option_variables.h"
 #include "core/protocol/logs.h"
 
 namespace eligo {
@@ -37,8 +38,9 @@ void OutputPipe::Relay() {
 
 void OutputPipe::Pass(size_t bytes) {
   if (!print_) return;
-  std::fputs(AsPlainText(std::string_view(held_).substr(0, bytes)).c_str(), stderr);
-  print_(std::string_view(held_).substr(0, bytes));
+  const std::string text = HidingVariables(std::string_view(held_).substr(0, bytes));
+  std::fputs(AsPlainText(text).c_str(), stderr);
+  print_(text);
   held_.erase(0, bytes);
 }
 

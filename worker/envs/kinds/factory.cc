@@ -9,6 +9,7 @@
 #include "absl/strings/str_replace.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
+#include "core/job/option_variables.h"
 #include "core/job/wording.h"
 #include "worker/envs/gymnasium/bridge.h"
 #include "worker/envs/history.h"
@@ -51,8 +52,9 @@ absl::StatusOr<std::unique_ptr<Simulator>> MakeSimulator(
     const v1::EnvSpec& spec, const EnvRange& range, const std::shared_ptr<Launcher>& launcher) {
   const EnvAccess& access = launcher->access();
   ELIGO_RETURN_IF_ERROR(CheckAllowed(spec, access));
-  return spec.has_plugin() ? MakePlugin(spec, range.count, access.plugin_dirs)
-                           : MakeGymnasium(spec, range, launcher);
+  ELIGO_ASSIGN_OR_RETURN(const v1::EnvSpec filled, WithVariables(spec));
+  return spec.has_plugin() ? MakePlugin(filled, range, access.plugin_dirs)
+                           : MakeGymnasium(filled, range, launcher);
 }
 
 absl::StatusOr<std::unique_ptr<Environment>> MakeBare(const v1::EnvSpec& spec,

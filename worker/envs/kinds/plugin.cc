@@ -9,13 +9,18 @@
 #include <exception>
 #include <filesystem>
 #include <limits>
+#include <map>
+#include <mutex>
 #include <string>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "core/base/files.h"
+#include "core/base/sha256.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
+#include "core/job/option_variables.h"
 #include "include/eligo/plugin.h"
 #include "worker/envs/widths.h"
 
@@ -47,21 +52,47 @@ template <typename Function, typename... Arguments>
 absl::Status Call(Function function, Arguments... arguments) {
   try {
     const EligoError error = function(arguments...);
-    return error == nullptr ? absl::OkStatus() : absl::InvalidArgumentError(Printable(error));
+    return error == nullptr ? absl::OkStatus()
+                            : absl::InvalidArgumentError(Printable(HidingVariables(error)));
   } catch (const std::exception& error) {
-    return absl::InvalidArgumentError(absl::StrCat("it threw: ", Printable(error.what())));
+    return absl::InvalidArgumentError(
+        absl::StrCat("it threw: ", Printable(HidingVariables(error.what()))));
   } catch (...) {
     return absl::InvalidArgumentError("it threw an exception");
   }
 }
 
-absl::StatusOr<const EligoPlugin*> Load(const fs::path& file) {
+struct Library {
+  const EligoPlugin* plugin;
+  v1::Trial survey;  // Empty unless it is for a trial.
+};
+
+// The hash that a file had when this process first loaded it, which may be just now.
+std::string HashWhenLoaded(const fs::path& file, const std::string& now) {
+  static std::mutex mutex;
+  static auto* const hashes = new std::map<fs::path, std::string>;
+  const std::scoped_lock lock(mutex);
+  return hashes->try_emplace(file, now).first->second;
+}
+
+// A trial comes before any other use.
+absl::StatusOr<Library> Load(const fs::path& file, bool for_trial) {
   const auto unfit = [&](const auto&... words) {
     return absl::FailedPreconditionError(Printable(absl::StrCat(file.string(), " ", words...)));
   };
+  v1::Trial survey;
+  if (for_trial) {
+    const absl::StatusOr<std::string> bytes = ReadFile(file);
+    if (!bytes.ok()) return unfit("cannot be loaded: ", bytes.status().message());
+    survey.set_file(Printable(file.string()));
+    survey.set_code_sha256(Sha256().Add(*bytes).Finish());
+  }
   void* library = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
   // NOLINTNEXTLINE(concurrency-mt-unsafe): glibc keeps the message for each thread.
   if (library == nullptr) return unfit("cannot be loaded: ", dlerror());
+  if (for_trial && HashWhenLoaded(file, survey.code_sha256()) != survey.code_sha256()) {
+    return unfit("has changed since this process loaded it; restart the process");
+  }
   const auto entry = reinterpret_cast<decltype(&eligo_plugin)>(dlsym(library, "eligo_plugin"));
   const EligoPlugin* plugin = entry != nullptr ? entry() : nullptr;
   if (plugin == nullptr)
@@ -73,11 +104,11 @@ absl::StatusOr<const EligoPlugin*> Load(const fs::path& file) {
   if (!plugin->create || !plugin->destroy || !plugin->reset || !plugin->step) {
     return unfit("must set each of create, destroy, reset and step");
   }
-  return plugin;
+  return Library{plugin, std::move(survey)};
 }
 
-absl::StatusOr<const EligoPlugin*> Find(std::string_view name,
-                                        std::span<const std::string> folders) {
+absl::StatusOr<Library> Find(std::string_view name, std::span<const std::string> folders,
+                             bool for_trial) {
   if (name.find_first_of(std::string_view("/\0", 2)) != name.npos) {
     return absl::InvalidArgumentError(
         "it must be a name, not a path; give the folder in --plugin-dir");
@@ -86,7 +117,7 @@ absl::StatusOr<const EligoPlugin*> Find(std::string_view name,
   for (const std::string& folder : folders) {
     std::error_code ignored;
     const fs::path path = fs::absolute(fs::path(folder) / file, ignored);
-    if (fs::exists(path, ignored)) return Load(path);
+    if (fs::exists(path, ignored)) return Load(path, for_trial);
   }
   return absl::FailedPreconditionError(
       Printable(absl::StrCat("there is no ", file, folders.empty() ? "" : " in ",
@@ -175,7 +206,8 @@ absl::StatusOr<v1::Task> ReadTask(const EligoTask& given) {
 
 class PluginBatch final : public Simulator {
  public:
-  explicit PluginBatch(const EligoPlugin& plugin) : plugin_(plugin) {}
+  explicit PluginBatch(const Library& library)
+      : plugin_(*library.plugin), survey_(library.survey) {}
 
   ~PluginBatch() override {
     const StandardArithmetic arithmetic;
@@ -202,6 +234,7 @@ class PluginBatch final : public Simulator {
   }
 
   const v1::Task& task() const override { return task_; }
+  v1::Trial Survey() const override { return survey_; }
 
   absl::Status Advance(std::span<const Order> orders, std::span<const uint32_t> seeds,
                        const Actions& actions, const Transitions& out) override {
@@ -257,6 +290,7 @@ class PluginBatch final : public Simulator {
   }
 
   const EligoPlugin& plugin_;
+  const v1::Trial survey_;
   v1::Task task_;
   Widths widths_{task_};
   std::vector<Instance> instances_;
@@ -265,12 +299,14 @@ class PluginBatch final : public Simulator {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Simulator>> MakePlugin(const v1::EnvSpec& spec, int count,
+absl::StatusOr<std::unique_ptr<Simulator>> MakePlugin(const v1::EnvSpec& spec,
+                                                      const EnvRange& range,
                                                       std::span<const std::string> folders) {
   const StandardArithmetic arithmetic;
-  ELIGO_ASSIGN_OR_RETURN(const EligoPlugin* plugin, Find(spec.plugin(), folders));
-  auto batch = std::make_unique<PluginBatch>(*plugin);
-  ELIGO_RETURN_IF_ERROR(batch->Create(spec, count));
+  ELIGO_ASSIGN_OR_RETURN(const Library library,
+                         Find(spec.plugin(), folders, range.masks == Masks::kUnknown));
+  auto batch = std::make_unique<PluginBatch>(library);
+  ELIGO_RETURN_IF_ERROR(batch->Create(spec, range.count));
   return batch;
 }
 

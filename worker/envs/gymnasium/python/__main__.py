@@ -9,14 +9,17 @@ each line, and closes the socket when it is done:
                             or from the job's ARCHIVE; TRIAL is 1 for a trial's copies, or 0
     imprint                 answers with a hash of what that import has picked, such as a port
     fork                    answers "yes" if that is safe, and then only forks: see forking.py
-    begin MASKS COUNT SPEC  MASKS is an eligo::Masks, and SPEC an eligo.v1.EnvSpec in JSON
+    begin MASKS COUNT SHIELDED SPEC
+                            MASKS is an eligo::Masks, SHIELDED is 1 or 0 (see shielded.py), and SPEC
+                            is an eligo.v1.EnvSpec in JSON
     make SEED FILE          makes one more environment, or the VectorEnv; it records if given a file
     describe                answers with the eligo.v1.Task in JSON
     survey                  answers with an eligo.v1.Trial in JSON
     attach PLACES           maps the shared memory, where each array is at NAME:BEGIN:END
-    advance                 carries out the orders in the shared memory; nothing else follows attach
+    advance                 carries out the orders in the shared memory
+    flaws                   answers with what a trial has shown to be wrong, as a Trial's warnings
 
-Names and paths are in hex, and may be empty.
+Only the last two follow attach. Names and paths are in hex, and may be empty.
 
 The answer is a line that starts with ".". Otherwise it runs to the end of the stream: after "?",
 what this machine lacks; after "!", what went wrong; or else the stack at a crash or a time-out.
@@ -85,11 +88,13 @@ def imprint(source: Source) -> str:
 def begin(argument: str, source: Source, memory: int) -> Batch:
     from eligo_bridge.copies import Copies
     from eligo_bridge.lockstep import Lockstep
+    from eligo_bridge.shielded import Shielded
 
-    masks, count, text = argument.split(" ", 2)
+    masks, count, shielded, text = argument.split(" ", 3)
     mark_trial(masks == "unknown")
     spec, masked = json.loads(text), None if masks == "unknown" else masks == "present"
-    kind = Lockstep if "vector" in spec or "envpool" in spec else Copies
+    copies = Shielded if shielded == "1" else Copies
+    kind = Lockstep if "vector" in spec or "envpool" in spec else copies
     return kind(spec, int(count), masked, source, memory)
 
 
@@ -98,8 +103,13 @@ def keep_advancing(batch: Batch, link: int) -> None:
     # A process that waits in read is also woken, for nothing, when eligo takes its answer.
     waiting = select.poll()
     waiting.register(link, select.POLLIN)
-    while os.write(link, b".\n") and waiting.poll() and os.read(link, 64):
-        batch.advance()
+    answer = b".\n"
+    while os.write(link, answer) and waiting.poll() and (command := os.read(link, 64)):
+        answer = b".\n"
+        if command == b"flaws\n":
+            answer = f".{batch.flaws()}\n".encode()
+        else:
+            batch.advance()
 
 
 def serve(descriptor: int, memory: int) -> None:

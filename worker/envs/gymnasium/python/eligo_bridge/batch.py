@@ -10,16 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from eligo_bridge import masks, origin
+from eligo_bridge import masks, normalizers, origin
 from eligo_bridge.faults import Fault
 from eligo_bridge.metrics import Episode
 from eligo_bridge.observations import observation_writer
+from eligo_bridge.precision import Precision
 from eligo_bridge.seeding import seed_globals
 from eligo_bridge.source import Source
 from eligo_bridge.spaces import choice_sizes, describe_task
 
 WAIT, RESET, STEP = range(3)  # eligo::Order
 GOES_ON, TERMINATED, TRUNCATED, IDLE = range(4)  # eligo::Ending
+MOST_FLAWS = 4
 BAD_STEP = "step must return (observation, reward, terminated, truncated, info)"
 
 
@@ -45,6 +47,7 @@ class Batch(ABC):
         self.reductions = {key: word(how) for key, how in spec.get("metrics", {}).items()}
         self.masked = masked
         self.in_trial = masked is None
+        self.highest_masks: dict[str, int] = {}
         self.mask_source: masks.Source | None = None
         self.source = source
         self.memory = memory
@@ -64,6 +67,15 @@ class Batch(ABC):
 
     def survey(self) -> str:
         return json.dumps(origin.survey(self.spec, self.envs[0], self.source))
+
+    def flaws(self) -> str:
+        found = [
+            self.source.hiding_own(),
+            *normalizers.flaws(self.envs[0]),
+            *masks.flaws(self.highest_masks),
+            *self.precision.flaws(),
+        ]
+        return json.dumps({"warnings": [origin.text(flaw) for flaw in found if flaw][:MOST_FLAWS]})
 
     def attach(self, places: str) -> None:
         whole = memoryview(mmap.mmap(self.memory, 0))
@@ -88,6 +100,7 @@ class Batch(ABC):
         self.last_observations = rows("last_observations", np.float32)
         self.episodes = [Episode(self.reductions, row) for row in rows("metrics", np.float64)]
         self.write_last = observation_writer(self.observation_space, self.last_observations)
+        self.precision = Precision(self.observation_space)
         obeys_info = self.mask_setting in ("auto", "info")
         self.refuses_late_masks = obeys_info and bool(choice_sizes(self.action_space))
 
@@ -115,7 +128,11 @@ class Batch(ABC):
             self.mask_source = self._find_masks(env, observation, info)
             if self.mask_source is None:
                 raise masks.uneven(masks.SOURCES["info"])
-            self.flatten_mask = masks.flattener(self.action_space, self.mask_source.name)
+            self.flatten_mask = masks.flattener(
+                self.action_space,
+                self.mask_source.name,
+                self.highest_masks if self.in_trial else None,
+            )
         try:
             return self.mask_source.read(env, observation, info)
         except masks.Absent:

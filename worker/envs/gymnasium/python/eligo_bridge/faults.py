@@ -43,4 +43,6 @@ def explain(error: BaseException) -> str:
         trace = trace.tb_next
     lines = traceback.format_exception(type(error), error, trace, limit=-FRAMES)
     gist = f"{type(error).__name__}: {error}".splitlines()[0]
-    return f"!{gist[:500]}\n{''.join(lines)}"
+    if len(gist) > 500:
+        gist = gist[:500].rpartition(" ")[0]  # eligo would not know half of a secret.
+    return f"!{gist}\n{''.join(lines)}"

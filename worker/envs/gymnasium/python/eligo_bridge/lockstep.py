@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,9 +26,10 @@ from eligo_bridge.batch import (
 from eligo_bridge.faults import Fault
 from eligo_bridge.seeding import seed_devices, seed_forks, seed_globals, seed_spaces
 from eligo_bridge.spaces import describe_task
-from eligo_bridge.stacks import FINAL_KEYS, has, info_of, row_of, shaped, stack_writer
+from eligo_bridge.stacks import FINAL_KEYS, Writer, has, info_of, row_of, shaped, stack_writer
 from eligo_bridge.vectors import MODE_KEY, Mode
 
+MOST_ROWS_NOTED = 16
 IF_SAME_STEP = "if it resets in the step that ends an episode, that is SAME_STEP"
 
 
@@ -67,6 +69,8 @@ class Lockstep(Batch):
         self.all_rewards, self.all_endings = np.asarray(self.rewards), np.asarray(self.endings)
         self.after_reset = np.empty_like(self.observations)
         self.write = stack_writer(self.observation_space, self.observations)
+        if self.in_trial:
+            self.write = partial(self._write_and_note, self.write)
         self.write_after_reset = stack_writer(self.observation_space, self.after_reset)
         self.read_actions = stack_reader(self.action_space, self.choices, self.amounts)
         has_finals = self.mode is Mode.SAME_STEP and not self.keeps_previous
@@ -82,6 +86,11 @@ class Lockstep(Batch):
         self.info_keys = {*self.reductions, "is_success", *self.totals}
         read = {*self.info_keys, masks.KEY, "final_info"}
         self.fetched_keys = read | {f"_{key}" for key in (*read, *FINAL_KEYS)}
+
+    def _write_and_note(self, write: Writer, stack: Any, unread: Any) -> None:
+        write(stack, unread)
+        rows = [env for env in range(min(self.count, MOST_ROWS_NOTED)) if env not in unread]
+        self.precision.note(stack, self.observations, rows)
 
     def advance(self) -> None:
         if self.orders[0] == RESET:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import filecmp
 import importlib
 import inspect
 import re
 import sys
+import sysconfig
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -110,19 +112,23 @@ def file_of(module: str) -> str:
     return file if isinstance(file, str) else ""
 
 
-def hiding(module: str, folders: list[str]) -> str:
-    """Says so if the module that was imported hides another in one of these folders."""
-    top = module.partition(".")[0]
-    if top not in sys.modules:
-        return ""
-    used = file_of(top)
-    for folder in folders:
-        for own in (Path(folder, f"{top}.py"), Path(folder, top, "__init__.py")):
-            if own.is_file() and not (Path(used).is_file() and own.samefile(used)):
-                return (
-                    f"the module {top} is {used or 'built into Python'}, which hides {own}; if you"
-                    " mean that one, rename it"
-                )
+def is_installed(path: Path) -> bool:
+    standard = Path(sysconfig.get_path("stdlib"))
+    return standard in path.parents or not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+
+
+def hiding(module: str, folder: str) -> str:
+    """Says so if that module, which has been imported, hides a different one in the folder."""
+    used, stem = file_of(module), Path(folder, *module.split("."))
+    for own in (stem / "__init__.py", stem.with_name(f"{stem.name}.py")):
+        if not own.is_file():
+            continue
+        if Path(used).is_file() and filecmp.cmp(own, used, shallow=False):
+            return ""
+        return (
+            f"the module {module} is {used or 'built into Python'}, which hides {own}; rename or"
+            " remove the one that you do not mean"
+        )
     return ""
 
 

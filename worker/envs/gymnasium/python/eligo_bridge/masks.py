@@ -71,12 +71,15 @@ def uneven(source: Source) -> Fault:
     )
 
 
-def flattener(space: Any, where: str) -> Callable[[Any], Any]:
-    """Takes a flag for each option, nested or flat, and whatever `space.sample(mask)` takes."""
+def flattener(space: Any, where: str, highest: dict[str, int] | None) -> Callable[[Any], Any]:
+    """Takes a flag for each option, nested or flat, and whatever `space.sample(mask)` takes.
+
+    `highest` gets the highest value so far of each MultiBinary's mask of that last form.
+    """
     options = sum(choice_sizes(space))
     is_binary = isinstance(space, spaces.MultiBinary)
     parts = parts_of(space) if isinstance(space, COMPOSITES) else []
-    by_key = {key: flattener(part, f"{where}[{key!r}]") for key, part in parts}
+    by_key = {key: flattener(part, f"{where}[{key!r}]", highest) for key, part in parts}
 
     def flags(mask: Any) -> Any:
         if mask is None or not options:
@@ -91,6 +94,8 @@ def flattener(space: Any, where: str) -> Callable[[Any], Any]:
         if is_binary and 2 * flat.size == options and flat.dtype != bool:
             # 0 and 1 force that value, and 2 leaves the choice.
             check_values(flat, 2, where)
+            if highest is not None:
+                highest[where] = max(highest.get(where, 0), int(flat.max()))
             flat = np.stack([flat != 1, flat != 0], axis=1).ravel()
         if flat.size != options:
             raise Fault(
@@ -100,6 +105,17 @@ def flattener(space: Any, where: str) -> Callable[[Any], Any]:
         return as_flags(flat, where)
 
     return flags
+
+
+def flaws(highest: dict[str, int]) -> list[str]:
+    """One that has ones and never a 2 is most likely meant as the flags of any other space."""
+    return [
+        f"{where} has only 0 and 1, which for a MultiBinary force a switch off and on, so the agent"
+        " has no choice; write 2 where a switch may be either, or give two flags for each switch,"
+        " which say whether off and on are legal"
+        for where, value in highest.items()
+        if value == 1
+    ]
 
 
 def as_flags(values: Any, where: str) -> Any:

@@ -1,10 +1,9 @@
-"""Where an environment's code is from, and what looks wrong with it: an eligo.v1.Trial."""
+"""Where an environment's code is from: an eligo.v1.Trial."""
 
 from __future__ import annotations
 
 import hashlib
 import sys
-import sysconfig
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -12,35 +11,17 @@ from typing import Any
 from eligo_bridge import making
 from eligo_bridge.source import Source
 
-# By name, so that those of other libraries count too.
-OWN_STATISTICS = {
-    "NormalizeObservation": (
-        "whose statistics are not saved, so the policy will play wrongly in a new copy; remove it,"
-        " since normalize.observations does the same"
-    ),
-    "NormalizeReward": (
-        "so the returns that are shown are not the true ones; remove it, since normalize.rewards"
-        " does the same"
-    ),
-}
-
 
 def survey(spec: dict[str, Any], env: Any, source: Source) -> dict[str, Any]:
     named = source.module
-    warnings = [
-        f"the environment is wrapped in {type(layer).__name__}, {OWN_STATISTICS[kind.__name__]}"
-        for layer in making.layers(env)
-        for kind in type(layer).__mro__
-        if kind.__name__ in OWN_STATISTICS
-    ]
-    if hiding := source.hiding():
-        warnings.append(hiding)
+    # What the job's own folder has is a flaw, and is reported as one.
+    hiding = "" if source.hiding_own() else source.hiding()
     packages = {name.partition(".")[0] for name in (named, type(env.unwrapped).__module__)}
     file, archive = making.file_of(named), "".join(spec.get("code", []))
     return {
         "file": text(file.replace(source.folders[0], "code.zip") if archive else file),
         "code_sha256": code_hash(archive, packages - {"gymnasium"}, source.modules_before),
-        "warnings": [text(warning) for warning in warnings],
+        "warnings": [text(hiding)] if hiding else [],
     }
 
 
@@ -61,11 +42,6 @@ def own_modules(packages: set[str], before: set[str]) -> Iterator[tuple[str, Pat
     """The new modules that are of these packages or not installed, with their files."""
     for name in sorted(sys.modules.keys() - before):
         path = Path(making.file_of(name))
-        counts = name.partition(".")[0] in packages or not is_installed(path)
+        counts = name.partition(".")[0] in packages or not making.is_installed(path)
         if counts and path.suffix == ".py" and path.is_file():
             yield name, path
-
-
-def is_installed(path: Path) -> bool:
-    standard = Path(sysconfig.get_path("stdlib"))
-    return standard in path.parents or not {"site-packages", "dist-packages"}.isdisjoint(path.parts)

@@ -29,6 +29,7 @@ class Source:
         self.name = name
         self.folders: list[str] = []
         self.pickled: Any = None
+        self.own_folder = job_folder  # Or the archive's.
         unpacked = self.enter(Path(archive)) if archive else None
         if unpacked is None or has_only_pickles(unpacked):
             beside = list(dict.fromkeys([os.getcwd(), job_folder or os.getcwd()]))
@@ -51,11 +52,31 @@ class Source:
         self.folders = [str(folder)]
         sys.path.insert(1, str(folder))
         if not has_only_pickles(folder):
+            self.own_folder = str(folder)
             os.chdir(folder)  # So that the job's data has the same path on every machine.
         return folder
 
     def hiding(self) -> str:
-        return making.hiding(self.module, self.folders)
+        """Says so if the environment's package hides a module in any of the folders."""
+        found = (making.hiding(name, folder) for folder in self.folders for name in self.package())
+        return next(filter(None, found), "")
+
+    def hiding_own(self) -> str:
+        """The same for the job's own folder, and for what a module from there has imported."""
+        if not self.own_folder:
+            return ""
+        names = self.package()
+        if Path(self.own_folder) in Path(making.file_of(self.module)).parents:
+            files = (
+                (name, making.file_of(name)) for name in sys.modules.keys() - self.modules_before
+            )
+            names += sorted(name for name, file in files if is_loose(file))
+        return next(filter(None, (making.hiding(name, self.own_folder) for name in names)), "")
+
+    def package(self) -> list[str]:
+        """The imported modules of the package that the job names."""
+        top = self.module.partition(".")[0]
+        return sorted(name for name in sys.modules if name.partition(".")[0] == top)
 
     @contextmanager
     def explained(self) -> Iterator[None]:
@@ -65,6 +86,11 @@ class Source:
         except Fault as fault:
             hiding = self.hiding()
             raise type(fault)(f"{fault}. Note that {hiding}" if hiding else fault) from None
+
+
+def is_loose(file: str) -> bool:
+    """Whether it is a file of the user's. An installed one is meant to hide a stray namesake."""
+    return Path(file).is_file() and not making.is_installed(Path(file))
 
 
 def has_only_pickles(folder: Path) -> bool:
