@@ -364,6 +364,7 @@ void DeviceShard::Report(Normalizer& statistics, v1::RolloutReport& report) {
       moments(measures_.here.subspan(rollout_.space.dimensions)),
       moments(std::span(summary.return_moments, setup_->spec.normalize().rewards() ? 2 : 0))};
   report.set_episode_count(summary.episode_count);
+  report.set_running_steps(summary.running_steps);
   for (int64_t i = std::min<int64_t>(summary.episode_count, kReportedEpisodes); i-- > 0;) {
     v1::Episode& ended = *report.add_episodes();
     ended.set_step(summary.episodes[i].step);

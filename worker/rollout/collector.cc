@@ -112,6 +112,9 @@ void Collector<Real>::FollowEpisodes(v1::RolloutReport& report) {
       episode = {};
     }
   }
+  for (const EpisodeProgress& episode : episodes_) {
+    report.set_running_steps(report.running_steps() + episode.length);
+  }
 }
 
 template <typename Real>

@@ -119,6 +119,12 @@ void ListEpisodes(Operations& device, const Played<Real>& played, int64_t* count
     played.summary->episodes[place] = {sample / played.envs(), sample % played.envs(),
                                        episode.total_reward, episode.length};
   });
+  Sum(
+      device, played.envs(), 1,
+      [=] ELIGO_ANYWHERE(int64_t env, int64_t) { return 1.0 * played.episodes[env].length; },
+      [=] ELIGO_ANYWHERE(int64_t, double sum) {
+        played.summary->running_steps = static_cast<int64_t>(sum);
+      });
 }
 
 // NaN for an idle step.

@@ -109,6 +109,7 @@ struct Summary {
   double return_moments[2];
   RewardScaling reward_scaling;
   int64_t episode_count;
+  int64_t running_steps;
   Episode episodes[kReportedEpisodes];  // From the last one back.
 };
 
