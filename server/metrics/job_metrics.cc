@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "absl/strings/match.h"
+#include "server/metrics/gradual_counter.h"
 
 namespace eligo {
 namespace {
@@ -101,10 +102,10 @@ struct JobMetrics::Job {
     if (checkpoint_interval) page.Gauge(kCheckpointInterval, id, *checkpoint_interval);
   }
 
-  void WriteWork(const MetricsPage::Labels& id, MetricsPage& page) const {
-    page.Counter(kSteps, id, steps);
-    page.Counter(kEpisodes, id, episodes);
-    page.Counter(kUpdates, id, updates);
+  void WriteWork(const MetricsPage::Labels& id, absl::Time now, MetricsPage& page) const {
+    page.Counter(kSteps, id, steps.At(now));
+    page.Counter(kEpisodes, id, episodes.At(now));
+    page.Counter(kUpdates, id, updates.At(now));
     page.Counter(kDropped, id, dropped);
     page.Counter(kAggregation, id, absl::ToDoubleSeconds(aggregation));
     page.Histogram(kUpdateDuration, id, duration);
@@ -116,12 +117,13 @@ struct JobMetrics::Job {
   absl::Time checkpointed;
   std::optional<double> checkpoint_interval;
 
-  int64_t steps = 0;
-  int64_t episodes = 0;
-  int64_t updates = 0;
+  GradualCounter steps;
+  GradualCounter episodes;
+  GradualCounter updates;
   int64_t dropped = 0;
   absl::Duration aggregation;
   absl::Duration since_update;
+  absl::Duration since_rollout;
   prometheus::Histogram duration{Bounds(kDurationBounds.begin(), kDurationBounds.end())};
   prometheus::Histogram staleness{Bounds(kStalenessBounds.begin(), kStalenessBounds.end())};
 };
@@ -147,7 +149,7 @@ void JobMetrics::After(std::span<const Effect> effects, absl::Time now) {
   }
   for (const Effect& effect : effects) {
     if (const auto* send = std::get_if<effect::Send>(&effect)) See(*send);
-    if (const auto* learned = std::get_if<effect::Learned>(&effect)) See(*learned);
+    if (const auto* learned = std::get_if<effect::Learned>(&effect)) See(*learned, now);
     if (const auto* record = std::get_if<effect::Record>(&effect)) See(*record, now);
   }
 }
@@ -161,12 +163,15 @@ void JobMetrics::See(const effect::Send& send) {
   job.checkpoint_interval = message.assign().spec().checkpoint().every_seconds();
 }
 
-void JobMetrics::See(const effect::Learned& learned) {
+void JobMetrics::See(const effect::Learned& learned, absl::Time now) {
   const std::shared_ptr<Job> job = jobs_.Find(learned.job_id);
   if (job == nullptr) return;
-  job->steps += learned.steps;
-  job->episodes += learned.episodes;
-  job->updates += learned.updates;
+  job->since_rollout += learned.elapsed;
+  if (learned.steps > 0) {
+    job->steps.Add(learned.steps, job->since_rollout, now);
+    job->episodes.Add(learned.episodes, std::exchange(job->since_rollout, {}), now);
+  }
+  job->updates.Add(learned.updates, learned.elapsed, now);
   job->dropped += learned.updates == 0 ? 1 : 0;
   job->since_update += learned.elapsed;
   Observe(learned.staleness, std::max<int64_t>(1, learned.updates), kStalenessBounds,
@@ -199,7 +204,7 @@ void JobMetrics::Write(MetricsPage& page, absl::Time now) {
     if (job->status.state() == v1::JOB_STATE_UNSPECIFIED) continue;
     const MetricsPage::Labels id = {{"job_id", job_id}};
     job->WriteStatus(job_id, now, page);
-    job->WriteWork(id, page);
+    job->WriteWork(id, now, page);
     if (job->point) WritePoint(*job->point, id, page);
   }
 }

@@ -22,7 +22,7 @@ class JobMetrics final : public Observer {
   struct Job;
 
   void See(const effect::Send& send);
-  void See(const effect::Learned& learned);
+  void See(const effect::Learned& learned, absl::Time now);
   void See(const effect::Record& record, absl::Time now);
 
   std::mutex mutex_;

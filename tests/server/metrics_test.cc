@@ -4,6 +4,7 @@
 #include <map>
 #include <string>
 
+#include "server/metrics/gradual_counter.h"
 #include "server/metrics/job_metrics.h"
 
 namespace eligo {
@@ -88,6 +89,19 @@ TEST_F(Metrics, DoNotTakeAFailedWriteForACheckpoint) {
   metrics.Before(event::CheckpointWritten{"a", absl::ResourceExhaustedError("full")}, now);
   now += absl::Seconds(10);
   EXPECT_THAT(Scrape("eligo_checkpoint_age_seconds"), Contains(Pair("a", 20)));
+}
+
+TEST(GradualCounter, HasTheRateOfSlowRolloutsBetweenThem) {
+  GradualCounter steps;
+  const absl::Time start = absl::UnixEpoch();
+  for (int second = 0; second < 100; ++second) {
+    const absl::Time now = start + absl::Seconds(second);
+    if (second % 20 == 0) steps.Add(1000, absl::Seconds(20), now);
+    EXPECT_NEAR(steps.At(now), 50 * second, 1);
+  }
+  EXPECT_EQ(steps.At(start + absl::Hours(1)), 5000);
+  steps.Add(7, absl::Milliseconds(100), start + absl::Hours(1));
+  EXPECT_EQ(steps.At(start + absl::Hours(1)), 5007);
 }
 
 }  // namespace

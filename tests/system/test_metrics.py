@@ -2,6 +2,7 @@
 
 import re
 import socket
+import time
 from signal import SIGKILL, SIGTERM
 from urllib.parse import urlsplit
 
@@ -81,6 +82,26 @@ def test_a_slow_environments_time_is_the_environments(eligo, cluster, python):
     status = cluster.wait(cluster.submit(job))
     seconds = Scrape(worker).one("eligo_worker_phase_seconds_total", phase="environment")
     assert 48 * 0.02 <= seconds <= status["train_seconds"]
+
+
+def test_time_counts_while_a_step_lasts(eligo, cluster, python):
+    (eligo.folder / "stuck.py").write_text(
+        "import time, probes\n"
+        "class Stuck(probes.Plain):\n"
+        "    def act(self, action):\n"
+        "        return probes.IN_TRIAL or time.sleep(3600)\n"
+    )
+    worker = cluster.worker(*METERED, "--allow-env", "factory:stuck:Stuck")
+    job_id = cluster.submit(eligo.job(env={"factory": "stuck:Stuck"}))
+
+    def seconds():
+        return sum(Scrape(worker).all("eligo_worker_phase_seconds_total", phase="environment"))
+
+    until(seconds)
+    start = time.monotonic()
+    first, second = seconds(), seconds()
+    assert 0 < second - first <= time.monotonic() - start
+    eligo.run("cancel", job_id)
 
 
 def test_counters_keep_the_work_that_a_crash_undid(eligo, cluster):

@@ -1,7 +1,7 @@
 #include "worker/process/metrics.h"
 
+#include <map>
 #include <mutex>
-#include <optional>
 
 #include "core/base/steady_time.h"
 #include "core/metrics/job_series.h"
@@ -10,8 +10,6 @@
 
 namespace eligo {
 namespace {
-
-using Clock = PhaseClock::Clock;
 
 constexpr Metric kInfo = {"eligo_worker_info", "Always 1. Its labels describe the worker."};
 constexpr Metric kConnected = {"eligo_worker_connected", "1 while the coordinator has let it in."};
@@ -26,56 +24,44 @@ constexpr std::array<const char*, kPhases> kPhaseNames = {
 }  // namespace
 
 struct WorkerMetrics::State {
-  // Whom a task is charged to.
-  struct Charge {
-    std::shared_ptr<PhaseClock::Times> job;
-    bool under_way = false;  // The job has its slots already, so an idle one was waiting for this.
+  using Job = std::shared_ptr<PhaseClock::Times>;  // The times of its lanes that are gone.
+
+  // A lane's clock, for as long as the lane or one of its tasks exists.
+  class Meter : public PhaseClock {
+   public:
+    explicit Meter(std::shared_ptr<State> state) : state_(std::move(state)) {
+      const std::scoped_lock lock(state_->mutex);
+      state_->lanes[this] = state_->latest;
+    }
+    Meter(const Meter&) = delete;
+    ~Meter() {
+      const std::scoped_lock lock(state_->mutex);
+      if (const Job job = state_->lanes.extract(this).mapped()) AddTo(*job);
+    }
+
+   private:
+    const std::shared_ptr<State> state_;
   };
-  // Of a lane. It is touched only by the lane's tasks.
-  using IdleSince = std::optional<Clock::time_point>;
-
-  void Run(IdleSince& idle_since, const Charge& charge, Lane::Task& task) {
-    const Clock::time_point start = Clock::now();
-    const PhaseClock clock;
-    const Charge passed_on = {charge.job, /*under_way=*/true};
-    running = &passed_on;
-    task();
-    running = nullptr;
-    PhaseClock::Enter(Phase::kOther);
-    const IdleSince before = std::exchange(idle_since, Clock::now());
-    if (charge.job == nullptr) return;
-
-    const std::scoped_lock lock(mutex);
-    PhaseClock::Times& times = *charge.job;
-    for (int phase = 0; phase < kPhases; ++phase) times[phase] += clock.times()[phase];
-    if (charge.under_way && before) times[static_cast<int>(Phase::kWaiting)] += start - *before;
-  }
 
   std::mutex mutex;
   bool connected = false;
   JobSeries<PhaseClock::Times> jobs;
-  Charge latest;  // Of the last request.
-  // Of the task that this thread runs, for the tasks that it posts.
-  static inline thread_local const Charge* running = nullptr;
+  Job latest;  // Of the last request.
+  std::map<const PhaseClock*, Job> lanes;
 };
 
 class WorkerMetrics::TimedLane final : public Lane {
  public:
   TimedLane(std::shared_ptr<Lane> lane, std::shared_ptr<State> state)
-      : lane_(std::move(lane)), state_(std::move(state)) {}
+      : lane_(std::move(lane)), meter_(std::make_shared<State::Meter>(std::move(state))) {}
 
   void Post(Task task) override {
-    std::unique_lock lock(state_->mutex);
-    State::Charge charge = State::running != nullptr ? *State::running : state_->latest;
-    lock.unlock();
-    lane_->Post([state = state_, idle_since = idle_since_, charge = std::move(charge),
-                 task = std::move(task)]() mutable { state->Run(*idle_since, charge, task); });
+    lane_->Post([meter = meter_, task = std::move(task)]() mutable { meter->Run(task); });
   }
 
  private:
   const std::shared_ptr<Lane> lane_;
-  const std::shared_ptr<State> state_;
-  const std::shared_ptr<State::IdleSince> idle_since_ = std::make_shared<State::IdleSince>();
+  const std::shared_ptr<State::Meter> meter_;
 };
 
 WorkerMetrics::WorkerMetrics(Executor& executor, WorkerOptions options)
@@ -101,8 +87,7 @@ void WorkerMetrics::Received(const ToWorker& envelope) {
   const std::scoped_lock lock(state_->mutex);
   if (message.has_assign()) state_->jobs.Start(message.job_id());
   if (message.has_release()) state_->jobs.Stop(message.job_id(), SteadyNow());
-  state_->latest = {state_->jobs.Find(message.job_id()),
-                    message.has_round() || message.has_train() || message.has_save()};
+  state_->latest = state_->jobs.Find(message.job_id());
 }
 
 void WorkerMetrics::Write(MetricsPage& page) const {
@@ -120,10 +105,14 @@ void WorkerMetrics::Write(MetricsPage& page) const {
   }
   const std::scoped_lock lock(state_->mutex);
   page.Gauge(kConnected, {}, state_->connected);
-  for (const auto& [job_id, times] : state_->jobs.At(SteadyNow())) {
+  for (const auto& [job_id, job] : state_->jobs.At(SteadyNow())) {
+    PhaseClock::Times times = *job;
+    for (const auto& [clock, owner] : state_->lanes) {
+      if (owner == job) clock->AddTo(times);
+    }
     for (int phase = 0; phase < kPhases; ++phase) {
       page.Counter(kSeconds, {{"job_id", job_id}, {"phase", kPhaseNames[phase]}},
-                   std::chrono::duration<double>((*times)[phase]).count());
+                   std::chrono::duration<double>(times[phase]).count());
     }
   }
 }

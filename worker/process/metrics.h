@@ -13,8 +13,8 @@ class MetricsPage;
 // A worker's metrics (docs/metrics.md). It stands between the worker and its executor, in order to
 // time each task, and the connection tells it what passes.
 //
-// Connected, Disconnected and Received come from the thread that calls the worker. The tasks that
-// this thread posts are charged to the job of the message that it received last.
+// Connected, Disconnected and Received come from the thread that calls the worker. The lanes that
+// this thread opens are charged to the job of the message that it received last.
 class WorkerMetrics final : public Executor {
  public:
   // The executor's tasks may outlive this.
