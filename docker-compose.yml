@@ -13,9 +13,11 @@ x-eligo: &eligo
   security_opt: ["no-new-privileges:true"]
   logging: &logging
     driver: local # It rotates.
-  # Compose gives containers the user's HTTP proxy, which cannot reach the services.
   environment: &direct
+    # Compose gives containers the user's HTTP proxy, which cannot reach the services.
     no_grpc_proxy: server
+    # They need no TLS, since they have a network of their own and publish their ports on loopback.
+    ELIGO_PRIVATE_NETWORK: "1"
 
 x-worker: &worker
   <<: *eligo

@@ -28,7 +28,8 @@ struct TrainArguments {
   int threads = 0;  // 0 is as many as may be used.
   bool resume = false;
   bool events = false;
-  std::string device;  // Empty is what the job needs.
+  int acknowledgements = -1;  // A file descriptor, if there is one.
+  std::string device;         // Empty is what the job needs.
   EnvAccess access = {.allowed = {"*", "code:*"}};
 };
 int Train(const TrainArguments& arguments, bool json);

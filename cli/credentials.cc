@@ -50,7 +50,8 @@ absl::StatusOr<Endpoint> ReadEndpoint(const ConnectArguments& arguments) {
   ELIGO_RETURN_IF_ERROR(CheckAddress(arguments.server));
   Endpoint endpoint{.address = arguments.server,
                     .keepalive = absl::Seconds(arguments.keepalive_seconds),
-                    .reconnect = absl::Seconds(arguments.reconnect_seconds)};
+                    .reconnect = absl::Seconds(arguments.reconnect_seconds),
+                    .private_network = arguments.private_network};
   ELIGO_ASSIGN_OR_RETURN(endpoint.tls, ReadTls(arguments.tls));
   ELIGO_ASSIGN_OR_RETURN(endpoint.token, ReadToken(arguments.token_file));
   const char* variable =
@@ -58,6 +59,7 @@ absl::StatusOr<Endpoint> ReadEndpoint(const ConnectArguments& arguments) {
   if (endpoint.token.empty() && variable != nullptr && *variable != '\0') {
     ELIGO_ASSIGN_OR_RETURN(endpoint.token, CleanToken(variable, "ELIGO_TOKEN"));
   }
+  ELIGO_RETURN_IF_ERROR(CheckTokenIsSafe(endpoint));
   return endpoint;
 }
 

@@ -35,6 +35,7 @@ absl::StatusOr<std::unique_ptr<Server>> StartServer(const ServerArguments& argum
                         .listen = arguments.listen,
                         .users_file = arguments.users_file,
                         .insecure = arguments.insecure,
+                        .private_network = arguments.private_network,
                         .memory_bytes = arguments.memory_bytes,
                         .worker_timeout = absl::Seconds(arguments.worker_timeout_seconds),
                         .nccl_timeout = absl::Seconds(arguments.nccl_timeout_seconds),
@@ -45,15 +46,7 @@ absl::StatusOr<std::unique_ptr<Server>> StartServer(const ServerArguments& argum
   ELIGO_ASSIGN_OR_RETURN(options.client_token, ReadToken(arguments.token_file));
   ELIGO_ASSIGN_OR_RETURN(options.worker_token, ReadToken(arguments.worker_token_file));
   ELIGO_ASSIGN_OR_RETURN(options.tls, ReadTls(arguments.tls));
-  ELIGO_ASSIGN_OR_RETURN(std::unique_ptr<Server> server, Server::Start(options));
-  const bool open = options.client_token.empty() && options.users_file.empty();
-  if (open != options.worker_token.empty()) {
-    Log(absl::StrCat("note: ", open ? "clients" : "workers", " need no token"));
-  }
-  if (options.tls.certificate.empty() && !IsLoopback(options.listen)) {
-    Log("note: without --tls-cert, tokens and jobs cross the network in the clear");
-  }
-  return server;
+  return Server::Start(options);
 }
 
 }  // namespace

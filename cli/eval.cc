@@ -78,6 +78,13 @@ absl::StatusOr<v1::JobSpec> WithOverrides(const v1::JobSpec& spec,
   return ParseJob(FormatJob(spec), "its job", overrides, &kept);
 }
 
+// For an environment without a time limit.
+int64_t EpisodeCapOf(const Policy& policy) {
+  const v1::EvaluationSpec& spec = policy.spec.evaluation();
+  return spec.has_max_episode_steps() ? spec.max_episode_steps()
+                                      : DefaultEpisodeCap(policy.longest_episode);
+}
+
 absl::StatusOr<Episodes> Play(const Evaluator& evaluator, const Policy& policy,
                               const EvalArguments& arguments) {
   ProgressDisplay display(/*first_at=*/absl::Now() + absl::Seconds(1));
@@ -90,7 +97,7 @@ absl::StatusOr<Episodes> Play(const Evaluator& evaluator, const Policy& policy,
     }
     return true;
   };
-  const EvaluationOptions jobs = evaluator.JobsOptions();  // All 0 without evaluations.
+  const EvaluationOptions jobs = evaluator.OptionsOf({.max_episode_steps = EpisodeCapOf(policy)});
   return evaluator.Play(
       policy.weights, policy.steps,
       {arguments.episodes, arguments.seed, arguments.sample,
@@ -122,10 +129,7 @@ std::string EpisodesCsv(const v1::EnvSpec& env, const Episodes& episodes,
 void Advise(const Policy& policy, const v1::Evaluation& score, std::optional<bool> same_code,
             const EvalArguments& arguments) {
   if (score.cut_episodes() > 0 && arguments.max_episode_steps == 0) {
-    const int64_t cap = policy.spec.evaluation().has_max_episode_steps()
-                            ? policy.spec.evaluation().max_episode_steps()
-                            : kDefaultEpisodeCap;
-    Say(absl::StrCat("note: episodes were cut off after ", Plural(cap, "step"),
+    Say(absl::StrCat("note: episodes were cut off after ", Plural(EpisodeCapOf(policy), "step"),
                      "; --max-episode-steps changes that"));
   }
   const bool other_task = same_code == false || !arguments.overrides.empty() ||

@@ -38,10 +38,11 @@ class ClosingObserver final : public Observer {
 // A coordinator with one worker, connected for as long as this lives.
 class LocalCluster {
  public:
-  LocalCluster(LocalRun& run, const WorkerOptions& worker, Observer& observer)
+  LocalCluster(LocalRun& run, const WorkerOptions& worker, Observer& observer, bool lock_step)
       : host_(run, {.settings = {.build = BuildId(),
                                  .worker_timeout = absl::InfiniteDuration(),
                                  .wait_for_disk = false,
+                                 .lock_step = lock_step,
                                  .most_inline_parameters = INT64_MAX},
                     .observer = &observer}),
         pool_(/*spin=*/worker.slots > 1),
@@ -77,18 +78,22 @@ Preparer PreparingOnce(Preparer prepare) {
 
 v1::Job TrainLocally(LocalRun& run, const WorkerOptions& worker, const TrainingHooks& hooks) {
   ClosingObserver observer(hooks.closing);
-  LocalCluster cluster(run, worker, observer);
+  const bool lock_step = hooks.goes_on != nullptr;
+  WorkerOptions options = worker;
+  options.answers_at_each_point = lock_step;
+  LocalCluster cluster(run, options, observer, lock_step);
   Host& host = cluster.host();
   const std::string& job_id = run.job().job.job_id();
   host.Post(run.job());
 
   bool pausing = false;
+  const auto pause = [&] {
+    pausing = true;
+    host.Post(event::DesiredStateChanged{job_id, DesiredState::kPause});
+  };
   absl::Time next_report = absl::Now() + kFirstReport;
   for (uint64_t version = 0;; host.AwaitRecord(version, absl::Milliseconds(50))) {
-    if (!pausing && hooks.should_pause()) {
-      pausing = true;
-      host.Post(event::DesiredStateChanged{job_id, DesiredState::kPause});
-    }
+    if (!pausing && hooks.should_pause()) pause();
     const std::optional<v1::Job> live = host.Status(job_id);
     v1::Job recorded = run.Status();
     if (const absl::Status in_place = run.lock().CheckInPlace(); !in_place.ok()) {
@@ -96,7 +101,11 @@ v1::Job TrainLocally(LocalRun& run, const WorkerOptions& worker, const TrainingH
       recorded.set_error(Printable(in_place.message()));
       return recorded;
     }
-    for (const v1::JobEvent& event : run.TakeNews()) hooks.tell(event);
+    for (const v1::JobEvent& event : run.TakeNews()) {
+      hooks.tell(event);
+      if (!lock_step || pausing || !(event.has_progress() || event.has_evaluation())) continue;
+      hooks.goes_on() ? host.Post(event::Acknowledged{job_id}) : pause();
+    }
     if (!live || recorded.state() == v1::JOB_STATE_PAUSED) return recorded;
     if (live->has_waiting_reason() && live->waiting_reason() != kStartingReason) return *live;
     hooks.show(*live);

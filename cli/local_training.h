@@ -8,13 +8,16 @@
 
 namespace eligo::cli {
 
-// All but the last are called by the thread that trains.
+// All but `closing` are called by the thread that trains.
 struct TrainingHooks {
   std::function<bool()> should_pause;  // Not asked again once it says so.
   std::function<void(const v1::JobEvent&)> tell;
   std::function<void(const v1::Job&)> show;
   // The job computes no more, and has only to be saved. It must be quick.
   std::function<void()> closing = [] {};
+  // If set, training stands still after each point or evaluation that was told, until this returns.
+  // False pauses it right there.
+  std::function<bool()> goes_on;
 };
 
 // For a worker with one job. That is prepared to check it, for its blueprint and to start it, and

@@ -141,6 +141,12 @@ class CommandLine {
     AddDevice(train, train_.device);
     train.add_flag("--resume", train_.resume, "Go on in --out, or in the newest run of that name");
     AddDriving(train, train_.events, train_.access);
+    train
+        .add_option("--ack-fd", train_.acknowledgements,
+                    "After each point or evaluation, wait for a byte from this file descriptor")
+        ->type_name("N")
+        ->check(CLI::NonNegativeNumber.description(""))
+        ->needs("--events");
     AddPluginDirs(train, train_.access);
 
     AddSweep();
@@ -282,6 +288,13 @@ class CommandLine {
     add("--tls-ca", tls.ca, ca_purpose);
   }
 
+  static void AddPrivateNetwork(CLI::App& command, bool& flag) {
+    command
+        .add_flag("--private-network", flag,
+                  "Do without TLS beyond loopback, since nobody else can listen in")
+        ->envname("ELIGO_PRIVATE_NETWORK");
+  }
+
   static void AddConnection(CLI::App& command, ConnectArguments& connect) {
     command.add_option("--server", connect.server, "The coordinator")
         ->type_name("HOST:PORT")
@@ -290,6 +303,7 @@ class CommandLine {
     command.add_option("--token-file", connect.token_file, "Holds the token. Default: ELIGO_TOKEN")
         ->type_name("FILE");
     AddTls(command, connect.tls, "Use TLS, and trust the servers that this authority signed");
+    AddPrivateNetwork(command, connect.private_network);
   }
 
   static void AddMetrics(CLI::App& command, std::string& address) {
@@ -321,7 +335,9 @@ class CommandLine {
                     "Users and their tokens; read again on SIGHUP")
         ->type_name("FILE")
         ->check(NotEmpty);
-    server.add_flag("--insecure", server_.insecure, "Listen beyond loopback without tokens");
+    server.add_flag("--insecure", server_.insecure,
+                    "Need neither tokens nor TLS, and serve whoever reaches the port");
+    AddPrivateNetwork(server, server_.private_network);
     AddTls(server, server_.tls, "Let in only callers with a certificate from this authority");
     AddSeconds(server, "--worker-timeout-seconds", server_.worker_timeout_seconds,
                "A worker that is silent for this long is dead");

@@ -156,7 +156,8 @@ void PrintJob(const v1::Job& job, bool json) {
   add("mean return", FormatScore(job.mean_return()), job.has_mean_return());
   add("evaluation",
       absl::StrCat(FormatScore(job.evaluation_return()), ", at best ",
-                   FormatScore(job.best_evaluation_return())),
+                   FormatScore(job.best_evaluation_return()), "; evaluations took ",
+                   Plural(job.evaluation_steps(), "step")),
       job.has_evaluation_return());
   std::ranges::copy(MetricRows(job.metrics()), std::back_inserter(rows));
   add("time",

@@ -58,8 +58,8 @@ int Inspect(const std::string& run, bool json) {
   v1::Job job = NewJob(header.spec()).job;
   job.clear_job_id();  // A run folder keeps neither.
   job.clear_create_time();
-  job.set_state(ShouldStop(header.spec().stop(), header.tally()) ? v1::JOB_STATE_SUCCEEDED
-                                                                 : v1::JOB_STATE_PAUSED);
+  job.set_state(ShouldStop(header.spec(), header.tally()) ? v1::JOB_STATE_SUCCEEDED
+                                                          : v1::JOB_STATE_PAUSED);
   DescribeTally(header.spec(), header.tally(), job);
   job.set_backend(header.blueprint().backend());
   job.set_recoveries(header.recoveries());

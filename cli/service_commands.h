@@ -21,6 +21,7 @@ struct ConnectArguments {
   std::string server = kDefaultAddress;
   std::string token_file;
   TlsArguments tls;
+  bool private_network = false;
   double keepalive_seconds = 10;
   double reconnect_seconds = 1;
 };
@@ -36,6 +37,7 @@ struct ServerArguments {
   std::string worker_token_file;
   std::string users_file;
   bool insecure = false;
+  bool private_network = false;
   TlsArguments tls;
   int64_t memory_bytes = 0;  // 0 is most of what may be used.
   double worker_timeout_seconds = 10;

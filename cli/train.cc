@@ -1,4 +1,8 @@
 // `eligo train`.
+#include <fcntl.h>
+#include <poll.h>
+#include <unistd.h>
+
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/str_cat.h"
@@ -20,8 +24,17 @@ namespace {
 
 namespace fs = std::filesystem;
 
+// False at the end of the file, or after an interrupt.
+bool AwaitByte(int descriptor) {
+  for (pollfd wanted = {descriptor, POLLIN, 0}; !interrupted;) {
+    if (char byte = 0; poll(&wanted, 1, 20) > 0) return read(descriptor, &byte, 1) == 1;
+  }
+  return false;
+}
+
 // It does not repeat what has been `said`.
-TrainingHooks Narrating(Narrator& narrator, const std::vector<std::string>& said) {
+TrainingHooks Narrating(Narrator& narrator, const std::vector<std::string>& said,
+                        int acknowledgements) {
   const auto should_pause = [&] {
     if (!interrupted && !narrator.unheard()) return false;
     narrator.Note("saving a checkpoint; interrupt again to stop at once");
@@ -30,7 +43,9 @@ TrainingHooks Narrating(Narrator& narrator, const std::vector<std::string>& said
   const auto tell = [&](const v1::JobEvent& event) {
     if (std::ranges::count(said, event.notice()) == 0) narrator.Tell(event);
   };
-  return {should_pause, tell, [&](const v1::Job& job) { narrator.Show(job); }};
+  TrainingHooks hooks = {should_pause, tell, [&](const v1::Job& job) { narrator.Show(job); }};
+  if (acknowledgements >= 0) hooks.goes_on = std::bind_front(AwaitByte, acknowledgements);
+  return hooks;
 }
 
 void PrintOutcome(const v1::Job& status, const fs::path& folder,
@@ -56,6 +71,10 @@ void PrintOutcome(const v1::Job& status, const fs::path& folder,
 
 int Train(const TrainArguments& arguments, bool json) {
   Narrator narrator(arguments.events);
+  if (arguments.acknowledgements >= 0 &&
+      fcntl(arguments.acknowledgements, F_SETFD, FD_CLOEXEC) != 0) {
+    return narrator.Refuse(absl::InvalidArgumentError("--ack-fd names no open file descriptor"));
+  }
   std::string out = arguments.out;
   const absl::StatusOr<JobInput> job = ReadJob(arguments.job, arguments.resume ? &out : nullptr);
   if (!job.ok()) return narrator.Refuse(job.status());
@@ -93,7 +112,8 @@ int Train(const TrainArguments& arguments, bool json) {
   const std::vector<std::string> warnings = Warnings(spec, *blueprint, offered);
   for (const std::string& warning : warnings) narrator.Note(absl::StrCat("note: ", warning));
 
-  const v1::Job status = TrainLocally(**run, worker, Narrating(narrator, warnings));
+  const v1::Job status =
+      TrainLocally(**run, worker, Narrating(narrator, warnings, arguments.acknowledgements));
   const absl::Status reported = WriteReport((*run)->lock(), status);
   if (!reported.ok())
     narrator.Note(absl::StrCat("note: no report was written: ", reported.message()));

@@ -35,6 +35,7 @@ struct Client::Connection {
   absl::StatusOr<Response> Call(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
                                                              Response*),
                                 const Request& request) const {
+    ELIGO_RETURN_IF_ERROR(CheckTokenIsSafe(endpoint));
     grpc::ClientContext context;
     Authorize(endpoint, context);
     context.set_deadline(std::chrono::system_clock::now() + kCallTimeout);
@@ -121,6 +122,7 @@ absl::StatusOr<v1::Job> Client::SubmitWith(const v1::JobSpec& spec, SubmitOption
 }
 
 absl::StatusOr<std::string> Client::Upload(std::string_view contents) const {
+  ELIGO_RETURN_IF_ERROR(CheckTokenIsSafe(connection_->endpoint));
   grpc::ClientContext context;
   Authorize(connection_->endpoint, context);
   v1::UploadFileResponse response;

@@ -51,7 +51,12 @@ absl::Status RunWriter::Add(const Piece& piece) {
   const std::filesystem::path path = PathOf(piece);
   if (path.empty()) return absl::OkStatus();
   if (!files_.contains(path)) {
-    ELIGO_ASSIGN_OR_RETURN(AtomicFile file, AtomicFile::Create(folder_));
+    const bool may_hold_secrets = piece.file() == Piece::FILE_JOB ||
+                                  piece.file() == Piece::FILE_CODE ||
+                                  piece.file() == Piece::FILE_CHECKPOINT;
+    ELIGO_ASSIGN_OR_RETURN(
+        AtomicFile file,
+        AtomicFile::Create(folder_, may_hold_secrets ? Readers::kOwner : Readers::kAnyone));
     files_.emplace(path, std::move(file));
   }
   return files_.at(path).Write(piece.data());

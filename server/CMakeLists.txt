@@ -15,7 +15,7 @@ eligo_library(eligo_server
   server.cc
   api/download.cc api/job_api.cc api/list.cc api/watch.cc
   metrics/job_metrics.cc metrics/rpc_metrics.cc
-  rpc/gate.cc rpc/job_service.cc rpc/worker_service.cc
+  rpc/gate.cc rpc/job_service.cc rpc/local_peer.cc rpc/worker_service.cc
   store/database.cc store/disk_reserve.cc store/state_folder.cc)
 target_link_libraries(eligo_server PUBLIC eligo_channel eligo_coordinator eligo_metrics PRIVATE OpenSSL::Crypto SQLiteCpp
                                                                                   gRPC::grpc++_reflection)

@@ -7,6 +7,7 @@
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "absl/strings/str_cat.h"
 #include "core/base/build_id.h"
@@ -21,6 +22,7 @@
 #include "server/metrics/cluster_metrics.h"
 #include "server/metrics/job_metrics.h"
 #include "server/metrics/rpc_metrics.h"
+#include "server/rpc/local_peer.h"
 #include "server/rpc/services.h"
 
 namespace eligo {
@@ -45,8 +47,15 @@ absl::Status CheckAccess(const ServerOptions& options) {
   }
   if (guards_clients && options.worker_token.empty() && !options.insecure) {
     return absl::InvalidArgumentError(
-        "clients need a token, but any user of this machine could join as a worker and see their "
-        "jobs; give --worker-token-file too");
+        "clients need a token, so workers need one too, since they see the jobs; give "
+        "--worker-token-file too");
+  }
+  if (options.tls.certificate.empty() && !IsLoopback(options.listen) && !options.private_network &&
+      !options.insecure) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "tokens and jobs would reach ", options.listen,
+        " unencrypted; give --tls-cert and --tls-key, or --private-network if nobody else can "
+        "listen in"));
   }
   if (!open && options.client_token == options.worker_token) {
     return absl::InvalidArgumentError(
@@ -128,10 +137,27 @@ struct Server::Parts {
                       .log = options.log,
                       .observer = options.metrics_listen.empty() ? nullptr : &job_metrics}),
         api(*state, host),
-        clients("client", options.client_token, kMaxClientStreams),
+        clients("client", options.client_token, std::bind_front(&Parts::CheckPeer, this),
+                kMaxClientStreams),
         jobs(MakeJobService(api, clients)),
-        workers(MakeWorkerService(host, *state, options.worker_token, memory,
+        workers(MakeWorkerService(host, *state, options.worker_token,
+                                  std::bind_front(&Parts::CheckPeer, this), memory,
                                   std::bind_front(&RpcMetrics::WorkEnded, &rpc_metrics))) {}
+
+  // Where no token is asked for. A caller's certificate is as good as one.
+  absl::Status CheckPeer(const std::string& peer) const {
+    if (options.insecure || !options.tls.ca.empty()) return absl::OkStatus();
+    const absl::StatusOr<uid_t> user = UserOfPeer(peer, options.listen, port);
+    if (user.ok() && *user == geteuid()) return absl::OkStatus();
+    const std::string text = absl::StrCat(
+        "without tokens, the coordinator serves only the user who started it",
+        user.ok() ? ""
+                  : absl::StrCat(", and it cannot tell who calls (", user.status().message(), ")"),
+        "; to let others in, start it with --token-file and --worker-token-file");
+    return absl::IsResourceExhausted(user.status())
+               ? absl::UnavailableError(text)
+               : absl::UnauthenticatedError(absl::StrCat("access denied: ", text));
+  }
 
   void WriteMetrics(MetricsPage& page) {
     WriteClusterMetrics(host, state->database(), page);
@@ -140,6 +166,7 @@ struct Server::Parts {
   }
 
   const ServerOptions options;
+  int port = 0;  // gRPC sets it before the first call.
   std::unique_ptr<StateFolder> state;
   JobMetrics job_metrics;
   RpcMetrics rpc_metrics;
@@ -174,8 +201,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& optio
   grpc::ServerBuilder builder;
   Configure(builder, UsableMemory());
   if (parts->metrics != nullptr) parts->rpc_metrics.Watch(builder);
-  int port = 0;
-  builder.AddListeningPort(options.listen, Credentials(options.tls), &port);
+  builder.AddListeningPort(options.listen, Credentials(options.tls), &parts->port);
   builder.RegisterService(parts->jobs.get()).RegisterService(parts->workers.get());
   parts->server = builder.BuildAndStart();
   if (parts->server == nullptr) {
@@ -186,7 +212,8 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& optio
   for (const char* service : {"eligo.v1.JobService", "eligo.v1.WorkerService"}) {
     parts->server->GetHealthCheckService()->SetServingStatus(service, true);
   }
-  parts->address = absl::StrCat(options.listen.substr(0, options.listen.rfind(':') + 1), port);
+  parts->address =
+      absl::StrCat(options.listen.substr(0, options.listen.rfind(':') + 1), parts->port);
   return std::unique_ptr<Server>(new Server(std::move(parts)));
 }
 

@@ -15,13 +15,14 @@ struct ServerOptions {
   std::filesystem::path state_dir;
   std::string listen = kDefaultAddress;  // Port 0 is any that is free.
   std::string metrics_listen;            // Empty for no metrics.
-  // An empty token lets everyone in. Beyond loopback, that takes `insecure`.
+  // An empty token lets in the server's own user, on loopback, or everyone if it is `insecure`.
   std::string client_token;
   std::string worker_token;
   std::string users_file;  // If there is one, clients need a token in any case.
   bool insecure = false;
   Tls tls;
-  int64_t memory_bytes = 0;  // For its jobs. 0 is most of what it may use.
+  bool private_network = false;  // It may do without TLS beyond loopback.
+  int64_t memory_bytes = 0;      // For its jobs. 0 is most of what it may use.
   absl::Duration worker_timeout = absl::Seconds(10);
   absl::Duration nccl_timeout = absl::Seconds(60);
   int64_t nccl_min_bytes = 4 << 20;

@@ -12,6 +12,7 @@
 #include "core/base/spool.h"
 #include "core/formats/policy.h"
 #include "core/learning/checkpoint.h"
+#include "core/learning/evaluation_plan.h"
 #include "core/learning/learned_rollout.h"
 #include "core/protocol/update_cursor.h"
 #include "eligo/v1/round.pb.h"
@@ -98,8 +99,10 @@ class PreparedJob {
     return nullptr;
   }
 
-  // The job's evaluation of these weights, without its counts. It gives up once `dropped` is set.
+  // The job's evaluation of these weights, without the job's counts: its `steps` are those that it
+  // took. It gives up once `dropped` is set.
   virtual absl::StatusOr<v1::Evaluation> Evaluate(const Snapshot& snapshot,
+                                                  const EvaluationPlan& plan,
                                                   const std::atomic<bool>& dropped) const = 0;
 };
 

@@ -43,10 +43,11 @@ absl::StatusOr<std::vector<ToCoordinator>> Exchange(ToCoordinator mine, Group& g
 class TrainingLoop : public std::enable_shared_from_this<TrainingLoop> {
  public:
   TrainingLoop(v1::Train train, Assignment& assignment, std::function<absl::Time()> clock,
-               std::shared_ptr<v1::Trained> progress)
+               int most_points, std::shared_ptr<v1::Trained> progress)
       : train_(std::move(train)),
         assignment_(assignment),
         clock_(std::move(clock)),
+        most_points_(most_points),
         progress_(std::move(progress)),
         batch_(assignment.job.spec().rollout()),
         lap_(clock_()) {}
@@ -141,7 +142,7 @@ class TrainingLoop : public std::enable_shared_from_this<TrainingLoop> {
     const double next_end = 2 * now - std::exchange(rollout_began_, now);
     if (!learner().stopped() && !learner().evaluation_due() &&
         next_end < train_.state().tally().train_seconds() + train_.seconds() &&
-        tally.updates() < train_.until_update() && progress_->points_size() < kMostTrainedPoints) {
+        tally.updates() < train_.until_update() && progress_->points_size() < most_points_) {
       return NextTask();
     }
     ToCoordinator answer;
@@ -163,6 +164,7 @@ class TrainingLoop : public std::enable_shared_from_this<TrainingLoop> {
   const v1::Train train_;
   Assignment& assignment_;
   const std::function<absl::Time()> clock_;
+  const int most_points_;
   const std::shared_ptr<v1::Trained> progress_;
   std::vector<std::vector<int>> ranks_;  // The shards of each.
   BatchBuilder batch_;
@@ -174,9 +176,9 @@ class TrainingLoop : public std::enable_shared_from_this<TrainingLoop> {
 
 std::unique_ptr<ShardTask> TrainTask(v1::Train train, std::vector<Buffer> attachments,
                                      Assignment& assignment, std::function<absl::Time()> clock,
-                                     std::shared_ptr<v1::Trained> progress) {
+                                     int most_points, std::shared_ptr<v1::Trained> progress) {
   auto loop = std::make_shared<TrainingLoop>(std::move(train), assignment, std::move(clock),
-                                             std::move(progress));
+                                             most_points, std::move(progress));
   return CallTask(assignment, [loop, attachments = std::move(attachments)]() mutable {
     return loop->Begin(std::move(attachments));
   });

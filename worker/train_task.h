@@ -10,9 +10,10 @@
 namespace eligo {
 
 // The first of the tasks that answer a Train. They add to `progress` after each rollout, so that a
-// failure loses none of the learning curve. The assignment must outlive them.
+// failure loses none of the learning curve, and answer once it has `most_points`. The assignment
+// must outlive them.
 std::unique_ptr<ShardTask> TrainTask(v1::Train train, std::vector<Buffer> attachments,
                                      Assignment& assignment, std::function<absl::Time()> clock,
-                                     std::shared_ptr<v1::Trained> progress);
+                                     int most_points, std::shared_ptr<v1::Trained> progress);
 
 }  // namespace eligo

@@ -319,6 +319,7 @@ absl::Status Worker::Round(ToWorker& request) {
 absl::Status Worker::Train(ToWorker& request) {
   ELIGO_ASSIGN_OR_RETURN(const auto assignment, Find(request.message.job_id()));
   const auto progress = std::make_shared<v1::Trained>();
+  const int most_points = options_.answers_at_each_point ? 1 : kMostTrainedPoints;
   Reply reply = ReplyTo(request.message);
   reply.describe_failure = [progress, &learner = assignment->learner](v1::Failure& failure) {
     if (!learner) return;
@@ -327,22 +328,25 @@ absl::Status Worker::Train(ToWorker& request) {
   };
   Spread(assignment, std::move(reply),
          TrainTask(std::move(*request.message.mutable_train()), std::move(request.attachments),
-                   *assignment, options_.clock, progress));
+                   *assignment, options_.clock, most_points, progress));
   return absl::OkStatus();
 }
 
 absl::Status Worker::Evaluate(const ToWorker& request) {
   ELIGO_ASSIGN_OR_RETURN(const auto assignment, Find(request.message.job_id()));
-  Snapshot snapshot = {.steps = request.message.evaluate().steps()};
+  const v1::Tally& tally = request.message.evaluate().tally();
+  const v1::CheckpointHeader& job = assignment->job;
+  const EvaluationPlan plan = PlanEvaluation(job.spec(), job.blueprint().task(), tally);
+  Snapshot snapshot = {.steps = tally.steps()};
   ELIGO_ASSIGN_OR_RETURN(snapshot.weights, assignment->layout.ReadWeights(request.attachments));
   assignment->DropEvaluation();
   const auto dropped = assignment->evaluation_dropped = std::make_shared<std::atomic<bool>>(false);
-  const auto evaluate = [snapshot, dropped, &held = *assignment]() -> absl::StatusOr<Sequel> {
+  const auto evaluate = [snapshot, plan, dropped, &held = *assignment]() -> absl::StatusOr<Sequel> {
     if (held.prepared == nullptr) return Confused("the job has not started here");
     PhaseClock::Enter(Phase::kForward);
     ToCoordinator answer;
     ELIGO_ASSIGN_OR_RETURN(*answer.message.mutable_evaluated()->mutable_evaluation(),
-                           held.prepared->Evaluate(snapshot, *dropped));
+                           held.prepared->Evaluate(snapshot, plan, *dropped));
     return answer;
   };
   Spread(assignment, ReplyTo(request.message), CallTask(*assignment, evaluate));

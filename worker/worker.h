@@ -27,7 +27,8 @@ struct WorkerOptions {
   std::function<absl::Status()> gpu_health;  // Likewise. See Gpu::health.
   std::function<void()> before_failure;      // If set, it is called before each Failure is sent.
   std::function<absl::Time()> clock = SteadyNow;
-  bool tls = false;  // Whether its connection has it.
+  bool tls = false;                    // Whether its connection has it.
+  bool answers_at_each_point = false;  // Of the learning curve, for a coordinator in lock-step.
 };
 
 // The worker's side of one connection (proto/eligo/v1/worker.proto). It knows no transport, and all

@@ -10,6 +10,7 @@
 #include "core/base/files.h"
 #include "core/base/status_macros.h"
 #include "core/formats/run_files.h"
+#include "core/job/secrets.h"
 #include "core/protocol/job_status.h"
 #include "core/report/report.h"
 
@@ -41,7 +42,10 @@ absl::Status Outcome::Write() const {
   ELIGO_RETURN_IF_ERROR(
       WriteFileAtomically(board_.path() / run_files::kReport, RenderReport(runs_)));
   const std::filesystem::path best = board_.path() / run_files::kBestJob;
-  if (complete() && has_winner()) return WriteFileAtomically(best, BestJob());
+  if (complete() && has_winner()) {
+    return WriteFileAtomically(best, BestJob(),
+                               ReadersOf(runs_[ranking_.front().runs.front()].spec));
+  }
   std::error_code ignored;
   std::filesystem::remove(best, ignored);  // It was of other runs than the report.
   return absl::OkStatus();

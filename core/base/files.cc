@@ -46,8 +46,8 @@ bool IsFileError(const absl::Status& status) {
   return status.GetPayload(kFileErrorMark).has_value();
 }
 
-absl::StatusOr<File> File::Open(const fs::path& path, int flags) {
-  const int descriptor = open(path.c_str(), flags | O_CLOEXEC, 0666);
+absl::StatusOr<File> File::Open(const fs::path& path, int flags, Readers readers) {
+  const int descriptor = open(path.c_str(), flags | O_CLOEXEC, static_cast<mode_t>(readers));
   if (descriptor < 0) return Errno("open", path);
   return File(descriptor, path);
 }
@@ -116,10 +116,11 @@ absl::StatusOr<uint64_t> File::Size() const {
   return status.st_size;
 }
 
-absl::StatusOr<AtomicFile> AtomicFile::Create(const fs::path& folder) {
+absl::StatusOr<AtomicFile> AtomicFile::Create(const fs::path& folder, Readers readers) {
   static std::atomic<uint64_t> count = 0;
   fs::path temporary = folder / absl::StrCat(".", getpid(), "-", count++, kTemporary);
-  ELIGO_ASSIGN_OR_RETURN(File file, File::Open(temporary, O_WRONLY | O_CREAT | O_TRUNC));
+  unlink(temporary.c_str());  // One that a crash left would keep its mode.
+  ELIGO_ASSIGN_OR_RETURN(File file, File::Open(temporary, O_WRONLY | O_CREAT | O_TRUNC, readers));
   return AtomicFile(std::move(file), std::move(temporary));
 }
 
@@ -151,8 +152,8 @@ absl::StatusOr<std::string> ReadFile(const fs::path& path, size_t limit) {
   return file.ReadToEnd(limit);
 }
 
-absl::Status WriteFileAtomically(const fs::path& path, std::string_view bytes) {
-  ELIGO_ASSIGN_OR_RETURN(AtomicFile file, AtomicFile::Create(FolderOf(path)));
+absl::Status WriteFileAtomically(const fs::path& path, std::string_view bytes, Readers readers) {
+  ELIGO_ASSIGN_OR_RETURN(AtomicFile file, AtomicFile::Create(FolderOf(path), readers));
   ELIGO_RETURN_IF_ERROR(file.Write(bytes));
   return file.Commit(path);
 }

@@ -17,11 +17,15 @@ namespace eligo {
 absl::Status FileError(int number, std::string_view verb, const std::filesystem::path& path);
 bool IsFileError(const absl::Status& status);
 
+// Who may read a new file, as far as the umask allows. The values are modes.
+enum class Readers { kAnyone = 0666, kOwner = 0600 };
+
 // An open file. What was opened stays readable after it is replaced or removed.
 class File {
  public:
   // `flags` are open(2)'s.
-  static absl::StatusOr<File> Open(const std::filesystem::path& path, int flags);
+  static absl::StatusOr<File> Open(const std::filesystem::path& path, int flags,
+                                   Readers readers = Readers::kAnyone);
 
   // The one that the process was given, which it may have no right to open again.
   static absl::StatusOr<File> StandardInput();
@@ -50,7 +54,8 @@ class File {
 // temporary name that ends in ".part", and the destructor removes it.
 class AtomicFile {
  public:
-  static absl::StatusOr<AtomicFile> Create(const std::filesystem::path& folder);
+  static absl::StatusOr<AtomicFile> Create(const std::filesystem::path& folder,
+                                           Readers readers = Readers::kAnyone);
 
   AtomicFile(AtomicFile&& other) noexcept;
   ~AtomicFile();
@@ -74,7 +79,8 @@ class AtomicFile {
 absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path,
                                      size_t limit = std::numeric_limits<size_t>::max());
 
-absl::Status WriteFileAtomically(const std::filesystem::path& path, std::string_view bytes);
+absl::Status WriteFileAtomically(const std::filesystem::path& path, std::string_view bytes,
+                                 Readers readers = Readers::kAnyone);
 
 // Gives a file a further name, on the same file system, which outlasts a power cut.
 absl::Status LinkFile(const std::filesystem::path& path, const std::filesystem::path& name);

@@ -121,6 +121,9 @@ absl::StatusOr<std::optional<Policy>> LoadMetadata(std::map<std::string, std::st
   if (!absl::SimpleAtoi(metadata["eligo.steps"], &policy.steps) || policy.steps < 0) {
     return absl::InvalidArgumentError("its metadata has no step count");
   }
+  if (int64_t steps = 0; absl::SimpleAtoi(metadata["eligo.longest_episode"], &steps)) {
+    policy.longest_episode = std::max<int64_t>(0, steps);
+  }
   if (double mean = 0; absl::SimpleAtod(metadata["eligo.mean_return"], &mean)) {
     policy.mean_return = mean;
   }
@@ -151,6 +154,7 @@ absl::Status WritePolicy(const std::filesystem::path& path, const Policy& policy
   file.metadata["eligo.job"] = nlohmann::json::parse(file.metadata["eligo.job"]).dump();
   file.metadata["eligo.format"] = absl::StrCat(kFormatVersion);
   file.metadata["eligo.steps"] = absl::StrCat(policy.steps);
+  file.metadata["eligo.longest_episode"] = absl::StrCat(policy.longest_episode);
   file.metadata["eligo.onnx"] = absl::Base64Escape(policy.onnx_outline);
   file.metadata["eligo.onnx_sampling"] = absl::Base64Escape(policy.onnx_sampling_outline);
   if (policy.spec.has_actor_critic()) {

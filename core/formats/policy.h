@@ -32,7 +32,8 @@ struct Policy {
   Weights weights;
   int64_t steps = 0;  // How long it had trained, and how well it did then.
   std::optional<double> mean_return;
-  std::string code_sha256;  // Of its environment, as the trial has it.
+  std::string code_sha256;      // Of its environment, as the trial has it.
+  int64_t longest_episode = 0;  // In training.
   // The rest is only written, for other languages to read.
   bool observations_look_batched = false;  // As the trial has it.
   std::optional<double> evaluation_return;

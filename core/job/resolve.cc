@@ -32,6 +32,7 @@ using schema::Message;
 
 constexpr std::string_view kFieldPayload = "eligo/field";
 constexpr int64_t kDefaultEvaluations = 20;
+constexpr double kDefaultEvaluationShare = 0.2;
 
 template <typename... Words>
 absl::Status Fault(std::string_view path, const Words&... words) {
@@ -353,6 +354,11 @@ absl::StatusOr<v1::JobSpec> ResolveJob(v1::JobSpec spec) {
   ELIGO_RETURN_IF_ERROR(CheckOptions(spec.evaluation().options(), "evaluation.options", 2));
   if (spec.ByteSizeLong() > kMaxJobBytes) return Fault("", "is over the limit of 1 MiB");
   ApplyDefaults(spec);
+  if (const v1::EvaluationSpec& given = spec.evaluation();
+      spec.has_evaluation() && !given.has_every_steps() && !given.has_episodes() &&
+      !given.has_max_share()) {
+    spec.mutable_evaluation()->set_max_share(kDefaultEvaluationShare);
+  }
   const bool default_minibatches = spec.has_ppo() && !spec.ppo().has_minibatches();
   ELIGO_RETURN_IF_ERROR(ResolveMessage(spec, ""));
   if (default_minibatches && IsRecurrent(spec.model())) {

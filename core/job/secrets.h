@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "core/base/files.h"
 #include "eligo/v1/job.pb.h"
 
 namespace eligo {
@@ -19,5 +20,10 @@ struct Secret {
 // Replaces the secrets in `env.options` and `evaluation.options`, and returns them by path. One
 // that was left out before is found again.
 std::vector<Secret> LeaveOutSecrets(v1::JobSpec& job);
+
+// Of a file that holds the whole job.
+inline Readers ReadersOf(v1::JobSpec job) {
+  return LeaveOutSecrets(job).empty() ? Readers::kAnyone : Readers::kOwner;
+}
 
 }  // namespace eligo

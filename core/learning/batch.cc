@@ -10,10 +10,14 @@
 namespace eligo {
 namespace {
 
+// So that those of 4,096 shards can be added.
+constexpr int64_t kMostRunningSteps = int64_t{1} << 49;
+
 absl::Status CheckReport(const v1::RolloutReport& report, std::span<const int> shards,
                          int64_t steps) {
   if (report.episodes_size() > kEpisodeWindow || report.episode_count() < report.episodes_size() ||
-      report.episode_count() > steps) {
+      report.episode_count() > steps || report.running_steps() < 0 ||
+      report.running_steps() > kMostRunningSteps) {
     return absl::InvalidArgumentError("it miscounts its episodes");
   }
   if (!std::ranges::all_of(report.episodes(), [](const auto& each) { return IsSound(each); })) {

@@ -8,9 +8,6 @@
 
 namespace eligo {
 
-// Whether the job must be evaluated before its next rollout, or before it ends.
-bool EvaluationDue(const v1::JobSpec& spec, const v1::Tally& tally);
-
 // Each of these returns whether the job's present weights are now the best.
 
 bool CountEvaluation(const v1::Evaluation& evaluation, v1::Tally& tally);

@@ -9,6 +9,7 @@
 #include "core/job/resume.h"
 #include "core/job/schedule.h"
 #include "core/learning/best.h"
+#include "core/learning/evaluation_plan.h"
 #include "core/learning/tally.h"
 
 namespace eligo {
@@ -36,6 +37,8 @@ Learner::Learner(const v1::JobSpec& spec, Checkpoint checkpoint, std::string_vie
   if (spec.execution().max_staleness() > 0 && spec.rollout().shards() > 1) {
     MarkInexact("execution.max_staleness lets gradients be applied as they arrive");
   }
+  ExtendEvaluations(state_.header.spec(), spec, state_.header.blueprint().task(),
+                    *state_.header.mutable_tally());
   *state_.header.mutable_spec() = spec;
 }
 
@@ -91,6 +94,14 @@ absl::StatusOr<v1::Evaluation> Learner::Judge(v1::Evaluation evaluation) {
       !std::ranges::all_of(evaluation.metrics(), known)) {
     return absl::InvalidArgumentError("its evaluation is not finite, or has other metrics");
   }
+  if (evaluation.steps() < 0 ||
+      evaluation.steps() >= (int64_t{1} << 62) - tally().evaluation_steps() ||
+      evaluation.episodes() < 1 || evaluation.episodes() > spec().evaluation().episodes() ||
+      !std::isfinite(evaluation.mean_episode_length())) {
+    return absl::InvalidArgumentError("its evaluation miscounts its steps or its episodes");
+  }
+  state_.header.mutable_tally()->set_evaluation_steps(tally().evaluation_steps() +
+                                                      evaluation.steps());
   evaluation.set_updates(tally().updates());
   evaluation.set_steps(tally().steps());
   if (CountEvaluation(evaluation, *state_.header.mutable_tally())) state_.best = state_.weights;
@@ -146,14 +157,13 @@ void Learner::EndUpdate(const Figures& figures, double seconds) {
 }
 
 void Learner::EndRollout(Outcome& outcome) {
-  const v1::RolloutSpec& rollout = spec().rollout();
-  const int64_t steps = int64_t{collected_.shards} * rollout.envs_per_shard() * rollout.steps();
   for (const Normalizer& shard : collected_.statistics) {
     state_.weights.normalizer.Merge(shard, spec().normalize().version());
   }
   v1::Tally& counts = *state_.header.mutable_tally();
   const bool early = counts.episodes() < kEpisodeWindow;
-  CountRollout(steps, collected_.report, counts);
+  const int64_t steps =
+      CountRollout(spec().rollout(), collected_.shards, collected_.report, counts);
   curve_.AddRollout(collected_.report, steps);
   if (!spec().has_evaluation() && JudgeTrainingReturn(spec(), steps, counts)) {
     state_.best = state_.weights;
@@ -161,6 +171,9 @@ void Learner::EndRollout(Outcome& outcome) {
 
   if (gives_point_ || stopped() || evaluation_due()) {
     outcome.point = curve_.Point(spec().env(), counts);
+    if (MeanMeetsTarget(spec().stop(), counts) && !IsFairMean(spec().rollout(), counts)) {
+      (*outcome.point->mutable_figures())[kUnfairMeanFigure] = 1;
+    }
   }
   std::vector<std::string>& notices = outcome.notices;
   if (auto notice = curve_.TakeClippingNotice()) notices.push_back(*std::move(notice));
@@ -178,12 +191,10 @@ void Learner::MarkInexact(std::string_view reason) {
 }
 
 bool Learner::evaluation_due() const {
-  return cursor_.at_boundary() && EvaluationDue(spec(), tally());
+  return cursor_.at_boundary() && EvaluationDue(spec(), state_.header.blueprint().task(), tally());
 }
 
-bool Learner::stopped() const {
-  return cursor_.at_boundary() && ShouldStop(spec().stop(), tally());
-}
+bool Learner::stopped() const { return cursor_.at_boundary() && ShouldStop(spec(), tally()); }
 
 void Learner::Describe(v1::Job& job) const {
   DescribeTally(spec(), tally(), job);

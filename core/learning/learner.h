@@ -46,8 +46,8 @@ class Learner {
   // Between rollouts: goes on from where another learner of the job has come.
   void Replace(Checkpoint state) { state_ = std::move(state); }
 
-  // Takes a worker's evaluation of the present weights, and returns it with the job's counts. Fails
-  // if it is malformed.
+  // Takes a worker's evaluation of the present weights, whose `steps` are those that it took, and
+  // returns it with the job's counts. Fails if it is malformed.
   absl::StatusOr<v1::Evaluation> Judge(v1::Evaluation evaluation);
 
   void MarkInexact(std::string_view reason);

@@ -11,12 +11,16 @@
 
 namespace eligo {
 
+// In the learning curve, 1 where the mean return meets `stop.mean_return` but is not a fair one.
+inline constexpr char kUnfairMeanFigure[] = "stop/unfair_mean";
+
 // Whether an episode, or a whole tally, could have come from training.
 bool IsSound(const v1::Episode& episode);
 bool IsSound(const v1::Tally& tally);
 
-// Counts a rollout of so many steps.
-void CountRollout(int64_t steps, const v1::RolloutReport& report, v1::Tally& tally);
+// Counts a rollout of so many of the job's shards, and returns its steps.
+int64_t CountRollout(const v1::RolloutSpec& rollout, int shards, const v1::RolloutReport& report,
+                     v1::Tally& tally);
 
 // What multiplies the scheduled learning rates.
 inline double RateFactor(const v1::Tally& tally) {
@@ -31,11 +35,17 @@ std::optional<double> MeanReturn(const v1::Tally& tally);
 std::optional<double> MeanEpisodeLength(const v1::Tally& tally);
 Metrics MeanMetrics(const v1::EnvSpec& env, const v1::Tally& tally);
 
+// Whether the mean return may stop the job or choose its best policy (docs/evaluation.md). Short
+// episodes end first, so it may not while the long ones are still under way.
+bool IsFairMean(const v1::RolloutSpec& rollout, const v1::Tally& tally);
+// Whether that of 100 episodes meets `stop.mean_return`, fair or not.
+bool MeanMeetsTarget(const v1::StopSpec& stop, const v1::Tally& tally);
+
 // The keys of `env.metrics` that no episode has had.
 std::vector<std::string> MissingMetrics(const v1::EnvSpec& env, const v1::Tally& tally);
 
 // Whether a condition of `stop` holds.
-bool ShouldStop(const v1::StopSpec& stop, const v1::Tally& tally);
+bool ShouldStop(const v1::JobSpec& spec, const v1::Tally& tally);
 
 // Writes the counts, and what follows from them, into a job's status.
 void DescribeTally(const v1::JobSpec& spec, const v1::Tally& tally, v1::Job& job);

@@ -9,6 +9,7 @@
 #include <string>
 #include <tuple>
 
+#include "core/learning/tally.h"
 #include "core/protocol/protocol.h"
 
 namespace eligo {
@@ -83,7 +84,10 @@ bool ReachedTarget(const ReportedRun& run) {
   if (run.curve.points.empty()) return false;
   const v1::StopSpec& stop = run.spec.stop();
   const CurvePoint& last = run.curve.points.back();
+  const size_t unfair =
+      std::ranges::find(run.curve.columns, kUnfairMeanFigure) - run.curve.columns.begin();
   return (stop.has_mean_return() && last.episodes() >= kEpisodeWindow &&
+          (unfair >= last.size() || std::isnan(last[unfair])) &&
           last.mean_return() >= stop.mean_return()) ||
          (stop.has_evaluation_return() && run.curve.columns.back() == kEvaluationColumn &&
           last.back() >= stop.evaluation_return());

@@ -37,4 +37,14 @@ bool IsLoopback(std::string_view address) {
   return host == "localhost" || host == "[::1]";
 }
 
+absl::Status CheckTokenIsSafe(const Endpoint& endpoint) {
+  if (endpoint.token.empty() || !endpoint.tls.ca.empty() || !endpoint.tls.certificate.empty() ||
+      endpoint.private_network || IsLoopback(endpoint.address)) {
+    return absl::OkStatus();
+  }
+  return absl::InvalidArgumentError(absl::StrCat(
+      "the token would reach ", endpoint.address,
+      " unencrypted; give --tls-ca, or --private-network if nobody else can listen in"));
+}
+
 }  // namespace eligo

@@ -13,4 +13,7 @@ absl::Status CheckAddress(std::string_view address);
 // Whether only this machine can reach that address. Of names, only "localhost" counts.
 bool IsLoopback(std::string_view address);
 
+// Fails if the token would cross a network in the clear, unless that is private.
+absl::Status CheckTokenIsSafe(const Endpoint& endpoint);
+
 }  // namespace eligo

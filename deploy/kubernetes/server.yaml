@@ -26,6 +26,7 @@ spec:
             - server
             - --state-dir=/var/lib/eligo/state
             - --listen=0.0.0.0:7470
+            - --private-network # The cluster's own. Add TLS before you expose the Service.
             - --metrics-listen=0.0.0.0:9470
             - --token-file=/run/eligo/client
             - --worker-token-file=/run/eligo/worker

@@ -17,6 +17,7 @@ spec:
             - name: ELIGO_TOKEN
               valueFrom:
                 secretKeyRef: {name: eligo-tokens, key: worker}
+            - {name: ELIGO_PRIVATE_NETWORK, value: "1"}
           # The worker takes its number of threads and its memory from these.
           resources:
             limits: {cpu: "4", memory: 4Gi}
@@ -43,6 +44,7 @@ spec:
             - name: ELIGO_TOKEN
               valueFrom:
                 secretKeyRef: {name: eligo-tokens, key: worker}
+            - {name: ELIGO_PRIVATE_NETWORK, value: "1"}
             - {name: LD_LIBRARY_PATH, value: /usr/local/nvidia/lib64} # Where GKE mounts the driver.
           resources:
             limits: {cpu: "4", memory: 16Gi, nvidia.com/gpu: 1}

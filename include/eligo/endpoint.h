@@ -26,6 +26,8 @@ struct Endpoint {
   absl::Duration keepalive = absl::Seconds(10);
   // The pause between attempts to connect. It does not grow.
   absl::Duration reconnect = absl::Seconds(1);
+  // Nobody else can listen in, so the token may go beyond loopback without TLS.
+  bool private_network = false;
 };
 
 }  // namespace eligo

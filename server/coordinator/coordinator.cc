@@ -15,7 +15,7 @@ std::vector<Effect> Coordinator::Handle(Event event, absl::Time now) {
                        .workers = members_.roster(),
                        .memory = memory_,
                        .last_request = last_request_};
-  const bool flush = std::holds_alternative<event::Tick>(event);
+  const bool flush = settings_.lock_step || std::holds_alternative<event::Tick>(event);
   std::visit([&](auto& news) { On(news, context); }, event);
   while (context.reschedule || !touched_.empty()) {
     if (std::exchange(context.reschedule, false)) Reschedule(0, context);
@@ -95,6 +95,10 @@ void Coordinator::On(event::Recorded& event, EventContext& context) {
 
 void Coordinator::On(event::Computed& event, EventContext& context) {
   if (Entry* job = Touch(event.job_id)) job->training.Computed(event.request, context);
+}
+
+void Coordinator::On(event::Acknowledged& event, EventContext& context) {
+  if (Entry* job = Touch(event.job_id)) job->training.Acknowledged(context);
 }
 
 void Coordinator::On(event::Tick& /*event*/, EventContext& context) {

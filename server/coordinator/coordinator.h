@@ -65,6 +65,7 @@ class Coordinator {
   void On(event::CheckpointWritten& event, EventContext& context);
   void On(event::Recorded& event, EventContext& context);
   void On(event::Computed& event, EventContext& context);
+  void On(event::Acknowledged& event, EventContext& context);
   void On(event::Tick& event, EventContext& context);
   void On(event::Halt& event, EventContext& context);
 

@@ -32,6 +32,9 @@ struct CoordinatorSettings {
   absl::Duration retry_interval = absl::Seconds(1);
   // Whether a job that cannot write its last checkpoint waits for the disk, or fails.
   bool wait_for_disk = true;
+  // Whether a job waits after each point of its curve and each evaluation, until that is
+  // acknowledged or the job is paused.
+  bool lock_step = false;
   // The pause before workers are asked again for the jobs that they refused.
   absl::Duration refusal_interval = absl::Seconds(20);
   // What its jobs may take together.

@@ -89,6 +89,10 @@ struct Computed {
   std::string job_id;
   uint64_t request;
 };
+// In lock-step: the job's watcher has taken one more point or evaluation, and wants it to go on.
+struct Acknowledged {
+  std::string job_id;
+};
 // Time has passed. It comes several times a second.
 struct Tick {};
 // Checkpoint every job and start none, so that the process can end.
@@ -99,7 +103,7 @@ struct Halt {};
 using Event = std::variant<event::JobAdded, event::DesiredStateChanged, event::WorkerConnected,
                            event::WorkerSaid, event::WorkerHeard, event::WorkerLost,
                            event::JobLoaded, event::CheckpointWritten, event::Recorded,
-                           event::Computed, event::Tick, event::Halt>;
+                           event::Computed, event::Acknowledged, event::Tick, event::Halt>;
 
 // The three that use the disk are each answered by an event. Those of one job must be done in
 // order.

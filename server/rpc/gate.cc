@@ -8,8 +8,11 @@
 
 namespace eligo {
 
-Gate::Gate(std::string role, std::string token, int max_streams)
-    : role_(std::move(role)), token_(std::move(token)), max_streams_(max_streams) {
+Gate::Gate(std::string role, std::string token, PeerCheck check_peer, int max_streams)
+    : role_(std::move(role)),
+      token_(std::move(token)),
+      check_peer_(std::move(check_peer)),
+      max_streams_(max_streams) {
   if (!token_.empty()) SetUsers({});
 }
 
@@ -25,7 +28,10 @@ void Gate::SetUsers(UsersByToken users) {
 
 absl::StatusOr<User> Gate::Admit(const grpc::ServerContext& context) const {
   const std::scoped_lock lock(mutex_);
-  if (!known_) return User::Administrator();
+  if (!known_) {
+    ELIGO_RETURN_IF_ERROR(check_peer_(context.peer()));
+    return User::Administrator();
+  }
   const auto header = context.client_metadata().find("authorization");
   if (header == context.client_metadata().end()) {
     return absl::UnauthenticatedError(absl::StrCat("access denied: the coordinator needs a ", role_,

@@ -4,6 +4,7 @@
 #include <grpcpp/server_context.h>
 
 #include <atomic>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -20,9 +21,12 @@ class Gate {
   // A place among the streams, until it is destroyed.
   using Pass = std::unique_ptr<std::atomic<int>, void (*)(std::atomic<int>*)>;
 
-  // `role` is "client" or "worker". The token is the administrator's. If it is empty, everyone is
-  // let in as that, until there are users.
-  Gate(std::string role, std::string token, int max_streams);
+  // Fails unless that peer, as gRPC names it, may come in without a token.
+  using PeerCheck = std::function<absl::Status(const std::string& peer)>;
+
+  // `role` is "client" or "worker". The token is the administrator's. If it is empty, whoever
+  // passes the check is let in as that, until there are users.
+  Gate(std::string role, std::string token, PeerCheck check_peer, int max_streams);
 
   // Replaces those of the last call.
   void SetUsers(UsersByToken users);
@@ -34,6 +38,7 @@ class Gate {
  private:
   const std::string role_;
   const std::string token_;
+  const PeerCheck check_peer_;
   const int max_streams_;
   std::atomic<int> streams_ = 0;
   mutable std::mutex mutex_;

@@ -18,7 +18,8 @@ std::unique_ptr<grpc::Service> MakeJobService(JobApi& api, Gate& gate);
 // Tensors that are on their way in may take `receive_bytes`, over all workers. `on_end` hears
 // how each stream ended. What jobs print goes to the state folder.
 std::unique_ptr<grpc::Service> MakeWorkerService(Host& host, StateFolder& state,
-                                                 const std::string& token, uint64_t receive_bytes,
+                                                 const std::string& token,
+                                                 Gate::PeerCheck check_peer, uint64_t receive_bytes,
                                                  std::function<void(const grpc::Status&)> on_end);
 
 }  // namespace eligo

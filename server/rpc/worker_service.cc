@@ -65,11 +65,12 @@ class Outbox {
 
 class WorkerService final : public v1::WorkerService::Service {
  public:
-  WorkerService(Host& host, StateFolder& state, const std::string& token, uint64_t receive_bytes,
+  WorkerService(Host& host, StateFolder& state, const std::string& token,
+                Gate::PeerCheck check_peer, uint64_t receive_bytes,
                 std::function<void(const grpc::Status&)> on_end)
       : host_(host),
         state_(state),
-        gate_("worker", token, kMaxWorkers),
+        gate_("worker", token, std::move(check_peer), kMaxWorkers),
         budget_(receive_bytes),
         on_end_(std::move(on_end)) {}
 
@@ -132,9 +133,11 @@ class WorkerService final : public v1::WorkerService::Service {
 }  // namespace
 
 std::unique_ptr<grpc::Service> MakeWorkerService(Host& host, StateFolder& state,
-                                                 const std::string& token, uint64_t receive_bytes,
+                                                 const std::string& token,
+                                                 Gate::PeerCheck check_peer, uint64_t receive_bytes,
                                                  std::function<void(const grpc::Status&)> on_end) {
-  return std::make_unique<WorkerService>(host, state, token, receive_bytes, std::move(on_end));
+  return std::make_unique<WorkerService>(host, state, token, std::move(check_peer), receive_bytes,
+                                         std::move(on_end));
 }
 
 }  // namespace eligo

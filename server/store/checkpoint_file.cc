@@ -9,6 +9,7 @@
 #include "core/base/spool.h"
 #include "core/base/status_macros.h"
 #include "core/formats/sections.h"
+#include "core/job/secrets.h"
 #include "core/job/upgrades.h"
 #include "core/learning/tally.h"
 
@@ -131,7 +132,8 @@ absl::Status WriteCheckpointFile(const std::filesystem::path& path, const Checkp
   add(kMomentSections[1], checkpoint.optimizer.second_moment.buffer());
   for (size_t i = 0; i < checkpoint.shards.size(); ++i) add(ShardSection(i), checkpoint.shards[i]);
 
-  ELIGO_ASSIGN_OR_RETURN(AtomicFile file, AtomicFile::Create(path.parent_path()));
+  ELIGO_ASSIGN_OR_RETURN(AtomicFile file,
+                         AtomicFile::Create(path.parent_path(), ReadersOf(header.spec())));
   absl::crc32c_t checksum{0};
   const auto write = [&](std::string_view bytes) {
     return ForEachPiece(bytes, [&](std::string_view piece) {

@@ -10,6 +10,7 @@
 #include "core/formats/run_files.h"
 #include "core/job/resume.h"
 #include "core/job/schedule.h"
+#include "core/job/secrets.h"
 #include "core/learning/tally.h"
 #include "core/protocol/trials.h"
 #include "server/events/new_job.h"
@@ -58,15 +59,16 @@ void AcceptEnvironment(const v1::Trial& trial, v1::CheckpointHeader& header,
   MarkInexact(notices.back(), *header.mutable_tally());
 }
 
-// An archive that it replaces stays, under its hash.
+// An archive that it replaces stays, under its hash. A pickle in it may hold any of a script's
+// secrets.
 absl::Status KeepCode(const fs::path& folder, std::string_view code) {
   const std::string before = ReadFile(folder / run_files::kCode).value_or("");
   if (code.empty() || code == before) return absl::OkStatus();
   if (!before.empty()) {
     const std::string name = absl::StrCat("code-", Sha256().Add(before).Finish(), ".zip");
-    ELIGO_RETURN_IF_ERROR(WriteFileAtomically(folder / name, before));
+    ELIGO_RETURN_IF_ERROR(WriteFileAtomically(folder / name, before, Readers::kOwner));
   }
-  return WriteFileAtomically(folder / run_files::kCode, code);
+  return WriteFileAtomically(folder / run_files::kCode, code, Readers::kOwner);
 }
 
 }  // namespace
@@ -133,7 +135,8 @@ absl::StatusOr<std::unique_ptr<LocalRun>> LocalRun::Resume(const fs::path& path,
 absl::Status LocalRun::Begin(std::string_view code, int64_t updates, double seconds) {
   const fs::path folder = lock_.PinnedPath();
   ELIGO_RETURN_IF_ERROR(KeepCode(folder, code));
-  ELIGO_RETURN_IF_ERROR(WriteFileAtomically(folder / run_files::kJob, FormatRunJob(spec_)));
+  ELIGO_RETURN_IF_ERROR(
+      WriteFileAtomically(folder / run_files::kJob, FormatRunJob(spec_), ReadersOf(spec_)));
   return curves_.Open(updates, seconds);
 }
 

@@ -148,6 +148,7 @@ absl::Status RunFolder::Publish(const Checkpoint& checkpoint) const {
                 .steps = tally.steps(),
                 .mean_return = MeanReturn(tally),
                 .code_sha256 = header.blueprint().trial().code_sha256(),
+                .longest_episode = tally.longest_episode(),
                 .observations_look_batched = header.blueprint().trial().observations_look_batched(),
                 .onnx_outline = header.blueprint().onnx_outline(),
                 .onnx_sampling_outline = header.blueprint().onnx_sampling_outline()};

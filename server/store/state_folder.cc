@@ -1,5 +1,7 @@
 #include "server/store/state_folder.h"
 
+#include <sys/vfs.h>
+
 #include <future>
 
 #include "absl/strings/str_cat.h"
@@ -13,6 +15,7 @@
 #include "core/formats/run_files.h"
 #include "core/job/wording.h"
 #include "core/protocol/job_status.h"
+#include "server/store/file_system.h"
 
 namespace eligo {
 namespace {
@@ -30,10 +33,22 @@ std::string UploadName(const std::string& owner, const std::string& sha256) {
   return owner == kAdministrator ? sha256 : absl::StrCat(sha256, ".", owner);
 }
 
+absl::Status CheckLocal(const fs::path& path) {
+  struct statfs mount{};
+  if (statfs(path.c_str(), &mount) != 0) return FileError(errno, "examine", path);
+  const std::string_view name = NetworkFileSystem(mount.f_type);
+  if (name.empty()) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      absl::StrCat("the state folder ", path.string(), " is on ", name,
+                   ", where SQLite's write-ahead log is not safe; move it to a local disk or a "
+                   "block volume"));
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<StateFolder>> StateFolder::Open(const fs::path& path) {
   ELIGO_RETURN_IF_ERROR(MakeFolder(path));
+  ELIGO_RETURN_IF_ERROR(CheckLocal(path));
   // It will hold every user's options, code and logs. Once it is in use, its mode is the
   // operator's.
   if (std::error_code error; !fs::exists(path / kDatabase, error)) {

@@ -30,10 +30,21 @@ class Chronicle {
     }
   }
 
+  void Tell(v1::Progress point) {
+    *events.emplace_back().mutable_progress() = std::move(point);
+    ++unacknowledged;
+  }
+  void Tell(v1::Evaluation evaluation) {
+    *events.emplace_back().mutable_evaluation() = std::move(evaluation);
+    ++unacknowledged;
+    evaluation_unrecorded = true;
+  }
+
   v1::Job status;                    // Its counts are the learner's while there is one.
   std::vector<v1::JobEvent> events;  // That the journal has yet to take.
   // No checkpoint may be written meanwhile, since a recovery would not repeat the evaluation.
   bool evaluation_unrecorded = false;
+  int64_t unacknowledged = 0;  // Points and evaluations. It matters only in lock-step.
 
  private:
   static constexpr size_t kMostNotices = 96;

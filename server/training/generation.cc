@@ -119,7 +119,7 @@ void Generation::StartRound(const Learner& learner, std::span<const int> shards,
 
 void Generation::AskForEvaluation(const Learner& learner, EventContext& context) {
   ToWorker envelope;
-  envelope.message.mutable_evaluate()->set_steps(learner.tally().steps());
+  *envelope.message.mutable_evaluate()->mutable_tally() = learner.tally();
   Attach(learner.state().weights, envelope.attachments);
   Ask(std::move(envelope), {evaluator(), v1::WorkerMessage::kEvaluated}, context);
 }

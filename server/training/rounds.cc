@@ -9,6 +9,7 @@
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
 #include "core/formats/progress_csv.h"
+#include "core/learning/evaluation_plan.h"
 #include "core/learning/learner_state.h"
 #include "core/learning/tally.h"
 #include "core/protocol/trials.h"
@@ -34,6 +35,7 @@ absl::Status CheckProgress(const v1::Trained& trained, const Learner& learner) {
       after.updates() - before.updates() > kMostUpdates ||
       after.train_seconds() - before.train_seconds() > kMostSeconds ||
       after.inexact_reason() != before.inexact_reason() ||
+      after.evaluation_steps() != before.evaluation_steps() ||
       after.evaluations_since_best() != before.evaluations_since_best() ||
       !google::protobuf::util::MessageDifferencer::Equals(after.last_evaluation(),
                                                           before.last_evaluation()) ||
@@ -169,8 +171,15 @@ std::optional<Setback> Rounds::TakeAssigned(WorkerId worker, const v1::Assigned&
 
 absl::Status Rounds::TakeEvaluation(const v1::Evaluation& evaluation, EventContext& context) {
   ELIGO_ASSIGN_OR_RETURN(v1::Evaluation judged, learner_->Judge(evaluation));
-  *chronicle_.events.emplace_back().mutable_evaluation() = std::move(judged);
-  chronicle_.evaluation_unrecorded = true;
+  chronicle_.Tell(std::move(judged));
+  const int64_t budget = EvaluationBudget(learner_->spec());
+  if (learner_->done() && learner_->tally().evaluation_steps() > budget) {
+    chronicle_.NoticeOnce(
+        absl::StrCat("evaluations took ", Plural(learner_->tally().evaluation_steps(), "step"),
+                     ", and evaluation.max_share gives them ", FormatCount(budget),
+                     ", which was too few for the last one to play whole episodes"),
+        context);
+  }
   counted_until_ = context.now;  // It is no time spent training.
   context.reschedule |= learner_->done();
   return absl::OkStatus();
@@ -206,9 +215,7 @@ std::optional<Setback> Rounds::TakeOutcome(Update& update, EventContext& context
   if (absl::IsResourceExhausted(outcome.status())) return Setback::Of(0, outcome.status());
   if (!outcome.ok()) return Setback::OfJob(outcome.status().message());
   Book(std::move(update.before), update.last, context);
-  if (outcome->point) {
-    *chronicle_.events.emplace_back().mutable_progress() = *std::move(outcome->point);
-  }
+  if (outcome->point) chronicle_.Tell(*std::move(outcome->point));
   for (const std::string& notice : outcome->notices) chronicle_.NoticeOnce(notice, context);
   return std::nullopt;
 }
@@ -237,8 +244,8 @@ absl::Status Rounds::TakeTrained(const Generation::Request& request, const ToCoo
   v1::Tally with_trip = tally;
   with_trip.set_train_seconds(seconds +
                               absl::ToDoubleSeconds(std::max(computing_, before.elapsed)));
-  const v1::StopSpec& stop = learner_->spec().stop();
-  if (ShouldStop(stop, with_trip) == ShouldStop(stop, tally)) tally = std::move(with_trip);
+  const v1::JobSpec& spec = learner_->spec();
+  if (ShouldStop(spec, with_trip) == ShouldStop(spec, tally)) tally = std::move(with_trip);
   // A round of fewer than three updates moves more bytes than their gradients and weights would.
   const absl::Duration update_time = computing_ / (tally.updates() - before.updates);
   if (!old.header.blueprint().has_updates() && 3 * update_time > kLongestRound &&
@@ -260,9 +267,7 @@ void Rounds::TakeLastProgress(const v1::Trained& trained, EventContext& context)
 }
 
 void Rounds::TellProgress(const v1::Trained& trained, EventContext& context) {
-  for (const v1::Progress& point : trained.points()) {
-    *chronicle_.events.emplace_back().mutable_progress() = point;
-  }
+  for (const v1::Progress& point : trained.points()) chronicle_.Tell(point);
   for (const std::string& notice : trained.notices()) chronicle_.NoticeOnce(notice, context);
 }
 

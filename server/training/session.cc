@@ -55,6 +55,7 @@ bool Session::Advance(Claim& claim, bool stopping, EventContext& context) {
 bool Session::Roll(Claim& claim, bool stopping, EventContext& context) {
   const Learner& learner = *rounds_.learner();
   Generation& generation = rounds_.generation.value();
+  if (context.settings.lock_step && chronicle_.unacknowledged > 0 && !moved_) return false;
   if (learner.evaluation_due()) {
     // An evaluation may be long, and stays due in a checkpoint. A job that only gives way to
     // another finishes it, or else it might never get past it.

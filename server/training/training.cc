@@ -166,6 +166,11 @@ void Training::Computed(uint64_t request, EventContext& context) {
   if (session_) Suffer(session_->rounds().Computed(request, context), context);
 }
 
+void Training::Acknowledged(EventContext& context) {
+  // The wait is no time spent training.
+  if (--chronicle_.unacknowledged == 0 && session_) session_->rounds().StartClock(context.now);
+}
+
 void Training::TakePrepared(const ToCoordinator& answer, EventContext& context) {
   std::variant<StoredJob, Setback> result = preparation_.value().Finish(answer, context);
   if (auto* setback = std::get_if<Setback>(&result)) return Suffer(std::move(*setback), context);

@@ -38,6 +38,7 @@ class Training {
   void Computed(uint64_t request, EventContext& context);
   // Every evaluation so far is in the job's history.
   void EvaluationsRecorded() { chronicle_.evaluation_unrecorded = false; }
+  void Acknowledged(EventContext& context);
   // The claim's placement may have changed.
   void Placed();
   void Advance(EventContext& context);

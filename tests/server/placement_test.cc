@@ -44,6 +44,7 @@ TEST_F(Placing, StopsEvaluatesAndKeepsTheBestAtTheSameStepsWhateverTheRounds) {
   target.mutable_stop()->set_mean_return(0.07);
   v1::JobSpec patient = EpochsJob(3, 2000, 3, 2);
   patient.mutable_evaluation()->set_every_steps(1000);
+  patient.mutable_evaluation()->set_episodes(1);
   patient.mutable_stop()->set_patience(3);
   for (const v1::JobSpec& job : {target, patient}) {
     trained = 0;
@@ -99,6 +100,7 @@ TEST_F(Placing, PausesWithinARolloutOrASecond) {
 TEST_F(Placing, SavesWithoutWaitingForAnEvaluationAndRepeatsItLater) {
   v1::JobSpec job = ToyJob(2, 30);
   job.mutable_evaluation()->set_every_steps(20);
+  job.mutable_evaluation()->set_episodes(1);
   Machine& worker = cluster.AddWorker(1);
   bool answers = false;
   worker.tamper = [&](ToCoordinator& answer) {

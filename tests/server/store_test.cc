@@ -1,5 +1,6 @@
 // The server's files, on a real disk and a real SQLite.
 #include <SQLiteCpp/SQLiteCpp.h>
+#include <linux/magic.h>
 
 #include "absl/crc/crc32c.h"
 #include "core/base/files.h"
@@ -9,6 +10,7 @@
 #include "core/protocol/job_status.h"
 #include "server/events/new_job.h"
 #include "server/store/checkpoint_file.h"
+#include "server/store/file_system.h"
 #include "server/store/state_folder.h"
 #include "tests/server/simulation/cluster.h"
 #include "tests/support/status.h"
@@ -179,6 +181,14 @@ TEST_F(Store, RemovesOnlyTheOldUploadsThatNoJobNames) {
   EXPECT_OK(folder->FindUpload(kAdministrator, "model.init_from", starting.model().init_from()));
   EXPECT_THAT(folder->FindUpload(kAdministrator, "model.init_from", stale),
               FailsWith("has been uploaded"));
+}
+
+TEST(FileSystem, KnowsThoseOfANetworkByTheKernelsNumbers) {
+  EXPECT_EQ(NetworkFileSystem(NFS_SUPER_MAGIC), "NFS");
+  EXPECT_EQ(NetworkFileSystem(SMB_SUPER_MAGIC), "SMB");
+  for (const uint32_t local : {EXT4_SUPER_MAGIC, TMPFS_MAGIC, OVERLAYFS_SUPER_MAGIC}) {
+    EXPECT_EQ(NetworkFileSystem(local), "");
+  }
 }
 
 }  // namespace

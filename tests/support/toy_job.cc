@@ -61,6 +61,7 @@ class ToyShard : public Shard {
     if (Draw() > 0) {
       v1::Episode& episode = *rollout.report.add_episodes();
       episode.set_env(index_);
+      episode.set_length(1);
       episode.set_total_reward(Draw());
       rollout.report.set_episode_count(1);
     }
@@ -166,9 +167,12 @@ class ToyPreparedJob final : public PreparedJob {
                                          blueprint_.updates().minibatches());
   }
 
-  absl::StatusOr<v1::Evaluation> Evaluate(const Snapshot& snapshot,
+  absl::StatusOr<v1::Evaluation> Evaluate(const Snapshot& snapshot, const EvaluationPlan& plan,
                                           const std::atomic<bool>& /*dropped*/) const override {
     v1::Evaluation evaluation;
+    evaluation.set_episodes(plan.episodes);
+    evaluation.set_mean_episode_length(1);
+    evaluation.set_steps(plan.episodes);
     evaluation.set_mean_return(snapshot.weights.parameters.Values<double>(kMix)[0]);
     return evaluation;
   }

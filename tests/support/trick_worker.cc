@@ -138,9 +138,9 @@ class TrickJob final : public PreparedJob {
     return std::make_unique<TrickLearner>(std::move(learner),
                                           dynamic_cast<TrickShard&>(*shards[0]));
   }
-  absl::StatusOr<v1::Evaluation> Evaluate(const Snapshot& snapshot,
+  absl::StatusOr<v1::Evaluation> Evaluate(const Snapshot& snapshot, const EvaluationPlan& plan,
                                           const std::atomic<bool>& dropped) const override {
-    return real_->Evaluate(snapshot, dropped);
+    return real_->Evaluate(snapshot, plan, dropped);
   }
 
  private:

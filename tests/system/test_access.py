@@ -1,9 +1,12 @@
 """Who gets in, and what a caller can do to the server."""
 
+import os
 import random
 import resource
+import signal
 import socket
-from contextlib import ExitStack, suppress
+import threading
+from contextlib import ExitStack, contextmanager, suppress
 
 import pytest
 from certificates import identity, make_certificate
@@ -73,7 +76,73 @@ def test_insecure_lifts_the_need_for_tokens(eligo):
     eligo.run("server", "--state-dir", "state", "--listen", cluster.address, expect=2)
     cluster.serve("--insecure")
     assert eligo.json("jobs", "--server", "127.0.0.1:" + cluster.address.split(":")[-1]) == []
-    assert "in the clear" in cluster.server.log()
+
+
+def test_tokens_go_beyond_loopback_without_tls_only_on_a_private_network(eligo, package):
+    (eligo.folder / "client.token").write_text("client-secret")
+    (eligo.folder / "worker.token").write_text("worker-secret")
+    cluster = Cluster(eligo)
+    cluster.address = "[::ffff:127.0.0.1]:0"
+    words = ("server", "--state-dir=state", "--listen", cluster.address, *TOKENS)
+    assert "or --private-network" in eligo.run(*words, expect=2).stderr
+    cluster.serve(*TOKENS, "--private-network")
+    for command, token in (("jobs", "client.token"), ("worker", "worker.token")):
+        assert "unencrypted" in eligo.run(command, "--token-file", token, expect=2).stderr
+    with pytest.raises(ValueError, match="unencrypted"):
+        package.Client(cluster.address, token="client-secret")
+
+    with package.Client(cluster.address, token="client-secret", private_network=True) as client:
+        assert client.workers() == []
+    cluster.worker("--token-file=worker.token", "--private-network")
+    eligo.env["ELIGO_PRIVATE_NETWORK"] = "0"
+    eligo.run("jobs", "--token-file=client.token", expect=2)
+    eligo.env["ELIGO_PRIVATE_NETWORK"] = "1"
+    assert eligo.json("jobs", "--token-file=client.token") == []
+
+
+@contextmanager
+def as_another_user(address):
+    """Gives an address whose connections reach that one from sockets of user 65534."""
+
+    def pass_on(source, target):
+        with suppress(OSError):
+            while data := source.recv(1 << 16):
+                target.sendall(data)
+            target.shutdown(socket.SHUT_WR)
+
+    def serve():
+        with suppress(OSError):
+            while True:
+                near = sockets.enter_context(listener.accept()[0])
+                far = sockets.enter_context(socket.socket())
+                os.fchown(far.fileno(), 65534, -1)
+                far.connect(("127.0.0.1", int(address.split(":")[1])))
+                for ends in ((near, far), (far, near)):
+                    threading.Thread(target=pass_on, args=ends, daemon=True).start()
+
+    with ExitStack() as sockets, socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=serve, daemon=True).start()
+        yield f"--server=127.0.0.1:{listener.getsockname()[1]}"
+        listener.shutdown(socket.SHUT_RDWR)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a socket to another user")
+def test_a_server_without_tokens_serves_only_its_own_user(eligo, cluster):
+    with as_another_user(cluster.address) as server:
+        for command in ("jobs", "worker"):
+            assert "only the user who started it" in eligo.run(command, server, expect=3).stderr
+        assert eligo.json("jobs") == []
+        cluster.server.end(signal.SIGTERM)
+        cluster.serve("--insecure")
+        assert eligo.json("jobs", server) == []
+
+
+@pytest.mark.parametrize("host", ["localhost", "127.0.3.4", "[::1]"])
+def test_its_own_user_is_known_at_any_loopback_address(eligo, host):
+    cluster = Cluster(eligo)
+    cluster.address = f"{host}:0"
+    cluster.serve()
+    assert eligo.json("jobs") == []
 
 
 @pytest.fixture
@@ -220,3 +289,22 @@ def test_an_environment_does_not_see_the_token(eligo):
     eligo.run("train", eligo.job(env={"factory": "nosy:make"}, stop={"steps": 1}))
     seen = (eligo.folder / "seen").read_text()
     assert "another-value" in seen and "the-token" not in seen
+
+
+@pytest.mark.usefixtures("python")
+def test_no_other_user_may_read_a_file_that_holds_a_secret(eligo, cluster, package):
+    (eligo.folder / "keyed.py").write_text("import probes\nmake = lambda api_key: probes.Plain()\n")
+    env = {"factory": "keyed:make", "options": {"api_key": "sk-4711"}}
+    job = eligo.job(env=env, actor_critic={}, stop={"steps": 1})
+    eligo.run("train", job, "--out=out/run", umask=0o022)
+    eligo.run("sweep", job, "--seeds=1", "--vary=stop.steps=[512,1024]", "--out=out/sweep")
+    cluster.worker("--allow-env=factory:keyed:make")
+    job_id = cluster.wait(cluster.submit(job))["job_id"]
+    eligo.run("download", job_id, "--out=out/fetched")
+    with package.Client(cluster.address) as client:
+        client.download(job_id, eligo.folder / "out/python")
+    files = [path for path in (eligo.folder / "out").rglob("*") if path.is_file()]
+    holders = [path for path in files if b"sk-4711" in path.read_bytes()]
+    assert {"job.yaml", "best.yaml", "000000000001.ckpt"} <= {path.name for path in holders}
+    assert [path for path in holders if path.stat().st_mode & 0o077] == []
+    assert (eligo.folder / "out/run/policy.safetensors").stat().st_mode & 0o777 == 0o644

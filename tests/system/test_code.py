@@ -263,13 +263,16 @@ def test_ctrl_c_pauses_a_job_on_the_service_and_the_same_call_resumes_it(
     assert len(eligo.json("jobs")) == 1 and eligo.json("inspect", "there")["steps"] == 4096
 
 
-def test_a_callback_ends_a_job_on_the_service(cluster, scripts):
+def test_a_callback_pauses_a_job_on_the_service(cluster, scripts):
     cluster.worker("--allow-env=code:*")
-    state, steps, saved = scripts.answer("""
-        run = eligo.train(Coin, steps=1e9, server=eligo.Client(), callback=lambda _: False, **SMALL)
-        answer(run.job.state, run.job.steps, eligo.Run(run.path).job.steps)
+    state, steps, saved, later = scripts.answer("""
+        keywords = SMALL | {"steps": 1e9, "server": eligo.Client(), "callback": lambda _: False}
+        run = eligo.train(Coin, **keywords)
+        saved = eligo.Run(run.path).job.steps
+        later = eligo.train(Coin, resume=True, **keywords).job.steps
+        answer(run.job.state, run.job.steps, saved, later)
     """)
-    assert state == "cancelled" and 0 < steps == saved
+    assert state == "paused" and 0 < steps == saved < later
 
 
 def test_a_resume_on_the_service_keeps_what_it_leaves_out(cluster, scripts):

@@ -53,7 +53,7 @@ def test_a_job_shows_on_every_panel(eligo):
     workers = [stack.up("worker") for _ in range(stack.services["worker"]["scale"])]
     patiently(lambda: values("eligo_worker_connected") == [1, 1], "both workers to be found")
 
-    connect = ("--server=server:7470", f"--token-file={token}")
+    connect = ("--server=server:7470", f"--token-file={token}", "--private-network")
     job = (
         EXAMPLES / "pendulum.yaml",
         "--set=ppo={}",

@@ -7,7 +7,7 @@ import pytest
 from harness import until
 from monitoring import Scrape
 from run_folder import checkpoints, metadata, progress
-from simulators import SMALL, either_algorithm, habit, train
+from simulators import SMALL, either_algorithm, habit, probe, train
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 JOB = {
@@ -178,3 +178,71 @@ def test_evaluation_is_refused_where_no_further_copy_can_exist(eligo):
     job = eligo.job(env=habit("Licensed"), rollout=rollout, evaluation={})
     assert "evaluation needs a further copy" in eligo.run("train", job, expect=2).stderr
     assert train(eligo, habit("Licensed"), rollout=rollout)["bit_exact"]
+
+
+TRACES = {"actor_critic": {}, "model": {"mlp": {"hidden": [4]}}}
+
+
+@pytest.mark.usefixtures("python")
+def test_the_first_episodes_to_end_meet_no_target(eligo):
+    rollout = {"shards": 2, "envs_per_shard": 128, "steps": 16}
+    stop = {"steps": 12_288, "mean_return": -50}  # Every policy's return is -100.
+    status = train(eligo, probe("Timed", chance=0.01), **TRACES, rollout=rollout, stop=stop)
+    assert status["episodes"] >= 100 and status["mean_return"] > -50
+    assert not status["reached_target"] and not eligo.json("inspect", "run")["reached_target"]
+    eligo.run("report", "run", "--out=again.html")
+    assert '"reached":false' in (eligo.folder / "again.html").read_text()
+
+    status = eligo.json("train", "job.yaml", "--out=run", "--resume", "--set=stop.steps=120000")
+    assert status["steps"] >= 120_000 and not status["reached_target"]
+    assert float(metadata(eligo.folder / "run/best.safetensors")["eligo.mean_return"]) < -70
+
+
+@pytest.mark.usefixtures("python")
+def test_episodes_are_played_whole_if_trainings_are_as_long(eligo):
+    fields = {"rollout": {"envs_per_shard": 1, "steps": 500}, "stop": {"steps": 12_000}}
+    evaluation = {"every_steps": 12_000, "episodes": 1}
+    status = train(eligo, probe("Timed", length=12_000), **TRACES, **fields, evaluation=evaluation)
+    assert (status["evaluation_return"], status["evaluation_steps"]) == (-12_000, 12_000)
+    alone = (eligo.folder / "run/policy.safetensors").rename(eligo.folder / "alone.safetensors")
+    assert eligo.json("eval", alone, "--episodes=1", "--allow-env=*")["mean_return"] == -12_000
+
+
+@pytest.mark.usefixtures("python")
+@pytest.mark.parametrize(
+    ("env", "episodes"),
+    [
+        ({"builtin": "Pendulum-v1"}, [3, 3, 3]),
+        (probe("Timed", length=100), [4, 4, 4, 4, 4]),
+        (probe("Timed", length=2000), [1]),
+        (probe("Timed", chance=0.05), None),
+        ({"builtin": "CartPole-v1"}, None),
+    ],
+)
+def test_evaluations_take_at_most_a_fifth_of_the_steps(eligo, env, episodes):
+    rollout = {"shards": 2, "envs_per_shard": 4, "steps": 25}
+    job = eligo.job(env=env, **TRACES, rollout=rollout, evaluation={}, stop={"steps": 10_000})
+    summary = eligo.run("train", job, "--out=run").stdout
+    took, rows = eligo.json("inspect", "run")["evaluation_steps"], evaluations(eligo.folder / "run")
+    played = sum(round(int(row["episodes"]) * float(row["mean_episode_length"])) for row in rows)
+    assert played <= took <= 2000 and f"evaluations took {took:,} steps" in summary
+    assert (rows[-1]["steps"], rows[-1]["cut_episodes"]) == ("10000", "0")
+    assert [int(row["episodes"]) for row in rows] == (
+        episodes or [int(rows[0]["episodes"])] * len(rows)
+    )
+    flags = ("--allow-env=*", "--seed=1000000", f"--episodes={rows[-1]['episodes']}")
+    again = eligo.json("eval", "run/policy.safetensors", *flags)
+    assert again["mean_return"] == pytest.approx(float(rows[-1]["mean_return"]))
+
+
+@pytest.mark.usefixtures("python")
+def test_episodes_that_are_longer_than_foreseen_are_fewer_and_still_whole(eligo):
+    fields = TRACES | {"stop": {"steps": 4000}, "evaluation": {"options": {"length": 150}}}
+    status = train(eligo, probe("Timed", length=10), **fields)
+    assert status["evaluation_return"] == -150 and status["evaluation_steps"] <= 800
+
+
+def test_a_budget_that_holds_no_episode_is_overdrawn_by_one_and_says_so(eligo):
+    job = eligo.job(env={"builtin": "Pendulum-v1"}, evaluation={}, stop={"steps": 500})
+    assert "evaluations took 200 steps, and" in eligo.run("train", job, "--out=run").stderr
+    assert [row["mean_episode_length"] for row in evaluations(eligo.folder / "run")] == ["200"]

@@ -121,7 +121,31 @@ def test_a_callback_that_says_no_ends_the_run_with_it_saved(scripts, no):
         run = eligo.train(Coin, steps=1e9, callback=lambda p: calls.append(p) or {no}, **SMALL)
         answer(len(calls), run.job.state, run.job.steps, eligo.Run(run.path).job.steps)
     """)
-    assert (calls, state) == (1, "paused") and 0 < steps == saved
+    assert (calls, state) == (1, "paused") and steps == saved == 128
+
+
+def test_a_slow_callback_ends_the_run_where_it_said_and_changes_no_bit(scripts):
+    ends, hashes = scripts.answer("""
+        import time
+
+        def train(callback, out, **keywords):
+            return eligo.train(
+                "CartPole-v1", steps=4096, actor_critic={}, evaluation={"every_steps": 1024},
+                rollout={"envs_per_shard": 4, "steps": 16}, callback=callback, out=out, **keywords,
+            ).job
+
+        def up_to_512(progress):
+            time.sleep(0.02)
+            return progress["steps"] < 512
+
+        def up_to_an_evaluation(progress):
+            return "evaluation" not in progress or time.sleep(0.2) or False
+
+        jobs = [train(up_to_512, "a"), train(up_to_an_evaluation, "a", resume=True)]
+        whole = [train(lambda _: True, "a", resume=True), train(None, "b")]
+        answer([(job.state, job.steps) for job in jobs], [job.parameters_sha256 for job in whole])
+    """)
+    assert ends == [["paused", 512], ["paused", 1024]] and hashes[0] == hashes[1]
 
 
 def test_ctrl_c_saves_and_a_new_process_resumes_to_the_same_bits(scripts, eligo):

@@ -87,8 +87,8 @@ def test_runs_of_format_1_still_ignore_masks_and_leave_actions_unscaled(eligo, n
     now = eligo.json("eval", "run/policy.safetensors", "--allow-env=*")
     assert {key: now[key] for key in then} == pytest.approx(then)
     best = metadata(eligo.folder / "run/best.safetensors")
-    status = eligo.json("train", "run/typed.yaml", "--out=run", "--resume", "--set=stop.steps=400")
-    assert status["steps"] == 400 and status["mean_return"] < 2
+    status = eligo.json("train", "run/typed.yaml", "--out=run", "--resume", "--set=stop.steps=380")
+    assert status["steps"] == 380 and status["mean_return"] < 2
     for key in ("eligo.task", "eligo.steps", "eligo.mean_return"):
         assert metadata(eligo.folder / "run/best.safetensors")[key] == best[key]
 

@@ -35,9 +35,9 @@ class CountingJob final : public PreparedJob {
                                                     const Buffer& /*state*/) const override {
     return std::make_unique<CountedShard>(alive_);
   }
-  absl::StatusOr<v1::Evaluation> Evaluate(const Snapshot& snapshot,
+  absl::StatusOr<v1::Evaluation> Evaluate(const Snapshot& snapshot, const EvaluationPlan& plan,
                                           const std::atomic<bool>& dropped) const override {
-    return toy_->Evaluate(snapshot, dropped);
+    return toy_->Evaluate(snapshot, plan, dropped);
   }
 
  private:

@@ -93,15 +93,21 @@ class RealJob final : public PreparedJob {
     return device::MakeLearner(shards, threads);
   }
 
-  absl::StatusOr<v1::Evaluation> Evaluate(const Snapshot& snapshot,
+  absl::StatusOr<v1::Evaluation> Evaluate(const Snapshot& snapshot, const EvaluationPlan& plan,
                                           const std::atomic<bool>& dropped) const override {
     if (!evaluator_) return absl::AbortedError("the job has no evaluation");
-    EvaluationOptions options = evaluator_->JobsOptions();
-    options.watch = [&](int, int64_t) { return !dropped; };
+    EvaluationOptions options = evaluator_->OptionsOf(plan);
+    int64_t played = 0;
+    options.watch = [&](int, int64_t steps) {
+      played = steps;
+      return !dropped;
+    };
     const absl::StatusOr<Episodes> episodes =
         evaluator_->Play(snapshot.weights, snapshot.steps, options);
     if (!episodes.ok()) return Annotate(episodes.status(), "evaluation");
-    return evaluator_->Summarize(*episodes);
+    v1::Evaluation evaluation = evaluator_->Summarize(*episodes);
+    evaluation.set_steps(played);
+    return evaluation;
   }
 
  private:

@@ -18,7 +18,7 @@ namespace {
 
 // Episode i is one of environment i mod kEnvs, whichever copy plays it. The model sees a batch of
 // at least this size, so that no episode depends on how many there are.
-constexpr int kEnvs = 16;
+constexpr int kEnvs = kEvaluationCopies;
 
 // The same tensors in the manifest's order.
 template <typename Real>
@@ -48,7 +48,7 @@ absl::StatusOr<TensorList> Arrange(const TensorList& given, const Manifest& mani
 // Returns the time limit that it has added, or 0.
 int64_t Cap(int64_t asked, JobSetup& setup) {
   const int64_t own = setup.task.max_episode_steps();
-  const int64_t cap = asked == 0 && own == 0 ? kDefaultEpisodeCap : asked;
+  const int64_t cap = asked == 0 && own == 0 ? DefaultEpisodeCap(0) : asked;
   if (cap == 0 || (own > 0 && own <= cap)) return 0;
   setup.spec.mutable_env()->set_max_episode_steps(cap);
   setup.task.set_max_episode_steps(cap);
@@ -79,6 +79,12 @@ absl::StatusOr<Episodes> PlayEpisodes(JobSetup setup, Weights weights, int64_t s
   std::vector<int64_t> playing(envs);  // Each copy's episode.
   std::iota(playing.begin(), playing.end(), 0);
   for (int finished = 0; finished < options.episodes;) {
+    if (playing[0] > 0 && std::cmp_greater((player->clock() + 1) * envs, options.max_steps)) {
+      // Those that ended after an unfinished one go too, since they would be the shorter ones.
+      const int whole = static_cast<int>(std::ranges::min(playing));
+      episodes.DeleteSubrange(whole, options.episodes - whole);
+      break;
+    }
     ELIGO_RETURN_IF_ERROR(player->Play({.temperature = temperature, .greedy = !options.sample}));
     for (int env = 0; env < envs; ++env) {
       if (playing[env] >= options.episodes || player->endings()[env] == Ending::kIdle) continue;
@@ -140,13 +146,14 @@ absl::StatusOr<Evaluator> Evaluator::ForTraining(const JobSetup& training) {
                   "evaluation needs a further copy of the environment, with evaluation.options");
 }
 
-EvaluationOptions Evaluator::JobsOptions() const {
+EvaluationOptions Evaluator::OptionsOf(const EvaluationPlan& plan) const {
   const v1::EvaluationSpec& spec = setup_.spec.evaluation();
-  return {.episodes = spec.episodes(),
+  return {.episodes = plan.episodes,
           .seed = spec.seed(),
           .sample = spec.sample(),
           .envs = spec.envs(),
-          .max_episode_steps = setup_.task.max_episode_steps() > 0 ? 0 : spec.max_episode_steps()};
+          .max_episode_steps = setup_.task.max_episode_steps() > 0 ? 0 : plan.max_episode_steps,
+          .max_steps = plan.max_steps};
 }
 
 absl::StatusOr<Episodes> Evaluator::Play(const Weights& weights, int64_t steps,
@@ -162,11 +169,23 @@ int Evaluator::CountCopies(const EvaluationOptions& options) const {
   if (tried_.fixed_size) return options.envs > 0 ? options.envs : of_shard;
   // Those of a built-in task cannot tell how many they are. Several that remember would each play
   // the same few first episodes.
-  const int copies = setup_.spec.env().has_builtin() ? kEnvs
-                     : options.envs > 0              ? options.envs
-                     : tried_.remembers              ? 1
-                                                     : std::min(kEnvs, of_shard);
-  return std::min(copies, options.episodes);
+  int copies = setup_.spec.env().has_builtin() ? kEnvs
+               : options.envs > 0              ? options.envs
+               : tried_.remembers              ? 1
+                                               : std::min(kEnvs, of_shard);
+  copies = std::min(copies, options.episodes);
+  const v1::EnvSpec& env = setup_.spec.env();
+  if (options.max_steps == kUnlimitedSteps || options.envs > 0 || env.has_builtin() ||
+      StepsInLockstep(env)) {
+    return copies;
+  }
+  // No copy is left over in the last turn, and the first turn fits however long it gets.
+  const int64_t longest =
+      std::max({options.max_episode_steps, setup_.task.max_episode_steps(), int64_t{1}});
+  while (copies > 1 && (options.episodes % copies != 0 || copies > options.max_steps / longest)) {
+    --copies;
+  }
+  return copies;
 }
 
 v1::Evaluation Evaluator::Summarize(const Episodes& episodes) const {

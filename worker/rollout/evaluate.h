@@ -7,14 +7,12 @@
 #include "absl/status/statusor.h"
 #include "core/formats/policy.h"
 #include "core/job/metrics.h"
+#include "core/learning/evaluation_plan.h"
 #include "eligo/v1/status.pb.h"
 #include "worker/envs/trial.h"
 #include "worker/rollout/setup.h"
 
 namespace eligo {
-
-// Where an environment has no time limit, episodes are cut off here unless told otherwise.
-inline constexpr int64_t kDefaultEpisodeCap = 10'000;
 
 struct EvaluationOptions {
   int episodes = 100;
@@ -25,6 +23,8 @@ struct EvaluationOptions {
   int64_t max_episode_steps = 0;  // Cuts episodes off, unless the environment does so sooner.
   // Hears of the finished episodes and all steps so far, after each step. False cancels.
   std::function<bool(int episodes, int64_t steps)> watch;
+  // Rather than take more steps than this, it ends with fewer episodes, but with at least one.
+  int64_t max_steps = kUnlimitedSteps;
 };
 
 // A job's model and environment, made ready to be played. Thread-safe.
@@ -38,7 +38,7 @@ class Evaluator {
   // For the `evaluation` of a job that has one. It tries that its copies can exist beside
   // training's.
   static absl::StatusOr<Evaluator> ForTraining(const JobSetup& training);
-  EvaluationOptions JobsOptions() const;
+  EvaluationOptions OptionsOf(const EvaluationPlan& plan) const;
 
   // Plays in new copies of the environment. Each episode is fixed by the seed and its number, so
   // short ones are not favoured. `steps` is how long the weights had trained. Fails with

@@ -79,6 +79,7 @@ absl::Status CheckSameBits(const Run& run, const Run& expected) {
   REQUIRE(mine.weights.normalizer.returns.buffer() == theirs.weights.normalizer.returns.buffer());
   REQUIRE(mine.shards == theirs.shards);
   REQUIRE(run.evaluations == expected.evaluations);
+  REQUIRE(run.job.evaluation_steps() == expected.job.evaluation_steps());
   REQUIRE(mine.best.parameters.buffer() == theirs.best.parameters.buffer());
   REQUIRE(run.job.episodes() == expected.job.episodes());
   REQUIRE(run.job.mean_return() == expected.job.mean_return());

@@ -150,7 +150,12 @@ class Scenario {
       job = EpochsJob(shards, updates / 4 + 1, epochs, 1 + Below(3));
     }
     job.set_seed(Below(4));
-    if (Chance(0.4)) job.mutable_evaluation()->set_every_steps(job.stop().steps() / 3);
+    if (Chance(0.4)) {
+      job.mutable_evaluation()->set_every_steps(job.stop().steps() / 3);
+      job.mutable_evaluation()->set_episodes(20);
+      job.mutable_evaluation()->set_max_episode_steps(1);
+    }
+    if (job.has_evaluation() && job.seed() % 2 == 0) job.mutable_evaluation()->set_max_share(0.5);
     if (Chance(0.5)) job.mutable_checkpoint()->set_every_updates(1 + Below(6));
     if (Chance(0.5)) job.mutable_checkpoint()->set_every_seconds(0.05);
     if (scarce_) job = Taking(1 + Below(Chance(0.5) ? 10'000 : 50'000), job);

@@ -66,6 +66,24 @@ class Padded(Plain):
         return {key: [part] for key, part in shown.items()} if isinstance(shown, dict) else [shown]
 
 
+class Timed(Plain):
+    """Each step costs 1. An episode has that `length`, or ends at each step with that `chance`."""
+
+    def __init__(self, length=None, chance=0):
+        super().__init__("Discrete(1)")
+        self.length, self.chance = length, chance
+
+    def reset(self, *, seed=None, options=None):
+        gymnasium.Env.reset(self, seed=seed)
+        self.steps = 0
+        return 0, {}
+
+    def step(self, action):
+        self.steps += 1
+        ended = self.steps == self.length or self.np_random.random() < self.chance
+        return 0, -1.0, bool(ended), False, {}
+
+
 class Recorder(Plain):
     """Notes each action with the observation that it answers, flattened by Gymnasium."""
 

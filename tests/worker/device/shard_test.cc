@@ -80,6 +80,7 @@ void ExpectAlike(const RoundResult& actual, const RoundResult& expected) {
   }
   EXPECT_NEAR(FigureSum(actual, kTraceFigure) / FigureSum(expected, kTraceFigure), 1, 1e-9);
   EXPECT_EQ(actual.report.episode_count(), expected.report.episode_count());
+  EXPECT_EQ(actual.report.running_steps(), expected.report.running_steps());
   ASSERT_EQ(actual.report.episodes_size(), expected.report.episodes_size());
   for (int i = 0; i < expected.report.episodes_size(); ++i) {
     EXPECT_EQ(actual.report.episodes(i).SerializeAsString(),

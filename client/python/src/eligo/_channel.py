@@ -33,11 +33,19 @@ class Channel:
         ca: StrPath | None,
         certificate: StrPath | None,
         key: StrPath | None,
+        private_network: bool,
     ) -> None:
         if not re.fullmatch(r"(\[.+\]|[^:/ ]+):\d+", address):
             raise ValueError(f"{address!r} is no address; write HOST:PORT, such as 127.0.0.1:7470")
         if (certificate is None) != (key is None):
             raise ValueError("tls_cert and tls_key go together")
+        loopback = re.fullmatch(r"(localhost|127(\.\d+){3}|\[::1\]):\d+", address) is not None
+        plain = ca is None and certificate is None
+        if token is not None and plain and not loopback and not private_network:
+            raise ValueError(
+                f"the token would reach {address} unencrypted; give the Client tls_ca, or"
+                " private_network=True if nobody else can listen in"
+            )
         self._address = address
         self._metadata = () if token is None else (("authorization", f"Bearer {_clean(token)}"),)
         options = {
@@ -52,9 +60,9 @@ class Channel:
             "grpc.max_reconnect_backoff_ms": int(1000 * RECONNECT_SECONDS),
             "grpc.min_reconnect_backoff_ms": 5000,  # How long one attempt to connect may take.
             "grpc.use_local_subchannel_pool": 1,
-            "grpc.enable_http_proxy": int(not re.match(r"(localhost|127[.\d]+|\[::1\]):", address)),
+            "grpc.enable_http_proxy": int(not loopback),
         }
-        if ca is None and certificate is None:
+        if plain:
             self._channel = grpc.insecure_channel(address, [*options.items()])
         else:
             credentials = grpc.ssl_channel_credentials(_pem(ca), _pem(key), _pem(certificate))

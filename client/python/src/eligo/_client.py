@@ -33,7 +33,8 @@ class Client:
     """Talks to one coordinator. It connects at the first call, and any thread may use it.
 
     `server` is HOST:PORT: by default ELIGO_SERVER, or else 127.0.0.1:7470. `token` is by default
-    ELIGO_TOKEN. The TLS arguments are paths of PEM files, as the command line's flags are.
+    ELIGO_TOKEN. The TLS arguments are paths of PEM files, as the command line's flags are. Without
+    them, a token goes beyond loopback only on a `private_network`, or if ELIGO_PRIVATE_NETWORK=1.
 
     Methods that are about a job take its id or its Job. All raise Error if the call fails.
     """
@@ -46,17 +47,23 @@ class Client:
         tls_ca: StrPath | None = None,
         tls_cert: StrPath | None = None,
         tls_key: StrPath | None = None,
+        private_network: bool | None = None,
     ) -> None:
         if server is None:
             server = os.environ.get("ELIGO_SERVER") or "127.0.0.1:7470"
         if token is None:
             token = os.environ.get("ELIGO_TOKEN") or None
-        self._channel = Channel(server, token, tls_ca, tls_cert, tls_key)
+        if private_network is None:
+            private_network = os.environ.get("ELIGO_PRIVATE_NETWORK") in ("1", "true")
+        self._channel = Channel(server, token, tls_ca, tls_cert, tls_key, private_network)
         # The same for the program.
         files = {"tls-ca": tls_ca, "tls-cert": tls_cert, "tls-key": tls_key}
         self._flags = [f"--server={server}"]
         self._flags += [f"--{flag}={os.path.abspath(path)}" for flag, path in files.items() if path]
-        self._variables = {"ELIGO_TOKEN": token or ""}
+        self._variables = {
+            "ELIGO_TOKEN": token or "",
+            "ELIGO_PRIVATE_NETWORK": str(int(private_network)),
+        }
 
     def close(self) -> None:
         self._channel.close()

@@ -21,12 +21,21 @@ class LocalTraining:
         flags: list[str],
         watcher: Watcher,
     ) -> None:
-        self._process = Process(["train", *flags], job, overrides, watcher.relay)
+        self._process = Process(
+            ["train", *flags], job, overrides, watcher.relay, lock_step=watcher.has_callback
+        )
         self._watcher = watcher
         self._path: Path | None = None
         self._job: Job | None = None
 
     def events(self) -> Iterator[Event]:
+        """If there is a callback, training stands still until the next one is asked for."""
+        for event in self._rest():
+            yield event
+            if event.progress or event.evaluation:
+                self._process.acknowledge()
+
+    def _rest(self) -> Iterator[Event]:
         """Goes on where the last call left off."""
         for printed in self._process.events():
             if printed["event"] == "start":
@@ -37,8 +46,8 @@ class LocalTraining:
                 self._job = event.status or self._job
                 yield event
 
-    def stop(self, *, for_good: bool) -> None:
-        self._process.stop(self.events())
+    def stop(self) -> None:
+        self._process.stop(self._rest())
 
     def close(self) -> None:
         self._process.close()

@@ -16,7 +16,10 @@ from eligo._program import find_program, variables
 
 
 class Process:
-    """Starts at once. `words` are the command and its flags. `relay` gets its standard error."""
+    """Starts at once. `words` are the command and its flags. `relay` gets its standard error.
+
+    In `lock_step`, it waits after each point or evaluation until `acknowledge` is called.
+    """
 
     def __init__(
         self,
@@ -25,9 +28,14 @@ class Process:
         overrides: Mapping[str, Any],
         relay: Callable[[str], None],
         more_variables: Mapping[str, str] | None = None,
+        *,
+        lock_step: bool = False,
     ) -> None:
         words = [find_program(), *words, "--events"]
         words += [f"--set={to_flag(path, value)}" for path, value in overrides.items()]
+        # The end for reading stays open here too, so that a write never meets a broken pipe.
+        self._acknowledgements = os.pipe() if lock_step else ()
+        words += [f"--ack-fd={descriptor}" for descriptor in self._acknowledgements[:1]]
         with tempfile.TemporaryFile() as text:
             if isinstance(job, Mapping):
                 text.write(to_json(job).encode())
@@ -37,6 +45,7 @@ class Process:
                 stdin=text,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
+                pass_fds=self._acknowledgements[:1],
                 env=variables() | dict(more_variables or {}),
                 start_new_session=True,  # Ctrl-C reaches this process alone, which passes it on.
             )
@@ -56,6 +65,10 @@ class Process:
             else:
                 yield printed
 
+    def acknowledge(self) -> None:
+        for descriptor in self._acknowledgements[1:]:
+            os.write(descriptor, b".")
+
     def stop(self, rest: Iterator[object]) -> None:
         """Has it save, while `rest` takes its last events. An interrupt of this ends it at once."""
         try:
@@ -67,6 +80,8 @@ class Process:
             raise
 
     def close(self) -> None:
+        for descriptor in self._acknowledgements:
+            os.close(descriptor)
         with self._process:
             pass
 

@@ -47,7 +47,6 @@ class RemoteTraining:
         self._client = client = Client(server) if isinstance(server, str) else server
         self._watcher = watcher
         self._lost: Error | None = None
-        self._cancelled = False
         retry(client.workers)  # A wrong address fails soon.
         request_id = uuid.uuid4().hex
         found = self._patiently(
@@ -83,7 +82,7 @@ class RemoteTraining:
             if news is None or news > self._first_steps:
                 yield event
 
-    def stop(self, *, for_good: bool) -> None:
+    def stop(self) -> None:
         """Has it save, and waits for that."""
         if self._lost is not None:
             self._watcher.say(
@@ -91,10 +90,8 @@ class RemoteTraining:
                 " resume=True"
             )
             raise self._lost
-        self._cancelled = for_good
-        ask = self._client.cancel if for_good else self._client.pause
         try:
-            self._patiently(lambda: ask(self._job))
+            self._patiently(lambda: self._client.pause(self._job))
         except Error as error:
             if error.code != "FAILED_PRECONDITION":  # It is over already.
                 raise
@@ -120,7 +117,7 @@ class RemoteTraining:
             for path in fetched.iterdir():
                 shutil.rmtree(self._path / path.name, ignore_errors=True)
                 path.replace(self._path / path.name)
-        if job.state == "cancelled" and not self._cancelled:
+        if job.state == "cancelled":
             raise Error(
                 f"job {job.job_id} was cancelled after {job.steps:,} steps; what it had learned is"
                 f" in {self._path}",

@@ -22,6 +22,7 @@ NAMES = {
     KINDS["FILE_EVALUATION"].number: "evaluation.csv",
     KINDS["FILE_TENSORBOARD"].number: "tensorboard/events.out.tfevents.0000000000.eligo.000000",
 }
+MAY_HOLD_SECRETS = {KINDS[name].number for name in ("FILE_JOB", "FILE_CODE", "FILE_CHECKPOINT")}
 
 
 def write_run(pieces: Iterable[Any], folder: Path) -> None:
@@ -35,6 +36,7 @@ def write_run(pieces: Iterable[Any], folder: Path) -> None:
                 continue  # Only a later version knows it.
             path = Path(temporary) / NAMES[kind].format(update=update)
             path.parent.mkdir(exist_ok=True)
+            path.touch(0o600 if kind in MAY_HOLD_SECRETS else 0o666)
             with path.open("wb") as file:
                 file.writelines(part.data for part in parts)
                 file.flush()

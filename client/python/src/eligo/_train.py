@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 class _Training(Protocol):
     def events(self) -> Iterator[Event]: ...
-    def stop(self, *, for_good: bool) -> None: ...
+    def stop(self) -> None: ...
     def outcome(self) -> tuple[Path, Job]: ...
     def close(self) -> None: ...
 
@@ -50,8 +50,9 @@ def train(
     unless another is named.
 
     `callback(progress)` gets each point of the curve, and each evaluation as the last point with
-    "evaluation_return" added. If it returns False, the run saves and ends. So it does at Ctrl-C,
-    before KeyboardInterrupt is raised, and `resume=True` goes on with it.
+    "evaluation_return" added. If it returns False, the run saves and ends: at that very step here,
+    and as soon as it can on a service. It also does so at Ctrl-C, before KeyboardInterrupt is
+    raised. Either way, `resume=True` goes on with it.
 
     Raises Error for a wrong setting, for a job that fails, with any traceback of the environment,
     and for one that is cancelled from elsewhere.
@@ -87,7 +88,7 @@ def _follow(training: _Training, watcher: Watcher) -> tuple[Path, Job]:
         going = all(map(watcher.take, training.events()))
     except BaseException as error:
         try:
-            training.stop(for_good=False)
+            training.stop()
             path, _ = training.outcome()
             if isinstance(error, KeyboardInterrupt):
                 watcher.say(f"saved in {path}; to go on, repeat the call with resume=True")
@@ -95,5 +96,5 @@ def _follow(training: _Training, watcher: Watcher) -> tuple[Path, Job]:
             pass  # It had not begun, and what ended it matters more.
         raise
     if not going:
-        training.stop(for_good=True)
+        training.stop()
     return training.outcome()

@@ -20,6 +20,10 @@ class Watcher:
         self._scores: dict[str, str] = {}
         self._unfinished_line = ""
 
+    @property
+    def has_callback(self) -> bool:
+        return self._callback is not None
+
     def start(self, name: str, steps: int, stop_steps: int, unit: str = " steps") -> None:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Without ipywidgets, a notebook gets a bar of text.
