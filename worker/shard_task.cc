@@ -113,9 +113,9 @@ class Gradient final : public ShardTask {
     ToCoordinator answer;
     for (const TensorList& sum : sum_.Take()) answer.attachments.push_back(sum.buffer());
     v1::RolloutReport& report = *answer.message.mutable_gradients()->mutable_report();
-    for (const std::optional<RoundResult>& result : results_) {
+    for (std::optional<RoundResult>& result : results_) {
       if (collected) Attach(result->statistics, answer.attachments);
-      MergeReport(result->report, report);
+      MergeReport(std::move(result->report), report);
     }
     return then_(std::move(answer));
   }

@@ -59,7 +59,7 @@ absl::Status BatchBuilder::Add(std::span<const int> shards, bool collected, ToCo
   const std::vector<Subtree> subtrees = Subtrees(shards, job_shards_);
   const size_t sums = subtrees.size();
   const size_t rollouts = collected ? shards.size() : 0;
-  const v1::RolloutReport& report = answer.message.gradients().report();
+  v1::RolloutReport& report = *answer.message.mutable_gradients()->mutable_report();
   ELIGO_RETURN_IF_ERROR(CheckCount(answer.attachments, sums + 2 * rollouts));
   ELIGO_RETURN_IF_ERROR(CheckReport(report, shards, shard_steps_ * rollouts));
 
@@ -74,7 +74,7 @@ absl::Status BatchBuilder::Add(std::span<const int> shards, bool collected, ToCo
         layout.ReadNormalizer(std::span(answer.attachments).subspan(sums + 2 * i, 2)));
     statistics_.emplace_back(shards[i], std::move(statistics));
   }
-  MergeReport(report, batch_.report);
+  MergeReport(std::move(report), batch_.report);
   batch_.shards += static_cast<int>(shards.size());
   return absl::OkStatus();
 }

@@ -57,12 +57,13 @@ void Attach(const Weights& weights, std::vector<Buffer>& attachments) {
   Attach(weights.normalizer, attachments);
 }
 
-void MergeReport(const v1::RolloutReport& part, v1::RolloutReport& whole) {
+void MergeReport(v1::RolloutReport part, v1::RolloutReport& whole) {
   whole.set_episode_count(whole.episode_count() + part.episode_count());
   whole.set_running_steps(whole.running_steps() + part.running_steps());
   auto& clipped = *whole.mutable_clipped_actions();
   clipped.Resize(std::max(clipped.size(), part.clipped_actions_size()), 0);
   for (int i = 0; i < part.clipped_actions_size(); ++i) clipped[i] += part.clipped_actions(i);
+  if (whole.figures().empty()) whole.mutable_figures()->Swap(part.mutable_figures());
   whole.mutable_figures()->MergeFrom(part.figures());
   auto& episodes = *whole.mutable_episodes();
   episodes.MergeFrom(part.episodes());

@@ -64,6 +64,6 @@ void Attach(const Weights& weights, std::vector<Buffer>& attachments);
 
 // Adds the report of other shards in the same update. Nothing that follows from the whole depends
 // on the order of merging.
-void MergeReport(const v1::RolloutReport& part, v1::RolloutReport& whole);
+void MergeReport(v1::RolloutReport part, v1::RolloutReport& whole);
 
 }  // namespace eligo

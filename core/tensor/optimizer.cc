@@ -66,17 +66,26 @@ absl::Status Ascend(const v1::OptimizerSpec& spec, const TensorList& gradient, c
   if (spec.kind() != v1::OPTIMIZER_KIND_SGD) {
     ELIGO_RETURN_IF_ERROR(CheckCovers(state.second_moment, manifest));
   }
+  const auto rate_of = [&](int entry) {
+    return parameters.manifest()[entry].critic_only ? size.critic_learning_rate
+                                                    : size.learning_rate;
+  };
   const FlushSubnormals flush;
   WithReal(manifest.type(), [&]<typename Real>(Real) {
-    for (int entry = 0; entry < manifest.entries(); ++entry) {
+    // Neighbours that take the same step take it together, as one run of values.
+    for (int entry = 0, end = 1; entry < manifest.entries(); entry = end++) {
       if (manifest[entry].unset) continue;
+      const double rate = rate_of(entry);
+      const int64_t step = ++state.steps[entry];
+      while (end < manifest.entries() && !manifest[end].unset && rate_of(end) == rate &&
+             state.steps[end] + 1 == step) {
+        ++state.steps[end++];
+      }
       const auto values = [entry](TensorList& list) {
         return list.MutableValues<Real>(entry).data();
       };
-      const std::span<const Real> g = gradient.Values<Real>(entry);
-      const double rate =
-          parameters.manifest()[entry].critic_only ? size.critic_learning_rate : size.learning_rate;
-      const int64_t step = ++state.steps[entry];
+      const std::span<const Real> g(gradient.Values<Real>(entry).data(),
+                                    manifest.offset(end) - manifest.offset(entry));
       const auto take = [&]<typename Step>(const Step& rule) {
         StepValues<Real>(
             rule, g, size.gradient_scale, Step::kMoments > 1 ? values(state.first_moment) : nullptr,

@@ -77,9 +77,15 @@ void TensorList::Scale(double factor) {
 }
 
 absl::Status TensorList::DecayAndAdd(double decay, const TensorList& term, double weight) {
-  ELIGO_RETURN_IF_ERROR(manifest_.CheckSameEntries(term.manifest_));
-  if (manifest_ != term.manifest_) SetSlotsOf(term.manifest_);
+  const bool alike = manifest_ == term.manifest_;
+  if (!alike) {
+    ELIGO_RETURN_IF_ERROR(manifest_.CheckSameEntries(term.manifest_));
+    SetSlotsOf(term.manifest_);
+  }
   WithReal(manifest_.type(), [&]<typename Real>(Real) {
+    if (alike) {
+      return DecayAndAddValues<Real>(MutableValues<Real>(), decay, term.buffer_.As<Real>(), weight);
+    }
     for (int entry = 0; entry < manifest_.entries(); ++entry) {
       const std::span<Real> values = MutableValues<Real>(entry);
       if (term.manifest_[entry].unset) {

@@ -18,8 +18,9 @@ namespace {
 namespace optim = torch::optim;
 
 std::vector<TensorInfo> Tensors() {
-  return {{.name = "actor", .shape = {7, 5}},
-          {.name = "critic", .shape = {3}, .critic_only = true},
+  return {{.name = "critic", .shape = {3}, .critic_only = true},
+          {.name = "actor", .shape = {7, 5}},
+          {.name = "bias", .shape = {7}},
           {.name = "idle", .shape = {18}}};
 }
 
