@@ -41,9 +41,7 @@ constexpr double CriticSlope(double value, double target, double critic_weight) 
 // An estimate of KL(π_old ‖ π) that is never negative.
 constexpr double Divergence(double ratio, double log_ratio) { return ratio - 1 - log_ratio; }
 
-// Whether the ratio is further than `clip` from 1.
-constexpr bool IsFar(double ratio, double clip) {
-  return (ratio > 1 ? ratio - 1 : 1 - ratio) > clip;
-}
+// Whether the ratio is further than `clip` from 1. A branch on its side would be a coin toss.
+constexpr bool IsFar(double ratio, double clip) { return ratio - 1 > clip || 1 - ratio > clip; }
 
 }  // namespace eligo::ppo

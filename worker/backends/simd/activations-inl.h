@@ -95,7 +95,14 @@ void ActivateBackwardWith(Function function, Index rows, Index size, In at, In e
     const float* const point = at.data + row * at.stride;
     const float* const from = error.data + row * error.stride;
     float* const to = in_error.data + row * in_error.stride;
-    for (Index j = 0; j < size; j += kLanes) {
+    Index j = 0;
+    // Four vectors a turn, or the loop's own instructions would be the limit.
+    for (; !accumulate && j + 4 * kLanes <= size; j += 4 * kLanes) {
+      ELIGO_UNROLLED for (Index k = 0; k < 4 * kLanes; k += kLanes) {
+        Store(hn::Mul(Load(from + j + k), function.Slope(Load(point + j + k))), to + j + k);
+      }
+    }
+    for (; j < size; j += kLanes) {
       StoreOrAdd(hn::Mul(Load(from + j), function.Slope(Load(point + j))), to + j, kLanes,
                  accumulate);
     }

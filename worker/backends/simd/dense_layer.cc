@@ -123,12 +123,14 @@ class Dense final : public Layer {
     Scattered left = {in_.sample(chunk.first_sample()), in_columns_.data(), in_rows_.data()};
     Scattered right = {out_.error(), out_columns_.data(), out_rows_.data()};
     if (narrow_) std::swap(left, right);
-    kernels_.add_outer_products({.shape = packing_.shape(),
-                                 .positions = positions_,
-                                 .left = left,
-                                 .right = right.data,
-                                 .right_rows = right.columns},
-                                accumulator_->Use(chunk));
+    kernels_.add_outer_products(
+        {.shape = packing_.shape(),
+         .positions = positions_,
+         .left = left,
+         .right = right.data,
+         .right_rows = right.columns,
+         .right_stride = positions_ == 1 ? (narrow_ ? in_ : out_).stride() : 0},
+        accumulator_->Use(chunk));
   }
 
   const Kernels& kernels_;

@@ -78,6 +78,7 @@ struct OuterProducts {
   Scattered left;
   const float* right;
   const Index* right_rows;
+  Index right_stride;  // Between those rows if they are evenly spaced, or 0.
 };
 
 // Row i is at data + i·stride, or at data + order[i]·stride if there is an order.

@@ -42,17 +42,23 @@ inline void SumRows(Index rows, Index columns, In in, float* out) {
   }
 }
 
-// For short rows, whose own loops would cost more than their values.
+// For short rows, whose own loops would cost more than their values: strips of kWidth columns, and
+// then of ever fewer.
+template <Index kWidth = kPanelWidth>
 HWY_INLINE void CopyColumns(Index rows, Index columns, In in, Out out) {
-  Index j = 0;
-  for (; j + kLanes <= columns; j += kLanes) {
-    for (Index i = 0; i < rows; ++i) {
-      Store(Load(in.data + i * in.stride + j), out.data + i * out.stride + j);
+  if (columns >= kWidth) {
+    _Pragma("GCC unroll 4") for (Index i = 0; i < rows; ++i) {
+      ELIGO_UNROLLED for (Index j = 0; j < kWidth; j += kLanes) {
+        constexpr hn::CappedTag<float, std::min(kWidth, kLanes)> kPart;
+        hn::StoreU(hn::LoadU(kPart, in.data + i * in.stride + j), kPart,
+                   out.data + i * out.stride + j);
+      }
     }
+    in.data += kWidth;
+    out.data += kWidth;
+    columns -= kWidth;
   }
-  for (; j < columns; ++j) {
-    for (Index i = 0; i < rows; ++i) out.data[i * out.stride + j] = in.data[i * in.stride + j];
-  }
+  if constexpr (kWidth > 1) CopyColumns<kWidth / 2>(rows, columns, in, out);
 }
 
 inline void CopyRows(Index rows, Index columns, In in, const float* factors, Out out,
@@ -70,9 +76,9 @@ inline void CopyRows(Index rows, Index columns, In in, const float* factors, Out
   }
 }
 
-template <typename Float>
+template <bool kOrdered, typename Float>
 HWY_INLINE Float* RowOf(const Rows<Float>& rows, Index i) {
-  return rows.data + (rows.order == nullptr ? i : rows.order[i]) * rows.stride;
+  return rows.data + (kOrdered && rows.order != nullptr ? rows.order[i] : i) * rows.stride;
 }
 
 // A perfect shuffle of a square block's halves, done log2(kLanes) times, transposes it.
@@ -103,28 +109,36 @@ HWY_INLINE void TransposeSquare(Vector (&block)[kLanes]) {
 #endif
 }
 
-// The block begins at (i, j), and has this many rows and columns.
-HWY_INLINE void TransposeBlock(Index i, Index j, Index rows, Index columns, In in, Out out) {
-  Vector block[kLanes];
-  ELIGO_UNROLLED for (Index k = 0; k < kLanes; ++k) {
-    block[k] = k < rows ? Load(RowOf(in, i + k) + j, columns) : Zero();
+// Blocks at the edges overlap their neighbours. A matrix that is too thin for one goes value by
+// value.
+template <bool kOrdered>
+HWY_INLINE void TransposeRows(Index rows, Index columns, In in, Out out) {
+  if (rows < kLanes || columns < kLanes) {
+    for (Index j = 0; j < columns; ++j) {
+      float* const to = RowOf<kOrdered>(out, j);
+      _Pragma("GCC unroll 4") for (Index i = 0; i < rows; ++i) to[i] = RowOf<kOrdered>(in, i)[j];
+    }
+    return;
   }
-  TransposeSquare(block);
-  ELIGO_UNROLLED for (Index k = 0; k < kLanes; ++k) {
-    if (k < columns) Store(block[k], RowOf(out, j + k) + i, rows);
+  for (Index row = 0; row < rows; row += kLanes) {
+    const Index i = std::min(row, rows - kLanes);
+    for (Index column = 0; column < columns; column += kLanes) {
+      const Index j = std::min(column, columns - kLanes);
+      Vector block[kLanes];
+      ELIGO_UNROLLED for (Index k = 0; k < kLanes; ++k) {
+        block[k] = Load(RowOf<kOrdered>(in, i + k) + j);
+      }
+      TransposeSquare(block);
+      ELIGO_UNROLLED for (Index k = 0; k < kLanes; ++k) {
+        Store(block[k], RowOf<kOrdered>(out, j + k) + i);
+      }
+    }
   }
 }
 
 inline void Transpose(Index rows, Index columns, In in, Out out) {
-  for (Index i = 0; i < rows; i += kLanes) {
-    for (Index j = 0; j < columns; j += kLanes) {
-      if (i + kLanes <= rows && j + kLanes <= columns) {
-        TransposeBlock(i, j, kLanes, kLanes, in, out);
-      } else {
-        TransposeBlock(i, j, rows - i, columns - j, in, out);
-      }
-    }
-  }
+  in.order == nullptr&& out.order == nullptr ? TransposeRows<false>(rows, columns, in, out)
+                                             : TransposeRows<true>(rows, columns, in, out);
 }
 
 // Short runs are summed in float32, and the runs in float64.

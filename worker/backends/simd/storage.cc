@@ -57,7 +57,7 @@ void Packing::Pack(const float* matrix, float* packed) const {
     for (Index first = 0; first < shape_.columns; first += shape_.panel_width) {
       kernels_->transpose(shape_.width(first), shape_.rows,
                           {matrix + first * shape_.rows, shape_.rows},
-                          {packed + shape_.start(first), shape_.stride(first), order_.data()});
+                          {packed + shape_.start(first), shape_.stride(first), row_order()});
     }
     return;
   }
@@ -78,7 +78,7 @@ void Packing::Unpack(const float* packed, float* matrix) const {
   if (transposed_) {
     for (Index first = 0; first < shape_.columns; first += shape_.panel_width) {
       kernels_->transpose(shape_.rows, shape_.width(first),
-                          {packed + shape_.start(first), shape_.stride(first), order_.data()},
+                          {packed + shape_.start(first), shape_.stride(first), row_order()},
                           {matrix + first * shape_.rows, shape_.rows});
     }
     return;

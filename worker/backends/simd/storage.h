@@ -53,6 +53,8 @@ class Packing {
  private:
   Packing(const Kernels& kernels, Panels shape, Order order, bool transposed);
 
+  const Index* row_order() const { return natural_ ? nullptr : order_.data(); }
+
   const Kernels* kernels_;
   Panels shape_;
   Order order_;

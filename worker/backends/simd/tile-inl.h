@@ -6,11 +6,10 @@
 #define ELIGO_SIMD_TILE_INL_H_
 #endif
 
+#include <algorithm>
+
 #include "hwy/cache_control.h"
 #include "worker/backends/simd/vector-inl.h"
-
-// A tile stays in registers only if every loop over it is unrolled.
-#define ELIGO_UNROLLED _Pragma("GCC unroll 32")
 
 HWY_BEFORE_NAMESPACE();
 namespace eligo::simd::HWY_NAMESPACE {
@@ -20,6 +19,15 @@ namespace eligo::simd::HWY_NAMESPACE {
 inline constexpr int kPanelVectors = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
 inline constexpr Index kPanelWidth = kPanelVectors * kLanes;
 constexpr int TileRows(int vectors) { return vectors == kPanelVectors ? 6 : 8; }
+
+// Where the block of panels that begins at column `first` ends, for a right operand of this depth.
+// Each tile of rows passes over a whole block, which takes at most half of a small L1 cache unless
+// it is one panel. A last panel that is not full is a block of its own.
+inline Index BlockEnd(Index first, Index columns, Index depth) {
+  constexpr Index kBlockFloats = 4096;
+  const Index panels = std::min(kBlockFloats / depth, columns - first) / kPanelWidth;
+  return std::min(columns, first + std::max<Index>(panels, 1) * kPanelWidth);
+}
 
 // Memory to fetch during a product, a little at each step, so that it never holds the product up.
 struct Prefetch {
@@ -63,38 +71,31 @@ class Tile {
 
   HWY_INLINE Vector& at(int row, int vector) { return sums_[row * kVectors + vector]; }
 
-  // this += left[:, begin:end]·right[begin:end, :], where `right` is one panel.
+  // this += left[:, begin:end]·right[begin:end, :], where `right` is one panel unless it has a
+  // stride.
   template <typename Fetch = NoPrefetch>
   HWY_INLINE void AddProduct(const LeftRows<kRows>& left, const Index* columns, const float* right,
-                             Index begin, Index end, Fetch prefetch = {}) {
+                             Index begin, Index end, Fetch prefetch = {}, Index stride = kWidth) {
     const Index* column = columns + begin;
     const Index* const last = columns + end;
-    right += begin * kWidth;
+    right += begin * stride;
     // A small tile takes two steps a turn, or the loop's own instructions would be the limit.
     if constexpr (kRows * kVectors <= 12 && kRows > 2) {
       if ((end - begin) % 2 != 0) {
         AddOuter(left, *column++, right);
-        right += kWidth;
+        right += stride;
       }
-      for (; column != last; column += 2, right += 2 * kWidth) {
+      for (; column != last; column += 2, right += 2 * stride) {
         prefetch.Step();
         prefetch.Skip();
         AddOuter(left, column[0], right);
-        AddOuter(left, column[1], right + kWidth);
+        AddOuter(left, column[1], right + stride);
       }
     } else {
-      for (; column != last; ++column, right += kWidth) {
+      for (; column != last; ++column, right += stride) {
         prefetch.Step();
         AddOuter(left, *column, right);
       }
-    }
-  }
-
-  // The same for `count` rows of `right` where they lie, at these offsets.
-  HWY_INLINE void AddScattered(const LeftRows<kRows>& left, const Index* columns,
-                               const float* right, const Index* right_rows, Index count) {
-    _Pragma("GCC unroll 2") for (Index k = 0; k < count; ++k) {
-      AddOuter(left, columns[k], right + right_rows[k]);
     }
   }
 

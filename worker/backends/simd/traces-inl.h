@@ -118,15 +118,13 @@ struct PanelSums {
   // How many columns the panel's last vector has.
   Index Tail(int vectors) const { return terms.shape.width(first) - (vectors - 1) * kLanes; }
   bool Whole(int vectors) const { return Tail(vectors) == kLanes; }
-  // With nothing to scale or to pad, the right factors are read where they lie.
-  bool InPlace(int vectors) const { return sums.traces == nullptr && Whole(vectors); }
 
   template <int kVectors>
   void Panel() const {
     if (sums.traces != nullptr && terms.positions == 1) {
       // Twice, so that the usual case has no test in its loop.
       Whole(kVectors) ? Pack<kVectors, true>(kLanes) : Pack<kVectors, true>(Tail(kVectors));
-    } else if (!InPlace(kVectors)) {
+    } else {
       Pack<kVectors, false>(Tail(kVectors));
     }
     ForEachTile<kVectors>(terms.shape.rows, *this);
@@ -163,12 +161,7 @@ struct PanelSums {
   HWY_NOINLINE void Run(Index row) const {
     const Index offset = terms.shape.start(first) + row * kVectors * kLanes;
     const LeftRows<kRows> left(terms.left, row);
-    if (InPlace(kVectors)) {
-      Tile<kRows, kVectors> gradient;
-      gradient.AddScattered(left, terms.left.columns + group.begin(), terms.right + first,
-                            terms.right_rows + group.begin(), group.size());
-      gradient.AddTo(1, sums.gradient + offset);
-    } else if (sums.traces != nullptr && terms.positions > 1) {
+    if (sums.traces != nullptr && terms.positions > 1) {
       AddSamples<kRows, kVectors>(left, offset);
     } else {
       AddRows<kRows, kVectors>(left, offset);
@@ -224,14 +217,64 @@ struct PanelSums {
   }
 };
 
+// A block of full panels of the gradient, for one group and no traces. With nothing to scale or to
+// pad, right factors that are evenly spaced are read where they lie.
+struct BlockSums {
+  const OuterProducts& terms;
+  float* gradient;
+  const Group& group;
+  Index first;
+  Index end;
+
+  template <int kRows, int kVectors>
+  HWY_NOINLINE void Run(Index row) const {
+    const LeftRows<kRows> left(terms.left, row);
+    // A tile of few rows takes several panels, to have enough sums under way.
+    constexpr int kPanels = (4 + kRows - 1) / kRows;
+    const Index rest = AddTiles<kRows, kPanels>(left, row, first);
+    if constexpr (kPanels > 1) AddTiles<kRows, 1>(left, row, rest);
+  }
+
+  // From `column` on, as far as such tiles fit. Returns where that is.
+  template <int kRows, int kPanels>
+  HWY_INLINE Index AddTiles(const LeftRows<kRows>& left, Index row, Index column) const {
+    const Index* const columns = terms.left.columns + group.begin();
+    const float* const right = terms.right + terms.right_rows[group.begin()];
+    const Index stride = terms.right_stride;
+    const Index count = group.size();
+    const Index panel_size = terms.shape.start(kPanelWidth);
+    float* panel = gradient + terms.shape.start(column) + row * kPanelWidth;
+    for (const Index last = end - kPanels * kPanelWidth; column <= last;
+         column += kPanels * kPanelWidth) {
+      Tile<kRows, kPanels * kPanelVectors> tile;
+      tile.AddProduct(left, columns, right + column, 0, count, NoPrefetch(), stride);
+      ELIGO_UNROLLED for (int p = 0; p < kPanels; ++p, panel += panel_size) {
+        ELIGO_UNROLLED for (int i = 0; i < kRows * kPanelVectors; ++i) {
+          StoreOrAdd(tile.at(i / kPanelVectors, p * kPanelVectors + i % kPanelVectors),
+                     panel + i * kLanes, kLanes, true);
+        }
+      }
+    }
+    return column;
+  }
+};
+
 inline void AddOuterProducts(const OuterProducts& terms, const Sums& sums) {
   HWY_ALIGN float packed[2 * kGroupFloats];
   // Only rows that are samples need a second panel, for their own coefficients.
   const Index floats =
       sums.traces != nullptr && terms.positions == 1 ? kGroupFloats : 2 * kGroupFloats;
   Group group(sums, terms.positions, floats / terms.shape.stride(0));
+  const bool in_place = sums.traces == nullptr && terms.right_stride != 0;
   while (group.Next()) {
-    for (Index first = 0; first < terms.shape.columns; first += kPanelWidth) {
+    Index first = 0;
+    while (in_place && first + kPanelWidth <= terms.shape.columns) {
+      const Index end = BlockEnd(first, terms.shape.columns, group.size());
+      ForEachTile<kPanelVectors>(terms.shape.rows,
+                                 BlockSums{terms, sums.gradient, group, first, end});
+      first = end;
+    }
+    for (; first < terms.shape.columns; first += kPanelWidth) {
       WithVectors(terms.shape.stride(first),
                   PanelSums{terms, sums, group, first, packed, packed + kGroupFloats});
     }
@@ -272,22 +315,23 @@ struct VectorSums {
 
 // The same where each environment is one sample and nothing is carried: a plain sum of the rows.
 template <int kVectors>
-HWY_INLINE void AddRows(In terms, Index rows, float* sum) {
-  Tile<1, kVectors> tile(sum);
-  for (Index row = 0; row < rows; ++row) tile.AddScaled(1, terms.data + row * terms.stride);
-  ELIGO_UNROLLED for (int j = 0; j < kVectors; ++j) Store(tile.at(0, j), sum + j * kLanes);
+HWY_INLINE void AddRows(In terms, Index rows, Index size, float* sum) {
+  constexpr Index kWidth = kVectors * kLanes;
+  for (; size >= kWidth; size -= kWidth, terms.data += kWidth, sum += kWidth) {
+    Tile<1, kVectors> tile(sum);
+    for (Index row = 0; row < rows; ++row) {
+      ELIGO_UNROLLED for (int j = 0; j < kVectors; ++j) {
+        tile.at(0, j) = hn::Add(tile.at(0, j), Load(terms.data + row * terms.stride + j * kLanes));
+      }
+    }
+    ELIGO_UNROLLED for (int j = 0; j < kVectors; ++j) Store(tile.at(0, j), sum + j * kLanes);
+  }
+  if constexpr (kVectors > 1) AddRows<kVectors / 2>(terms, rows, size, sum);
 }
 
 inline void AddVectors(In terms, Index size, const Sums& sums) {
   if (sums.traces == nullptr && sums.steps == 1) {
-    Index first = 0;
-    for (; first + 4 * kLanes <= size; first += 4 * kLanes) {
-      AddRows<4>({terms.data + first, terms.stride}, sums.envs, sums.gradient + first);
-    }
-    for (; first < size; first += kLanes) {
-      AddRows<1>({terms.data + first, terms.stride}, sums.envs, sums.gradient + first);
-    }
-    return;
+    return AddRows<8>(terms, sums.envs, RoundUp(size, kLanes), sums.gradient);
   }
   for (Index first = 0; first < size; first += kPanelWidth) {
     WithVectors(RoundUp(size - first, kLanes), VectorSums{terms, sums, first});

@@ -9,6 +9,9 @@
 #include "hwy/highway.h"
 #include "worker/backends/simd/kernels.h"
 
+// An array of vectors stays in registers only if every loop over it is unrolled.
+#define ELIGO_UNROLLED _Pragma("GCC unroll 32")
+
 HWY_BEFORE_NAMESPACE();
 namespace eligo::simd::HWY_NAMESPACE {
 
