@@ -6,7 +6,7 @@ from itertools import pairwise
 from options import Options
 from programs import Unavailable, peer
 from rounds import Rounds, Sample, sample_of, speed
-from workloads import Env, eligo, eligo_on, mlp, same_ppo, work
+from workloads import Env, Job, eligo, eligo_on, mlp, same_ppo, work
 
 CARTPOLE = ("gymnasium", "CartPole-v1")
 
@@ -51,6 +51,13 @@ def trace_flops(width: int) -> int:
 PPO_FLOPS = cartpole_flops(64, acting=1, learning=3, passes=10)  # Forward, backward and gradient.
 
 
+def cartpole_ppo(minibatches: int) -> Job:
+    """More minibatches need the same products, so they show what an update costs beside those."""
+    job = same_ppo(("builtin", "CartPole-v1"), 204_800)
+    job["ppo"]["minibatches"] = minibatches
+    return job
+
+
 def sgemm(flops: int) -> Callable[[Options], Sample]:
     """The steps a second if a step were nothing but its arithmetic, done at OpenBLAS's best."""
 
@@ -67,11 +74,16 @@ SUITES = {
         "PPO on built-in CartPole, 16 × 128, 64×64 tanh",
         "throughput",
         {
-            "eligo": eligo_on(same_ppo(("builtin", "CartPole-v1"), 204_800)),
+            "eligo": eligo_on(cartpole_ppo(minibatches=16)),
+            "eligo, minibatches of 16": eligo_on(cartpole_ppo(minibatches=128)),
             "sgemm": sgemm(PPO_FLOPS),
             "rejax": rejax(rollout=128, epochs=10, minibatches=16, steps=204_800),
         },
-        [speed("eligo", "rejax", at_least=2), speed("eligo", "sgemm")],
+        [
+            speed("eligo", "rejax", at_least=2),
+            speed("eligo", "sgemm", at_least=0.7),
+            speed("eligo, minibatches of 16", "sgemm"),
+        ],
     ),
     "cartpole": Rounds(
         "CartPole, 16 × 16, 64×64 tanh",
