@@ -14,6 +14,7 @@ GRID = [
     "--vary=actor_critic.gamma=[0.95, 0.97, 0.98, 0.99, 0.995]",
     "--vary=actor_critic.lambda_actor=[0.7, 0.8, 0.9, 0.95]",
     "--seeds=10",
+    "--set=evaluation=null",  # The runs alone are timed without one.
 ]
 
 

@@ -13,6 +13,7 @@
 #include "core/base/status_macros.h"
 #include "core/formats/code_archive.h"
 #include "core/formats/run_files.h"
+#include "core/job/earlier_defaults.h"
 #include "core/job/job_file.h"
 #include "core/job/resume.h"
 #include "core/protocol/footprint.h"
@@ -62,9 +63,32 @@ absl::StatusOr<JobInput> JobReader::ReadToResume(std::string& run) {
   return ReadAs({}, stored ? &*stored : nullptr, run);
 }
 
+std::vector<std::string> JobReader::OverridesWith(std::span<const std::string> further) const {
+  std::vector<std::string> overrides = arguments_.overrides;
+  overrides.insert(overrides.end(), further.begin(), further.end());
+  return overrides;
+}
+
+absl::StatusOr<std::string> JobReader::ReadName(std::span<const std::string> further) const {
+  return ParseJobName(text_, label(), OverridesWith(further));
+}
+
+// Whether defaults account for all that the job leaves out: those of the run's length and release.
+bool JobReader::BeganFromThisJob(const v1::JobSpec& stored, const std::filesystem::path& run) {
+  const v1::JobSpec outline = OutlineOf(stored);
+  const auto as_then = [&](const OtherDefaults::Named& /*named*/, v1::JobSpec& job) {
+    job.mutable_stop()->set_steps(stored.stop().steps());
+    if (stored.normalize().version() == 1) FillUnrecordedDefaults(job);
+  };
+  const auto alike = [&](const OtherDefaults& defaults) {
+    const absl::StatusOr<JobInput> job = ReadAs({}, &outline, run, defaults);
+    return job.ok() && SameSettings(stored, job->spec);
+  };
+  return alike({.fill = as_then, .words_are_text = true}) || alike({});
+}
+
 absl::StatusOr<std::string> JobReader::FindRun() {
-  ELIGO_ASSIGN_OR_RETURN(const std::string name,
-                         ParseJobName(text_, label(), arguments_.overrides));
+  ELIGO_ASSIGN_OR_RETURN(const std::string name, ReadName({}));
   const std::vector<std::string> folders = RunFolders(name);
   if (folders.empty()) {
     return absl::NotFoundError(absl::StrCat("there is no run runs/", FolderName(name),
@@ -81,9 +105,7 @@ absl::StatusOr<std::string> JobReader::FindRun() {
     if (!stored) continue;
     const absl::StatusOr<JobInput> job = ReadAs({}, &*stored, folder);
     if (!job.ok() || !CheckResumable(*stored, job->spec).ok()) continue;
-    const v1::JobSpec outline = OutlineOf(*stored);
-    const absl::StatusOr<JobInput> alone = ReadAs({}, &outline, folder);
-    const bool alike = alone.ok() && SameSettings(*stored, alone->spec);
+    const bool alike = BeganFromThisJob(*stored, folder);
     if (code_of(*stored) == code_of(job->spec)) {
       if (alike) return folder;
       same_code.push_back(folder);
@@ -103,11 +125,11 @@ absl::StatusOr<std::string> JobReader::FindRun() {
 
 absl::StatusOr<JobInput> JobReader::ReadAs(std::span<const std::string> further,
                                            const v1::JobSpec* stored,
-                                           const std::filesystem::path& run) {
-  std::vector<std::string> overrides = arguments_.overrides;
-  overrides.insert(overrides.end(), further.begin(), further.end());
+                                           const std::filesystem::path& run,
+                                           const OtherDefaults& defaults) {
   JobInput job = {.label = label()};
-  ELIGO_ASSIGN_OR_RETURN(job.typed, ParseJob(text_, job.label, overrides, stored));
+  ELIGO_ASSIGN_OR_RETURN(job.typed,
+                         ParseJob(text_, job.label, OverridesWith(further), stored, defaults));
   job.spec = job.typed;
 
   const std::filesystem::path base = std::filesystem::path(arguments_.path).parent_path();

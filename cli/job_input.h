@@ -8,6 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "cli/commands.h"
+#include "core/job/job_file.h"
 #include "eligo/v1/job.pb.h"
 #include "eligo/v1/round.pb.h"
 #include "worker/worker.h"
@@ -33,9 +34,12 @@ class JobReader {
   static absl::StatusOr<JobReader> Open(const JobArguments& arguments);
 
   // `further` overrides come after those of the arguments.
-  absl::StatusOr<JobInput> Read(std::span<const std::string> further) {
-    return ReadAs(further, nullptr, "");
+  absl::StatusOr<JobInput> Read(std::span<const std::string> further,
+                                const OtherDefaults& defaults = {}) {
+    return ReadAs(further, nullptr, "", defaults);
   }
+  // The name that Read would give the job, whatever its defaults.
+  absl::StatusOr<std::string> ReadName(std::span<const std::string> further) const;
 
   // `run` is as ReadJob's `resumed`.
   absl::StatusOr<JobInput> ReadToResume(std::string& run);
@@ -48,8 +52,11 @@ class JobReader {
 
   // With the `stored` job of the folder `run`, if it resumes one.
   absl::StatusOr<JobInput> ReadAs(std::span<const std::string> further, const v1::JobSpec* stored,
-                                  const std::filesystem::path& run);
+                                  const std::filesystem::path& run,
+                                  const OtherDefaults& defaults = {});
+  std::vector<std::string> OverridesWith(std::span<const std::string> further) const;
   absl::StatusOr<std::string> FindRun();
+  bool BeganFromThisJob(const v1::JobSpec& stored, const std::filesystem::path& run);
   std::string label() const { return arguments_.path == "-" ? "job" : arguments_.path; }
 
   JobArguments arguments_;

@@ -10,9 +10,7 @@
 #include "absl/time/clock.h"
 #include "cli/interrupt.h"
 #include "cli/output.h"
-#include "cli/run_names.h"
 #include "core/base/files.h"
-#include "core/base/sha256.h"
 #include "core/base/status_macros.h"
 #include "core/formats/run_files.h"
 #include "core/protocol/job_status.h"
@@ -23,21 +21,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr size_t kSweepIdBytes = 12;
 constexpr size_t kMostFailuresSaid = 10;
 
-fs::path DefaultSweepFolder(const Grid& grid) {
-  Sha256 hash;
-  for (const Grid::Cell& cell : grid.cells) hash.Add(cell.hash);
-  return fs::path("sweeps") / absl::StrCat(FolderName(grid.cells.front().job.spec.name()), "-",
-                                           hash.Finish().substr(0, 6));
-}
-
-// Makes the folder a sweep's, if it is empty.
-absl::StatusOr<std::string> SweepId(const FolderLock& folder) {
-  const fs::path file = folder.path() / run_files::kSweep;
+// Makes up one for an empty folder.
+absl::StatusOr<SweepFile> SweepFileOf(const FolderLock& folder) {
+  if (auto file = SweepFile::Read(folder.path()); !absl::IsNotFound(file.status())) return file;
   std::error_code error;
-  if (fs::exists(file, error)) return ReadFile(file, kSweepIdBytes);
   AtomicFile::RemoveLeftovers(folder.path());
   for (const fs::path& entry : fs::directory_iterator(folder.path(), error)) {
     if (entry.filename() == FolderLock::kFile) continue;
@@ -45,9 +34,19 @@ absl::StatusOr<std::string> SweepId(const FolderLock& folder) {
         folder.path().string(), " is not empty, and holds no sweep; name another folder"));
   }
   std::random_device random;
-  std::string id = std::format("{:06x}{:06x}", random() >> 8, random() >> 8);
-  ELIGO_RETURN_IF_ERROR(WriteFileAtomically(file, id));
-  return id;
+  return SweepFile{std::format("{:06x}{:06x}", random() >> 8, random() >> 8)};
+}
+
+// Makes the folder a sweep's, with the defaults of these jobs on record. Returns its id.
+absl::StatusOr<std::string> RecordSweep(const Grid& grid, const FolderLock& folder) {
+  ELIGO_ASSIGN_OR_RETURN(SweepFile file, SweepFileOf(folder));
+  if (!file.defaults) return file.id;
+  const std::string before = file.Text();
+  for (const Grid::Cell& cell : grid.cells) file.defaults->Add(cell.given, cell.job.typed);
+  if (const std::string text = file.Text(); text != before) {
+    ELIGO_RETURN_IF_ERROR(WriteFileAtomically(folder.path() / run_files::kSweep, text));
+  }
+  return file.id;
 }
 
 // It is not synced. If it is lost, the run is resumed at its end.
@@ -70,13 +69,13 @@ v1::Job StatusAtStart(const fs::path& run) {
 
 absl::StatusOr<std::unique_ptr<Board>> Board::Open(const Grid& grid, fs::path path,
                                                    Narrator& narrator) {
-  if (path.empty()) path = DefaultSweepFolder(grid);
+  if (path.empty()) path = grid.DefaultFolder();
   ELIGO_RETURN_IF_ERROR(MakeFolder(path));
   ELIGO_ASSIGN_OR_RETURN(
       FolderLock lock,
       FolderLock::Take(path, absl::StrCat("another eligo is using ", path.string())));
   std::unique_ptr<Board> board(new Board(grid, std::move(lock), narrator));
-  ELIGO_ASSIGN_OR_RETURN(board->id_, SweepId(board->lock_));
+  ELIGO_ASSIGN_OR_RETURN(board->id_, RecordSweep(grid, board->lock_));
   for (size_t run = 0; run < grid.runs(); ++run)
     board->statuses_[run] = StatusAtStart(board->PathOf(run));
   board->finished_ = board->finished_before_ = grid.runs() - board->RunsToDo().size();

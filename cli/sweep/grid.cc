@@ -18,6 +18,7 @@ namespace eligo::cli {
 namespace {
 
 constexpr int64_t kMaxRuns = 10'000;
+constexpr char kSweeps[] = "sweeps";
 
 // Whether setting one field replaces the other.
 bool Covers(const std::string& field, const std::string& other) {
@@ -84,7 +85,14 @@ absl::Status CheckComparable(const Grid& grid, const Grid::Cell& cell) {
   return absl::OkStatus();
 }
 
-// All that a trial depends on.
+// The training return counts the noise of exploring, so a run is scored by its greedy policy.
+void EvaluateAtTheEnd(const OtherDefaults::Named& named, v1::JobSpec& job) {
+  // These two need evaluations along the way, as their refusal says.
+  if (job.stop().has_patience() || job.stop().has_evaluation_return()) return;
+  if (job.has_evaluation() || named.contains("evaluation")) return;
+  job.mutable_evaluation()->set_every_steps(std::max<int64_t>(1, job.stop().steps()));
+}
+
 std::string TrialKey(const v1::JobSpec& spec) {
   v1::JobSpec key;
   *key.mutable_env() = spec.env();
@@ -96,20 +104,22 @@ std::string TrialKey(const v1::JobSpec& spec) {
 // Checks cells. Those with the same environment must come in a row, to share its trial.
 class GridChecker {
  public:
-  GridChecker(const std::string& device, const EnvAccess& access, const WorkerOptions* worker,
-              Narrator& narrator)
-      : device_(device), access_(access), worker_(worker), narrator_(narrator) {}
+  GridChecker(Grid& grid, const std::string& device, const EnvAccess& access,
+              const WorkerOptions* worker)
+      : grid_(grid), device_(device), access_(access), worker_(worker) {}
 
   // Returns the memory that a run needs here.
-  absl::StatusOr<int64_t> Check(Grid::Cell& cell, const std::string& trial_key) {
+  absl::StatusOr<int64_t> Check(Grid::Cell& cell) {
     const JobInput& job = cell.job;
-    if (std::exchange(trial_key_, trial_key) != trial_key) {
+    if (std::exchange(trial_key_, cell.trial_key) != cell.trial_key) {
       factory_ = FactoryWith(access_, job.code);
       tried_ = TryEnvironment(job.spec, factory_);
     }
     cell.trial = tried_.ok() ? tried_->trial : v1::Trial();
-    cell.hash =
-        Sha256().Add(LastingText(WithoutSeed(job.spec))).Add(cell.trial.code_sha256()).Finish();
+    Sha256 hash;
+    hash.Add(LastingText(WithoutSeed(job.spec)));
+    if (grid_.hashes_plugins || !job.spec.env().has_plugin()) hash.Add(cell.trial.code_sha256());
+    cell.hash = hash.Finish();
     const std::string device = DeviceFor(job.spec, "");
     if (worker_ != nullptr && job.spec.execution().device() != v1::DEVICE_ANY &&
         (device == "cpu") != (device_ == "cpu")) {
@@ -139,13 +149,13 @@ class GridChecker {
   }
 
   void NoteOnce(const std::string& text) {
-    if (said_.insert(text).second) narrator_.Note("note: " + text);
+    if (said_.insert(text).second) grid_.notes.push_back("note: " + text);
   }
 
+  Grid& grid_;
   const std::string& device_;
   const EnvAccess& access_;
   const WorkerOptions* const worker_;
-  Narrator& narrator_;
   std::string trial_key_;
   EnvironmentFactory factory_;
   absl::StatusOr<TriedEnvironment> tried_;
@@ -156,7 +166,7 @@ class GridChecker {
 
 JobInput Grid::JobOf(size_t run) const {
   JobInput job = CellOf(run).job;
-  job.spec.set_seed(job.spec.seed() + run % seeds);
+  job.spec.set_seed(SeedOf(run));
   return job;
 }
 
@@ -168,7 +178,14 @@ std::string Grid::FolderOf(size_t run) const {
                                  absl::StrReplaceAll(value, {{"[", ""}, {"]", ""}, {", ", "_"}})));
   }
   return absl::StrCat(FolderName(words.empty() ? cell.job.spec.name() : absl::StrJoin(words, "-")),
-                      "-", cell.hash.substr(0, 10), "-seed_", cell.job.spec.seed() + run % seeds);
+                      "-", cell.hash.substr(0, 10), "-seed_", SeedOf(run));
+}
+
+std::filesystem::path Grid::DefaultFolder() const {
+  Sha256 hash;
+  for (const Cell& cell : cells) hash.Add(cell.hash);
+  return std::filesystem::path(kSweeps) /
+         absl::StrCat(FolderName(cells.front().job.spec.name()), "-", hash.Finish().substr(0, 6));
 }
 
 std::vector<Setting> Grid::SettingsOf(const Cell& cell) const {
@@ -185,7 +202,7 @@ std::string Grid::Describe(const Cell& cell) const {
                             : absl::StrJoin(AssignmentsOf(SettingsOf(cell)), " ");
 }
 
-absl::StatusOr<Grid> ReadGrid(const SweepArguments& arguments) {
+absl::StatusOr<Grid> LayOutGrid(const SweepArguments& arguments) {
   Grid grid = {.seeds = static_cast<size_t>(arguments.seeds)};
   ELIGO_ASSIGN_OR_RETURN(grid.variations, ReadVariations(arguments));
   grid.cells.resize(1);
@@ -196,12 +213,40 @@ absl::StatusOr<Grid> ReadGrid(const SweepArguments& arguments) {
       }
     }
   }
-  ELIGO_ASSIGN_OR_RETURN(JobReader reader, JobReader::Open(arguments.job));
+  return grid;
+}
+
+std::vector<std::filesystem::path> CandidateFolders(const SweepArguments& arguments,
+                                                    const Grid& grid, const JobReader& reader) {
+  if (!arguments.out.empty()) return {arguments.out};
+  const absl::StatusOr<std::string> name =
+      reader.ReadName(AssignmentsOf(grid.SettingsOf(grid.cells.front())));
+  if (!name.ok()) return {};
+  std::vector<std::filesystem::path> folders;
+  std::error_code missing;
+  for (const auto& entry : std::filesystem::directory_iterator(kSweeps, missing)) {
+    const std::string own = entry.path().filename();
+    if (own.substr(0, own.rfind('-')) == FolderName(*name)) folders.push_back(entry);
+  }
+  std::ranges::sort(folders);
+  return folders;
+}
+
+absl::Status ReadJobs(Grid& grid, JobReader& reader, const SweepFile& sweep) {
+  grid.hashes_plugins = sweep.defaults.has_value();
   std::map<std::string, const Grid::Cell*> jobs;
   for (Grid::Cell& cell : grid.cells) {
-    absl::StatusOr<JobInput> job = reader.Read(AssignmentsOf(grid.SettingsOf(cell)));
+    const auto fill = [&](const OtherDefaults::Named& named, v1::JobSpec& spec) {
+      if (!sweep.defaults) return FillUnrecordedDefaults(spec);
+      EvaluateAtTheEnd(named, spec);
+      cell.given = spec;
+      sweep.defaults->Fill(spec);
+    };
+    absl::StatusOr<JobInput> job = reader.Read(AssignmentsOf(grid.SettingsOf(cell)),
+                                               {.fill = fill, .words_are_text = !sweep.defaults});
     if (!job.ok()) return Blame(job.status(), grid, cell);
     cell.job = *std::move(job);
+    cell.trial_key = TrialKey(cell.job.spec);
     ELIGO_RETURN_IF_ERROR(CheckComparable(grid, cell));
     if (const auto [same, added] = jobs.emplace(FormatJob(cell.job.spec), &cell); !added) {
       return absl::InvalidArgumentError(
@@ -210,16 +255,16 @@ absl::StatusOr<Grid> ReadGrid(const SweepArguments& arguments) {
                        "[[64, 64], [128]]"));
     }
   }
-  return grid;
+  return absl::OkStatus();
 }
 
 absl::Status CheckGrid(Grid& grid, const std::string& device, const EnvAccess& access,
-                       const WorkerOptions* worker, Narrator& narrator) {
-  std::multimap<std::string, Grid::Cell*> by_trial;
-  for (Grid::Cell& cell : grid.cells) by_trial.emplace(TrialKey(cell.job.spec), &cell);
-  GridChecker checker(device, access, worker, narrator);
+                       const WorkerOptions* worker) {
+  std::multimap<std::string_view, Grid::Cell*> by_trial;
+  for (Grid::Cell& cell : grid.cells) by_trial.emplace(cell.trial_key, &cell);
+  GridChecker checker(grid, device, access, worker);
   for (const auto& [trial_key, cell] : by_trial) {
-    const absl::StatusOr<int64_t> bytes = checker.Check(*cell, trial_key);
+    const absl::StatusOr<int64_t> bytes = checker.Check(*cell);
     if (!bytes.ok()) return Blame(Annotate(bytes.status(), cell->job.label), grid, *cell);
     grid.most_memory_bytes = std::max(grid.most_memory_bytes, *bytes);
   }

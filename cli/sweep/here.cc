@@ -4,7 +4,6 @@
 #include <atomic>
 #include <condition_variable>
 #include <mutex>
-#include <set>
 #include <thread>
 
 #include "absl/strings/str_cat.h"
@@ -19,13 +18,17 @@ namespace {
 
 namespace fs = std::filesystem;
 
-Preparer RefusingOtherCode(Preparer prepare, std::string code_sha256) {
-  return [prepare = std::move(prepare), code_sha256 = std::move(code_sha256)](const auto&... job) {
-    absl::StatusOr<std::shared_ptr<const PreparedJob>> prepared = prepare(job...);
-    if (prepared.ok() && (*prepared)->blueprint().trial().code_sha256() != code_sha256) {
+Preparer RefusingOtherEnvironments(const WorkerOptions& worker, SweepTrials& trials, size_t run) {
+  return [&worker, &trials, run](const auto&... job) {
+    absl::StatusOr<std::shared_ptr<const PreparedJob>> prepared = worker.prepare(job...);
+    if (!prepared.ok()) return prepared;
+    const std::string_view difference =
+        trials.Admit(run, (*prepared)->blueprint().trial(), worker.platform);
+    if (!difference.empty()) {
       prepared = absl::InvalidArgumentError(
-          "the environment's code has changed since the sweep began; undo that to go on with it, "
-          "or repeat the command to sweep the new code");
+          absl::StrCat("the environment ", difference,
+                       " than when the sweep began; undo that to go on with it, or sweep the new "
+                       "one in another folder"));
     }
     return prepared;
   };
@@ -33,9 +36,10 @@ Preparer RefusingOtherCode(Preparer prepare, std::string code_sha256) {
 
 class LocalSweep {
  public:
-  LocalSweep(const Grid& grid, const WorkerOptions& worker, Board& board)
+  LocalSweep(const Grid& grid, const WorkerOptions& worker, SweepTrials& trials, Board& board)
       : grid_(grid),
         worker_(worker),
+        trials_(trials),
         board_(board),
         runs_(board.RunsToDo()),
         threads_(std::min({std::ssize(runs_), int64_t{2} * worker.slots,
@@ -95,8 +99,7 @@ class LocalSweep {
       ELIGO_RETURN_IF_ERROR(opened.status());
       return (*opened)->job().job;
     }
-    worker.prepare =
-        PreparingOnce(RefusingOtherCode(worker.prepare, grid_.CellOf(run).trial.code_sha256()));
+    worker.prepare = PreparingOnce(RefusingOtherEnvironments(worker_, trials_, run));
     v1::Job status = TrainLocally(**opened, worker,
                                   {.should_pause = [this] { return stopping_.load(); },
                                    .tell = [](const v1::JobEvent& /*event*/) {},
@@ -126,6 +129,7 @@ class LocalSweep {
 
   const Grid& grid_;
   const WorkerOptions& worker_;
+  SweepTrials& trials_;
   Board& board_;
   const std::vector<size_t> runs_;
   const int64_t threads_;
@@ -141,38 +145,8 @@ class LocalSweep {
 
 }  // namespace
 
-absl::Status CheckSameEpisodes(const Grid& grid, const v1::Platform& platform, const Board& board) {
-  std::set<std::string> checked;                                // Trials, which most cells share.
-  for (size_t run = 0; run < grid.runs(); run += grid.seeds) {  // Those with the trial's seed.
-    const v1::Trial& now = grid.CellOf(run).trial;
-    if (now.step_hashes().empty() || !now.inexact_reason().empty() ||
-        checked.contains(now.SerializeAsString())) {
-      continue;
-    }
-    const std::optional<Checkpoint> checkpoint = RunFolder(board.PathOf(run)).Newest();
-    if (!checkpoint) continue;
-    const v1::Platform& theirs = checkpoint->header.platform();
-    const v1::Trial& then = checkpoint->header.blueprint().trial();
-    // On another kind of machine, the same environment may round otherwise.
-    if (!then.inexact_reason().empty() || theirs.libraries() != platform.libraries() ||
-        theirs.instruction_set() != platform.instruction_set()) {
-      continue;
-    }
-    const auto [own, other] = std::ranges::mismatch(now.step_hashes(), then.step_hashes());
-    if (own != now.step_hashes().end() && other != then.step_hashes().end()) {
-      return absl::FailedPreconditionError(absl::StrCat(
-          "the environment gives other episodes than it did for the runs in ",
-          board.path().string(),
-          ", as when a package or a data file has changed; undo that to go on with them, or name a "
-          "new folder with --out"));
-    }
-    checked.insert(now.SerializeAsString());
-  }
-  return absl::OkStatus();
-}
-
-void SweepHere(const Grid& grid, const WorkerOptions& worker, Board& board) {
-  LocalSweep(grid, worker, board).Run();
+void SweepHere(const Grid& grid, const WorkerOptions& worker, SweepTrials& trials, Board& board) {
+  LocalSweep(grid, worker, trials, board).Run();
 }
 
 }  // namespace eligo::cli

@@ -206,10 +206,15 @@ std::string_view PlaceOf(std::string_view path, const Places& places, std::strin
   }
 }
 
-// The job as it was given, without defaults.
+// The job as it was given, without the usual defaults.
 absl::StatusOr<v1::JobSpec> BindJob(std::string_view text, std::string_view file_name,
                                     Keys overrides, const v1::JobSpec* resumed,
-                                    MeansText means_text, Places& places) {
+                                    const OtherDefaults& other, Places& places) {
+  // FormatJob puts each such word in quotes.
+  const auto means_text = [&](std::string_view word) {
+    return other.words_are_text ||
+           (resumed != nullptr && absl::StrContains(FormatJob(*resumed), Quoted(word)));
+  };
   const Source source = {std::string(file_name)};
   ELIGO_ASSIGN_OR_RETURN(const YamlTree root, ReadYaml(text, source));
   if (root->kind == YamlNode::Kind::kNull && overrides.empty()) {
@@ -225,12 +230,14 @@ absl::StatusOr<v1::JobSpec> BindJob(std::string_view text, std::string_view file
   for (Places unused; const std::string& assignment : overrides) {
     Override(assignment, nullptr, unused, means_text).Apply(defaults).IgnoreError();
   }
+  if (other.fill) other.fill(places, defaults);
   ApplyDefaults(defaults);
   for (const std::string& assignment : overrides) {
     ELIGO_RETURN_IF_ERROR(Override(assignment, &defaults, places, means_text).Apply(spec));
   }
   // An override may have replaced a whole section.
   if (resumed != nullptr) InheritSettings(*resumed, places, spec);
+  if (other.fill) other.fill(places, spec);
   return spec;
 }
 
@@ -241,36 +248,27 @@ absl::StatusOr<v1::JobSpec> ResolveAt(v1::JobSpec spec, const Places& places,
   return Annotate(resolved.status(), PlaceOf(FaultyField(resolved.status()), places, file_name));
 }
 
-bool AlwaysText(std::string_view /*word*/) { return true; }
-
 }  // namespace
 
 absl::StatusOr<v1::JobSpec> ParseJob(std::string_view text, std::string_view file_name,
                                      std::span<const std::string> overrides,
-                                     const v1::JobSpec* resumed) {
-  // FormatJob puts each such word in quotes.
-  const auto run_has_it = [&](std::string_view word) {
-    return resumed != nullptr && absl::StrContains(FormatJob(*resumed), Quoted(word));
-  };
+                                     const v1::JobSpec* resumed, const OtherDefaults& other) {
   Places places;
   ELIGO_ASSIGN_OR_RETURN(v1::JobSpec spec,
-                         BindJob(text, file_name, overrides, resumed, run_has_it, places));
+                         BindJob(text, file_name, overrides, resumed, other, places));
   return ResolveAt(std::move(spec), places, file_name);
 }
 
 absl::StatusOr<v1::JobSpec> ParseStoredJob(std::string_view text, std::string_view file_name) {
-  Places places;
-  ELIGO_ASSIGN_OR_RETURN(v1::JobSpec spec,
-                         BindJob(text, file_name, {}, nullptr, AlwaysText, places));
-  KeepStoredMeaning(spec);
-  return ResolveAt(std::move(spec), places, file_name);
+  const auto keep = [](const Places& /*named*/, v1::JobSpec& job) { KeepStoredMeaning(job); };
+  return ParseJob(text, file_name, {}, nullptr, {.fill = keep, .words_are_text = true});
 }
 
 absl::StatusOr<std::string> ParseJobName(std::string_view text, std::string_view file_name,
                                          std::span<const std::string> overrides) {
   Places places;
-  ELIGO_ASSIGN_OR_RETURN(const v1::JobSpec given,
-                         BindJob(text, file_name, overrides, nullptr, AlwaysText, places));
+  ELIGO_ASSIGN_OR_RETURN(const v1::JobSpec given, BindJob(text, file_name, overrides, nullptr,
+                                                          {.words_are_text = true}, places));
   if (given.has_name()) return given.name();
   v1::JobSpec least;
   *least.mutable_env() = given.env();

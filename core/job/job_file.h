@@ -1,6 +1,8 @@
 // The job file: YAML or JSON, mapped onto JobSpec by reflection (docs/job-file.md).
 #pragma once
 
+#include <functional>
+#include <map>
 #include <span>
 #include <string>
 #include <string_view>
@@ -12,12 +14,23 @@
 
 namespace eligo {
 
+// For a job that does not have just the defaults of `eligo train`, as in a sweep.
+struct OtherDefaults {
+  // The fields that the job mentions, even as null, and where.
+  using Named = std::map<std::string, std::string, std::less<>>;
+
+  // Comes before the usual defaults.
+  std::function<void(const Named& named, v1::JobSpec& job)> fill;
+  bool words_are_text = false;  // Those that CheckUnambiguous refuses.
+};
+
 // Returns the resolved job, with `model.init_from` as typed. Each override is
 // "path.to.field=value". Fails with InvalidArgument, saying what, where and what to do; `file_name`
 // serves only for that. If it is to go on with the job `resumed`, see InheritSettings.
 absl::StatusOr<v1::JobSpec> ParseJob(std::string_view text, std::string_view file_name,
                                      std::span<const std::string> overrides = {},
-                                     const v1::JobSpec* resumed = nullptr);
+                                     const v1::JobSpec* resumed = nullptr,
+                                     const OtherDefaults& other = {});
 
 // The same for a run's job.yaml, which means what it did in the release that wrote it.
 absl::StatusOr<v1::JobSpec> ParseStoredJob(std::string_view text, std::string_view file_name);

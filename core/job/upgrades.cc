@@ -6,6 +6,7 @@
 #include <memory>
 #include <string_view>
 
+#include "absl/strings/str_replace.h"
 #include "core/job/job_file.h"
 #include "core/job/resolve.h"
 
@@ -43,7 +44,8 @@ std::string LastingText(v1::JobSpec spec) {
           owner.GetReflection()->ClearField(&owner, &field);
         }
       });
-  return FormatJob(spec);
+  // Stored hashes have this text without its quotes.
+  return absl::StrReplaceAll(FormatJob(spec), {{"\"None\"", "None"}});
 }
 
 }  // namespace eligo

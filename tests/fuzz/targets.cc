@@ -16,6 +16,7 @@
 #include "core/base/files.h"
 #include "core/formats/safetensors.h"
 #include "core/formats/shard_state.h"
+#include "core/job/earlier_defaults.h"
 #include "core/job/job_file.h"
 #include "core/job/variation.h"
 #include "core/protocol/chunks.h"
@@ -57,6 +58,21 @@ Inputs JobSeeds() {
     if (entry.path().extension() == ".yaml") seeds.push_back(ReadFile(entry.path()).value());
   }
   return seeds;
+}
+
+// The defaults that a sweep has on record.
+bool ReadDefaults(std::string_view input) {
+  const absl::StatusOr<DefaultsRecord> record = DefaultsRecord::Parse(input);
+  if (!record.ok()) return false;
+  v1::JobSpec job;
+  record->Fill(job);
+  return !record->Text().empty();
+}
+
+Inputs DefaultsSeeds() {
+  DefaultsRecord record;
+  record.Add({}, ParseJob("{env: {builtin: Maze}, stop: {steps: 1}}", "job.yaml").value());
+  return {record.Text()};
 }
 
 // A `--vary`, whose values then go into a job.
@@ -320,6 +336,7 @@ Inputs WorkerSeeds() {
 
 constexpr Target kTargets[] = {{"job", ReadJob, JobSeeds},
                                {"vary", ReadVariation, VariationSeeds},
+                               {"defaults", ReadDefaults, DefaultsSeeds},
                                {"users", ReadUsers, UsersSeeds},
                                {"safetensors", ReadSafetensors, SafetensorsSeeds},
                                {"checkpoint", ReadCheckpoint, CheckpointSeeds},

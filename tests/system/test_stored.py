@@ -7,6 +7,7 @@ import json
 import shutil
 
 import pytest
+import yaml
 from cluster import Cluster
 from run_folder import contents, metadata
 from storing import STORED, SWEEP, outcome, platform
@@ -135,6 +136,29 @@ def test_a_sweep_goes_on_in_its_folder_and_repeats_no_run(eligo, latest):
 
     (eligo.folder / runs[0] / "status.json").unlink()  # As a crash would leave it.
     assert_holds(eligo.json(*SWEEP)["results"], latest["sweep"]["results"])
+
+
+def test_a_sweeps_new_points_get_the_defaults_of_its_release(eligo, latest):
+    folder = latest["sweep"]["sweep_dir"]
+    wider = eligo.json(*SWEEP[:2], "--vary=ppo.gamma=[0.5, 0.7]", "--seeds=1", "--out", folder)
+    runs = {result["settings"]["ppo.gamma"]: result["runs"][0] for result in wider["results"]}
+    assert runs[0.5] == latest["sweep"]["results"][0]["runs"][0]
+    old, new = (
+        yaml.safe_load((eligo.folder / runs[g] / "job.yaml").read_text()) for g in (0.5, 0.7)
+    )
+    old["ppo"]["gamma"], old["normalize"]["version"] = 0.7, 1
+    assert new == old
+
+    edited = eligo.folder / "sweep.yaml"
+    edited.write_text(edited.read_text().replace("ppo: {epochs: 1}", ""))
+    assert eligo.json(*SWEEP)["sweep_dir"] != folder
+
+
+def test_without_a_folder_a_resume_finds_the_run_of_its_file_among_newer_ones(eligo, latest):
+    (eligo.folder / "runs/traces").rename(eligo.folder / "runs/cartpole-1")
+    tuned = ("--set=actor_critic.gamma=0.5", "--set=stop.steps=1")
+    assert eligo.json("train", "traces.yaml", *tuned)["run_dir"] == "runs/cartpole-2"
+    assert eligo.json("train", "traces.yaml", "--resume")["run_dir"] == "runs/cartpole-1"
 
 
 def test_a_recurrent_policy_plays(eligo, package):

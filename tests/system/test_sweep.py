@@ -5,12 +5,18 @@ from signal import SIGINT, SIGKILL
 from statistics import mean
 
 import pytest
+import yaml
 from harness import PATIENCE, SUPPORT, until
 from run_folder import contents, parameters_sha256, progress
 
 GRID = ("--vary", "actor_critic.gamma=[0.8, 0.99]", "--vary=model.mlp.hidden=[[8], [16, 16]]")
 DIVERGES = {"optimizer": {"kind": "sgd", "max_gradient_norm": 0}}
 LONG = {"stop": {"steps": 300_000}, "checkpoint": {"every_seconds": 0.05}}
+PRICED = """import pathlib, probes
+PRICE = float(pathlib.Path(__file__).with_name("price.txt").read_text())
+class Own(probes.Plain):
+    def act(self, action): return PRICE
+# """
 
 
 def hashes(eligo, sweep):
@@ -21,6 +27,11 @@ def hashes(eligo, sweep):
 
 def ranking(sweep):
     return [[each[key] for key in ("settings", "score", "interval")] for each in sweep["results"]]
+
+
+def greedy_return(eligo, run):
+    flags = ("--seed=1000000", "--episodes=20")
+    return eligo.json("eval", f"{run}/policy.safetensors", *flags)["mean_return"]
 
 
 def finished(folder):
@@ -34,7 +45,7 @@ def test_each_run_has_the_bits_of_its_job_alone_and_the_best_comes_first(eligo):
     for result in sweep["results"]:
         flags = [f"--set={key}={value}" for key, value in result["settings"].items()]
         runs = [eligo.json("train", job, *flags, f"--set=seed={seed}") for seed in (5, 6, 7)]
-        returns = [run["mean_return"] for run in runs]
+        returns = [greedy_return(eligo, run) for run in result["runs"]]
         assert result["scores"] == returns and result["score"] == pytest.approx(mean(returns))
         assert result["interval"] == pytest.approx([min(returns), max(returns)])
         alone += [run["parameters_sha256"] for run in runs]
@@ -51,6 +62,33 @@ def test_the_score_is_the_last_evaluation_without_the_outer_seeds(eligo):
     last = [progress(eligo.folder / run, "evaluation.csv")[-1] for run in result["runs"]]
     middle = sorted(float(row["mean_return"]) for row in last)[1:3]
     assert result["settings"] == {} and result["score"] == pytest.approx(mean(middle), 1e-5)
+
+
+def test_only_a_job_that_declines_evaluation_is_scored_by_its_training_return(eligo):
+    (result,) = eligo.json("sweep", eligo.job(evaluation=None), "--seeds=1")["results"]
+    assert result["scores"] == [eligo.json("train", "job.yaml")["mean_return"]]
+
+
+def test_a_sweep_keeps_its_defaults_but_no_setting_that_its_file_has_lost(eligo):
+    def swept(job, *flags):
+        sweep = eligo.json("sweep", job, "--seeds=1", *flags)
+        runs = (eligo.folder / result["runs"][0] / "job.yaml" for result in sweep["results"])
+        return sweep["sweep_dir"], [yaml.safe_load(run.read_text()) for run in runs]
+
+    # It stands for a sweep of a release in which 4 steps were the default.
+    folder, (first,) = swept(eligo.job(rollout={"steps": 4}, checkpoint={"keep": 1}))
+    record = eligo.folder / folder / ".eligo.sweep"
+    sweep_id, given, resolved = record.read_text().splitlines()
+    given = {key: value for key, value in json.loads(given).items() if key != "rollout"}
+    record.write_text("\n".join([sweep_id, json.dumps(given), resolved]))
+    before = finished(eligo.folder / folder)
+
+    job = eligo.job(checkpoint={"keep": 1})
+    assert swept(job) == (folder, [first]) and finished(eligo.folder / folder) == before
+    _, wider = swept(job, "--vary=actor_critic.gamma=[0.5, 0.6]", "--out", folder)
+    assert [each["rollout"]["steps"] for each in wider] == [4, 4]
+    other, (anew,) = swept(eligo.job())
+    assert other != folder and (anew["rollout"]["steps"], anew["checkpoint"]["keep"]) == (8, 3)
 
 
 def test_a_service_gives_the_same_ranking_through_a_killed_worker_and_server(eligo, cluster):
@@ -185,23 +223,62 @@ def test_no_run_starts_on_code_that_was_edited_in_mid_sweep(eligo):
     )
     job = eligo.job(env={"factory": "own:Own"}, stop={"steps": 256})
     (result,) = eligo.json("sweep", job, "--threads=1", "--out=s", expect=1)["results"]
-    assert "code has changed since the sweep began" in result["errors"][-1]
+    assert "has other code than when the sweep began" in result["errors"][-1]
 
 
 @pytest.mark.usefixtures("python")
-def test_it_warns_if_the_workers_have_other_code(eligo, cluster):
-    source = "from probes import Plain\nclass Own(Plain):\n  def act(self, action): return {}\n"
-    (eligo.folder / "theirs").mkdir()
-    (eligo.folder / "theirs/own.py").write_text(source.format(1.0))
+@pytest.mark.parametrize("file", ["own.py", "price.txt"])
+def test_a_service_ranks_no_run_of_workers_that_have_other_code_or_data(eligo, cluster, file):
+    for place in ("mine", "theirs"):
+        (eligo.folder / place).mkdir()
+        (eligo.folder / place / "own.py").write_text(PRICED)
+        (eligo.folder / place / "price.txt").write_text("1")
     eligo.env["PYTHONPATH"] += f":{eligo.folder / 'theirs'}"
     cluster.worker("--allow-env=*")
     eligo.env["PYTHONPATH"] = str(SUPPORT)
-    (eligo.folder / "mine").mkdir()
     job = eligo.job("mine/job.yaml", env={"factory": "own:Own"}, stop={"steps": 256})
-    for reward, warned in ((1.0, False), (20.0, True)):
-        (eligo.folder / "mine/own.py").write_text(source.format(reward))
-        said = eligo.run("sweep", job, "--seeds=1", "--server", cluster.address).stderr
-        assert ("is not this machine's" in said) == warned
+    words = ("sweep", job, "--seeds=1", "--out=s", "--server", cluster.address)
+    theirs = eligo.folder / "theirs" / file
+    same = theirs.read_text()
+    cause = "has other code" if file == "own.py" else "gives other episodes"
+
+    theirs.write_text(same + "0")
+    assert f"on a worker, the environment {cause}" in eligo.run(*words, expect=2).stderr
+    assert eligo.json("jobs") == []
+    theirs.write_text(same)
+    assert eligo.json(*words)["results"][0]["score"] == 5
+    theirs.write_text(same + "0")
+    assert f"{cause} than it did for the runs in s" in eligo.run(*words, expect=2).stderr
+    assert len(eligo.json("jobs")) == 1
+
+
+@pytest.mark.usefixtures("python")
+def test_a_run_whose_worker_changed_in_mid_sweep_is_not_ranked_and_is_redone(eligo, cluster):
+    """Only the worker can make this environment. Its price changes once a run has ended."""
+    (eligo.folder / "theirs").mkdir()
+    (eligo.folder / "theirs/price.txt").write_text("1")
+    raises = "if os.path.exists('raise') and glob.glob('s/*/status.json'): PRICE *= 2"
+    (eligo.folder / "theirs/own.py").write_text(f"{PRICED}\nimport glob, os\n{raises}\n")
+    eligo.env["PYTHONPATH"] += f":{eligo.folder / 'theirs'}"
+    job = eligo.job(env={"factory": "own:Own"}, stop={"steps": 256})
+    words = ("sweep", job, "--vary=actor_critic.gamma=[0.8, 0.9]", "--seeds=1", "--out=s")
+    words += ("--server", cluster.address, "--json")
+    theirs, eligo.env["PYTHONPATH"] = eligo.env["PYTHONPATH"], str(SUPPORT)
+    sweep = eligo.start(*words)
+    until(lambda: len(eligo.json("jobs")) == 2, "both jobs")
+    second = eligo.json("jobs")[0]["job_id"]
+    eligo.run("pause", second)
+    (eligo.folder / "raise").touch()
+    eligo.env["PYTHONPATH"] = theirs
+    cluster.worker("--allow-env=*")
+    eligo.env["PYTHONPATH"] = str(SUPPORT)
+    until(lambda: finished(eligo.folder / "s"), "the first run")
+    eligo.run("resume", second)
+    assert sweep.wait(PATIENCE) == 0
+    good, bad = json.loads(sweep.out())["results"]
+    assert (good["score"], bad["score"]) == (5, None) and "other episodes" in bad["errors"][0]
+    (eligo.folder / "raise").unlink()
+    assert [each["score"] for each in json.loads(eligo.run(*words).stdout)["results"]] == [5, 5]
 
 
 @pytest.mark.parametrize("remote", [False, True])
@@ -263,7 +340,7 @@ def test_runs_are_not_reused_once_a_data_file_has_changed_the_episodes(eligo):
 
 
 def test_runs_that_stop_at_a_target_are_ranked_by_their_steps_to_it(eligo):
-    job = eligo.job(stop={"steps": 60_000, "mean_return": 60})
+    job = eligo.job(normalize={"version": 1}, stop={"steps": 60_000, "mean_return": 60})
     words = ("sweep", job, "--vary=optimizer.learning_rate=[0, 3e-4, 1e-3, 3e-3]", "--out=s")
     *reached, missed = eligo.json(*words)["results"]
     assert [result["settings"]["optimizer.learning_rate"] for result in reached] == [

@@ -363,8 +363,9 @@ TEST(Override, ChangesOnePartOfTheAlgorithmsDefaultAndKeepsTheRest) {
   EXPECT_EQ(FormatJob(JobWith("", {"model.layers.actor.2.linear.size=128",
                                    "optimizer.learning_rate.end=1e-5", "stop.steps=1e7"})),
             FormatJob(expected));
-  EXPECT_EQ(FormatJob(JobWith("", {"optimizer.learning_rate.end=1e-5", "actor_critic={}"})),
-            FormatJob(JobWith("actor_critic:\noptimizer: {learning_rate: {start: 2e-3, end: 1e-5}}")));
+  EXPECT_EQ(
+      FormatJob(JobWith("", {"optimizer.learning_rate.end=1e-5", "actor_critic={}"})),
+      FormatJob(JobWith("actor_critic:\noptimizer: {learning_rate: {start: 2e-3, end: 1e-5}}")));
 }
 
 TEST(Override, DropsNoChoiceOfTheJobForAFieldOfAnother) {
@@ -377,7 +378,8 @@ TEST(Override, DropsNoChoiceOfTheJobForAFieldOfAnother) {
               FailsWith("the job has model.layers, not model.mlp"));
   EXPECT_THAT(ParseWith("", {"model.layers.actor.1.linear.size=8"}),
               FailsWith("the job has model.layers.actor[1].tanh, not"));
-  EXPECT_EQ(JobWith("ppo: {}", {"actor_critic={}", "actor_critic.gamma=0"}).actor_critic().gamma(), 0);
+  EXPECT_EQ(JobWith("ppo: {}", {"actor_critic={}", "actor_critic.gamma=0"}).actor_critic().gamma(),
+            0);
 }
 
 TEST(Override, ReachesIntoOptionsWithoutConvertingThem) {

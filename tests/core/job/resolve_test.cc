@@ -195,6 +195,7 @@ class RandomFiller {
 
 // Those that few random jobs would be without.
 void DropConflicts(v1::JobSpec& spec) {
+  if (spec.normalize().version() > 2) spec.mutable_normalize()->set_version(2);
   if (!spec.env().has_vector()) spec.mutable_env()->clear_final_observation();
   v1::EnvSpec& env = *spec.mutable_env();
   const auto metrics = env.metrics();

@@ -38,9 +38,11 @@ TEST(Resuming, AllowsOnlyWhatTheSchemaMarksUnderAnyAlgorithm) {
 TEST(StoredJob, KeepsTheTextThatItsHashIsOf) {
   // As c7c3f03 formats it. No field that is added may change this.
   EXPECT_EQ(
-      LastingText(
-          ParseStoredJob("env: {vector: m:f, action_mask: auto}\nstop: {steps: 1}\nactor_critic: {}", "")
-              .value()),
+      LastingText(ParseStoredJob(
+                      "env: {vector: m:f, action_mask: auto}\nstop: {steps: 1}\nactor_critic: {}\n"
+                      "normalize: {}",
+                      "")
+                      .value()),
       R"(name: f
 seed: 0
 env: {vector: "m:f", timeout_seconds: 600, action_mask: auto}

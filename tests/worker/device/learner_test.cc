@@ -401,7 +401,8 @@ TEST(FakeGpu, IsWaitedForOnceARolloutAndOnceMoreForEachStepOnTheHost) {
 
 TEST(FakeGpu, ReplaysEveryStepAndUpdateOfDefaultPpo) {
   constexpr char kRollout[] = "rollout={shards: 4, envs_per_shard: 4, steps: 256}";
-  const HostCalls whole = CallsOf({.overrides = {kCartPole, "ppo={epochs: 10, minibatches: 16}", kRollout}});
+  const HostCalls whole =
+      CallsOf({.overrides = {kCartPole, "ppo={epochs: 10, minibatches: 16}", kRollout}});
   EXPECT_EQ(whole.waits, 1);
   // Each shard's beginning, steps, end, epochs and gradients, and the optimiser's steps.
   EXPECT_EQ(whole.replays, 4 * (1 + 256 + 1 + 10 + 160) + 160);

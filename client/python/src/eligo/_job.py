@@ -34,7 +34,7 @@ def to_json(value: Any, path: str = "") -> str:
 def overrides_of(settings: Mapping[str, Any]) -> dict[str, Any]:
     """For top-level keys of a job. Each key of a section, and each option, replaces the job's."""
     # First, so that None for one algorithm makes way for the other.
-    overrides = {key: value for key, value in settings.items() if value is None}
+    overrides: dict[str, Any] = {key: None for key, value in settings.items() if value is None}
     for key, section in settings.items():
         if not isinstance(section, Mapping) or not section:
             overrides[key] = section
