@@ -359,12 +359,7 @@ absl::StatusOr<v1::JobSpec> ResolveJob(v1::JobSpec spec) {
       !given.has_max_share()) {
     spec.mutable_evaluation()->set_max_share(kDefaultEvaluationShare);
   }
-  const bool default_minibatches = spec.has_ppo() && !spec.ppo().has_minibatches();
   ELIGO_RETURN_IF_ERROR(ResolveMessage(spec, ""));
-  if (default_minibatches && IsRecurrent(spec.model())) {
-    spec.mutable_ppo()->set_minibatches(
-        std::min(spec.ppo().minibatches(), spec.rollout().envs_per_shard()));
-  }
   ELIGO_RETURN_IF_ERROR(CheckMetrics(spec.env()));
   if (spec.env().has_builtin() || spec.env().has_plugin()) {
     ELIGO_RETURN_IF_ERROR(DropGymnasiumFields(*spec.mutable_env()));

@@ -22,6 +22,9 @@ namespace {
 // The variance of the policy's last weights, times their fan-in. The first policy is near uniform.
 constexpr double kPolicyVariance = 1e-4;
 
+// Past three actions, their noise together stays as large as that of three.
+double DefaultLogStd(int64_t amounts) { return -0.5 - std::log(std::max(amounts / 3.0, 1.0)) / 2; }
+
 // What lies between the observation and a node's result. Of several paths, the last here counts.
 enum class Origin { kConstant, kObservation, kWeights };
 
@@ -395,7 +398,8 @@ absl::StatusOr<Graph> Build(const v1::ModelSpec& model, const v1::Task& task, Da
   ELIGO_ASSIGN_OR_RETURN(const std::vector<int> order, OrderNodes(spec, names));
   Builder builder(spec, names, model.input_variance(), task);
   for (const int position : order) ELIGO_RETURN_IF_ERROR(builder.Add(position));
-  return std::move(builder).Finish(actor_size, amounts, model.log_std(), type);
+  const double log_std = model.has_log_std() ? model.log_std() : DefaultLogStd(amounts);
+  return std::move(builder).Finish(actor_size, amounts, log_std, type);
 }
 
 }  // namespace

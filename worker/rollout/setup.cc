@@ -1,6 +1,7 @@
 #include "worker/rollout/setup.h"
 
 #include <utility>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "core/base/status_macros.h"
@@ -53,7 +54,10 @@ absl::Status JobSetup::CheckWeights(const Weights& weights) const {
 }
 
 Normalizer JobSetup::BlankNormalizer() const {
-  return {.observations = Moments(ObservationWidth(*this)), .returns = Moments(ReturnWidth(*this))};
+  const std::vector<double> zeros(ObservationWidth(*this));
+  const bool first = spec.normalize().version() == 1;
+  return {.observations = first ? Moments(zeros.size()) : Moments::FromParts(0, zeros, zeros),
+          .returns = Moments(ReturnWidth(*this))};
 }
 
 double JobSetup::Scheduled(const v1::Schedule& schedule, int64_t steps) const {

@@ -1,0 +1,115 @@
+#include "core/job/ppo_defaults.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <string_view>
+
+#include "absl/log/absl_check.h"
+#include "core/job/model.h"
+#include "google/protobuf/text_format.h"
+
+namespace eligo {
+namespace {
+
+constexpr std::string_view kAtEveryBudget = R"(
+    model {
+      layers {
+        shared: [{flatten {}}]
+        actor: [{linear {size: 64}}, {tanh {}}, {linear {size: 64}}, {tanh {}}]
+        critic: [{linear {size: 64}}, {layer_norm {}}, {relu {}},
+                 {linear {size: 64}}, {layer_norm {}}, {relu {}}]
+      }
+    }
+    optimizer { beta2: 0.99 max_gradient_norm: 0.5 })";
+
+// With few steps to spend, a job learns after each few, and for longer from each.
+struct Regime {
+  int64_t budget;   // The largest that it is for.
+  int64_t samples;  // In a rollout, over all shards.
+  int envs;
+  int64_t minibatch;
+  int epochs;
+  double learning_rate;
+  double input_variance;
+};
+constexpr Regime kRegimes[] = {
+    {20'000, 256, 4, 64, 20, 1.5e-3, 1},
+    {60'000, 512, 4, 64, 20, 1.5e-3, 1},
+    {200'000, 1024, 8, 64, 10, 1e-3, 1},
+    {600'000, 2048, 8, 128, 10, 1e-3, 0.5},
+    {2'000'000, 2048, 8, 128, 10, 5e-4, 0.25},
+    {INT64_MAX, 4096, 16, 256, 10, 5e-4, 0.25},
+};
+constexpr int kShards = 4;
+constexpr int64_t kFewestSteps = 16;  // Of one environment in a rollout.
+constexpr int64_t kMostMinibatches = 16;
+constexpr int64_t kHeldNoiseSteps = 30'000;
+constexpr double kFineTuningRate = 3e-4;
+
+// Where another rule may stop the job, `stop.steps` is often only a ceiling.
+constexpr int64_t kBudgetWithTarget = 100'000;
+constexpr int64_t kDecaySteps = 2'000'000;
+constexpr double kLastRate = 1e-4;
+
+bool HasTarget(const v1::StopSpec& stop) {
+  return stop.has_mean_return() || stop.has_evaluation_return() || stop.has_patience() ||
+         stop.has_seconds();
+}
+
+int64_t DivideUp(int64_t dividend, int64_t divisor) { return (dividend - 1) / divisor + 1; }
+
+// At most `wanted`, and such that the last rollout ends soon after the job's last step.
+int64_t FittedSteps(int64_t wanted, int64_t envs, int64_t job_steps) {
+  const int64_t each = DivideUp(job_steps, envs);
+  const int64_t rollouts = DivideUp(each, wanted);
+  const bool close = rollouts * wanted - each <= each / 200;
+  return close || rollouts == 1 ? wanted : DivideUp(each, rollouts);
+}
+
+}  // namespace
+
+v1::JobSpec PpoDefaults(const v1::JobSpec& job) {
+  v1::JobSpec defaults;
+  ABSL_CHECK(google::protobuf::TextFormat::ParseFromString(kAtEveryBudget, &defaults));
+  const int64_t job_steps = std::clamp<int64_t>(job.stop().steps(), 1, INT64_MAX / 2);
+  const bool has_target = HasTarget(job.stop());
+  const int64_t budget = has_target ? std::min(job_steps, kBudgetWithTarget) : job_steps;
+  const Regime& regime = *std::ranges::lower_bound(kRegimes, budget, {}, &Regime::budget);
+
+  const v1::RolloutSpec& given = job.rollout();
+  const auto given_or = [](int64_t value, int64_t fallback) { return value > 0 ? value : fallback; };
+  const int64_t shards = given_or(given.shards(), kShards);
+  const int64_t envs_per_shard = given_or(given.envs_per_shard(), DivideUp(regime.envs, shards));
+  const int64_t envs = shards * envs_per_shard;
+  const int64_t steps = given_or(
+      given.steps(), FittedSteps(std::max(regime.samples / envs, kFewestSteps), envs, job_steps));
+  v1::RolloutSpec& rollout = *defaults.mutable_rollout();
+  rollout.set_shards(shards);
+  rollout.set_envs_per_shard(envs_per_shard);
+  rollout.set_steps(steps);
+
+  v1::PpoSpec& ppo = *defaults.mutable_ppo();
+  const int64_t sequences = envs_per_shard * (IsRecurrent(job.model()) ? 1 : steps);
+  const int64_t samples = std::min(envs, regime.samples * kMostMinibatches) * steps;
+  ppo.set_minibatches(std::min({DivideUp(samples, regime.minibatch), kMostMinibatches, sequences}));
+  ppo.set_epochs(regime.epochs);
+  ppo.mutable_held_noise()->set_start(1);
+  ppo.mutable_held_noise()->set_end(0);
+  ppo.mutable_held_noise()->set_steps(std::min(kHeldNoiseSteps, DivideUp(job_steps, 4)));
+
+  defaults.mutable_model()->set_input_variance(regime.input_variance);
+  v1::Schedule& rate = *defaults.mutable_optimizer()->mutable_learning_rate();
+  rate.set_start(regime.learning_rate);
+  rate.set_end(0);
+  if (has_target && job_steps > kDecaySteps) {
+    rate.set_end(kLastRate);
+    rate.set_steps(kDecaySteps);
+  }
+  if (job.model().has_init_from()) {
+    rate.set_start(kFineTuningRate);
+    ppo.mutable_held_noise()->set_start(0);
+  }
+  return defaults;
+}
+
+}  // namespace eligo
