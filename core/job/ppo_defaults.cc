@@ -44,6 +44,7 @@ constexpr int kShards = 4;
 constexpr int64_t kFewestSteps = 16;  // Of one environment in a rollout.
 constexpr int64_t kMostMinibatches = 16;
 constexpr int64_t kHeldNoiseSteps = 30'000;
+constexpr int kMostHeldActions = 2;
 constexpr double kFineTuningRate = 3e-4;
 
 // Where another rule may stop the job, `stop.steps` is often only a ceiling.
@@ -96,6 +97,8 @@ v1::JobSpec PpoDefaults(const v1::JobSpec& job) {
   ppo.mutable_held_noise()->set_start(1);
   ppo.mutable_held_noise()->set_end(0);
   ppo.mutable_held_noise()->set_steps(std::min(kHeldNoiseSteps, DivideUp(job_steps, 4)));
+
+  if (!job.ppo().has_held_noise()) ppo.set_held_noise_max_actions(kMostHeldActions);
 
   defaults.mutable_model()->set_input_variance(regime.input_variance);
   v1::Schedule& rate = *defaults.mutable_optimizer()->mutable_learning_rate();

@@ -30,6 +30,13 @@ constexpr char kClippedActionsFigure[] = "ppo/clipped_actions";
 
 int64_t SamplesOf(const JobSetup& setup) { return int64_t{setup.config.envs} * setup.config.steps; }
 
+double HeldNoise(const JobSetup& setup, int64_t steps) {
+  const v1::PpoSpec& spec = setup.spec.ppo();
+  const bool too_many = spec.has_held_noise_max_actions() &&
+                        ContinuousOf(setup.task).low_size() > spec.held_noise_max_actions();
+  return too_many ? 0 : setup.Scheduled(spec.held_noise(), steps);
+}
+
 // A minibatch is of sequences: single samples or, for a recurrent model, whole environments. The
 // network that learns takes the largest, with each sequence as an environment.
 NetworkConfig MinibatchConfig(const JobSetup& setup) {
@@ -112,7 +119,7 @@ class PpoShard final : public Shard {
 
  private:
   absl::Status Collect(const Snapshot& snapshot, RoundResult& result) {
-    const double held_noise = setup_->Scheduled(spec_.held_noise(), snapshot.steps);
+    const double held_noise = HeldNoise(*setup_, snapshot.steps);
     ELIGO_RETURN_IF_ERROR(collector_.Collect(snapshot.weights, {.held_noise = held_noise}, result));
     const Player<Real>& player = collector_.player();
     player.Normalize(player.raw_observations(), inputs_);
@@ -335,7 +342,7 @@ device::Recipe RecipeOf(const JobSetup& setup) {
       .bytes_per_sample = 40 + (8 + 20.0 * setup.graph.policy_size()) / spec.minibatches(),
       .settings =
           [&](int64_t steps) {
-            device::Settings settings = {.held_noise = setup.Scheduled(spec.held_noise(), steps)};
+            device::Settings settings = {.held_noise = HeldNoise(setup, steps)};
             settings.scheduled[kClip] = setup.Scheduled(spec.clip(), steps);
             settings.scheduled[kEntropyWeight] = setup.Scheduled(spec.entropy_weight(), steps);
             return settings;
