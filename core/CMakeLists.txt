@@ -6,7 +6,7 @@ target_link_libraries(eligo_tensor PUBLIC absl::statusor absl::strings)
 target_compile_options(eligo_tensor PRIVATE -O3)
 
 eligo_library(eligo_core
-  base/files.cc base/folder_lock.cc base/machine.cc base/sha256.cc base/spool.cc base/text.cc base/thread_pool.cc
+  base/files.cc base/folder_lock.cc base/machine.cc base/sha256.cc base/spool.cc base/thread_pool.cc
   formats/code_archive.cc formats/policy.cc formats/progress_csv.cc formats/safetensors.cc formats/sections.cc
   formats/shard_state.cc
   job/resume.cc job/schedule.cc
