@@ -174,7 +174,9 @@ class Battery(Env[Parts, Vector]):  # type: ignore[misc]
         return self._next_hour(), {}
 
     def step(self, action: Vector) -> Step:
-        watts = min(max(float(action[0]), -0.95 * self.stored), (self.CAPACITY - self.stored) / 0.95)
+        watts = min(
+            max(float(action[0]), -0.95 * self.stored), (self.CAPACITY - self.stored) / 0.95
+        )
         change = 0.95 * watts if watts > 0 else watts / 0.95
         self.stored = min(max(self.stored + change, 0.0), self.CAPACITY)
         saved = self._bill(-self.surplus) - self._bill(watts - self.surplus) - 1e-5 * abs(watts)

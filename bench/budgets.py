@@ -22,7 +22,9 @@ def budgets(trials: Trials) -> Rows:
         for task in tasks
         for budget in (1, *BUDGETS)  # A job of one step shows what starting takes.
     }
-    curves = {task: [trials.pool.submit(peer_curve, task, seed) for seed in SEEDS] for task in tasks}
+    curves = {
+        task: [trials.pool.submit(peer_curve, task, seed) for seed in SEEDS] for task in tasks
+    }
     rows = []
     for task in tasks:
         starting = median(each.cpu_seconds for each in ended(started[task, 1]))

@@ -13,10 +13,10 @@ from harness import Eligo
 from options import Options
 from programs import train
 from rounds import Rounds, Sample, speed
-from workloads import Job, job_file
+from workloads import LONG_PPO, Job, job_file
 
 STEPS = 400_000
-CARTPOLE: Job = {"env": {"builtin": "CartPole-v1"}, "ppo": {}, "stop": {"steps": STEPS}}
+CARTPOLE: Job = {"env": {"builtin": "CartPole-v1"}, **LONG_PPO, "stop": {"steps": STEPS}}
 HOPPER: Job = CARTPOLE | {"env": {"gymnasium": "Hopper-v5"}}
 
 _bits: dict[str, str] = {}

@@ -30,7 +30,7 @@ def first(progress):
     return False
 
 start = time.perf_counter()
-eligo.train(environment.Pump, steps=200_000, callback=first, quiet=True, fork={})
+eligo.train(environment.Pump, steps=10_000_000, callback=first, quiet=True, fork={})
 """
 
 

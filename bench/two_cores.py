@@ -9,12 +9,12 @@ from harness import Eligo
 from options import Options
 from programs import example, peer
 from rounds import Rounds, Sample, held_to, speed
-from workloads import Job, checked, eligo, eligo_on, mlp, work
+from workloads import LONG_PPO, Job, checked, eligo, eligo_on, mlp, work
 
 ENVS, ROLLOUT, STEPS = 64, 32, 1_500_000  # Of a shard.
 ONE_SHARD = work(STEPS, ENVS, ROLLOUT) | mlp(64)
 TWO_SHARDS = work(2 * STEPS, ENVS, ROLLOUT, shards=2) | mlp(64)
-HOPPER: Job = {"env": {"gymnasium": "Hopper-v5"}, "ppo": {}, "stop": {"steps": 40_960}}
+HOPPER: Job = {"env": {"gymnasium": "Hopper-v5"}, **LONG_PPO, "stop": {"steps": 40_960}}
 
 
 def two_runs(options: Options) -> Sample:

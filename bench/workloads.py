@@ -14,6 +14,12 @@ from rounds import Sample, sample_of
 Env = tuple[str, str]  # Its kind and its name, as a job has them.
 Job = dict[str, Any]
 
+# The default sizes of a job of millions of steps, for one that is timed over fewer.
+LONG_PPO: Job = {
+    "ppo": {"epochs": 10, "minibatches": 16},
+    "rollout": {"shards": 4, "envs_per_shard": 4, "steps": 256},
+}
+
 
 def work(
     steps: int,

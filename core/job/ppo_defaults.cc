@@ -33,15 +33,15 @@ struct Regime {
   double input_variance;
 };
 constexpr Regime kRegimes[] = {
-    {20'000, 256, 4, 64, 20, 1.5e-3, 1},
-    {60'000, 512, 4, 64, 20, 1.5e-3, 1},
-    {200'000, 1024, 8, 64, 10, 1e-3, 1},
-    {600'000, 2048, 8, 128, 10, 1e-3, 0.5},
-    {2'000'000, 2048, 8, 128, 10, 5e-4, 0.25},
-    {INT64_MAX, 4096, 16, 256, 10, 5e-4, 0.25},
+    {20'000, 256, 4, 64, 20, 1.5e-3, 1},       {60'000, 512, 4, 64, 20, 1.5e-3, 1},
+    {200'000, 1024, 8, 64, 10, 1e-3, 1},       {600'000, 2048, 8, 128, 10, 1e-3, 0.5},
+    {2'000'000, 2048, 8, 128, 10, 5e-4, 0.25}, {INT64_MAX, 4096, 16, 256, 10, 5e-4, 0.25},
 };
 constexpr int kShards = 4;
-constexpr int64_t kFewestSteps = 16;  // Of one environment in a rollout.
+// Of one environment in a rollout. A memory learns nothing from before the rollout's start.
+constexpr int64_t kFewestSteps = 16;
+constexpr int64_t kFewestRecurrentSteps = 128;
+constexpr int64_t kMostSteps = 65'536;
 constexpr int64_t kMostMinibatches = 16;
 constexpr int64_t kHeldNoiseSteps = 30'000;
 constexpr int kMostHeldActions = 2;
@@ -78,19 +78,27 @@ v1::JobSpec PpoDefaults(const v1::JobSpec& job) {
   const Regime& regime = *std::ranges::lower_bound(kRegimes, budget, {}, &Regime::budget);
 
   const v1::RolloutSpec& given = job.rollout();
-  const auto given_or = [](int64_t value, int64_t fallback) { return value > 0 ? value : fallback; };
+  const auto given_or = [](int64_t value, int64_t fallback) {
+    return value > 0 ? value : fallback;
+  };
   const int64_t shards = given_or(given.shards(), kShards);
-  const int64_t envs_per_shard = given_or(given.envs_per_shard(), DivideUp(regime.envs, shards));
+  const bool recurrent = IsRecurrent(job.model());
+  // A shard must have enough for the minibatches that the job asks for.
+  const int64_t asked = given_or(job.ppo().minibatches(), 1);
+  const int64_t envs_per_shard = given_or(
+      given.envs_per_shard(), std::max(DivideUp(regime.envs, shards), recurrent ? asked : 1));
   const int64_t envs = shards * envs_per_shard;
-  const int64_t steps = given_or(
-      given.steps(), FittedSteps(std::max(regime.samples / envs, kFewestSteps), envs, job_steps));
+  const int64_t fewest = recurrent ? kFewestRecurrentSteps
+                                   : std::max(kFewestSteps, DivideUp(4 * asked, envs_per_shard));
+  const int64_t wanted = std::min(std::max(regime.samples / envs, fewest), kMostSteps);
+  const int64_t steps = given_or(given.steps(), FittedSteps(wanted, envs, job_steps));
   v1::RolloutSpec& rollout = *defaults.mutable_rollout();
   rollout.set_shards(shards);
   rollout.set_envs_per_shard(envs_per_shard);
   rollout.set_steps(steps);
 
   v1::PpoSpec& ppo = *defaults.mutable_ppo();
-  const int64_t sequences = envs_per_shard * (IsRecurrent(job.model()) ? 1 : steps);
+  const int64_t sequences = envs_per_shard * (recurrent ? 1 : steps);
   const int64_t samples = std::min(envs, regime.samples * kMostMinibatches) * steps;
   ppo.set_minibatches(std::min({DivideUp(samples, regime.minibatch), kMostMinibatches, sequences}));
   ppo.set_epochs(regime.epochs);

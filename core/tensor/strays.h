@@ -1,5 +1,6 @@
 // Keeps stray readings, such as a sensor's placeholder for "no echo", out of the running statistics
-// of an observation's element. The model still sees them, clipped. Devices call these functions too.
+// of an observation's element. The model still sees them, clipped. Devices call these functions
+// too.
 #pragma once
 
 #include <algorithm>

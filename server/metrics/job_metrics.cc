@@ -58,7 +58,7 @@ void Observe(double value, int64_t times, std::span<const double> bounds,
 
 // An overflow shows first in the update, in the critic or in the actor, and these are their errors.
 bool Diverged(const v1::Job& job) {
-  constexpr std::array kSigns = {"training diverged", "; lower the learning rate",
+  constexpr std::array kSigns = {"training diverged", "; lower optimizer.learning_rate",
                                  ": the actor's output"};
   return std::ranges::any_of(
       kSigns, [&](const char* sign) { return absl::StrContains(job.error(), sign); });

@@ -115,6 +115,7 @@ def test_the_docs_example_works_from_an_empty_folder(eligo):
         (eligo.folder / name).write_text(text)
     commands = re.findall(r"^eligo (.*)", section, re.MULTILINE)
     checked, trained, played = (eligo.json(*shlex.split(command)) for command in commands)
-    assert [finding["check"] for finding in checked["conformance"] if finding["passed"]] == CHECKS
+    passed = [finding["check"] for finding in checked["conformance"] if finding["passed"]]
+    assert passed == [check for check in CHECKS if check != "independent"]  # A copy to a process.
     assert trained["mean_return"] >= 0.9
     assert played["mean_return"] >= 0.9

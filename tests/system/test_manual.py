@@ -41,9 +41,22 @@ def test_ppos_page_trains_and_its_run_has_the_curves_that_it_lists(eligo):
 
 def test_ppos_page_lists_its_real_defaults(eligo):
     job = "env: {builtin: Pendulum-v1}\nppo: {}\nstop: {steps: 1}\n"
-    listed = job + block("docs/ppo.md", "yaml", "log_std")
+    listed = job + block("docs/ppo.md", "yaml", "layer_norm")
     first, second = (eligo.json("check", "-", input=text)["spec"] for text in (job, listed))
-    assert first == second
+    assert first["optimizer"] == second["optimizer"]
+    assert first["model"]["layers"] == second["model"]["layers"]
+
+    page = (ROOT / "docs/ppo.md").read_text().replace(",", "").replace("| More ", "| 1e8 ")
+    rows = [line.split("|")[1:-1] for line in re.findall(r"^(?:\| [\de.-]+ ){7}\|$", page, re.M)]
+    assert len(rows) == 6
+    for steps, envs, samples, minibatch, epochs, rate, variance in (map(float, r) for r in rows):
+        spec = eligo.json("check", "-", f"--set=stop.steps={steps:.0f}", input=job)["spec"]
+        rollout, ppo = spec["rollout"], spec["ppo"]
+        assert rollout["shards"] * rollout["envs_per_shard"] == envs
+        assert envs * rollout["steps"] == pytest.approx(samples, rel=0.02)
+        assert (ppo["minibatches"], ppo["epochs"]) == (samples / minibatch, epochs)
+        assert spec["optimizer"]["learning_rate"] == {"start": rate, "end": 0}
+        assert spec["model"]["input_variance"] == variance
 
 
 def test_the_environments_page_sends_its_code_to_a_worker(eligo, cluster):

@@ -136,7 +136,8 @@ def test_stale_gradients_are_counted(eligo, cluster):
 )
 def test_each_kind_of_overflow_is_a_divergence(eligo, cluster, fields, sign):
     cluster.worker()
-    job_id = cluster.submit(eligo.job(model={"mlp": {"activation": "relu"}}), fields)
+    job = eligo.job(model={"mlp": {"activation": "relu"}}, normalize={"observations": False})
+    job_id = cluster.submit(job, fields)
     assert sign in cluster.wait(job_id, expect=1)["error"]
     assert Scrape(cluster.server).one("eligo_job_diverged", job_id=job_id) == 1
 

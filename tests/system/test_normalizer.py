@@ -9,7 +9,7 @@ pytestmark = pytest.mark.usefixtures("python")
 
 def train(eligo, name, steps, algorithm="ppo", out="run", **options):
     env = {"factory": f"gauges:{name}", "options": options}
-    job = eligo.job(env=env, stop={"steps": steps}, **{algorithm: {}})
+    job = eligo.job(bare=True, env=env, stop={"steps": steps}, **{algorithm: {}})
     return eligo.json("train", job, "--out", out, "--threads=1")
 
 

@@ -56,7 +56,7 @@ answer(
     text = "\n".join([start, *(call + note for call in calls), end])
     (greedy, drawn, value, episodes), steps, warm, gap, events = scripts.answer(text)
     assert greedy != drawn and value < 0 and episodes == 20
-    assert steps == [12_288, 20_480, 12_288] and warm and abs(gap) < 1e-5 and events == 1
+    assert steps == [10_080, 20_160, 10_080] and warm and abs(gap) < 1e-5 and events == 1
 
 
 # What Stable-Baselines3 means by each row, as values in the run's job.yaml, and whether that
@@ -65,7 +65,7 @@ MEANINGS = {
     "seed=1": ({"seed": 1}, True),
     'env_kwargs={"g": 9.8}': ({"env.options": {"g": 9.8}}, True),
     "n_envs=8, n_steps=128": ({"envs": 8, "rollout.steps": 128}, True),
-    "batch_size=256": ({"batch_size": 256}, False),
+    "batch_size=128": ({"batch_size": 128}, True),
     "n_epochs=4": ({"ppo.epochs": 4}, True),
     "gamma=0.9, gae_lambda=0.8": ({"ppo.gamma": 0.9, "ppo.gae_lambda": 0.8}, True),
     "clip_range=0.1": ({"ppo.clip": 0.1}, True),
@@ -161,7 +161,7 @@ def test_the_packages_page_resumes_a_run_opens_it_and_plays_its_policy(scripts):
     text = example("resume=True") + example('eligo.Run("first")') + example("eligo.Policy(")
     path = scripts.write(text, before="import eligo\n")
     steps, mean_return, total = map(float, scripts.run(path).stdout.split())
-    assert steps == 20_480 and min(mean_return, total) > 40  # Random actions score about 22.
+    assert steps == 20_160 and min(mean_return, total) > 40  # Random actions score about 22.
     assert (scripts.eligo.folder / "first.onnx").exists()
 
 

@@ -125,7 +125,7 @@ def test_a_warm_start_takes_the_log_std_that_its_job_names(eligo, algorithm):
     eligo.run("train", job, "--set=model.log_std=-3", "--out=first")
     eligo.run("train", job, warm, "--set=seed=1", "--out=kept")
     eligo.run("train", job, warm, "--set=seed=1", "--set=model.log_std=1.5", "--out=named")
-    usual = eligo.json("check", job)["spec"]["model"]["log_std"]
+    usual = {"actor_critic": 0, "ppo": -0.5}[algorithm]
     eligo.run("train", job, warm, f"--set=model.log_std={usual}", "--out=usual")
     first, kept, named, default = (
         parameters(eligo.folder / run / "policy.safetensors")

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include "absl/strings/str_cat.h"
 #include "core/base/finite.h"
@@ -64,7 +65,8 @@ absl::Status Collector<Real>::Collect(const Weights& weights, const Exploration&
   observations = Measure(player_->raw_observations(), normalizer.observations.width());
   if (version > 1) LeaveOutStrays(normalizer.observations, observations);
   returns = Measure(std::span<const double>(returns_), normalizer.returns.width());
-  if (returns.width() > 0) reward_scaling_ = ScaleRewards(normalizer.returns[0], returns[0], version);
+  if (returns.width() > 0)
+    reward_scaling_ = ScaleRewards(normalizer.returns[0], returns[0], version);
   return absl::OkStatus();
 }
 
@@ -78,11 +80,14 @@ void Collector<Real>::LeaveOutStrays(const Moments& running, Moments& rollout) c
       return endings[sample] == Ending::kIdle ? NAN : rows[sample * width + column];
     };
     const Fence fence = FenceOf(running[column], rollout[column], samples_, reading);
-    if (fence.IsOpen()) continue;
+    const auto is_stray = [&](size_t sample) { return !fence.Holds(reading(sample)); };
+    if (fence.IsOpen() || std::ranges::none_of(std::views::iota(size_t{0}, samples_), is_stray)) {
+      continue;
+    }
     std::vector<float> kept;
     kept.reserve(samples_);
     for (size_t sample = 0; sample < samples_; ++sample) {
-      if (fence.Holds(reading(sample))) kept.push_back(reading(sample));
+      if (!is_stray(sample)) kept.push_back(reading(sample));
     }
     const Spread spread = kept.empty() ? running[column] : Moments::Of(kept, 1)[0];
     rollout.Set(column, spread.mean, spread.variance);
@@ -144,7 +149,7 @@ absl::Status TdErrorFault(uint64_t env, uint64_t step, double td_error, double r
   return absl::InvalidArgumentError(
       absl::StrCat("environment ", env, ", step ", step, ": the TD error is ", td_error,
                    ", from the reward ", reward, " and the critic's value ", value,
-                   "; lower the learning rate, or normalize the rewards"));
+                   "; lower optimizer.learning_rate, or normalize the rewards"));
 }
 
 template class Collector<float>;

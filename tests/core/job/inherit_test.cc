@@ -81,7 +81,7 @@ TEST(ResumedJob, HasAFieldRemovedByNull) {
               {"optimizer.critic_learning_rate=null", "optimizer.learning_rate=null"});
   EXPECT_FALSE(job.checkpoint().has_every_updates());
   EXPECT_FALSE(job.optimizer().has_critic_learning_rate());
-  EXPECT_EQ(job.optimizer().learning_rate().start(), 7e-4);
+  EXPECT_EQ(job.optimizer().learning_rate().start(), 1.5e-3);
 }
 
 TEST(ResumedJob, ReplacesAScheduleWholeUnlessItSetsOnePart) {

@@ -254,7 +254,7 @@ TEST(Resolve, GivesPpoItsOwnDefaultsWhereTheJobIsSilent) {
   EXPECT_FALSE(own.normalize().actions());
   EXPECT_EQ(own.model().log_std(), -1);
   EXPECT_EQ(Dump(own.model().layers()), Dump(plain.model().layers()));
-  EXPECT_EQ(own.model().input_variance(), 0.25);
+  EXPECT_EQ(own.model().input_variance(), plain.model().input_variance());
 }
 
 TEST(Resolve, GivesAJobsOwnModelTheSameWeightsUnderEveryAlgorithm) {

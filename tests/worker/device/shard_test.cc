@@ -185,7 +185,8 @@ TEST_P(DeviceShard, TakesAMinGrusStateAndSensitivitiesToTheCpuAndBack) {
       Job("Recall-v0", {"execution.precision=float64", "env.options={noise: 1, delay: [9, 30]}",
                         "model={layers: {shared: [{min_gru: {size: 5}}]}}"});
   Running whole(spec, device());
-  Buffer saved;
+  whole.Update();  // The first rollout only measures the observations.
+  Buffer saved = whole.shard->Save(nullptr).value();
   for (const std::string& place : {device(), std::string("cpu"), device(), device()}) {
     Running part(spec, place, MakeEnvironment, saved);
     part.snapshot = whole.snapshot;

@@ -263,9 +263,23 @@ TEST(InitialWeights, HaveTheVarianceOfTheirPlaceOverTheirFanIn) {
   EXPECT_NEAR(MeanSquare(weights, "actor.0.weight") * 2000, 1e-4, 1e-5);
   EXPECT_NEAR(MeanSquare(weights, "critic.0.weight") * 2000, 1, 0.15);
   EXPECT_EQ(MeanSquare(weights, "shared.2.weight"), 1);
-  for (const char* name : {"shared.1.bias", "shared.2.bias", "actor.0.bias", "actor.log_std"}) {
+  for (const char* name : {"shared.1.bias", "shared.2.bias", "actor.0.bias"}) {
     EXPECT_EQ(MeanSquare(weights, name), 0) << name;
   }
+}
+
+TEST(InitialWeights, HaveLessNoiseInEachOfManyActionsUnlessTheJobSetsIt) {
+  const auto deviation = [](std::string_view model, int actions) {
+    v1::Task task = ContinuousTask({2});
+    task.mutable_continuous()->mutable_low()->Resize(actions, -1);
+    task.mutable_continuous()->mutable_high()->Resize(actions, 1);
+    const TensorList weights = InitialParameters(BuildModel(model, task).value(), 1);
+    return std::exp(weights.Values<float>(weights.manifest().Find("actor.log_std").value())[0]);
+  };
+  EXPECT_NEAR(deviation("{}", 1), 0.6065, 1e-4);
+  EXPECT_NEAR(deviation("{}", 3), 0.6065, 1e-4);
+  EXPECT_NEAR(deviation("{}", 12), 0.6065 / 2, 1e-4);
+  EXPECT_EQ(deviation("{log_std: 0}", 12), 1);
 }
 
 TEST(InitialWeights, DependOnTheSeedAndDifferBetweenTensors) {

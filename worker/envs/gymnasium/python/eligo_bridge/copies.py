@@ -22,9 +22,18 @@ from eligo_bridge.batch import (
 )
 from eligo_bridge.faults import Fault
 from eligo_bridge.observations import Writer, noting_batches, observation_writer
+from eligo_bridge.precision import Precision
 from eligo_bridge.seeding import seed_globals, seed_spaces
 from eligo_bridge.spaces import describe_task
 from eligo_bridge.video import make_recorded
+
+
+# No method, since a cycle through the batch would keep its environments' files from being flushed.
+def write_and_note(
+    write: Writer, precision: Precision, rows: Any, index: int, observation: Any
+) -> None:
+    write(index, observation)
+    precision.note(observation, rows[index : index + 1], [0])
 
 
 class Copies(Batch):
@@ -51,12 +60,8 @@ class Copies(Batch):
         self.write = observation_writer(self.observation_space, self.observations)
         if self.in_trial:
             self.write = noting_batches(self.write, self.observation_space, self.looks_batched)
-            self.write = partial(self._write_and_note, self.write)
+            self.write = partial(write_and_note, self.write, self.precision, self.observations)
         self.read_actions = action_reader(self.action_space, self.choices, self.amounts)
-
-    def _write_and_note(self, write: Writer, index: int, observation: Any) -> None:
-        write(index, observation)
-        self.precision.note(observation, self.observations[index : index + 1], [0])
 
     def advance(self) -> None:
         current, rewards, endings, write = self.current, self.rewards, self.endings, self.write

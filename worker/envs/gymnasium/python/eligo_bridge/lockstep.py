@@ -24,6 +24,7 @@ from eligo_bridge.batch import (
     word,
 )
 from eligo_bridge.faults import Fault
+from eligo_bridge.precision import Precision
 from eligo_bridge.seeding import seed_devices, seed_forks, seed_globals, seed_spaces
 from eligo_bridge.spaces import describe_task
 from eligo_bridge.stacks import FINAL_KEYS, Writer, has, info_of, row_of, shaped, stack_writer
@@ -31,6 +32,12 @@ from eligo_bridge.vectors import MODE_KEY, Mode
 
 MOST_ROWS_NOTED = 16
 IF_SAME_STEP = "if it resets in the step that ends an episode, that is SAME_STEP"
+
+
+def write_and_note(write: Writer, precision: Precision, rows: Any, stack: Any, unread: Any) -> None:
+    write(stack, unread)
+    noted = [env for env in range(min(len(rows), MOST_ROWS_NOTED)) if env not in unread]
+    precision.note(stack, rows, noted)
 
 
 class Lockstep(Batch):
@@ -70,7 +77,7 @@ class Lockstep(Batch):
         self.after_reset = np.empty_like(self.observations)
         self.write = stack_writer(self.observation_space, self.observations)
         if self.in_trial:
-            self.write = partial(self._write_and_note, self.write)
+            self.write = partial(write_and_note, self.write, self.precision, self.observations)
         self.write_after_reset = stack_writer(self.observation_space, self.after_reset)
         self.read_actions = stack_reader(self.action_space, self.choices, self.amounts)
         has_finals = self.mode is Mode.SAME_STEP and not self.keeps_previous
@@ -86,11 +93,6 @@ class Lockstep(Batch):
         self.info_keys = {*self.reductions, "is_success", *self.totals}
         read = {*self.info_keys, masks.KEY, "final_info"}
         self.fetched_keys = read | {f"_{key}" for key in (*read, *FINAL_KEYS)}
-
-    def _write_and_note(self, write: Writer, stack: Any, unread: Any) -> None:
-        write(stack, unread)
-        rows = [env for env in range(min(self.count, MOST_ROWS_NOTED)) if env not in unread]
-        self.precision.note(stack, self.observations, rows)
 
     def advance(self) -> None:
         if self.orders[0] == RESET:
