@@ -23,7 +23,9 @@ struct Sizes {
   Sizes(const v1::Blueprint& blueprint, const JobSetup& setup) {
     const v1::JobSpec& spec = setup.spec;
     const int moments = MomentCount(spec.optimizer().kind());
-    const int64_t learner = setup.graph.parameters.bytes() + moments * setup.graph.gradient.bytes();
+    // The parameters are there twice, as they are and as they were at their best.
+    const int64_t learner =
+        2 * setup.graph.parameters.bytes() + moments * setup.graph.gradient.bytes();
     const Footprint footprint =
         Footprint::Of(spec, blueprint, {setup.graph.parameters, setup.graph.gradient});
     memory = footprint.InOneProcess(spec.rollout().shards());

@@ -9,11 +9,14 @@
 #include <iostream>
 #include <sstream>
 
+#include "absl/strings/str_split.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/service_commands.h"
 #include "core/base/build_id.h"
+#include "core/base/files.h"
 #include "core/base/machine.h"
+#include "core/job/limits.h"
 
 namespace eligo::cli {
 namespace {
@@ -94,6 +97,22 @@ class CommandLine {
     command.add_option("--set", job.overrides, "Override a field of the job; repeatable")
         ->type_name("FIELD=VALUE")
         ->allow_extra_args(false);
+    AddOverrideFile(command, job.overrides);
+  }
+
+  // Every user of the machine can read a command line, and an override may hold a secret.
+  static void AddOverrideFile(CLI::App& command, std::vector<std::string>& overrides) {
+    const auto read = [&overrides](const std::string& path) {
+      const absl::StatusOr<std::string> text = ReadFile(path, kMaxJobBytes);
+      if (!text.ok()) throw CLI::ValidationError(std::string(text.status().message()));
+      for (const std::string_view line : absl::StrSplit(*text, '\0', absl::SkipEmpty())) {
+        overrides.emplace_back(line);
+      }
+    };
+    command
+        .add_option_function<std::string>("--set-file", read,
+                                          "Read further overrides, each ended by a zero byte")
+        ->type_name("FILE");
   }
 
   static void AddThreads(CLI::App& command, int& threads) {
@@ -176,6 +195,7 @@ class CommandLine {
     eval.add_option("--set", eval_.overrides, "Override a field of the job's env; repeatable")
         ->type_name("env.FIELD=VALUE")
         ->allow_extra_args(false);
+    AddOverrideFile(eval, eval_.overrides);
     eval.add_option("--envs", eval_.envs, "Copies that play. Default: a shard's, up to 16")
         ->check(CLI::Range(1, 4096));
     eval.add_option("--max-episode-steps", eval_.max_episode_steps,

@@ -89,7 +89,7 @@ def test_check_prints_a_job_that_reads_back_the_same_and_its_tables(eligo):
 
 
 def test_check_foretells_the_checkpoints_size(eligo):
-    job = eligo.job(rollout={"shards": 3}, evaluation={"episodes": 1})  # So it has a best policy.
+    job = eligo.job(rollout={"shards": 3})
     eligo.run("train", job, "--out=run")
     size = max(eligo.folder.glob("run/checkpoints/*")).stat().st_size
     assert eligo.json("check", job)["checkpoint_bytes"] == pytest.approx(size, rel=0.02)

@@ -212,6 +212,27 @@ def test_a_resume_finds_its_own_run_among_those_of_other_lambdas(scripts, eligo)
     assert len(list(eligo.folder.glob("runs/*/code*.zip"))) == 3
 
 
+def test_a_secret_among_the_keywords_is_on_no_command_line(scripts):
+    scripts.write(
+        """
+        class Nosy(Coin):
+            def __init__(self, api_key):
+                super().__init__()
+                with open(f"/proc/{os.getppid()}/cmdline") as words, open("seen", "a") as seen:
+                    print(api_key, api_key in words.read(), file=seen)
+        """,
+        "nosy.py",
+    )
+    (seen,) = scripts.answer("""
+        with open("job.yaml", "w") as job:
+            job.write("env: {factory: 'nosy:Nosy'}")
+        run = eligo.train("job.yaml", steps=128, env={"options": {"api_key": "sk-1"}}, **SMALL)
+        run.evaluate(1, env={"options": {"api_key": "sk-2"}})
+        answer(sorted(set(open("seen"))))
+    """)
+    assert seen == ["sk-1 False\n", "sk-2 False\n"]
+
+
 def test_a_secret_is_in_no_file_to_pass_on_and_still_reaches_the_environment(scripts, eligo):
     length, steps = scripts.answer("""
         def make(api_key, max_tokens):

@@ -2,9 +2,10 @@
 
 import json
 import os
+import tempfile
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import IO, Any
 
 from eligo._options import marked_at
 
@@ -58,3 +59,14 @@ def to_flag(path: str, value: Any) -> str:
     if isinstance(value, str | os.PathLike) and not is_option:
         return f"{path}={os.fspath(value)}"
     return f"{path}={to_json(value, path)}"
+
+
+def override_file(overrides: Mapping[str, Any]) -> IO[bytes]:
+    """For --set-file, since other users can read a command line. Closing it deletes it."""
+    flags = [os.fsencode(to_flag(path, value)) for path, value in overrides.items()]
+    if any(b"\0" in flag for flag in flags):
+        raise ValueError("a setting has a zero byte in it")
+    file = tempfile.NamedTemporaryFile()  # noqa: SIM115
+    file.write(b"".join(flag + b"\0" for flag in flags))
+    file.flush()
+    return file

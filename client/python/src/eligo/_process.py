@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from eligo._errors import Error, failure
-from eligo._job import StrPath, to_flag, to_json
+from eligo._job import StrPath, override_file, to_json
 from eligo._program import find_program, variables
 
 
@@ -32,7 +32,8 @@ class Process:
         lock_step: bool = False,
     ) -> None:
         words = [find_program(), *words, "--events"]
-        words += [f"--set={to_flag(path, value)}" for path, value in overrides.items()]
+        self._overrides = override_file(overrides)
+        words += [f"--set-file={self._overrides.name}"]
         # The end for reading stays open here too, so that a write never meets a broken pipe.
         self._acknowledgements = os.pipe() if lock_step else ()
         words += [f"--ack-fd={descriptor}" for descriptor in self._acknowledgements[:1]]
@@ -82,7 +83,7 @@ class Process:
     def close(self) -> None:
         for descriptor in self._acknowledgements:
             os.close(descriptor)
-        with self._process:
+        with self._overrides, self._process:
             pass
 
     def check(self, *, has_result: bool) -> None:

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
-from eligo._job import StrPath, overrides_of, to_flag
+from eligo._job import StrPath, override_file, overrides_of
 from eligo._program import ask
 from eligo._records import Job, Progress, Score, read_job
 from eligo._schema import event_of
@@ -89,9 +89,8 @@ class Run:
         flags += ["--sample"] * sample
         for name, value in (("envs", envs), ("max-episode-steps", max_episode_steps)):
             flags += [f"--{name}={value}"] * (value is not None)
-        overrides = overrides_of({"env": env} if env else {})
-        flags += [f"--set={to_flag(path, value)}" for path, value in overrides.items()]
-        score = ask("eval", str(self._file(best)), *flags)
+        with override_file(overrides_of({"env": env} if env else {})) as overrides:
+            score = ask("eval", str(self._file(best)), *flags, f"--set-file={overrides.name}")
         return Score(**{field.name: score[field.name] for field in dataclasses.fields(Score)})
 
     def export(self, path: StrPath, *, best: bool = False, parts: bool = False) -> Path:
