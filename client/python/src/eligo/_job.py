@@ -2,8 +2,8 @@
 
 import json
 import os
-import tempfile
 import re
+import tempfile
 from collections.abc import Iterable, Mapping
 from typing import IO, Any
 
