@@ -115,7 +115,12 @@ absl::StatusOr<std::string> JobReader::FindRun() {
       other_codes.insert(code_of(*stored));
     }
   }
-  if (!same_code.empty()) return same_code.front();
+  if (same_code.size() == 1) return same_code.front();
+  if (!same_code.empty()) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("no run has just this job's settings, and it could go on with any of ",
+                     absl::StrJoin(same_code, ", "), "; name the run's folder with --out"));
+  }
   if (other_code.empty()) return folders.front();  // Whose refusal will say what differs.
   if (other_codes.size() == 1) return same_settings.empty() ? other_code.front() : same_settings;
   return absl::FailedPreconditionError(

@@ -80,7 +80,8 @@ v1::JobSpec Abridged(v1::JobSpec job) {
 
 std::vector<std::string> SortedSettings(const v1::JobSpec& job) {
   std::vector<std::string> settings;
-  for (const auto& [path, value] : ListSettings(job)) settings.push_back(path + "=" + value);
+  for (const auto& [path, value] : ListSettings(job))
+    settings.push_back(absl::StrCat(path, "=", value));
   std::ranges::sort(settings);
   return settings;
 }

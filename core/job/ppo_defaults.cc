@@ -85,8 +85,11 @@ v1::JobSpec PpoDefaults(const v1::JobSpec& job) {
   const bool recurrent = IsRecurrent(job.model());
   // A shard must have enough for the minibatches that the job asks for.
   const int64_t asked = given_or(job.ppo().minibatches(), 1);
-  const int64_t envs_per_shard = given_or(
-      given.envs_per_shard(), std::max(DivideUp(regime.envs, shards), recurrent ? asked : 1));
+  const int64_t fewest_envs =
+      recurrent ? asked
+                : DivideUp(std::max<int64_t>(asked, 2), given_or(given.steps(), kMostSteps));
+  const int64_t envs_per_shard =
+      given_or(given.envs_per_shard(), std::max(DivideUp(regime.envs, shards), fewest_envs));
   const int64_t envs = shards * envs_per_shard;
   const int64_t fewest = recurrent ? kFewestRecurrentSteps
                                    : std::max(kFewestSteps, DivideUp(4 * asked, envs_per_shard));

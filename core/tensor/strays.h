@@ -39,6 +39,7 @@ class DistinctReadings {
   }
 
   constexpr int size() const { return size_; }
+  constexpr Fence Range() const { return {values_[0], values_[std::max(size_, 1) - 1]}; }
 
   // The narrowest range that holds all but one to three of them. There must be at least three.
   constexpr Fence Bulk() const {
@@ -76,11 +77,13 @@ ELIGO_ANYWHERE Fence FenceOf(const Spread& running, const Spread& rollout, int64
   if (rollout.variance == 0 || rollout.variance + shift * shift <= 4 * variance) return {};
 
   const DistinctReadings distinct(samples, reading);
-  double reach = kStrayDistance * std::sqrt(variance);
+  const double reach = kStrayDistance * std::sqrt(variance);
   if (distinct.size() < 3) {
-    // This may be a rare flag. Nothing that was counted so far is over σ·√count from the mean.
-    reach *= std::sqrt(running.count);
-    return reach > 0 ? Fence{running.mean - reach, running.mean + reach} : Fence{};
+    // This may be a rare flag, whose two distances from the mean multiply to its variance.
+    const Fence both = distinct.Range();
+    const double product = std::fabs((both.high - running.mean) * (running.mean - both.low));
+    if (variance == 0 || product <= kStrayDistance * variance) return {};
+    return {running.mean - reach, running.mean + reach};
   }
   const Fence bulk = distinct.Bulk();
   const double margin = kStrayDistance * (bulk.high - bulk.low) / 3;  // It is about 3 σ wide.

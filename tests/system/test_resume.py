@@ -171,6 +171,14 @@ def test_resume_takes_the_newest_run_of_the_name(eligo):
     assert eligo.json("train", job, "--resume")["run_dir"] == "runs/cartpole-10"
 
 
+def test_resume_does_not_guess_among_runs_whose_defaults_came_from_other_lengths(eligo):
+    job = eligo.job(bare=True, stop={"steps": 256})
+    first, second = (eligo.json("train", job, f"--set=seed={seed}")["run_dir"] for seed in (0, 2))
+    eligo.run("train", job, "--resume", f"--out={first}", "--set=stop.steps=1024")
+    said = eligo.run("train", job, "--resume", "--set=stop.steps=2048", expect=2).stderr
+    assert first in said and second in said
+
+
 def test_resume_prefers_the_run_with_the_same_settings(eligo):
     job = eligo.job()
     flags = [[], ["--set=optimizer.learning_rate=1e-4"], ["--set=seed=1"]]

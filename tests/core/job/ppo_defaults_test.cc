@@ -55,6 +55,9 @@ TEST(PpoDefaults, StayWhenARunIsExtended) {
 
 TEST(PpoDefaults, MakeRoomForTheMinibatchesThatAJobAsksFor) {
   EXPECT_GE(PpoJob(10'000, {"ppo.minibatches=128"}).rollout().steps(), 128);
+  EXPECT_EQ(PpoJob(10'000, {"ppo.minibatches=64", "rollout.steps=32"}).rollout().envs_per_shard(),
+            2);
+  EXPECT_EQ(PpoJob(10'000, {"rollout.steps=1"}).rollout().envs_per_shard(), 2);
   const v1::JobSpec recurrent =
       PpoJob(1024, {"ppo.minibatches=4", "model={layers: {shared: [{min_gru: {size: 4}}]}}"});
   EXPECT_EQ(recurrent.rollout().envs_per_shard(), 4);

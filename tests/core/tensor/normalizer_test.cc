@@ -61,6 +61,14 @@ TEST(Strays, WholeRolloutsOfAPlaceholderStayOutEvenAtFirst) {
       0, 1);
 }
 
+TEST(Strays, APlaceholderStaysOutBesideASingleReading) {
+  const std::vector<float> readings = {-9999, -9999, 5.5, -9999};
+  const Fence fence = FenceOf({1e7, 5, 1}, Moments::Of(readings, 1)[0], 4,
+                              [&](int64_t sample) { return readings[sample]; });
+  EXPECT_TRUE(fence.Holds(5.5));
+  EXPECT_FALSE(fence.Holds(-9999));
+}
+
 TEST(Strays, APlaceholderStaysOutOfAFlag) {
   ExpectSpread(
       [](int, RandomStream& random) {
