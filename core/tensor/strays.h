@@ -22,6 +22,7 @@ struct Fence {
 
   double low = -HUGE_VAL;
   double high = HUGE_VAL;
+  double least_variance = 0;  // Of the readings within it.
 };
 
 // Some of a rollout's readings, ascending and each only once, so that a placeholder is one of them
@@ -67,6 +68,14 @@ class DistinctReadings {
   int size_ = 0;
 };
 
+// For the first two values of an element. If one dwarfs the other, it may be a placeholder, so the
+// smaller one gives the scale for now. Otherwise they are a flag's.
+ELIGO_ANYWHERE inline Fence FenceOfPair(const Fence& both) {
+  const double smaller = std::fabs(both.low) < std::fabs(both.high) ? both.low : both.high;
+  if (smaller == 0 || both.high - both.low <= kStrayDistance * std::fabs(smaller)) return {};
+  return {smaller, smaller, smaller * smaller / 16};
+}
+
 // For a rollout whose readings, strays and all, have that spread. `reading(sample)` is NaN for an
 // idle step.
 template <typename Reading>
@@ -79,10 +88,11 @@ ELIGO_ANYWHERE Fence FenceOf(const Spread& running, const Spread& rollout, int64
   const DistinctReadings distinct(samples, reading);
   const double reach = kStrayDistance * std::sqrt(variance);
   if (distinct.size() < 3) {
-    // This may be a rare flag, whose two distances from the mean multiply to its variance.
     const Fence both = distinct.Range();
+    if (variance == 0) return FenceOfPair(both);
+    // This may be a rare flag, whose two distances from the mean multiply to its variance.
     const double product = std::fabs((both.high - running.mean) * (running.mean - both.low));
-    if (variance == 0 || product <= kStrayDistance * variance) return {};
+    if (product <= kStrayDistance * variance) return {};
     return {running.mean - reach, running.mean + reach};
   }
   const Fence bulk = distinct.Bulk();

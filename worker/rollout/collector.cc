@@ -90,7 +90,7 @@ void Collector<Real>::LeaveOutStrays(const Moments& running, Moments& rollout) c
       if (!is_stray(sample)) kept.push_back(reading(sample));
     }
     const Spread spread = kept.empty() ? running[column] : Moments::Of(kept, 1)[0];
-    rollout.Set(column, spread.mean, spread.variance);
+    rollout.Set(column, spread.mean, std::max(spread.variance, fence.least_variance));
   }
 }
 

@@ -23,7 +23,9 @@ Spread Follow(const Sensor& sensor) {
     const Fence fence = FenceOf(running.observations[0], Moments::Of(readings, 1)[0], 128,
                                 [&](int64_t sample) { return readings[sample]; });
     std::erase_if(readings, [&](float reading) { return !fence.Holds(reading); });
-    running.Merge({.observations = Moments::Of(readings, 1)}, 2);
+    Moments kept = Moments::Of(readings, 1);
+    kept.Set(0, kept[0].mean, std::max(kept[0].variance, fence.least_variance));
+    running.Merge({.observations = kept}, 2);
   }
   return running.observations[0];
 }
@@ -67,6 +69,20 @@ TEST(Strays, APlaceholderStaysOutBesideASingleReading) {
                               [&](int64_t sample) { return readings[sample]; });
   EXPECT_TRUE(fence.Holds(5.5));
   EXPECT_FALSE(fence.Holds(-9999));
+}
+
+TEST(Strays, APlaceholderStaysOutBesideTheFirstReading) {
+  ExpectSpread(
+      [](int rollout, RandomStream& random) {
+        if (rollout < 3 || random.Uniform() < 0.5) return -9999.0;
+        return rollout == 3 ? 6 : 5 + 2 * random.Normal();
+      },
+      5, 2);
+}
+
+TEST(Strays, AFlagCountsThoughOneOfItsValuesDwarfsTheOther) {
+  ExpectSpread([](int, RandomStream& random) { return random.Uniform() < 0.5 ? 1 : 1001; }, 501,
+               500);
 }
 
 TEST(Strays, APlaceholderStaysOutOfAFlag) {

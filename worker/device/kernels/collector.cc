@@ -171,7 +171,9 @@ void LeaveOutStrays(Operations& device, const Played<Real>& played, Fence* fence
           if (fences[i].IsOpen()) return;
           if (pass == 0) kept[i] = sum;
           if (pass == 1) means[i] = kept[i] > 0 ? sum / kept[i] : running[i];
-          if (pass == 2) variances[i] = kept[i] > 0 ? sum / kept[i] : running[2 * width + i];
+          if (pass < 2) return;
+          variances[i] = kept[i] > 0 ? std::fmax(sum / kept[i], fences[i].least_variance)
+                                     : running[2 * width + i];
         });
   }
 }
