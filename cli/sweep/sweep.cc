@@ -104,6 +104,9 @@ int Sweep(const SweepArguments& arguments, bool json) {
   if (!opened.ok()) return narrator.Refuse(opened.status());
   Board& board = **opened;
   SweepTrials trials(grid, venue->platform);
+  if (venue->client) {
+    trials.TryOtherSeeds(venue->platform, BesideJob(arguments.access, arguments.job));
+  }
   if (const absl::Status same = trials.AdmitStoredRuns(board); !same.ok()) {
     return narrator.Refuse(same);
   }

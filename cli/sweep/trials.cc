@@ -1,15 +1,32 @@
 #include "cli/sweep/trials.h"
 
+#include <set>
+
 #include "absl/strings/str_cat.h"
+#include "cli/interrupt.h"
 #include "core/protocol/trials.h"
 #include "server/store/run_folder.h"
-#include "worker/envs/environment.h"
+#include "worker/envs/trial.h"
 
 namespace eligo::cli {
 
 SweepTrials::SweepTrials(const Grid& grid, const v1::Platform& here) : grid_(grid) {
   for (size_t run = 0; run < grid.runs(); run += grid.seeds) {  // Those with the trial's seed.
     Admit(run, grid.CellOf(run).trial, here);
+  }
+}
+
+void SweepTrials::TryOtherSeeds(const v1::Platform& here, const EnvAccess& access) {
+  std::set<std::pair<std::string_view, uint64_t>> tried;
+  for (size_t run = 0; run < grid_.runs() && !interrupted; ++run) {
+    const Grid::Cell& cell = grid_.CellOf(run);
+    if (run % grid_.seeds == 0 || cell.trial.step_hashes().empty() ||
+        !tried.emplace(cell.trial_key, grid_.SeedOf(run)).second) {
+      continue;
+    }
+    const JobInput job = grid_.JobOf(run);
+    const auto environment = TryEnvironment(job.spec, FactoryWith(access, job.code));
+    if (environment.ok()) Admit(run, environment->trial, here);
   }
 }
 

@@ -20,6 +20,9 @@ class SweepTrials {
   // It begins with the grid's own trials, which ran on that platform. The grid must outlive it.
   SweepTrials(const Grid& grid, const v1::Platform& here);
 
+  // Those have the first seed. This adds one for each of the others, to hold workers' against.
+  void TryOtherSeeds(const v1::Platform& here, const EnvAccess& access);
+
   // Returns how the run's environment differs from those so far, in words that fit "the environment
   // … than". If it does not, they are empty, and it counts among them.
   std::string_view Admit(size_t run, const v1::Trial& trial, const v1::Platform& platform);

@@ -252,6 +252,30 @@ def test_a_service_ranks_no_run_of_workers_that_have_other_code_or_data(eligo, c
     assert len(eligo.json("jobs")) == 1
 
 
+DIFFERS_ON_LATER_SEEDS = """import os, pathlib, probes
+FIRST, SEEDS = pathlib.Path("first-seed"), []
+class Own(probes.Plain):
+    def reset(self, *, seed=None, options=None):
+        SEEDS.append(str(seed))
+        if not FIRST.exists(): FIRST.write_text(str(seed))
+        return super().reset(seed=seed)
+    def act(self, action): return 1 + ("THEIRS" in os.environ and SEEDS[0] != FIRST.read_text())
+"""
+
+
+@pytest.mark.usefixtures("python")
+def test_a_worker_whose_data_differs_only_on_a_later_seed_is_found(eligo, cluster):
+    (eligo.folder / "own.py").write_text(DIFFERS_ON_LATER_SEEDS)
+    eligo.env |= {"PYTHONPATH": f"{SUPPORT}:{eligo.folder}", "THEIRS": "1"}
+    cluster.worker("--allow-env=*")
+    del eligo.env["THEIRS"]
+    job = eligo.job(env={"factory": "own:Own"}, stop={"steps": 256})
+    (result,) = eligo.json("sweep", job, "--seeds=2", "--server", cluster.address, expect=1)[
+        "results"
+    ]
+    assert result["errors"][0] is None and "other episodes" in result["errors"][1]
+
+
 @pytest.mark.usefixtures("python")
 def test_a_run_whose_worker_changed_in_mid_sweep_is_not_ranked_and_is_redone(eligo, cluster):
     """Only the worker can make this environment. Its price changes once a run has ended."""
