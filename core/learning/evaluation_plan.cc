@@ -34,7 +34,8 @@ Lengths ForeseeLengths(const v1::JobSpec& spec, const v1::Task& task, const v1::
   const bool in_reach = (own || spec.evaluation().has_max_episode_steps()) &&
                         limit <= DefaultEpisodeCap(tally.longest_episode());
   if (in_reach || tally.episodes() == 0) return {limit, limit, true};
-  const double seen = std::max({1.0, longest, tally.last_evaluation().mean_episode_length()});
+  const v1::Evaluation& last = tally.last_evaluation();
+  const double seen = std::max({1.0, longest, last.cut_episodes() > 0 ? 0 : last.mean_episode_length()});
   const auto is_longest = [&](const v1::Episode& episode) { return episode.length() == longest; };
   if (std::ranges::all_of(tally.window(), is_longest)) return {seen, seen, false};
   return {std::min(limit, kRoomToGrow * seen), limit, false};
@@ -88,24 +89,30 @@ EvaluationPlan PlanEvaluation(const v1::JobSpec& spec, const v1::Task& task,
 
   const Lengths lengths = ForeseeLengths(spec, task, tally);
   const v1::Evaluation& last = tally.last_evaluation();
-  // The first one settles the episodes, so that all scores compare.
-  plan.episodes =
-      static_cast<int>(last.episodes() > 0 ? std::min<int64_t>(last.episodes(), plan.episodes)
+  // The first one settles the episodes, so that all scores compare, unless it was caught in a loop.
+  const bool settled = last.episodes() > 0 && (lengths.limited || last.cut_episodes() == 0);
+  plan.episodes = static_cast<int>(settled ? std::min<int64_t>(last.episodes(), plan.episodes)
                                            : AffordableEpisodes(spec, lengths.planned));
   const double cost = CostOfEpisodes(spec, plan.episodes, lengths.planned);
   const double budget = EvaluationBudget(spec);
   const double spent = tally.evaluation_steps();
   if (ShouldStop(spec, tally)) {
     // A job that was extended by only a little has no more left than this.
-    const double as_before = lengths.limited ? cost : plan.episodes * last.mean_episode_length();
+    const double length = settled ? last.mean_episode_length() : 0;
+    const double as_before = lengths.limited ? cost : plan.episodes * length;
     plan.max_steps = WholeSteps(std::max(budget - spent, as_before));
-    return plan;
+  } else {
+    const double for_the_last = std::max(cost, std::min(lengths.bound, budget / 2));
+    const double available = std::min(budget - spent - for_the_last, (budget - spent) / 2);
+    const double at_an_even_pace = budget * tally.steps() / spec.stop().steps() - spent;
+    plan.max_steps = WholeSteps(lengths.limited ? available : std::min(available, at_an_even_pace));
+    plan.affordable = cost <= std::min(available, at_an_even_pace);
   }
-  const double for_the_last = std::max(cost, std::min(lengths.bound, budget / 2));
-  const double available = std::min(budget - spent - for_the_last, (budget - spent) / 2);
-  plan.max_steps = WholeSteps(available);
-  plan.affordable =
-      cost <= available && (spent + cost) * spec.stop().steps() <= budget * tally.steps();
+  if (!lengths.limited) {  // A greedy policy may never end its episode.
+    const int64_t fitting = plan.max_steps / std::min(plan.episodes, FixedCopies(spec));
+    plan.max_episode_steps =
+        std::min(plan.max_episode_steps, std::max(fitting, tally.longest_episode() + 1));
+  }
   return plan;
 }
 

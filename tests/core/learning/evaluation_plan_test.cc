@@ -38,7 +38,7 @@ struct PlannedRun {
         report.set_episode_count(1);
       }
       CountRollout(spec.rollout(), 1, report, tally);
-      if (EvaluationDue(spec, task, tally)) Evaluate(length);
+      if (EvaluationDue(spec, task, tally)) Evaluate(tally.steps() <= loops_until ? 1e9 : length);
     }
   }
 
@@ -70,6 +70,7 @@ struct PlannedRun {
   v1::Task task;
   v1::Tally tally;
   int64_t age = 0;
+  int64_t loops_until = 0;  // Up to this step, the greedy policy ends no episode.
   std::vector<int64_t> episodes;  // Of each evaluation.
 };
 
@@ -118,6 +119,14 @@ TEST(EvaluationPlan, CutsAnEpisodeThatMayNeverEndAtTheBudget) {
   run.Train();
   EXPECT_EQ(run.tally.evaluation_steps(), 1000);
   EXPECT_EQ(run.tally.last_evaluation().cut_episodes(), 1);
+}
+
+TEST(EvaluationPlan, AGreedyPolicyThatLoopsTakesNothingFromLaterEvaluations) {
+  PlannedRun run(30'000, 200, 200, 0);
+  run.loops_until = 15'000;
+  run.Train();
+  EXPECT_THAT(run.episodes, ElementsAre(1, 1, 1, 5, 5, 5));
+  EXPECT_LE(run.tally.evaluation_steps(), 6000);
 }
 
 TEST(EvaluationPlan, AScoreThatWasCutShortDoesNotStayTheBest) {
