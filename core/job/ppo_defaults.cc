@@ -46,6 +46,9 @@ constexpr int64_t kMostMinibatches = 16;
 constexpr int64_t kHeldNoiseSteps = 30'000;
 constexpr int kMostHeldActions = 2;
 constexpr double kFineTuningRate = 3e-4;
+constexpr double kNoiseWeight = 1e-3;
+constexpr double kGaeLambda = 0.8;
+constexpr double kRecurrentGaeLambda = 0.92;
 
 // Where another rule may stop the job, `stop.steps` is often only a ceiling.
 constexpr int64_t kBudgetWithTarget = 100'000;
@@ -67,16 +70,12 @@ int64_t FittedSteps(int64_t wanted, int64_t envs, int64_t job_steps) {
   return close || rollouts == 1 ? wanted : DivideUp(each, rollouts);
 }
 
-}  // namespace
+int64_t StepsOf(const v1::JobSpec& job) {
+  return std::clamp<int64_t>(job.stop().steps(), 1, INT64_MAX / 2);
+}
 
-v1::JobSpec PpoDefaults(const v1::JobSpec& job) {
-  v1::JobSpec defaults;
-  ABSL_CHECK(google::protobuf::TextFormat::ParseFromString(kAtEveryBudget, &defaults));
-  const int64_t job_steps = std::clamp<int64_t>(job.stop().steps(), 1, INT64_MAX / 2);
-  const bool has_target = HasTarget(job.stop());
-  const int64_t budget = has_target ? std::min(job_steps, kBudgetWithTarget) : job_steps;
-  const Regime& regime = *std::ranges::lower_bound(kRegimes, budget, {}, &Regime::budget);
-
+// The rollout, and its epochs and minibatches.
+void SetSizes(const v1::JobSpec& job, const Regime& regime, v1::JobSpec& defaults) {
   const v1::RolloutSpec& given = job.rollout();
   const auto given_or = [](int64_t value, int64_t fallback) {
     return value > 0 ? value : fallback;
@@ -94,7 +93,7 @@ v1::JobSpec PpoDefaults(const v1::JobSpec& job) {
   const int64_t fewest = recurrent ? kFewestRecurrentSteps
                                    : std::max(kFewestSteps, DivideUp(4 * asked, envs_per_shard));
   const int64_t wanted = std::min(std::max(regime.samples / envs, fewest), kMostSteps);
-  const int64_t steps = given_or(given.steps(), FittedSteps(wanted, envs, job_steps));
+  const int64_t steps = given_or(given.steps(), FittedSteps(wanted, envs, StepsOf(job)));
   v1::RolloutSpec& rollout = *defaults.mutable_rollout();
   rollout.set_shards(shards);
   rollout.set_envs_per_shard(envs_per_shard);
@@ -105,24 +104,55 @@ v1::JobSpec PpoDefaults(const v1::JobSpec& job) {
   const int64_t samples = std::min(envs, regime.samples * kMostMinibatches) * steps;
   ppo.set_minibatches(std::min({DivideUp(samples, regime.minibatch), kMostMinibatches, sequences}));
   ppo.set_epochs(regime.epochs);
-  ppo.mutable_held_noise()->set_start(1);
-  ppo.mutable_held_noise()->set_end(0);
-  ppo.mutable_held_noise()->set_steps(std::min(kHeldNoiseSteps, DivideUp(job_steps, 4)));
+}
 
+// From `start` to 0 over the job, or to `last` over a fixed number of steps if the job's are only a
+// ceiling.
+v1::Schedule Falling(const v1::JobSpec& job, double start, double last) {
+  v1::Schedule schedule;
+  schedule.set_start(start);
+  schedule.set_end(0);
+  if (HasTarget(job.stop()) && StepsOf(job) > kDecaySteps) {
+    schedule.set_end(last);
+    schedule.set_steps(kDecaySteps);
+  }
+  return schedule;
+}
+
+void SetExploration(const v1::JobSpec& job, v1::PpoSpec& ppo) {
+  const bool untrained = !job.model().has_init_from();
+  ppo.mutable_held_noise()->set_start(untrained ? 1 : 0);
+  ppo.mutable_held_noise()->set_end(0);
+  ppo.mutable_held_noise()->set_steps(std::min(kHeldNoiseSteps, DivideUp(StepsOf(job), 4)));
   if (!job.ppo().has_held_noise()) ppo.set_held_noise_max_actions(kMostHeldActions);
 
+  // Advantages that keep their size are small on a plateau, where the noise can then grow again.
+  // That size is known only if the rewards are normalised, and the usual entropy weights are for
+  // advantages of size 1.
+  const bool raw_rewards = job.normalize().has_rewards() && !job.normalize().rewards();
+  const v1::PpoSpec& given = job.ppo();
+  ppo.set_normalize_advantages(given.has_normalize_advantages()
+                                   ? given.normalize_advantages()
+                                   : raw_rewards || given.entropy_weight().start() > 0);
+  if (untrained && !raw_rewards && !ppo.normalize_advantages()) {
+    *ppo.mutable_noise_weight() = Falling(job, kNoiseWeight, 0);
+  }
+}
+
+}  // namespace
+
+v1::JobSpec PpoDefaults(const v1::JobSpec& job) {
+  v1::JobSpec defaults;
+  ABSL_CHECK(google::protobuf::TextFormat::ParseFromString(kAtEveryBudget, &defaults));
+  const int64_t budget =
+      HasTarget(job.stop()) ? std::min(StepsOf(job), kBudgetWithTarget) : StepsOf(job);
+  const Regime& regime = *std::ranges::lower_bound(kRegimes, budget, {}, &Regime::budget);
+  SetSizes(job, regime, defaults);
+  SetExploration(job, *defaults.mutable_ppo());
+  defaults.mutable_ppo()->set_gae_lambda(IsRecurrent(job.model()) ? kRecurrentGaeLambda : kGaeLambda);
   defaults.mutable_model()->set_input_variance(regime.input_variance);
-  v1::Schedule& rate = *defaults.mutable_optimizer()->mutable_learning_rate();
-  rate.set_start(regime.learning_rate);
-  rate.set_end(0);
-  if (has_target && job_steps > kDecaySteps) {
-    rate.set_end(kLastRate);
-    rate.set_steps(kDecaySteps);
-  }
-  if (job.model().has_init_from()) {
-    rate.set_start(kFineTuningRate);
-    ppo.mutable_held_noise()->set_start(0);
-  }
+  *defaults.mutable_optimizer()->mutable_learning_rate() =
+      Falling(job, job.model().has_init_from() ? kFineTuningRate : regime.learning_rate, kLastRate);
   return defaults;
 }
 

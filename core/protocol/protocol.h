@@ -14,7 +14,7 @@ namespace eligo {
 // Of what a job's environments print, the end is kept.
 inline constexpr size_t kKeptLogBytes = size_t{1} << 20;
 
-inline constexpr int kProtocolVersion = 4;
+inline constexpr int kProtocolVersion = 5;
 
 // How many episodes the mean return covers.
 inline constexpr int kEpisodeWindow = 100;

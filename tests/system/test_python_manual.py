@@ -67,11 +67,11 @@ MEANINGS = {
     "n_envs=8, n_steps=128": ({"envs": 8, "rollout.steps": 128}, True),
     "batch_size=128": ({"batch_size": 128}, True),
     "n_epochs=4": ({"ppo.epochs": 4}, True),
-    "gamma=0.9, gae_lambda=0.8": ({"ppo.gamma": 0.9, "ppo.gae_lambda": 0.8}, True),
+    "gamma=0.9, gae_lambda=0.95": ({"ppo.gamma": 0.9, "ppo.gae_lambda": 0.95}, True),
     "clip_range=0.1": ({"ppo.clip": 0.1}, True),
     "ent_coef=0.01, vf_coef=1": ({"ppo.entropy_weight": 0.01, "ppo.critic_weight": 1}, True),
     "target_kl=0.02": ({"ppo.target_kl": 1.5 * 0.02}, None),
-    "normalize_advantage=False": ({"ppo.normalize_advantages": False}, True),
+    "normalize_advantage=True": ({"ppo.normalize_advantages": True}, True),
     "learning_rate=3e-4": ({"optimizer.learning_rate": 3e-4}, True),
     "learning_rate=lambda left: 3e-4 * left": (
         {"optimizer.learning_rate": {"start": 3e-4, "end": 0}},

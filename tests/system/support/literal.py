@@ -25,6 +25,7 @@ ALGORITHMS = {
         "gae_lambda": DECAY,
         "clip": CLIP,
         "critic_weight": 0.5,
+        "normalize_advantages": True,
         "epochs": EPOCHS,
         "minibatches": 1,
     },

@@ -234,6 +234,7 @@ class PpoShard final : public Shard {
          .advantages = advantages_,
          .clip = setup_->Scheduled(spec_.clip(), steps),
          .entropy_weight = setup_->Scheduled(spec_.entropy_weight(), steps),
+         .noise_weight = setup_->Scheduled(spec_.noise_weight(), steps),
          .bound_weight = spec_.bound_weight()},
         samples, policy, actor_gradient);
     for (size_t i = 0; i < samples.size(); ++i) {
@@ -345,6 +346,7 @@ device::Recipe RecipeOf(const JobSetup& setup) {
             device::Settings settings = {.held_noise = HeldNoise(setup, steps)};
             settings.scheduled[kClip] = setup.Scheduled(spec.clip(), steps);
             settings.scheduled[kEntropyWeight] = setup.Scheduled(spec.entropy_weight(), steps);
+            settings.scheduled[kNoiseWeight] = setup.Scheduled(spec.noise_weight(), steps);
             return settings;
           },
       .make_updates = device::UpdatesFrom<Kernels>(constants)};

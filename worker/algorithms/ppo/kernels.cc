@@ -69,6 +69,8 @@ ELIGO_ANYWHERE void DifferentiateRow(const Memory<Real>& memory, int64_t row) {
   for (int64_t i = 0; i < space.dimensions; ++i) {
     gradient[space.options + i] +=
         BoundSlope(space.units[i].Overshoot(means[i]), constants.bound_weight);
+    gradient[space.options + space.dimensions + i] +=
+        NoiseSlope(means[space.dimensions + i], scheduled[kNoiseWeight]);
   }
   batch.at_values[row] = CriticSlope(batch.values[row], targets[sample], constants.critic_weight);
 }

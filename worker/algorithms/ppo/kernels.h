@@ -18,7 +18,7 @@ struct Constants {
 };
 
 // In Settings::scheduled.
-enum : uint8_t { kClip, kEntropyWeight };
+enum : uint8_t { kClip, kEntropyWeight, kNoiseWeight };
 
 // The figures. The last two are only of continuous actions.
 enum : uint8_t {

@@ -1,7 +1,8 @@
 // PPO for one sample (docs/ppo.md). An update ascends the mean over a minibatch of
 //
 //   J = min(ρ·Â, clip(ρ, 1 − clip, 1 + clip)·Â)
-//       + entropy_weight·H(π(·|s)) − bound_weight·Σ overshoot(μ(s))² − critic_weight·(V(s) − R)²
+//       + entropy_weight·H(π(·|s)) + noise_weight·Σ min(log σ, 0)
+//       − bound_weight·Σ overshoot(μ(s))² − critic_weight·(V(s) − R)²
 //
 // where ρ = π(a|s)/π_old(a|s), R = A + V(s) when A was computed, and Â is A, normalised.
 #pragma once
@@ -28,7 +29,12 @@ constexpr double SurrogateSlope(double ratio, double advantage, double clip) {
   return clipped || advantage == 0 ? 0 : ratio * advantage;
 }
 
-// The third term's slope in one mean.
+// The third term's slope in one log σ.
+constexpr double NoiseSlope(double log_deviation, double noise_weight) {
+  return log_deviation < 0 ? noise_weight : 0;
+}
+
+// The fourth term's slope in one mean.
 constexpr double BoundSlope(double overshoot, double bound_weight) {
   return -2 * bound_weight * overshoot;
 }

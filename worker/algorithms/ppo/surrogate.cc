@@ -51,6 +51,7 @@ auto Surrogate<Real>::Differentiate(const Rollout& rollout, std::span<const int6
     Real* const at_means = at_logits + options_;
     for (size_t i = 0; i < amounts; ++i) {
       noises_[row * amounts + i].Gradient(objective, at_means[i], at_means[amounts + i]);
+      at_means[amounts + i] += NoiseSlope(means[amounts + i], rollout.noise_weight);
       at_means[i] += BoundSlope(units_[i].Overshoot(means[i]), rollout.bound_weight);
     }
   }

@@ -10,7 +10,7 @@
 
 namespace eligo::ppo {
 
-// The actor's three terms of the objective, on a minibatch. It allocates only when it is made.
+// The actor's four terms of the objective, on a minibatch. It allocates only when it is made.
 template <typename Real>
 class Surrogate {
  public:
@@ -21,6 +21,7 @@ class Surrogate {
     std::span<const Real> advantages;
     double clip;
     double entropy_weight;
+    double noise_weight;
     double bound_weight;
   };
   // Over the minibatch.

@@ -141,6 +141,11 @@ LiteralPpo::Update LiteralPpo::Round(const Snapshot& snapshot) {
   const double clip = ScheduleValue(ppo.clip(), snapshot.steps, spec_.stop().steps());
   const double entropy_weight =
       ScheduleValue(ppo.entropy_weight(), snapshot.steps, spec_.stop().steps());
+  const double noise_weight =
+      ScheduleValue(ppo.noise_weight(), snapshot.steps, spec_.stop().steps());
+  const at::Tensor noise = parameters.contains("actor.log_std")
+                               ? parameters.at("actor.log_std").clamp_max(0).sum()
+                               : parameters.begin()->second.new_zeros({});
   Update update;
   const auto first = order.begin() + count * minibatch / ppo.minibatches();
   const auto end = order.begin() + count * (minibatch + 1) / ppo.minibatches();
@@ -156,6 +161,7 @@ LiteralPpo::Update LiteralPpo::Round(const Snapshot& snapshot) {
     const at::Tensor overshoot = SquaredOvershoot(Means(model.Actor(), task_));
     plain.minimum(clipped)
         .add(entropy.mul(entropy_weight))
+        .add(noise.mul(noise_weight))
         .sub(overshoot.mul(ppo.bound_weight()))
         .sub(model.Value().sub(sample.target).square().mul(ppo.critic_weight()))
         .backward({}, /*retain_graph=*/true);
