@@ -1,4 +1,5 @@
 // `eligo check`: what a job would be, without running it.
+#include <format>
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/str_cat.h"
@@ -9,11 +10,13 @@
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
 #include "core/job/job_file.h"
+#include "core/job/model.h"
 #include "core/protocol/footprint.h"
 #include "core/tensor/optimizer.h"
 #include "worker/algorithms/prepare.h"
 #include "worker/envs/conformance.h"
 #include "worker/model/describe.h"
+#include "worker/model/soft_model.h"
 #include "worker/process/local_machine.h"
 
 namespace eligo::cli {
@@ -32,12 +35,14 @@ struct Sizes {
     worker = footprint.OnWorker(spec.rollout().shards());
     server = footprint.coordinator();
     checkpoint = learner + blueprint.shard_state_bytes() * spec.rollout().shards();
+    replay = footprint.replay * spec.rollout().shards();
   }
 
   int64_t memory;  // Of `train`.
   int64_t worker;  // With every shard.
   int64_t server;
   int64_t checkpoint;
+  int64_t replay;  // It is part of the memory, and lies beside the checkpoints.
 };
 
 void PrintForScripts(const JobInput& job, const v1::Blueprint& blueprint, const JobSetup& setup,
@@ -53,6 +58,7 @@ void PrintForScripts(const JobInput& job, const v1::Blueprint& blueprint, const 
                 {"worker_memory_bytes", sizes.worker},
                 {"server_memory_bytes", sizes.server},
                 {"checkpoint_bytes", sizes.checkpoint},
+                {"replay_bytes", sizes.replay},
                 {"warnings", warnings}};
   for (const TensorInfo& tensor : graph.gradient.tensors()) {
     value["tensors"].push_back(
@@ -106,7 +112,10 @@ void PrintForPeople(const JobInput& job, const v1::Blueprint& blueprint, const J
               {"memory", absl::StrCat("about ", FormatBytes(sizes.memory), "; as a service, ",
                                       FormatBytes(sizes.worker), " on workers and ",
                                       FormatBytes(sizes.server), " on the server")},
-              {"checkpoint", absl::StrCat("about ", FormatBytes(sizes.checkpoint))},
+              {"checkpoint", absl::StrCat("about ", FormatBytes(sizes.checkpoint),
+                                          sizes.replay > 0 ? ", beside a replay of up to " +
+                                                                 FormatBytes(sizes.replay)
+                                                           : "")},
               {"backend", absl::StrCat(blueprint.backend(), ": ", setup.backend.reason)}});
 
   if (findings.empty()) return;
@@ -116,6 +125,20 @@ void PrintForPeople(const JobInput& job, const v1::Blueprint& blueprint, const J
     rows.push_back({finding.check, finding.passed ? "yes" : "NO", finding.detail});
   }
   PrintTable(rows);
+}
+
+// For an environment whose steps take longer than an update of `sac` does.
+std::optional<std::string> SuggestSac(const v1::JobSpec& spec, const v1::Task& task,
+                                      const std::vector<Finding>& findings) {
+  constexpr double kSlowStep = 0.005;
+  if (findings.empty() || findings.front().step_seconds < kSlowStep || spec.has_sac() ||
+      IsRecurrent(spec.model()) || !CheckSoftActions(task).ok()) {
+    return std::nullopt;
+  }
+  return std::format(
+      "a step of the environment takes {:.0f} ms, so try `sac: {{}}`, which usually needs fewer "
+      "steps (docs/choosing.md)",
+      1000 * findings.front().step_seconds);
 }
 
 }  // namespace
@@ -151,6 +174,8 @@ int Check(const CheckArguments& arguments, bool json) {
       !here.ok()) {
     warnings.push_back(absl::StrCat("`train` would refuse it on this machine: ", here.message()));
   }
+  if (const auto advice = SuggestSac(job->spec, blueprint.task(), *findings))
+    warnings.push_back(*advice);
   if (arguments.dot) {
     Print(ToDot(setup->graph));
   } else if (json) {

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <map>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "core/base/files.h"
@@ -9,11 +10,13 @@
 
 namespace eligo {
 
-// Makes a run folder of a download's pieces. No file has its name before Commit, and no path comes
-// from the server.
+// Makes a run folder of a download's pieces. It leaves nothing behind unless Commit succeeds, and
+// no path comes from the server.
 class RunWriter {
  public:
   explicit RunWriter(std::filesystem::path folder) : folder_(std::move(folder)) {}
+  RunWriter(const RunWriter&) = delete;
+  ~RunWriter();
 
   // Fails unless the folder is new or empty.
   absl::Status Begin();
@@ -21,7 +24,11 @@ class RunWriter {
   absl::Status Commit();
 
  private:
+  // A replay has more pieces than a process may have open, so each gets its name once it is whole.
+  absl::Status CommitReplay();
+
   std::filesystem::path folder_;
+  std::vector<std::filesystem::path> replay_;  // Those pieces, until Commit.
   std::map<std::filesystem::path, AtomicFile> files_;
 };
 

@@ -3,7 +3,8 @@ eligo_library(eligo_coordinator
   access/users.cc
   coordinator/coordinator.cc coordinator/host.cc coordinator/journal.cc
   queue/claim.cc queue/membership.cc queue/room.cc queue/scheduler.cc
-  store/checkpoint_file.cc store/curve_files.cc store/job_log.cc store/local_run.cc store/run_folder.cc
+  store/checkpoint_file.cc store/curve_files.cc store/job_log.cc store/local_run.cc
+  store/replay_files.cc store/run_folder.cc
   training/generation.cc training/lease.cc training/pace.cc training/preparation.cc
   training/rounds.cc training/session.cc training/training.cc)
 target_link_libraries(eligo_coordinator PUBLIC eligo_learning absl::time PRIVATE eligo_report absl::crc32c)

@@ -52,6 +52,12 @@ class Shard {
   // It comes only after a rollout's last update. Without a spool, it is in memory.
   virtual absl::StatusOr<Buffer> Save(Spool* spool) const = 0;
 
+  // Only if the blueprint has a replay, which Save leaves out. `stored` is the end of the bytes
+  // that are not needed again.
+  virtual ReplayNews SaveReplay(int64_t /*stored*/, Spool& /*spool*/) const { return {}; }
+  // It comes first, with all that was not forgotten when this shard's state was saved.
+  virtual absl::Status RestoreReplay(const Buffer& /*whole*/) { return absl::OkStatus(); }
+
   // How many episodes could not be brought back when this shard was restored.
   virtual int abandoned_episodes() const = 0;
 };

@@ -35,8 +35,12 @@ class Start final : public ShardTask {
         assignment_(assignment),
         prepare_(std::move(prepare)),
         print_(std::move(print)) {
-    for (int i = 0; i < assign_.start_size(); ++i)
-      states_[assign_.start(i)] = std::move(attachments[i]);
+    for (int i = 0; i < assign_.start_size(); ++i) {
+      Saved& saved = saved_[assign_.start(i)] = {std::move(attachments[i])};
+      if (KeepsReplay(assign_.blueprint())) {
+        saved.replay = std::move(attachments[assign_.start_size() + i]);
+      }
+    }
     if (BringsCode(assign_)) code_ = std::move(attachments.back());
   }
 
@@ -44,8 +48,10 @@ class Start final : public ShardTask {
     if (shard != nullptr) return absl::OkStatus();
     ELIGO_ASSIGN_OR_RETURN(const std::shared_ptr<const PreparedJob> prepared, PrepareOnce());
     const int index = shards()[position];
-    ELIGO_ASSIGN_OR_RETURN(shard,
-                           prepared->StartShard(index, std::exchange(states_.at(index), {})));
+    const Saved saved = std::exchange(saved_.at(index), {});
+    ELIGO_ASSIGN_OR_RETURN(shard, prepared->StartShard(index, saved.state));
+    ELIGO_RETURN_IF_ERROR(
+        Annotate(shard->RestoreReplay(saved.replay), absl::StrCat("shard ", index)));
     abandoned_ += shard->abandoned_episodes();
     return absl::OkStatus();
   }
@@ -58,13 +64,19 @@ class Start final : public ShardTask {
   }
 
  private:
+  struct Saved {
+    Buffer state;
+    Buffer replay;
+  };
+
   absl::StatusOr<std::shared_ptr<const PreparedJob>> PrepareOnce() {
     const std::scoped_lock lock(mutex_);
     if (prepared_) return assignment_.prepared;
     ELIGO_ASSIGN_OR_RETURN(std::shared_ptr<const PreparedJob> prepared,
                            prepare_(assign_.spec(), code_, print_));
     ELIGO_ASSIGN_OR_RETURN(const Layout mine, Layout::Of(assign_.spec(), prepared->blueprint()));
-    if (mine != assignment_.layout) {
+    if (mine != assignment_.layout ||
+        prepared->blueprint().replay_step_bytes() != assign_.blueprint().replay_step_bytes()) {
       return absl::FailedPreconditionError("it builds other tensors than the job began with");
     }
     ELIGO_ASSIGN_OR_RETURN(inexact_reason_, CompareTrials(prepared->blueprint().trial(), assign_));
@@ -76,7 +88,7 @@ class Start final : public ShardTask {
   Assignment& assignment_;
   const Preparer prepare_;
   const Printer print_;
-  std::map<int, Buffer> states_;
+  std::map<int, Saved> saved_;
   Buffer code_;
   std::atomic<int> abandoned_ = 0;
   std::mutex mutex_;
@@ -141,23 +153,35 @@ class Call final : public ShardTask {
 
 class Save final : public ShardTask {
  public:
-  explicit Save(std::vector<int> shards)
-      : ShardTask(std::move(shards)), states_(this->shards().size()) {}
+  Save(std::vector<int> shards, const v1::Save& save)
+      : ShardTask(std::move(shards)),
+        replay_ends_(save.replay_ends().begin(), save.replay_ends().end()),
+        states_(this->shards().size()),
+        news_(replay_ends_.empty() ? 0 : states_.size()) {}
 
   absl::Status Run(size_t position, std::shared_ptr<Shard>& shard) override {
     ELIGO_ASSIGN_OR_RETURN(states_[position], shard->Save(&spool_));
+    if (const int index = shards()[position]; index < std::ssize(replay_ends_)) {
+      news_[position] = shard->SaveReplay(replay_ends_[index], spool_);
+    }
     return absl::OkStatus();
   }
 
   absl::StatusOr<Sequel> Finish() override {
     ToCoordinator answer{.attachments = std::move(states_)};
-    answer.message.mutable_saved();
+    v1::Saved& saved = *answer.message.mutable_saved();
+    for (ReplayNews& news : news_) {
+      saved.add_replay_begins(news.begin);
+      answer.attachments.push_back(std::move(news.bytes));
+    }
     return answer;
   }
 
  private:
+  const std::vector<int64_t> replay_ends_;  // By the job's shard.
   Spool spool_;
   std::vector<Buffer> states_;
+  std::vector<ReplayNews> news_;
 };
 
 }  // namespace
@@ -180,8 +204,8 @@ std::unique_ptr<ShardTask> CallTask(const Assignment& assignment,
   return std::make_unique<Call>(assignment.shards.begin()->first, std::move(work));
 }
 
-std::unique_ptr<ShardTask> SaveTask(std::vector<int> shards) {
-  return std::make_unique<Save>(std::move(shards));
+std::unique_ptr<ShardTask> SaveTask(std::vector<int> shards, const v1::Save& save) {
+  return std::make_unique<Save>(std::move(shards), save);
 }
 
 }  // namespace eligo

@@ -56,6 +56,6 @@ std::unique_ptr<ShardTask> GradientTask(
 std::unique_ptr<ShardTask> CallTask(const Assignment& assignment,
                                     absl::AnyInvocable<absl::StatusOr<Sequel>()> work);
 
-std::unique_ptr<ShardTask> SaveTask(std::vector<int> shards);
+std::unique_ptr<ShardTask> SaveTask(std::vector<int> shards, const v1::Save& save);
 
 }  // namespace eligo

@@ -255,8 +255,9 @@ absl::StatusOr<std::shared_ptr<Assignment>> Worker::Arrange(const ToWorker& requ
   *assignment->job.mutable_blueprint() = assign.blueprint();
   for (const int shard : assign.start()) assignment->shards[shard];
   const int count = static_cast<int>(assignment->shards.size());
+  const size_t each = KeepsReplay(assign.blueprint()) ? 2 : 1;
   if (count == 0 || assign.slots() < 1 ||
-      request.attachments.size() != assign.start_size() + (BringsCode(assign) ? 1 : 0)) {
+      request.attachments.size() != each * assign.start_size() + (BringsCode(assign) ? 1 : 0)) {
     return Confused("an assignment is incomplete");
   }
 
@@ -356,7 +357,8 @@ absl::Status Worker::Evaluate(const ToWorker& request) {
 absl::Status Worker::Save(const ToWorker& request) {
   ELIGO_ASSIGN_OR_RETURN(const auto assignment, Find(request.message.job_id()));
   assignment->DropEvaluation();
-  Spread(assignment, ReplyTo(request.message), SaveTask(ShardsOf(*assignment)));
+  Spread(assignment, ReplyTo(request.message),
+         SaveTask(ShardsOf(*assignment), request.message.save()));
   return absl::OkStatus();
 }
 

@@ -11,6 +11,7 @@
 #include "core/base/sha256.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
+#include "core/job/algorithm.h"
 #include "core/job/upgrades.h"
 #include "worker/algorithms/prepare.h"
 
@@ -64,10 +65,6 @@ absl::Status Blame(const absl::Status& fault, const Grid& grid, const Grid::Cell
   return grid.variations.empty() ? fault : Annotate(fault, "with " + grid.Describe(cell));
 }
 
-std::string AlgorithmSection(const v1::JobSpec& spec) {
-  return spec.has_ppo() ? "ppo" : "actor_critic";
-}
-
 // That the ranking will compare like with like, and that its labels will be true.
 absl::Status CheckComparable(const Grid& grid, const Grid::Cell& cell) {
   const v1::JobSpec& spec = cell.job.spec;
@@ -77,10 +74,14 @@ absl::Status CheckComparable(const Grid& grid, const Grid::Cell& cell) {
         "compare");
   }
   for (const Variation& variation : grid.variations) {
-    if (!variation.field.starts_with(spec.has_ppo() ? "actor_critic." : "ppo.")) continue;
+    const auto* section = v1::JobSpec::descriptor()->FindFieldByName(
+        variation.field.substr(0, variation.field.find('.')));
+    const bool of_algorithm = section != nullptr && section->real_containing_oneof() != nullptr &&
+                              section->name() != variation.field;
+    if (!of_algorithm || section->name() == AlgorithmName(spec)) continue;
     return absl::InvalidArgumentError(absl::StrCat("--vary ", variation.field,
                                                    " does nothing with ", grid.Describe(cell),
-                                                   ", which trains with ", AlgorithmSection(spec)));
+                                                   ", which trains with ", AlgorithmName(spec)));
   }
   return absl::OkStatus();
 }

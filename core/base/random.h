@@ -43,6 +43,11 @@ enum class Purpose : uint32_t {
   kShuffle = 5,         // index: a shard's first environment; step: the epoch's number in the job
   kHeldNoise = 6,       // index: the environment; step: how many holds it has had
   kMaking = 7,          // index: the environment; step: 0
+  // These three have a shard's first environment as their index, and the update's number as their
+  // step.
+  kReplay = 8,
+  kNextAction = 9,
+  kActorAction = 10,
 };
 
 // The draws of one seed, purpose, index and step. Holds 2^30 words.

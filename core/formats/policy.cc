@@ -162,9 +162,9 @@ absl::Status WritePolicy(const std::filesystem::path& path, const Policy& policy
         std::format("{}", ScheduleValue(policy.spec.actor_critic().temperature(), policy.steps,
                                         policy.spec.stop().steps()));
   }
-  if (const Moments& returns = policy.weights.normalizer.returns; returns.width() > 0) {
+  if (const Normalizer& normalizer = policy.weights.normalizer; normalizer.returns.width() > 0) {
     file.metadata["eligo.value_unit"] =
-        std::format("{}", RewardUnit(returns[0], policy.spec.normalize().version()));
+        std::format("{}", normalizer.ValueUnit(policy.spec.normalize().version()));
   }
   if (policy.mean_return) {
     file.metadata["eligo.mean_return"] = std::format("{}", *policy.mean_return);

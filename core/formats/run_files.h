@@ -18,6 +18,7 @@ inline constexpr char kTensorBoard[] = "tensorboard";
 inline constexpr char kReport[] = "report.html";
 inline constexpr char kCheckpoints[] = "checkpoints";
 inline constexpr char kCheckpointExtension[] = ".ckpt";
+inline constexpr char kReplayExtension[] = ".replay";
 
 // Of a sweep's folder, and of each run in it that is over.
 inline constexpr char kSweep[] = ".eligo.sweep";
@@ -27,6 +28,10 @@ inline constexpr char kStatus[] = "status.json";
 // Within kCheckpoints.
 inline std::string CheckpointName(int64_t update) {
   return std::format("{:012}{}", update, kCheckpointExtension);
+}
+
+inline std::string ReplayPieceName(int64_t update) {
+  return std::format("{:012}{}", update, kReplayExtension);
 }
 
 // Within kTensorBoard, which reads them in the order of their names.

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "core/job/ppo_defaults.h"
+#include "core/job/sac_defaults.h"
 #include "core/job/schema.h"
 
 namespace eligo {
@@ -36,6 +37,8 @@ void ApplyDefaults(v1::JobSpec& job) {
   v1::JobSpec defaults;
   if (job.has_ppo()) {
     defaults = PpoDefaults(job);
+  } else if (job.has_sac()) {
+    defaults = SacDefaults(job);
   } else if (!job.model().has_init_from()) {
     defaults.mutable_model()->set_log_std(0);
   }

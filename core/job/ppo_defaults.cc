@@ -149,7 +149,8 @@ v1::JobSpec PpoDefaults(const v1::JobSpec& job) {
   const Regime& regime = *std::ranges::lower_bound(kRegimes, budget, {}, &Regime::budget);
   SetSizes(job, regime, defaults);
   SetExploration(job, *defaults.mutable_ppo());
-  defaults.mutable_ppo()->set_gae_lambda(IsRecurrent(job.model()) ? kRecurrentGaeLambda : kGaeLambda);
+  defaults.mutable_ppo()->set_gae_lambda(IsRecurrent(job.model()) ? kRecurrentGaeLambda
+                                                                  : kGaeLambda);
   defaults.mutable_model()->set_input_variance(regime.input_variance);
   *defaults.mutable_optimizer()->mutable_learning_rate() =
       Falling(job, job.model().has_init_from() ? kFineTuningRate : regime.learning_rate, kLastRate);

@@ -294,6 +294,7 @@ absl::Status CheckCombination(const v1::JobSpec& spec) {
   const bool nccl = execution.aggregation() == v1::AGGREGATION_NCCL;
   const bool stale = execution.max_staleness() > 0;
   const bool reproducible = execution.reproducible();
+  const bool sac = spec.has_sac();
   const struct {
     bool holds;
     std::string_view path;
@@ -314,6 +315,23 @@ absl::Status CheckCombination(const v1::JobSpec& spec) {
        "ppo.adaptive_rate.min_kl", "must not be above max_kl"},
       {spec.has_ppo() && stale, "execution.max_staleness",
        "must be 0 under ppo, whose updates each need the one before"},
+      {sac && stale, "execution.max_staleness",
+       "must be 0 under sac, whose updates each need the one before"},
+      {sac && IsRecurrent(spec.model()), "model",
+       "has a min_gru, but sac learns from single steps, which hold no memory; use env.history, or "
+       "ppo"},
+      {sac && spec.model().has_log_std(), "model.log_std",
+       "cannot be set under sac, whose noise depends on the observation; see sac.target_entropy"},
+      {sac && spec.model().has_graph() && !spec.model().graph().output_layers(),
+       "model.graph.output_layers", "must be true under sac, which adds layers of its own"},
+      {sac && !spec.normalize().actions(), "normalize.actions",
+       "must be true under sac, whose actions are learned from -1 to 1"},
+      {sac && spec.sac().atoms() != 1 && !spec.normalize().rewards(), "sac.atoms",
+       "must be 1 when normalize.rewards is false, since the returns then have no known range"},
+      {spec.sac().batch_size() % spec.rollout().shards() != 0, "sac.batch_size",
+       "must be a multiple of rollout.shards, since each shard draws an equal part"},
+      {spec.sac().batch_norm() && spec.sac().batch_size() < 4 * spec.rollout().shards(),
+       "sac.batch_size", "must be at least 4 for each shard, unless sac.batch_norm is false"},
       {reproducible && spec.env().seed_once(), "env.seed_once",
        "cannot be set when execution.reproducible is true: a crash would change the result"},
       {reproducible && (spec.env().has_vector() || spec.env().has_envpool()),

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "core/formats/policy.h"
+#include "core/learning/replay_index.h"
 #include "core/protocol/protocol.h"
 #include "core/tensor/optimizer.h"
 #include "eligo/v1/checkpoint.pb.h"
@@ -19,6 +20,7 @@ struct Checkpoint {
   OptimizerState optimizer;
   Weights best;                // Only if the tally has a best.
   std::vector<Buffer> shards;  // Each one's state; empty for a shard that has never run.
+  StoredReplay replay;
 };
 
 }  // namespace eligo

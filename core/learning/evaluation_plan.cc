@@ -35,7 +35,8 @@ Lengths ForeseeLengths(const v1::JobSpec& spec, const v1::Task& task, const v1::
                         limit <= DefaultEpisodeCap(tally.longest_episode());
   if (in_reach || tally.episodes() == 0) return {limit, limit, true};
   const v1::Evaluation& last = tally.last_evaluation();
-  const double seen = std::max({1.0, longest, last.cut_episodes() > 0 ? 0 : last.mean_episode_length()});
+  const double seen =
+      std::max({1.0, longest, last.cut_episodes() > 0 ? 0 : last.mean_episode_length()});
   const auto is_longest = [&](const v1::Episode& episode) { return episode.length() == longest; };
   if (std::ranges::all_of(tally.window(), is_longest)) return {seen, seen, false};
   return {std::min(limit, kRoomToGrow * seen), limit, false};

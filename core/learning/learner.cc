@@ -11,6 +11,7 @@
 #include "core/learning/best.h"
 #include "core/learning/evaluation_plan.h"
 #include "core/learning/tally.h"
+#include "core/learning/upkeep.h"
 
 namespace eligo {
 
@@ -30,6 +31,7 @@ Checkpoint Learner::Begin(const v1::JobSpec& spec, const v1::Blueprint& blueprin
 Learner::Learner(const v1::JobSpec& spec, Checkpoint checkpoint, std::string_view build)
     : state_(std::move(checkpoint)), cursor_(spec, state_.header.blueprint()) {
   state_.shards.clear();
+  state_.replay = {};
   if (tally().updates() == 0) state_.header.set_coordinator_build(build);
   if (tally().updates() > 0 && !SameSchedules(state_.header.spec(), spec)) {
     MarkInexact("a schedule was changed when the run was resumed");
@@ -52,7 +54,9 @@ absl::StatusOr<Learner::Outcome> Learner::Learn(Batch batch, double seconds) {
   v1::Tally& counts = *state_.header.mutable_tally();
   if (outcome.applied) {
     AdaptRate(batch.figures);
-    ELIGO_RETURN_IF_ERROR(Apply(gradient, batch.shards * cursor_.samples()));
+    if (!cursor_.WarmsUp(counts.steps())) {
+      ELIGO_RETURN_IF_ERROR(Apply(gradient, batch.shards * cursor_.samples()));
+    }
     counts.set_updates(counts.updates() + 1);
   } else {
     counts.set_dropped_gradients(counts.dropped_gradients() + 1);
@@ -123,14 +127,18 @@ absl::Status Learner::Apply(const TensorList& gradient, int64_t samples) {
   const auto now = [&](const v1::Schedule& schedule) {
     return RateFactor(tally()) * ScheduleValue(schedule, tally().steps(), spec().stop().steps());
   };
+  const v1::Upkeep& upkeep = state_.header.blueprint().updates().upkeep();
   const double rate = now(optimizer.learning_rate());
-  const StepSize size{.gradient_scale = GradientScale(norm, optimizer.max_gradient_norm(), samples),
-                      .learning_rate = rate,
-                      .critic_learning_rate = optimizer.has_critic_learning_rate()
-                                                  ? now(optimizer.critic_learning_rate())
-                                                  : rate};
+  const StepSize size{
+      .gradient_scale = GradientScale(norm, optimizer.max_gradient_norm(), samples),
+      .learning_rate = rate,
+      .critic_learning_rate =
+          optimizer.has_critic_learning_rate() ? now(optimizer.critic_learning_rate()) : rate,
+      .resting =
+          RestingEntries(upkeep, state_.layout.parameters, cursor_.ActorLearns(tally().steps()))};
   ELIGO_RETURN_IF_ERROR(
       Ascend(optimizer, gradient, size, state_.optimizer, state_.weights.parameters));
+  KeepUp(upkeep, gradient, samples, state_.weights.parameters);
   if (const auto fault = state_.weights.parameters.FindNonFinite()) {
     return diverged(absl::StrCat("parameter ", *fault));
   }
@@ -153,7 +161,7 @@ void Learner::BeginRollout(Batch collected) {
 void Learner::EndUpdate(const Figures& figures, double seconds) {
   state_.header.mutable_tally()->set_train_seconds(tally().train_seconds() + seconds);
   curve_.AddFigures(figures);
-  cursor_.Advance(figures);
+  if (!cursor_.WarmsUp(tally().steps())) cursor_.Advance(figures);
 }
 
 void Learner::EndRollout(Outcome& outcome) {

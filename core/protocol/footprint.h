@@ -7,6 +7,9 @@
 
 namespace eligo {
 
+// About how many bytes one shard's replay has by the job's end, in memory and on disk alike.
+int64_t ReplayBytes(const v1::JobSpec& spec, const v1::Blueprint& blueprint);
+
 // The most memory that a job takes in eligo's processes, in bytes, checkpoints included.
 struct Footprint {
   static Footprint Of(const v1::JobSpec& spec, const v1::Blueprint& blueprint,
@@ -29,6 +32,7 @@ struct Footprint {
   int64_t worker = 0;  // On each worker, beside its shards.
   int64_t learner = 0;
   int64_t gradients = 0;  // Or whatever else the coordinator is receiving from a round.
+  int64_t replay = 0;     // The part of `shard` that its replay takes by the job's end.
   bool carried_traces = false;
 };
 

@@ -4,10 +4,35 @@
 
 #include "absl/strings/str_cat.h"
 #include "core/base/status_macros.h"
+#include "core/job/algorithm.h"
 #include "core/protocol/update_cursor.h"
 #include "core/tensor/manifest_proto.h"
 
 namespace eligo {
+namespace {
+
+absl::Status CheckUpkeep(const v1::Upkeep& upkeep, const Layout& layout) {
+  const Manifest& tensors = layout.parameters;
+  const auto exists = [&](int entry) { return entry >= 0 && entry < tensors.entries(); };
+  const auto has_gradient = [&](int entry) {
+    return exists(entry) && !layout.gradient[entry].unset;
+  };
+  const auto is_matrix = [&](int entry) {
+    return exists(entry) && tensors[entry].shape.size() == 2;
+  };
+  const auto alike = [&](int target, int source) {
+    return exists(target) && exists(source) && target != source &&
+           tensors.size(target) == tensors.size(source);
+  };
+  const bool fits = std::ranges::all_of(upkeep.statistics(), has_gradient) &&
+                    std::ranges::all_of(upkeep.unit_rows(), is_matrix) &&
+                    std::ranges::equal(upkeep.targets(), upkeep.sources(), alike);
+  return fits ? absl::OkStatus()
+              : absl::InvalidArgumentError("its upkeep does not fit its tensors");
+}
+
+}  // namespace
+
 absl::Status CheckCount(std::span<const Buffer> attachments, size_t count) {
   if (attachments.size() == count) return absl::OkStatus();
   return absl::InvalidArgumentError(
@@ -23,12 +48,13 @@ absl::StatusOr<Layout> Layout::Of(const v1::JobSpec& spec, const v1::Blueprint& 
   if (std::ranges::any_of(layout.parameters.tensors(), &TensorInfo::unset)) {
     return absl::InvalidArgumentError("a parameter has no values");
   }
+  ELIGO_RETURN_IF_ERROR(CheckUpkeep(blueprint.updates().upkeep(), layout));
   const int64_t observation = ElementCount(blueprint.task().observation_shape());
   if (observation < 1 || observation > kMaxParameters) {
     return absl::InvalidArgumentError(absl::StrCat("an observation has ", observation, " values"));
   }
   layout.observation_width = spec.normalize().observations() ? observation : 0;
-  layout.return_width = spec.normalize().rewards() ? 1 : 0;
+  layout.return_width = ReturnWidth(spec);
   return layout;
 }
 

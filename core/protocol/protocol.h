@@ -55,6 +55,10 @@ inline bool BringsCode(const v1::Assign& assign) {
   return !assign.start().empty() && !assign.spec().env().code().empty();
 }
 
+inline bool KeepsReplay(const v1::Blueprint& blueprint) {
+  return blueprint.replay_step_bytes() > 0;
+}
+
 // Whether its attachments are shards' states.
 inline bool CarriesStates(const v1::CoordinatorMessage& message) { return message.has_assign(); }
 inline bool CarriesStates(const v1::WorkerMessage& message) { return message.has_saved(); }

@@ -9,7 +9,9 @@ namespace eligo {
 UpdateCursor::UpdateCursor(const v1::JobSpec& spec, const v1::Blueprint& blueprint)
     : plan_(blueprint.updates()),
       sequence_steps_(plan_.whole_sequences() ? spec.rollout().steps() : 1),
-      sequences_(spec.rollout().envs_per_shard() * (spec.rollout().steps() / sequence_steps_)) {
+      sequences_(int64_t{spec.rollout().envs_per_shard()} *
+                 (spec.rollout().steps() / sequence_steps_)),
+      rollout_steps_(spec.rollout().shards() * sequences_ * sequence_steps_) {
   if (blueprint.has_updates()) return;
   plan_.set_epochs(1);
   plan_.set_minibatches(1);
@@ -22,6 +24,9 @@ absl::Status UpdateCursor::Check(const v1::JobSpec& spec, const v1::Blueprint& b
     return absl::InvalidArgumentError(absl::StrCat(
         "there cannot be ", plan.epochs(), " epochs of ", plan.minibatches(), " minibatches over ",
         cursor.sequences_, plan.whole_sequences() ? " sequences" : " samples"));
+  }
+  if (plan.replayed_samples() > INT32_MAX) {
+    return absl::InvalidArgumentError("an update cannot replay so many samples");
   }
   if (blueprint.has_updates() && spec.execution().max_staleness() > 0) {
     return absl::InvalidArgumentError("an update plan needs execution.max_staleness to be 0");

@@ -24,7 +24,15 @@ class UpdateCursor {
   UpdateIndex Next() const { return next_; }
   // How many of each shard's samples that update's gradient is summed over.
   int64_t samples() const {
+    if (plan_.replayed_samples() > 0) return plan_.replayed_samples();
     return Minibatch(sequences_, plan_.minibatches(), next_.minibatch).size * sequence_steps_;
+  }
+
+  // `steps` is the job's count at the start of that update's rollout.
+  bool WarmsUp(int64_t steps) const { return steps < plan_.warm_up_steps(); }
+  bool ActorLearns(int64_t steps) const {
+    return eligo::ActorLearns(UpdateNumber(steps, rollout_steps_, plan_.epochs(), next_.epoch),
+                              plan_.actor_every());
   }
 
   bool adapts_rate() const { return !plan_.adapting_figure().empty(); }
@@ -42,6 +50,7 @@ class UpdateCursor {
   v1::UpdatePlan plan_;
   int64_t sequence_steps_;  // Of what a minibatch takes whole, which may be 1.
   int64_t sequences_;       // In one shard's rollout.
+  int64_t rollout_steps_;   // Of all shards.
   UpdateIndex next_;
   Average limited_;  // Over this epoch.
 };

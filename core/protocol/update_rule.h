@@ -26,6 +26,16 @@ struct Minibatch {
   int64_t size;
 };
 
+// Counts a job's updates, as if every rollout had given all of its `updates`. `steps` is the job's
+// count at the start of this one's rollout.
+constexpr int64_t UpdateNumber(int64_t steps, int64_t rollout_steps, int updates, int epoch) {
+  return steps / rollout_steps * updates + epoch;
+}
+
+constexpr bool ActorLearns(int64_t update_number, int actor_every) {
+  return actor_every <= 1 || (update_number + 1) % actor_every == 0;
+}
+
 // The factor on the learning rates for an update whose figure has that mean: rsl_rl's rule, whose
 // bounds these are at its usual rate of 1e-3.
 constexpr double AdaptedRateFactor(double factor, double mean, double min, double max) {

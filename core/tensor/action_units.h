@@ -18,9 +18,7 @@ struct ActionUnits {
     ActionUnits units(lower, upper);
     const double low = units.low;
     const double high = units.high;
-    const bool open = low == -kLargest || high == kLargest ||
-                      (version > 1 && (StandsForNone(high, low) || StandsForNone(-low, -high)));
-    if (!open) {
+    if (!units.IsOpen(version)) {
       units.centre = (low + high) / 2;
       units.scale = (high - low) / 2;
     } else if (version > 1) {
@@ -28,6 +26,12 @@ struct ActionUnits {
       units.scale = low > 1 ? low : high < -1 ? -high : 1;
     }
     return units;
+  }
+
+  // Whether it lacks a bound.
+  constexpr bool IsOpen(int version) const {
+    return low == -kLargest || high == kLargest ||
+           (version > 1 && (StandsForNone(high, low) || StandsForNone(-low, -high)));
   }
 
   // Of an upper bound, such as 1e10 or the largest int32 or float16. It is a true one if the lower

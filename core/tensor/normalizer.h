@@ -11,8 +11,13 @@ struct Normalizer {
   // Takes in one shard's rollout.
   void Merge(const Normalizer& rollout, int version);
 
+  // What rewards are divided by, and so the unit of the critic's values.
+  double ValueUnit(int version) const;
+
   Moments observations;
-  Moments returns;  // Discounted, from the episode's start up to each step.
+  // Discounted, from the episode's start up to each step. For critics whose values have a limited
+  // range there is a second column, whose mean is the largest size that a value may need.
+  Moments returns;
 };
 
 }  // namespace eligo

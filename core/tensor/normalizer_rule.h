@@ -11,6 +11,10 @@ namespace eligo {
 
 inline constexpr double kNormalizerClip = 10;
 inline constexpr double kVersion1Epsilon = 1e-8;
+// A critic with atoms has them from minus the first to the first. The largest return that has been
+// seen is at most the second, which leaves room for the policy to improve.
+inline constexpr double kValueRange = 5;
+inline constexpr double kLargestValue = 4;
 
 // What an observation's distance from its mean is divided by. If it never varied, that is
 // infinite.

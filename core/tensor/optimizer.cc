@@ -70,14 +70,17 @@ absl::Status Ascend(const v1::OptimizerSpec& spec, const TensorList& gradient, c
     return parameters.manifest()[entry].critic_only ? size.critic_learning_rate
                                                     : size.learning_rate;
   };
+  const auto rests = [&](int entry) {
+    return manifest[entry].unset || (!size.resting.empty() && size.resting[entry]);
+  };
   const FlushSubnormals flush;
   WithReal(manifest.type(), [&]<typename Real>(Real) {
     // Neighbours that take the same step take it together, as one run of values.
     for (int entry = 0, end = 1; entry < manifest.entries(); entry = end++) {
-      if (manifest[entry].unset) continue;
+      if (rests(entry)) continue;
       const double rate = rate_of(entry);
       const int64_t step = ++state.steps[entry];
-      while (end < manifest.entries() && !manifest[end].unset && rate_of(end) == rate &&
+      while (end < manifest.entries() && !rests(end) && rate_of(end) == rate &&
              state.steps[end] + 1 == step) {
         ++state.steps[end++];
       }

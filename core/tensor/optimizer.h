@@ -38,6 +38,7 @@ struct StepSize {
   double gradient_scale = 1;  // The direction is the gradient times this.
   double learning_rate = 0;
   double critic_learning_rate = 0;  // For the tensors that are marked `critic_only`.
+  std::vector<bool> resting;        // By entry, or empty. These count as if they had no gradient.
 };
 
 // One step uphill, with PyTorch's definitions and the same bits on every CPU. A parameter

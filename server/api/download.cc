@@ -3,6 +3,7 @@
 
 #include <limits>
 #include <ranges>
+#include <set>
 
 #include "absl/strings/str_cat.h"
 #include "core/base/files.h"
@@ -13,6 +14,7 @@
 #include "core/report/report.h"
 #include "core/report/tensorboard.h"
 #include "server/api/job_api.h"
+#include "server/store/checkpoint_file.h"
 
 namespace eligo {
 namespace {
@@ -96,13 +98,33 @@ absl::StatusOr<CsvFiles> ReadCurves(const Database& database, const std::string&
   }
 }
 
+// Sends those pieces of the checkpoint's replay that are not among the `sent`.
+absl::Status SendReplay(const std::filesystem::path& path, std::set<int64_t>& sent,
+                        Sending& sending) {
+  const absl::StatusOr<Checkpoint> checkpoint = ReadCheckpointFile(path);
+  if (!checkpoint.ok()) return absl::OkStatus();  // It goes as it is, if it is still there.
+  for (const v1::ReplayIndex::Piece& piece : checkpoint->replay.index.pieces()) {
+    if (sent.contains(piece.update())) continue;
+    ELIGO_RETURN_IF_ERROR(sending.Copy(
+        Piece::FILE_REPLAY, path.parent_path() / run_files::ReplayPieceName(piece.update()),
+        piece.update()));
+    sent.insert(piece.update());
+  }
+  return absl::OkStatus();
+}
+
 // The newest two: one to resume from, and one to fall back to. A running job goes on removing them,
 // so if both vanish, newer ones have come.
-absl::Status SendCheckpoints(const RunFolder& run, Sending& sending) {
+absl::Status SendCheckpoints(const RunFolder& run, bool with_replay, Sending& sending) {
+  std::set<int64_t> pieces;
   for (bool sent = false; !sent;) {
     const auto checkpoints = run.Checkpoints();
     for (const auto& [update, path] : checkpoints | std::views::reverse | std::views::take(2)) {
-      absl::Status status = sending.Copy(Piece::FILE_CHECKPOINT, path, update);
+      absl::Status status = with_replay ? SendReplay(path, pieces, sending) : absl::OkStatus();
+      // If a piece is lost for good, the checkpoint that names it still says which.
+      if (status.ok() || (absl::IsNotFound(status) && checkpoints == run.Checkpoints())) {
+        status = sending.Copy(Piece::FILE_CHECKPOINT, path, update);
+      }
       if (!status.ok() && !absl::IsNotFound(status)) return status;
       sent |= status.ok();
     }
@@ -157,7 +179,7 @@ absl::Status JobApi::Download(const std::string& job_id,
       const absl::Status status = sending.Copy(file, run.path() / name);
       if (published || !absl::IsNotFound(status)) ELIGO_RETURN_IF_ERROR(status);
     }
-    ELIGO_RETURN_IF_ERROR(SendCheckpoints(run, sending));
+    ELIGO_RETURN_IF_ERROR(SendCheckpoints(run, spec.has_sac(), sending));
     return SendCurves(database, job, spec, sending);
   };
   const absl::Status sent = send();

@@ -27,6 +27,7 @@ constexpr std::array<std::string_view, 2> kMomentSections = {"optimizer.first_mo
                                                              "optimizer.second_moment"};
 
 constexpr std::string_view kBestPrefix = "best.";
+constexpr std::string_view kReplaySection = "replay";
 
 std::string ShardSection(size_t shard) { return absl::StrCat("shard.", shard); }
 
@@ -85,6 +86,13 @@ absl::Status ReadSections(Sections& sections, Checkpoint& checkpoint) {
     ELIGO_ASSIGN_OR_RETURN(const std::string_view state, sections.Take(ShardSection(shard)));
     checkpoint.shards.push_back(spool.CopyOf(state));
   }
+  if (KeepsReplay(checkpoint.header.blueprint())) {
+    ELIGO_ASSIGN_OR_RETURN(const std::string_view index, sections.Take(kReplaySection));
+    if (!checkpoint.replay.index.ParseFromString(index) ||
+        !IsSound(checkpoint.replay.index, spec.rollout().shards())) {
+      return absl::DataLossError("the index of its replay cannot be read");
+    }
+  }
   return sections.CheckAllTaken();
 }
 
@@ -131,6 +139,9 @@ absl::Status WriteCheckpointFile(const std::filesystem::path& path, const Checkp
   add(kMomentSections[0], checkpoint.optimizer.first_moment.buffer());
   add(kMomentSections[1], checkpoint.optimizer.second_moment.buffer());
   for (size_t i = 0; i < checkpoint.shards.size(); ++i) add(ShardSection(i), checkpoint.shards[i]);
+  if (KeepsReplay(header.blueprint())) {
+    add(kReplaySection, Buffer::CopyOf(checkpoint.replay.index.SerializeAsString()));
+  }
 
   ELIGO_ASSIGN_OR_RETURN(AtomicFile file,
                          AtomicFile::Create(path.parent_path(), ReadersOf(header.spec())));
@@ -167,6 +178,11 @@ absl::StatusOr<Checkpoint> ParseCheckpoint(std::string_view file) {
   absl::StatusOr<Checkpoint> checkpoint = ParseBody(version, file);
   if (checkpoint.ok() || absl::IsFailedPrecondition(checkpoint.status())) return checkpoint;
   return absl::DataLossError(checkpoint.status().message());
+}
+
+absl::StatusOr<Checkpoint> ReadCheckpointFile(const std::filesystem::path& path) {
+  ELIGO_ASSIGN_OR_RETURN(const Buffer file, Spool().Read(path));
+  return ParseCheckpoint(file.bytes());
 }
 
 }  // namespace eligo

@@ -21,5 +21,6 @@ absl::Status WriteCheckpointFile(const std::filesystem::path& path, const Checkp
 // Fails with DataLoss if the file is damaged, and with FailedPrecondition if a newer eligo wrote
 // it.
 absl::StatusOr<Checkpoint> ParseCheckpoint(std::string_view file);
+absl::StatusOr<Checkpoint> ReadCheckpointFile(const std::filesystem::path& path);
 
 }  // namespace eligo

@@ -14,6 +14,7 @@
 #include "core/learning/tally.h"
 #include "core/tensor/hash.h"
 #include "server/store/checkpoint_file.h"
+#include "server/store/replay_files.h"
 
 namespace eligo {
 namespace {
@@ -55,6 +56,10 @@ absl::StatusOr<StoredJob> RunFolder::Load(v1::JobSpec spec, const fs::path& init
   for (const auto& [update, path] : checkpoints | std::views::reverse) {
     ELIGO_ASSIGN_OR_RETURN(const Buffer file, Spool().Read(path));
     absl::StatusOr<Checkpoint> checkpoint = ParseCheckpoint(file.bytes());
+    if (checkpoint.ok()) {
+      const absl::Status read = ReadReplay(path.parent_path(), checkpoint->replay);
+      if (!read.ok()) checkpoint = read;
+    }
     if (checkpoint.ok()) {
       stored.checkpoint = *std::move(checkpoint);
       const v1::CheckpointHeader& header = stored.checkpoint->header;
@@ -101,8 +106,7 @@ absl::StatusOr<StoredJob> RunFolder::Load(v1::JobSpec spec, const fs::path& init
 std::optional<Checkpoint> RunFolder::Newest() const {
   const std::map<int64_t, fs::path> checkpoints = Checkpoints();
   for (const auto& [update, path] : checkpoints | std::views::reverse) {
-    absl::StatusOr<Checkpoint> checkpoint =
-        ParseCheckpoint(Spool().Read(path).value_or(Buffer()).bytes());
+    absl::StatusOr<Checkpoint> checkpoint = ReadCheckpointFile(path);
     if (checkpoint.ok()) return *std::move(checkpoint);
   }
   return std::nullopt;
@@ -126,6 +130,8 @@ absl::StatusOr<std::string> RunFolder::Write(const Checkpoint& checkpoint) const
   const fs::path folder = path_ / run_files::kCheckpoints;
   const int64_t update = checkpoint.header.tally().updates();
   ELIGO_RETURN_IF_ERROR(MakeFolder(folder));
+  if (update == 0) ELIGO_RETURN_IF_ERROR(CheckRoomForReplay(folder, checkpoint));
+  ELIGO_RETURN_IF_ERROR(WriteReplayPiece(folder, checkpoint));
   ELIGO_RETURN_IF_ERROR(
       WriteCheckpointFile(folder / run_files::CheckpointName(update), checkpoint));
   ELIGO_RETURN_IF_ERROR(Publish(checkpoint));
@@ -135,6 +141,11 @@ absl::StatusOr<std::string> RunFolder::Write(const Checkpoint& checkpoint) const
   for (const auto& [old, path] :
        all | std::views::reverse | std::views::drop(checkpoint.header.spec().checkpoint().keep())) {
     if (old < update) fs::remove(path, ignored);
+  }
+  if (const auto kept = Checkpoints();
+      KeepsReplay(checkpoint.header.blueprint()) && !kept.empty()) {
+    const absl::StatusOr<Checkpoint> oldest = ReadCheckpointFile(kept.begin()->second);
+    if (oldest.ok()) RemoveReplayBefore(folder, *oldest);
   }
   return HashTensors(checkpoint.weights.parameters);
 }

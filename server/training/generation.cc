@@ -21,6 +21,7 @@ Generation::Generation(std::string job_id, const Checkpoint& checkpoint, const B
                        const Generation* previous, EventContext& context)
     : job_id_(std::move(job_id)),
       asynchronous_(checkpoint.header.spec().execution().max_staleness() > 0),
+      keeps_replay_(KeepsReplay(checkpoint.header.blueprint())),
       place_(place),
       placement_(placement),
       owners_(DealShards(placement,
@@ -45,6 +46,11 @@ Generation::Generation(std::string job_id, const Checkpoint& checkpoint, const B
         assign.add_start(shard);
         envelope.attachments.push_back(checkpoint.shards[shard]);
       }
+    }
+    for (const int shard : assign.start()) {
+      if (!keeps_replay_) break;
+      const std::vector<Buffer>& whole = checkpoint.replay.whole;
+      envelope.attachments.push_back(whole.empty() ? Buffer() : whole[shard]);
     }
     if (BringsCode(assign)) envelope.attachments.push_back(code);
     Ask(std::move(envelope), {worker, v1::WorkerMessage::kAssigned}, context);
@@ -130,12 +136,19 @@ void Generation::ForgetEvaluation() {
   });
 }
 
-void Generation::AskForStates(EventContext& context) {
+void Generation::AskForStates(const v1::ReplayIndex& stored, int64_t update,
+                              EventContext& context) {
   states_.resize(owners_.size());
+  news_.resize(keeps_replay_ ? owners_.size() : 0);
+  saving_update_ = update;
+  replay_ = {stored};
+  ToWorker envelope;
+  v1::Save& save = *envelope.message.mutable_save();
+  for (int shard = 0; shard < std::ssize(news_); ++shard) {
+    save.add_replay_ends(ReplayEnd(stored, shard));
+  }
   for (const auto& [worker, seat] : seats_) {
-    ToWorker envelope;
-    envelope.message.mutable_save();
-    Ask(std::move(envelope), {worker, v1::WorkerMessage::kSaved}, context);
+    Ask(envelope, {worker, v1::WorkerMessage::kSaved}, context);
   }
 }
 
@@ -170,13 +183,28 @@ absl::StatusOr<std::optional<Batch>> Generation::AddGradients(const Request& req
 
 absl::Status Generation::AddStates(const Request& request, ToCoordinator answer, size_t max_bytes) {
   const std::vector<int>& shards = seats_.at(request.worker).shards;
-  ELIGO_RETURN_IF_ERROR(CheckCount(answer.attachments, shards.size()));
+  ELIGO_RETURN_IF_ERROR(CheckCount(answer.attachments, (keeps_replay_ ? 2 : 1) * shards.size()));
   for (size_t i = 0; i < shards.size(); ++i) states_[shards[i]] = std::move(answer.attachments[i]);
+  if (keeps_replay_) ELIGO_RETURN_IF_ERROR(AddReplayNews(shards, answer));
   size_t bytes = 0;
   for (const Buffer& state : states_) bytes += state.size();
   if (bytes <= max_bytes) return absl::OkStatus();
   return absl::InvalidArgumentError(
       absl::StrCat("the shards' states pass the limit of ", FormatBytes(max_bytes)));
+}
+
+absl::Status Generation::AddReplayNews(std::span<const int> shards, const ToCoordinator& answer) {
+  const auto& begins = answer.message.saved().replay_begins();
+  if (begins.size() != std::ssize(shards)) {
+    return absl::InvalidArgumentError("it does not say where each replay begins");
+  }
+  for (int i = 0; i < begins.size(); ++i) {
+    news_[shards[i]] = {begins[i], answer.attachments[shards.size() + i]};
+  }
+  if (!quiet()) return absl::OkStatus();
+  ELIGO_ASSIGN_OR_RETURN(replay_,
+                         ExtendReplay(replay_.index, saving_update_, std::exchange(news_, {})));
+  return absl::OkStatus();
 }
 
 void Generation::Credit(const Request& last, int64_t updates, Roster& workers) const {

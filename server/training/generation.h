@@ -34,7 +34,8 @@ class Generation {
   };
 
   // Sends each worker its shards. Those that stay where `previous` had them go on from their live
-  // state, which must be the checkpoint's, and its workers that get none are released.
+  // state, which must be the checkpoint's, and its workers that get none are released. If the
+  // checkpoint has a replay, it must have it whole.
   Generation(std::string job_id, const Checkpoint& checkpoint, const Buffer& code,
              const Placement& placement, Aggregation::Place place, const Generation* previous,
              EventContext& context);
@@ -63,9 +64,11 @@ class Generation {
   WorkerId evaluator() const { return owners_.front(); }
   // No longer waits for an evaluation. AskForStates makes the worker give it up.
   void ForgetEvaluation();
-  // Must be quiet. Once it is quiet again, TakeStates has them all.
-  void AskForStates(EventContext& context);
+  // Must be quiet. Once it is quiet again, TakeStates has them all, and TakeReplay the replay of
+  // the checkpoint at that update.
+  void AskForStates(const v1::ReplayIndex& stored, int64_t update, EventContext& context);
   std::vector<Buffer> TakeStates() { return std::exchange(states_, {}); }
+  StoredReplay TakeReplay() { return std::exchange(replay_, {}); }
   void Release(EventContext& context) const;
 
   // The request that this message answers, which is then no longer waited for.
@@ -88,9 +91,11 @@ class Generation {
   void Ask(ToWorker envelope, const Request& request, EventContext& context);
   void StartRound(const Learner& learner, std::span<const int> shards, const Request& request,
                   EventContext& context);
+  absl::Status AddReplayNews(std::span<const int> shards, const ToCoordinator& answer);
 
   std::string job_id_;
   bool asynchronous_;
+  bool keeps_replay_;
   Aggregation::Place place_;
   Placement placement_;
   std::vector<WorkerId> owners_;
@@ -103,6 +108,9 @@ class Generation {
   // What has come in of the current round, or of the current checkpoint.
   BatchBuilder batch_;
   std::vector<Buffer> states_;
+  std::vector<ReplayNews> news_;
+  int64_t saving_update_ = 0;
+  StoredReplay replay_;  // The stored one, until all the news are in.
 };
 
 }  // namespace eligo

@@ -12,6 +12,8 @@ Session::Session(StoredJob job, Chronicle& chronicle, Pace& pace, CheckpointTime
       timer_(timer),
       code_(std::move(job.code)),
       held_(std::move(job.checkpoint.value().shards)),
+      replay_(std::move(job.checkpoint.value().replay)),
+      stored_replay_(replay_.index),
       rounds_(
           std::make_unique<Learner>(job.spec, *std::move(job.checkpoint), context.settings.build),
           chronicle, pace) {
@@ -48,6 +50,7 @@ bool Session::Advance(Claim& claim, bool stopping, EventContext& context) {
   }
   if (chronicle_.evaluation_unrecorded) return false;
   held_ = generation.TakeStates();
+  replay_ = generation.TakeReplay();
   stage_ = Stage::kHolding;
   return true;
 }
@@ -84,7 +87,7 @@ bool Session::Roll(Claim& claim, bool stopping, EventContext& context) {
   }
   if (!generation.quiet() || timer_.writing()) return false;
   timer_.Begin(update, context.now);
-  generation.AskForStates(context);
+  generation.AskForStates(stored_replay_, update, context);
   stage_ = Stage::kGathering;
   return true;
 }
@@ -92,12 +95,18 @@ bool Session::Roll(Claim& claim, bool stopping, EventContext& context) {
 Checkpoint Session::Held() const {
   Checkpoint checkpoint = rounds_.learner()->state();
   checkpoint.shards = held_;
+  checkpoint.replay = replay_;
   return checkpoint;
+}
+
+void Session::LetGo() {
+  held_ = {};
+  replay_ = {replay_.index};
 }
 
 bool Session::Continue() {
   if (!rounds_.generation || moved_) return false;
-  held_.clear();
+  LetGo();
   stage_ = Stage::kRolling;
   return true;
 }
@@ -125,7 +134,7 @@ void Session::Assign(const Claim& claim, Aggregation& aggregation, EventContext&
   std::optional<Generation>& generation = rounds_.generation;
   generation = Generation(chronicle_.status.job_id(), Held(), code_, claim.placement, place,
                           generation ? &*generation : nullptr, context);
-  held_.clear();
+  LetGo();
   moved_ = false;
   assigned_at_ = context.now;
   chronicle_.status.set_workers(static_cast<int>(claim.placement.size()));

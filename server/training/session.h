@@ -44,18 +44,26 @@ class Session {
   Checkpoint Held() const;
   // Goes on with the same workers, and returns false if it has none or is to have others.
   bool Continue();
+  // A replay is only passed on to the disk, so for other workers the job must be loaded again.
+  bool can_assign() const { return replay_.index.pieces().empty() || !replay_.whole.empty(); }
   void Assign(const Claim& claim, Aggregation& aggregation, EventContext& context);
+
+  // The last checkpoint that it held has reached the disk.
+  void Stored() { stored_replay_ = replay_.index; }
 
   void ReleaseWorkers(EventContext& context);
 
  private:
   bool Roll(Claim& claim, bool stopping, EventContext& context);
+  void LetGo();
 
   Chronicle& chronicle_;
   Pace& pace_;
   CheckpointTimer& timer_;
   const Buffer code_;         // The archive of `env.code`.
   std::vector<Buffer> held_;  // While holding: the shards' states.
+  StoredReplay replay_;       // Of the last checkpoint. It has bytes only while holding.
+  v1::ReplayIndex stored_replay_;
   Rounds rounds_;
   Stage stage_ = Stage::kHolding;
   absl::Time assigned_at_;

@@ -129,16 +129,17 @@ bool Training::Hold(EventContext& context) {
     return true;
   }
   if (std::exchange(just_prepared_, false)) Write(context);
-  if (closing()) {
+  if (!closing() && session_->Continue()) return true;
+  if (closing() || !session_->can_assign()) {
     ReleaseWorkers(context);
     if (held_is_stored_) {
-      done() ? End(v1::JOB_STATE_SUCCEEDED, context) : Unload(Phase::kIdle, context);
+      done() ? End(v1::JOB_STATE_SUCCEEDED, context)
+             : Unload(closing() ? Phase::kIdle : Phase::kUnloaded, context);
       return true;
     }
     if (!timer_.writing() && context.now >= retry_at_) Write(context);
     return false;
   }
-  if (session_->Continue()) return true;
   if (!lease_.TakeOnWorkers(footprint, claim_.placement, context)) {
     ReleaseWorkers(context);  // Two jobs that change places must not wait for each other.
     return false;
@@ -309,10 +310,14 @@ void Training::Written(const absl::StatusOr<std::string>& parameters_sha256,
       context.reschedule |= std::exchange(claim_.suspect, false);
     }
     held_is_stored_ = true;
+    if (session_) session_->Stored();
     status().set_checkpoint_update(timer_.update());
     status().set_parameters_sha256(*parameters_sha256);
     status().clear_warning();
     return;
+  }
+  if (absl::IsFailedPrecondition(parameters_sha256.status()) && timer_.update() == 0 && !outcome_) {
+    return Fail(parameters_sha256.status().message(), context);  // Its disk is too small for it.
   }
   const std::string problem = absl::StrCat("a checkpoint could not be saved: ",
                                            Printable(parameters_sha256.status().message()));

@@ -3,7 +3,8 @@ eligo_test(core_test
           base/spool_test.cc
           formats/policy_test.cc formats/progress_csv_test.cc formats/safetensors_test.cc
           formats/shard_state_test.cc
-          learning/evaluation_plan_test.cc learning/learner_test.cc learning/tally_test.cc
+          learning/evaluation_plan_test.cc learning/learner_test.cc learning/replay_index_test.cc
+          learning/tally_test.cc learning/upkeep_test.cc
           protocol/chunks_test.cc protocol/figures_test.cc protocol/update_cursor_test.cc
           report/ranking_test.cc
           tensor/hash_test.cc tensor/manifest_test.cc tensor/moments_test.cc tensor/normalizer_test.cc

@@ -27,6 +27,7 @@
 #include "tests/server/simulation/memory_store.h"
 #include "tests/support/queue_executor.h"
 #include "tests/support/toy_job.h"
+#include "worker/algorithms/sac/replay_buffer.h"
 #include "worker/worker.h"
 
 namespace eligo::fuzz {
@@ -112,7 +113,7 @@ Inputs UsersSeeds() {
 // A coordinator with one job and one worker, whose messages the caller makes.
 class Conversation {
  public:
-  // Mode 0 is synchronous, 1 asynchronous, and 2 has epochs.
+  // Mode 0 is synchronous, 1 asynchronous, and 2 has epochs and a replay.
   explicit Conversation(int mode) {
     const std::string text = R"({env: {builtin: Toy}, rollout: {shards: 2, envs_per_shard: 1,
                                  steps: 1}, stop: {steps: 6}, checkpoint: {every_updates: 2},
@@ -121,7 +122,7 @@ class Conversation {
     const std::vector<std::string> changes[] = {
         {},
         {"execution.max_staleness=1"},
-        {"env.options={epochs: 2, minibatches: 2, limit: 0.0}", "rollout.steps=3"}};
+        {"env.options={epochs: 2, minibatches: 2, limit: 0.0, replays: 1}", "rollout.steps=3"}};
     run.spec = ParseJob(text, "toy", changes[mode]).value();
     run.job.set_job_id("job");
     Post(event::JobAdded{run.job, Needs::Of(run.spec)});
@@ -334,6 +335,41 @@ Inputs WorkerSeeds() {
   return seeds;
 }
 
+// A SAC shard's replay: its three places, and then its frames.
+v1::Task ReplayedTask() {
+  v1::Task task;
+  task.add_observation_shape(2);
+  task.mutable_discrete()->add_sizes(3);
+  return task;
+}
+
+bool ReadReplay(std::string_view input) {
+  std::array<int64_t, 3> places = {};
+  input.remove_prefix(input.copy(reinterpret_cast<char*>(places.data()), sizeof(places)));
+  sac::ReplayBuffer replay(ReplayedTask(), /*history=*/2, /*envs=*/2, /*asked=*/30);
+  if (!replay.RestorePlaces(places).ok() || !replay.RestoreFrames(input).ok()) return false;
+  sac::Replayed replayed(Widths(ReplayedTask()), 8);
+  RandomStream random(0, Purpose::kReplay, 0, 0);
+  if (!replay.Draw(random, replayed).ok()) return false;
+  for (const int32_t choice : replayed.choices) ABSL_CHECK(choice >= 0 && choice < 3);
+  return true;
+}
+
+Inputs ReplaySeeds() {
+  sac::ReplayBuffer replay(ReplayedTask(), /*history=*/2, /*envs=*/2, /*asked=*/30);
+  const float observation[] = {1, 2};
+  const int32_t choice[] = {2};
+  for (int step = 0; step < 40; ++step) {
+    ABSL_CHECK_OK(replay.Add(
+        step % 2,
+        {observation, {}, {1, {}, choice}, static_cast<Ending>(step % 7 % 3), observation, {}}));
+  }
+  const std::vector<int64_t> places = replay.Places();
+  Spool spool;
+  return {std::string(reinterpret_cast<const char*>(places.data()), sizeof(int64_t) * places.size())
+              .append(replay.FramesAfter(0, spool).bytes.bytes())};
+}
+
 constexpr Target kTargets[] = {{"job", ReadJob, JobSeeds},
                                {"vary", ReadVariation, VariationSeeds},
                                {"defaults", ReadDefaults, DefaultsSeeds},
@@ -341,6 +377,7 @@ constexpr Target kTargets[] = {{"job", ReadJob, JobSeeds},
                                {"safetensors", ReadSafetensors, SafetensorsSeeds},
                                {"checkpoint", ReadCheckpoint, CheckpointSeeds},
                                {"shard", ReadShardState, ShardStateSeeds},
+                               {"replay", ReadReplay, ReplaySeeds},
                                {"chunks", ReadChunks, ChunkSeeds},
                                {"worker", ReadWorker, WorkerSeeds}};
 

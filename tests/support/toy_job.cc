@@ -32,9 +32,23 @@ class ToyShard : public Shard {
     return Buffer::CopyOf({reinterpret_cast<const char*>(&state_), sizeof(state_)});
   }
 
+  ReplayNews SaveReplay(int64_t stored, Spool& /*spool*/) const override {
+    const int64_t begin = sizeof(uint64_t) * (state_.rollouts - replay_.size());
+    const std::string_view bytes(reinterpret_cast<const char*>(replay_.data()),
+                                 sizeof(uint64_t) * replay_.size());
+    return {begin, Buffer::CopyOf(bytes.substr(std::max<int64_t>(0, stored - begin)))};
+  }
+
+  absl::Status RestoreReplay(const Buffer& whole) override {
+    replay_.assign(whole.As<uint64_t>().begin(), whole.As<uint64_t>().end());
+    if (replay_.size() == std::min(state_.rollouts, replay_steps)) return absl::OkStatus();
+    return absl::InternalError("its replay is not whole");
+  }
+
   int abandoned_episodes() const override { return abandoned; }
 
   int abandoned = 0;
+  uint64_t replay_steps = 0;
 
  protected:
   RoundResult Mix(const Snapshot& snapshot) {
@@ -56,6 +70,9 @@ class ToyShard : public Shard {
 
   void Collect(RoundResult& rollout) {
     ++state_.rollouts;
+    for (const uint64_t remembered : replay_) Absorb(static_cast<double>(remembered));
+    replay_.push_back(state_.hash);
+    if (replay_.size() > replay_steps) replay_.erase(replay_.begin());
     const double seen[] = {Draw()};
     rollout.statistics = {Moments::Of(seen, 1), Moments::Of(seen, 1)};
     if (Draw() > 0) {
@@ -82,6 +99,7 @@ class ToyShard : public Shard {
   const int index_;
   const int shards_;
   State state_;
+  std::vector<uint64_t> replay_;  // A hash from each of the last rollouts.
 };
 
 class EpochsShard final : public ToyShard {
@@ -136,6 +154,10 @@ class ToyPreparedJob final : public PreparedJob {
     blueprint_.set_shard_memory_bytes(options.contains("bytes") ? options.at("bytes").integer()
                                                                 : 1000);
     blueprint_.set_shard_state_bytes(sizeof(State));
+    if (options.contains("replays")) {
+      blueprint_.set_replay_step_bytes(sizeof(uint64_t));
+      blueprint_.set_replay_steps(options.at("replays").integer());
+    }
     if (options.contains("epochs")) {
       v1::UpdatePlan& plan = *blueprint_.mutable_updates();
       plan.set_epochs(options.at("epochs").integer());
@@ -158,13 +180,13 @@ class ToyPreparedJob final : public PreparedJob {
 
   absl::StatusOr<std::unique_ptr<Shard>> StartShard(int index, const Buffer& state) const override {
     const State start = state.empty() ? State{.hash = seed_} : state.As<State>()[0];
-    if (!blueprint_.has_updates()) {
-      auto shard = std::make_unique<ToyShard>(index, shards_, start);
-      shard->abandoned = forgets_ && !state.empty() ? 1 : 0;
-      return shard;
-    }
-    return std::make_unique<EpochsShard>(index, shards_, start, samples_,
-                                         blueprint_.updates().minibatches());
+    std::unique_ptr<ToyShard> shard =
+        blueprint_.has_updates() ? std::make_unique<EpochsShard>(index, shards_, start, samples_,
+                                                                 blueprint_.updates().minibatches())
+                                 : std::make_unique<ToyShard>(index, shards_, start);
+    shard->abandoned = forgets_ && !state.empty() ? 1 : 0;
+    shard->replay_steps = blueprint_.replay_steps();
+    return shard;
   }
 
   absl::StatusOr<v1::Evaluation> Evaluate(const Snapshot& snapshot, const EvaluationPlan& plan,

@@ -21,7 +21,8 @@ namespace eligo {
 // rollout moves within one. With the option `adapts`, its rate follows that figure too.
 //
 // A shard claims 1,000 bytes of memory, or the option `bytes`. With the option `forgets`, it says
-// that it has lost an episode whenever it is restored.
+// that it has lost an episode whenever it is restored. With `replays: N`, it keeps a replay of its
+// last N rollouts, which its hash depends on.
 Preparer ToyPreparer(int64_t ledger_size);
 
 // How much each rollout has moved the parameters.

@@ -73,6 +73,10 @@ class TrickShard final : public Shard {
     return WithTricks([&] { return real_->Run(snapshot); });
   }
   absl::StatusOr<Buffer> Save(Spool* spool) const override { return real_->Save(spool); }
+  ReplayNews SaveReplay(int64_t stored, Spool& spool) const override {
+    return real_->SaveReplay(stored, spool);
+  }
+  absl::Status RestoreReplay(const Buffer& whole) override { return real_->RestoreReplay(whole); }
   int abandoned_episodes() const override { return real_->abandoned_episodes(); }
 
   template <typename Round>

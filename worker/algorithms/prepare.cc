@@ -8,6 +8,7 @@
 #include "core/base/status_macros.h"
 #include "core/tensor/manifest_proto.h"
 #include "worker/algorithms/ppo/algorithm.h"
+#include "worker/algorithms/sac/algorithm.h"
 #include "worker/algorithms/traces/algorithm.h"
 #include "worker/device/learner.h"
 #include "worker/export/onnx_policy.h"
@@ -29,6 +30,8 @@ absl::StatusOr<Algorithm> AlgorithmOf(const v1::JobSpec& spec) {
       return traces::kAlgorithm;
     case v1::JobSpec::kPpo:
       return ppo::kAlgorithm;
+    case v1::JobSpec::kSac:
+      return sac::kAlgorithm;
     case v1::JobSpec::ALGORITHM_NOT_SET:
       break;
   }
@@ -51,8 +54,8 @@ class RealJob final : public PreparedJob {
         on_device() ? device::DeviceShard::EstimateMemory(*setup_, algorithm.recipe(*setup_))
                     : algorithm.shard_memory(*setup_)));
     blueprint_.set_shard_state_bytes(CappedBytes(algorithm.shard_state(*setup_)));
-    if (algorithm.updates != nullptr)
-      *blueprint_.mutable_updates() = algorithm.updates(setup_->spec);
+    if (algorithm.updates != nullptr) *blueprint_.mutable_updates() = algorithm.updates(*setup_);
+    if (algorithm.describe_replay != nullptr) algorithm.describe_replay(*setup_, blueprint_);
     blueprint_.set_onnx_outline(OnnxOutline(setup_->spec, setup_->task, setup_->graph));
     blueprint_.set_onnx_sampling_outline(
         OnnxSamplingOutline(setup_->spec, setup_->task, setup_->graph));
@@ -111,7 +114,7 @@ class RealJob final : public PreparedJob {
   }
 
  private:
-  bool on_device() const { return setup_->config.device != "cpu"; }
+  bool on_device() const { return setup_->config.device != "cpu" && algorithm_.recipe != nullptr; }
 
   std::shared_ptr<const JobSetup> setup_;
   Algorithm algorithm_;

@@ -68,13 +68,16 @@ absl::StatusOr<std::vector<Finding>> CheckConformance(const v1::JobSpec& spec, c
   const size_t saved_at = first.environment->clock();
   const std::string state = first.environment->unchecked().Save();
   const size_t steps = saved_at + (saved_at + 1) / 2;
+  const auto began = std::chrono::steady_clock::now();
   ELIGO_RETURN_IF_ERROR(first.PlayUntil(steps));
+  const std::chrono::duration<double> took = std::chrono::steady_clock::now() - began;
   first.environment.reset();
 
   const int64_t limit = task.max_episode_steps();
   std::vector<Finding> findings = {
       {"runs", true,
-       absl::StrCat(Plural(steps, "step"), " in each of ", Plural(subject.envs, "environment"))},
+       absl::StrCat(Plural(steps, "step"), " in each of ", Plural(subject.envs, "environment")),
+       took.count() / std::max<size_t>(1, (steps - saved_at) * subject.envs)},
       Judge("ends", limit > 0 || first.episodes > 0,
             absl::StrCat(Plural(first.episodes, "episode"), " ended, with ",
                          limit > 0 ? "a time limit of " + Plural(limit, "step") : "no time limit"),

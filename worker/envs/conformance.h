@@ -11,7 +11,8 @@ namespace eligo {
 struct Finding {
   std::string check;  // One word, for scripts.
   bool passed = true;
-  std::string detail;  // What was seen and, if it did not pass, what follows from that.
+  std::string detail;       // What was seen and, if it did not pass, what follows from that.
+  double step_seconds = 0;  // Only of `runs`: what a step of one copy took.
 };
 
 // Plays the job's environment with random legal actions: 300 steps, or fewer if it is slow. Fails

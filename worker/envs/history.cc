@@ -44,8 +44,9 @@ class History final : public Environment {
   }
 
   absl::Status Step(const Actions& actions, const Transitions& out) override {
-    ELIGO_RETURN_IF_ERROR(
-        inner_->Step(actions, {out.rewards, out.endings, last_frames_, {frames_, out.next.masks}}));
+    ELIGO_RETURN_IF_ERROR(inner_->Step(
+        actions,
+        {out.rewards, out.endings, last_frames_, {frames_, out.next.masks}, out.last_masks}));
     for (size_t env = 0; env < count_; ++env) {
       if (out.endings[env] == Ending::kNone) {
         Push(env, frames_);

@@ -48,6 +48,9 @@ struct Transitions {
   // Where an episode ended, this is the first observation of the next one, unless the next step is
   // idle.
   Observations next;
+  // [envs, options], or empty if they are not wanted. The masks of the last observations, in the
+  // rows of episodes that were cut off. They are 0 where the environment does not give them.
+  std::span<uint8_t> last_masks;
 };
 
 // Whether a task has masks. Finding out may take a reset, so only a trial's copies are asked.

@@ -145,6 +145,16 @@ class Translator {
     return node_->weight == kNone ? x : Biased(out_.Apply("Mul", {x, Weight()}));
   }
 
+  // With its running statistics.
+  Value Add(op::BatchNorm) {
+    const auto row = [&](int64_t i) {
+      return out_.Apply("Gather", {Weight(), out_.Integers({i})});
+    };
+    const Value variance = out_.Apply("Add", {row(1), Real(op::kBatchNormEpsilon)});
+    return Biased(
+        out_.Apply("Div", {out_.Apply("Sub", {Input(), row(0)}), out_.Apply("Sqrt", {variance})}));
+  }
+
   Value Add(const op::MinGru& gru) {
     const auto part = [&](const Value& x, int64_t start) {
       return out_.Apply("Slice", {x, out_.Integers({start}), out_.Integers({start + gru.size}),

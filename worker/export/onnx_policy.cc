@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <limits>
 #include <map>
 #include <optional>
@@ -14,8 +15,9 @@
 #include "core/job/wording.h"
 #include "worker/envs/widths.h"
 #include "worker/export/onnx_actor.h"
+#include "worker/export/onnx_critics.h"
 #include "worker/export/space_arrays.h"
-#include "worker/model/build.h"
+#include "worker/model/soft_model.h"
 
 namespace eligo {
 namespace {
@@ -94,18 +96,19 @@ class Exporter {
                                   bool sampling = false) {
     ELIGO_ASSIGN_OR_RETURN(Value x, Observe());
     if (spec_.normalize().observations()) x = Normalize(x);
-    const auto tensor = [this](int entry) {
-      const TensorInfo& info = graph_.parameters[entry];
-      if (weights_ == nullptr) return out_.Tensor(info.name, real_, info.shape, std::nullopt);
-      const TensorList& stored = weights_->parameters;
-      return out_.Tensor(info.name, real_, info.shape,
-                         stored.Bytes(*stored.manifest().Find(info.name)));
-    };
+    const auto tensor = std::bind_front(&Exporter::TensorOf, this);
     std::vector<int> nodes = {graph_.policy.front()};
-    if (sampling) nodes.insert(nodes.end(), {graph_.policy.back(), graph_.value});
+    if (sampling) nodes.push_back(graph_.policy.back());
+    if (sampling && graph_.soft == nullptr) nodes.push_back(graph_.value);
     const std::vector<Value> heads = onnx::AddHeads(graph_, nodes, x, "state", tensor, out_);
-    ELIGO_RETURN_IF_ERROR(Act(sampling ? Perturb(heads[0], heads[1]) : heads[0]));
-    if (sampling) out_.Output("value", out_.Reshape(heads[2], {}), real_, {});
+    ELIGO_ASSIGN_OR_RETURN(const onnx::SoftAction action,
+                           Act(sampling ? Perturb(heads[0], heads[1]) : heads[0]));
+    if (sampling) {
+      const Value value = graph_.soft == nullptr
+                              ? heads[2]
+                              : onnx::AddActionValue(*graph_.soft, task_, x, action, tensor, out_);
+      out_.Output("value", out_.Reshape(value, {}), real_, {});
+    }
     if (graph_.state_size > 0) {
       out_.Input("state", real_, {graph_.state_size});
       out_.Output("next_state", heads.back(), real_, {graph_.state_size});
@@ -114,6 +117,16 @@ class Exporter {
   }
 
  private:
+  Value TensorOf(int entry) {
+    if (const auto known = tensors_.find(entry); known != tensors_.end()) return known->second;
+    const TensorInfo& info = graph_.parameters[entry];
+    std::optional<std::string_view> bytes;
+    if (weights_ != nullptr) {
+      bytes = weights_->parameters.Bytes(*weights_->parameters.manifest().Find(info.name));
+    }
+    return tensors_[entry] = out_.Tensor(info.name, real_, info.shape, bytes);
+  }
+
   const Shape& observation_shape() const { return graph_.nodes.front().shape; }
 
   // The model's observation, before normalising.
@@ -238,7 +251,8 @@ class Exporter {
     return out_.Apply("Add", {head, noise});
   }
 
-  absl::Status Act(const Value& head) {
+  // Adds the outputs, and returns the action as the model has it.
+  absl::StatusOr<onnx::SoftAction> Act(const Value& head) {
     const Widths widths(task_);
     if (std::cmp_not_equal(ContinuousOf(task_).high_size(), widths.amounts)) {
       return Misfit("action space");
@@ -249,12 +263,18 @@ class Exporter {
     if (choices.size > 0) {
       ELIGO_ASSIGN_OR_RETURN(choices.values, Choose(Take(outputs, widths.options)));
     }
-    if (amounts.size > 0) amounts.values = Bound(Take(outputs, amounts.size));
+    onnx::SoftAction action = {.choices = choices.values};
+    if (amounts.size > 0) {
+      action.amounts = Take(outputs, amounts.size);
+      if (graph_.soft != nullptr) action.amounts = out_.Apply("Tanh", {action.amounts});
+      amounts.values = Bound(action.amounts);
+    }
     for (const SpaceArray& array : ArraysOf(ActionSpaceOf(task_), "action", graph_.parameters)) {
       ELIGO_RETURN_IF_ERROR(AddOutput(array, array.is_box ? amounts : choices));
     }
-    const bool fits = choices.taken == choices.size && amounts.taken == amounts.size;
-    return fits ? absl::OkStatus() : Misfit("action space");
+    if (choices.taken != choices.size || amounts.taken != amounts.size)
+      return Misfit("action space");
+    return action;
   }
 
   absl::Status AddOutput(const SpaceArray& array, Columns& columns) {
@@ -326,6 +346,7 @@ class Exporter {
   const bool parts_;
   const Type real_;
   onnx::Graph out_;
+  std::map<int, Value> tensors_;  // By entry.
 };
 
 absl::Status CheckTensors(const Policy& policy, const Graph& graph) {
@@ -354,9 +375,7 @@ std::string Outline(const v1::JobSpec& spec, const v1::Task& task, const Graph& 
 }  // namespace
 
 absl::StatusOr<std::string> ExportOnnx(const Policy& policy, bool parts) {
-  ELIGO_ASSIGN_OR_RETURN(
-      const Graph graph,
-      BuildGraph(policy.spec.model(), policy.task, policy.weights.parameters.manifest().type()));
+  ELIGO_ASSIGN_OR_RETURN(const Graph graph, BuildJobGraph(policy.spec, policy.task));
   ELIGO_RETURN_IF_ERROR(CheckTensors(policy, graph));
   std::map<std::string, std::string> metadata = {{"eligo.name", std::string(policy.spec.name())},
                                                  {"eligo.steps", absl::StrCat(policy.steps)}};

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <variant>
 #include <vector>
@@ -46,6 +47,14 @@ struct LayerNorm {
   int axes = 1;
   double epsilon = 1e-5;
 };
+// Each value of a vector, less its mean, over its standard deviation, plus its bias. Only SAC's
+// critics have it. The weight [2, size] holds running means and variances. Where it uses the
+// batch's own instead, the weight's gradient is kStatisticsRate of the way to those.
+struct BatchNorm {
+  bool from_batch = false;
+};
+inline constexpr double kBatchNormEpsilon = 1e-5;
+inline constexpr double kStatisticsRate = 0.05;
 // The recurrence of `min_gru` (docs/memory.md). Its inputs are the gates [2·size], which the Linear
 // just before it makes of x, and then x. The result is the new state h, followed by x.
 struct MinGru {
@@ -85,7 +94,7 @@ struct Reduce {
 using Operation =
     std::variant<op::Observation, op::Reshape, op::Linear, op::Conv1d, op::RowConv, op::Conv2d,
                  op::LayerNorm, op::Parameter, op::Activation, op::WeightedSum, op::Multiply,
-                 op::Concat, op::Slice, op::Permute, op::Reduce, op::MinGru>;
+                 op::Concat, op::Slice, op::Permute, op::Reduce, op::MinGru, op::BatchNorm>;
 
 // Every node's shape is within these, and so are a convolution's padded input and its patches.
 inline constexpr int kMaxRank = 8;
@@ -113,7 +122,10 @@ struct Initializer {
   // The means of the first so many values run evenly from 0 to `ramp_end`.
   int64_t ramp_size = 0;
   double ramp_end = 0;
+  int copy_of = kNone;  // An earlier entry, whose values it takes instead.
 };
+
+struct SoftModel;
 
 struct Graph {
   // The first is the observation. Each other comes after its inputs, and some head needs it.
@@ -121,8 +133,13 @@ struct Graph {
 
   // The actor's output is the results of `policy` side by side: any logits and any Gaussian's
   // mean, and then its log_std. The critic's output is the result of `value`, of shape [1].
+  // Without a `value`, the graph is a plain function from its first node to the actor's output.
   std::vector<int> policy;
   int value = kNone;
+  // Whether a backward pass also gives the gradient at the first node.
+  bool differentiates_input = false;
+  // Under `sac`, in place of a `value`: the critics, which judge actions too.
+  std::shared_ptr<const SoftModel> soft;
 
   // The MinGru nodes. Their states side by side are the model's, which is 0 when an episode begins.
   std::vector<int> recurrent;

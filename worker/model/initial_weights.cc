@@ -1,5 +1,7 @@
 #include "worker/model/initial_weights.h"
 
+#include <algorithm>
+
 #include "core/base/random.h"
 
 namespace eligo {
@@ -8,9 +10,13 @@ TensorList InitialParameters(const Graph& graph, uint64_t seed) {
   TensorList parameters = TensorList::Uninitialized(graph.parameters);
   WithReal(graph.parameters.type(), [&]<typename Real>(Real) {
     for (int entry = 0; entry < graph.parameters.entries(); ++entry) {
-      const auto [mean, deviation, ramp_size, ramp_end] = graph.initializers[entry];
+      const auto [mean, deviation, ramp_size, ramp_end, copy_of] = graph.initializers[entry];
       RandomStream random(seed, Purpose::kInitialWeights, entry, 0);
       const std::span<Real> values = parameters.MutableValues<Real>(entry);
+      if (copy_of != kNone) {
+        std::ranges::copy(parameters.Values<Real>(copy_of), values.begin());
+        continue;
+      }
       for (Real& value : values) {
         value = deviation == 0 ? mean : mean + deviation * random.Normal();
       }

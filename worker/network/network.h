@@ -56,9 +56,14 @@ class Network {
                               std::span<Real> values) = 0;
 
   // From the gradient at each head's output, [steps, envs, its size], overwrites `gradient` with
-  // that of the parameters, summed over the batch. It has the graph's gradient manifest.
+  // that of the parameters, summed over the batch. It leaves alone the entries that are unset in
+  // the graph's gradient manifest. A graph without a critic needs no BatchValues first.
   virtual absl::Status Backward(const std::array<std::span<const Real>, kHeads>& output_gradients,
                                 TensorList& gradient) = 0;
+
+  // After that, if the graph differentiates its input and the batch has one step: the gradient at
+  // each observation.
+  virtual absl::Status InputGradient(std::span<Real> gradient) = 0;
 
   // At most once. The traces' Learn then takes the place of Backward. They must not outlive the
   // network.

@@ -1,6 +1,7 @@
 #include "worker/rollout/collector.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <ranges>
 
@@ -64,9 +65,14 @@ absl::Status Collector<Real>::Collect(const Weights& weights, const Exploration&
   auto& [observations, returns] = result.statistics;
   observations = Measure(player_->raw_observations(), normalizer.observations.width());
   if (version > 1) LeaveOutStrays(normalizer.observations, observations);
-  returns = Measure(std::span<const double>(returns_), normalizer.returns.width());
-  if (returns.width() > 0)
-    reward_scaling_ = ScaleRewards(normalizer.returns[0], returns[0], version);
+  const int64_t columns = normalizer.returns.width();
+  returns = Measure(std::span<const double>(returns_), std::min<int64_t>(columns, 1));
+  if (columns == 1) reward_scaling_ = ScaleRewards(normalizer.returns[0], returns[0], version);
+  if (columns == 2) {
+    for (const double value : returns_) largest_value_ = std::max(largest_value_, std::abs(value));
+    returns = Moments::FromParts(returns.count(), std::array{returns[0].mean, largest_value_},
+                                 std::array{returns[0].variance, 0.0});
+  }
   return absl::OkStatus();
 }
 
@@ -101,12 +107,18 @@ void Collector<Real>::FollowEpisodes(v1::RolloutReport& report) {
   has_idle_steps_ = std::ranges::count(endings, Ending::kIdle) > 0;
   size_t to_end = std::ranges::count_if(endings, EndsEpisode);
   report.set_episode_count(to_end);
+  largest_value_ = 0;
   for (size_t i = 0, step = 0; i < samples_; ++step) {
     for (size_t env = 0; env < envs_; ++env, ++i) {
       EpisodeProgress& episode = episodes_[env];
       intensities_[i] = episode.Add(rewards[i], gamma_, intensity_decay_);
       returns_[i] = episode.discounted_return;
       if (endings[i] == Ending::kNone) continue;
+      if (endings[i] == Ending::kTruncated && setup_.spec.has_sac()) {
+        // The critic's value goes on past the cut. This allows twice the rewards so far for that.
+        const double rest = std::pow(gamma_, episode.length);
+        largest_value_ = std::max(largest_value_, std::abs(returns_[i]) * (1 + rest) / (1 - rest));
+      }
       if (EndsEpisode(endings[i]) && to_end-- <= kReportedEpisodes) {
         v1::Episode& ended = *report.add_episodes();
         ended.set_step(step);

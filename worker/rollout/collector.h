@@ -81,6 +81,7 @@ class Collector {
 
   bool has_idle_steps_ = false;
   RewardScaling reward_scaling_;
+  double largest_value_ = 0;  // As Normalizer::returns has it.
   std::vector<double> returns_;
   std::vector<Real> intensities_;
 };

@@ -148,8 +148,10 @@ template <typename Real>
 class Gaussian final : public Distribution<Real> {
  public:
   // An action's `choices` take the first draws of its stream.
-  Gaussian(std::vector<ActionUnits> units, const EnvRange& range, size_t steps, int choices = 0)
+  Gaussian(std::vector<ActionUnits> units, const EnvRange& range, size_t steps, bool squashed,
+           int choices = 0)
       : range_(range),
+        squashed_(squashed),
         choices_(choices),
         size_(units.size()),
         units_(std::move(units)),
@@ -172,7 +174,8 @@ class Gaussian final : public Distribution<Real> {
           if (draw.held_noise > 0) draws_[place].Blend(held.Normal(), draw.held_noise);
           action = unclipped_[place] = draws_[place].Action(action);
         }
-        actions_[env * size_ + i] = units_[i].ForEnvironment(action);
+        actions_[env * size_ + i] =
+            units_[i].ForEnvironment(squashed_ ? std::tanh(action) : action);
       }
     }
     return {.continuous = actions_};
@@ -208,6 +211,7 @@ class Gaussian final : public Distribution<Real> {
 
  private:
   const EnvRange range_;
+  const bool squashed_;
   const int choices_;
   const size_t size_;
   std::vector<ActionUnits> units_;
@@ -221,9 +225,10 @@ class Gaussian final : public Distribution<Real> {
 template <typename Real>
 class Mixed final : public Distribution<Real> {
  public:
-  Mixed(const v1::Task& task, const EnvRange& range, size_t steps, std::vector<ActionUnits> units)
+  Mixed(const v1::Task& task, const EnvRange& range, size_t steps, std::vector<ActionUnits> units,
+        bool squashed)
       : choices_(task.discrete(), range, steps),
-        amounts_(std::move(units), range, steps, task.discrete().sizes_size()),
+        amounts_(std::move(units), range, steps, squashed, task.discrete().sizes_size()),
         envs_(range.count),
         logits_{.width = Widths(task).options},
         moments_{.first = logits_.width, .width = 2 * Widths(task).amounts} {
@@ -283,11 +288,12 @@ class Mixed final : public Distribution<Real> {
 template <typename Real>
 std::unique_ptr<Distribution<Real>> Distribution<Real>::Create(const v1::Task& task,
                                                                const EnvRange& range, int steps,
-                                                               std::vector<ActionUnits> units) {
+                                                               std::vector<ActionUnits> units,
+                                                               bool squashed) {
   if (task.has_mixed_continuous())
-    return std::make_unique<Mixed<Real>>(task, range, steps, std::move(units));
+    return std::make_unique<Mixed<Real>>(task, range, steps, std::move(units), squashed);
   if (task.has_continuous())
-    return std::make_unique<Gaussian<Real>>(std::move(units), range, steps);
+    return std::make_unique<Gaussian<Real>>(std::move(units), range, steps, squashed);
   const v1::DiscreteActions& space = task.discrete();
   switch (space.sizes_size() == 1 ? space.sizes(0) : 0) {
     case 2:

@@ -49,8 +49,10 @@ struct DrawnActions {
 template <typename Real>
 class Distribution {
  public:
+  // If continuous actions are `squashed`, the environment gets their tanh. Nothing else changes.
   static std::unique_ptr<Distribution> Create(const v1::Task& task, const EnvRange& range,
-                                              int steps, std::vector<ActionUnits> units);
+                                              int steps, std::vector<ActionUnits> units,
+                                              bool squashed = false);
   virtual ~Distribution() = default;
 
   // `policy` [envs, policy size] is finite, and any `masks` leave every choice a legal option. The

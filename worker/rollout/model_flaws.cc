@@ -1,10 +1,12 @@
 #include "worker/rollout/model_flaws.h"
 
+#include <algorithm>
 #include <variant>
 
 #include "absl/strings/str_cat.h"
 #include "core/job/wording.h"
 #include "worker/model/operations.h"
+#include "worker/model/soft_model.h"
 
 namespace eligo {
 namespace {
@@ -21,7 +23,7 @@ bool ComesStraightFromTheObservation(const Graph& graph, const Node* node) {
 }  // namespace
 
 Flaws ModelFlaws(const Graph& graph) {
-  Flaws flaws;
+  Flaws flaws = graph.soft != nullptr ? ModelFlaws(graph.soft->features) : Flaws();
   for (const Node& node : graph.nodes) {
     if (!std::holds_alternative<op::Conv2d>(node.operation)) continue;
     const Node& input = graph.nodes[node.inputs.front()];
@@ -29,8 +31,9 @@ Flaws ModelFlaws(const Graph& graph) {
     // A small square board may well have many channels, as [16, 4, 4] has.
     if (advice.empty() || input.shape[1] == input.shape[2]) continue;
     if (ComesStraightFromTheObservation(graph, &input)) {
-      flaws.push_back(absl::StrCat("the conv2d ", Quoted(node.name), " ", advice,
-                                   ", and otherwise `permute: {axes: [0, 1, 2]}`"));
+      std::string flaw = absl::StrCat("the conv2d ", Quoted(node.name), " ", advice,
+                                      ", and otherwise `permute: {axes: [0, 1, 2]}`");
+      if (std::ranges::count(flaws, flaw) == 0) flaws.push_back(std::move(flaw));
     }
   }
   return flaws;

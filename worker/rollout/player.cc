@@ -31,9 +31,12 @@ Player<Real>::Player(const JobSetup& setup, const EnvRange& range, const Network
       step_size_(range.count * width_),
       state_size_(setup.graph.state_size),
       distribution_(Distribution<Real>::Create(setup.task, range, config.steps,
-                                               ActionUnitsOf(setup.task, setup.spec.normalize()))),
+                                               ActionUnitsOf(setup.task, setup.spec.normalize()),
+                                               /*squashed=*/setup.spec.has_sac())),
       observations_((steps_ + 1) * step_size_),
-      last_observations_(step_size_),
+      keeps_last_(setup.spec.has_sac()),
+      last_observations_((keeps_last_ ? steps_ : 1) * step_size_),
+      last_masks_(keeps_last_ ? steps_ * range.count * Widths(setup.task).mask : 0),
       step_masks_(range.count * Widths(setup.task).mask),
       masks_((steps_ + 1) * step_masks_),
       rewards_(steps_ * range.count),
@@ -95,20 +98,47 @@ absl::Status Player<Real>::Step(const Draw& draw) {
   const std::span<const Real> policy = std::span(policy_).first(envs * policy_size);
   ELIGO_RETURN_IF_ERROR(environment_->CheckFinite(kActorOutput, policy, policy_size));
 
-  const Transitions out = {.rewards = std::span(rewards_).subspan(draw.step * envs, envs),
-                           .endings = std::span(endings_).subspan(draw.step * envs, envs),
-                           .last_observations = last_observations_,
-                           .next = Before(draw.step + 1)};
+  const size_t kept = keeps_last_ ? draw.step : 0;
+  const Transitions out = {
+      .rewards = std::span(rewards_).subspan(draw.step * envs, envs),
+      .endings = std::span(endings_).subspan(draw.step * envs, envs),
+      .last_observations = std::span(last_observations_).subspan(kept * step_size_, step_size_),
+      .next = Before(draw.step + 1),
+      .last_masks =
+          std::span(last_masks_).subspan(kept * step_masks_, keeps_last_ ? step_masks_ : 0)};
   const Actions actions = distribution_->Choose(draw, policy, Before(draw.step).masks);
   PhaseClock::Enter(Phase::kEnvironment);
   ELIGO_RETURN_IF_ERROR(environment_->Step(actions, out));
   PhaseClock::Enter(Phase::kForward);
   for (size_t env = 0; env < envs; ++env) {
     if (out.endings[env] == Ending::kNone) continue;
-    if (out.endings[env] == Ending::kTruncated) AddBootstrap(out.last_observations, env, 1);
+    if (out.endings[env] == Ending::kTruncated) {
+      AddBootstrap(out.last_observations, env, 1);
+      if (!last_masks_.empty()) CompleteLastMask(draw.step * envs + env);
+    }
     std::fill_n(states_.begin() + env * state_size_, state_size_, 0);
   }
   return absl::OkStatus();
+}
+
+template <typename Real>
+void Player<Real>::CompleteLastMask(size_t sample) {
+  size_t first = sample * (step_masks_ / range_.count);
+  for (const int size : setup_.task.discrete().sizes()) {
+    if (std::count(&last_masks_[first], &last_masks_[first] + size, 0) == size) {
+      std::copy_n(&masks_[first], size, &last_masks_[first]);
+    }
+    first += size;
+  }
+}
+
+template <typename Real>
+auto Player<Real>::Successor(size_t sample) const -> Shown {
+  const bool cut_off = endings_[sample] == Ending::kTruncated;
+  const size_t row = cut_off ? sample : sample + range_.count;
+  const size_t options = step_masks_ / range_.count;
+  return {std::span(cut_off ? last_observations_ : observations_).subspan(row * width_, width_),
+          std::span(cut_off ? last_masks_ : masks_).subspan(row * options, options)};
 }
 
 template <typename Real>

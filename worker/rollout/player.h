@@ -52,6 +52,14 @@ class Player {
     return bootstrap_.As<Real>().first(bootstraps_ * width_);
   }
 
+  // Under `sac`: what followed that sample of the last rollout, if its episode went on or was cut
+  // off. A last mask that the environment did not give is the one before.
+  struct Shown {
+    std::span<const float> observation;
+    std::span<const uint8_t> mask;
+  };
+  Shown Successor(size_t sample) const;
+
   // Of a recurrent model, [envs, state size]: the states that the next step meets, which may be
   // restored, and those that the last rollout's first step met.
   std::span<Real> states() { return states_; }
@@ -76,6 +84,7 @@ class Player {
   // Where the observations before this step of the rollout go.
   Observations Before(size_t step);
   absl::Status Step(const Draw& draw);
+  void CompleteLastMask(size_t sample);
   // For so many environments from `env` on.
   void AddBootstrap(std::span<const float> raw, size_t env, size_t count);
 
@@ -95,7 +104,9 @@ class Player {
   std::vector<double> scale_;
 
   std::vector<float> observations_;  // [steps + 1, envs, width]. The last are the current ones.
+  const bool keeps_last_;            // Whether the next two have room for every step.
   std::vector<float> last_observations_;
+  std::vector<uint8_t> last_masks_;
   const size_t step_masks_;     // How many options one step has, or 0 if the task has no masks.
   std::vector<uint8_t> masks_;  // [steps + 1, envs, options]
   std::vector<double> rewards_;

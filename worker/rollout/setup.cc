@@ -5,8 +5,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "core/base/status_macros.h"
+#include "core/job/algorithm.h"
 #include "core/job/schedule.h"
-#include "worker/model/build.h"
+#include "worker/model/soft_model.h"
 
 namespace eligo {
 namespace {
@@ -14,8 +15,6 @@ namespace {
 int64_t ObservationWidth(const JobSetup& setup) {
   return setup.spec.normalize().observations() ? setup.graph.observation_size() : 0;
 }
-
-int64_t ReturnWidth(const JobSetup& setup) { return setup.spec.normalize().rewards() ? 1 : 0; }
 
 }  // namespace
 
@@ -28,9 +27,7 @@ absl::StatusOr<JobSetup> JobSetup::Create(const v1::JobSpec& spec, const v1::Tas
                     .config = {.envs = spec.rollout().envs_per_shard(),
                                .steps = spec.rollout().steps(),
                                .device = device}};
-  const bool wide = spec.execution().precision() == v1::PRECISION_FLOAT64;
-  ELIGO_ASSIGN_OR_RETURN(setup.graph, BuildGraph(spec.model(), setup.task,
-                                                 wide ? DataType::kFloat64 : DataType::kFloat32));
+  ELIGO_ASSIGN_OR_RETURN(setup.graph, BuildJobGraph(spec, setup.task));
   ELIGO_ASSIGN_OR_RETURN(setup.backend,
                          ChooseBackend(spec.execution().backend(), setup.graph, device));
   return setup;
@@ -44,11 +41,11 @@ absl::Status JobSetup::CheckWeights(const Weights& weights) const {
   }
   const Normalizer& normalizer = weights.normalizer;
   if (normalizer.observations.width() != ObservationWidth(*this) ||
-      normalizer.returns.width() != ReturnWidth(*this)) {
+      normalizer.returns.width() != ReturnWidth(spec)) {
     return absl::InvalidArgumentError(absl::StrCat(
         "the normaliser has statistics of ", normalizer.observations.width(),
         " observed values and ", normalizer.returns.width(), " return, but the job needs ",
-        ObservationWidth(*this), " and ", ReturnWidth(*this)));
+        ObservationWidth(*this), " and ", ReturnWidth(spec)));
   }
   return absl::OkStatus();
 }
@@ -57,7 +54,7 @@ Normalizer JobSetup::BlankNormalizer() const {
   const std::vector<double> zeros(ObservationWidth(*this));
   const bool first = spec.normalize().version() == 1;
   return {.observations = first ? Moments(zeros.size()) : Moments::FromParts(0, zeros, zeros),
-          .returns = Moments(ReturnWidth(*this))};
+          .returns = Moments(ReturnWidth(spec))};
 }
 
 double JobSetup::Scheduled(const v1::Schedule& schedule, int64_t steps) const {

@@ -7,10 +7,12 @@
 
 #include "core/base/status_macros.h"
 #include "core/job/actions.h"
+#include "core/job/algorithm.h"
 #include "worker/envs/matching.h"
 #include "worker/envs/widths.h"
 #include "worker/model/build.h"
 #include "worker/model/errors.h"
+#include "worker/model/soft_model.h"
 #include "worker/starting/reordering.h"
 
 namespace eligo {
@@ -150,20 +152,36 @@ absl::Status AdaptToActions(const v1::JobSpec& spec, const v1::Task& task, const
   return ModelError("the action's bounds are too far from the policy's to convert its weights");
 }
 
+// The critics of `sac` take actions and its actor squashes them, so neither converts.
+absl::Status CheckSoftStart(const v1::JobSpec& spec, const v1::Task& task, const Policy& source,
+                            const Matching& matching) {
+  if (!spec.has_sac() && !source.spec.has_sac()) return absl::OkStatus();
+  if (spec.has_sac() != source.spec.has_sac()) {
+    return ModelError("it was trained by ", AlgorithmName(source.spec),
+                      ", whose model differs from that of ", AlgorithmName(spec), "; go on with ",
+                      AlgorithmName(source.spec));
+  }
+  if (Moves(matching.observation) || Moves(matching.options) || Moves(matching.amounts) ||
+      ActionUnitsOf(source.task, source.spec.normalize()) !=
+          ActionUnitsOf(task, spec.normalize())) {
+    return ModelError(
+        "under sac, the spaces must have the policy's order of keys and its bounds of actions");
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<Weights> WarmStart(const v1::JobSpec& spec, const v1::Task& task,
                                   std::string_view file) {
-  const bool wide = spec.execution().precision() == v1::PRECISION_FLOAT64;
-  ELIGO_ASSIGN_OR_RETURN(
-      const Graph graph,
-      BuildGraph(spec.model(), task, wide ? DataType::kFloat64 : DataType::kFloat32));
+  ELIGO_ASSIGN_OR_RETURN(const Graph graph, BuildJobGraph(spec, task));
   ELIGO_ASSIGN_OR_RETURN(const std::optional<Policy> source, ParsePolicyMetadata(file));
   // First, since a missing key says more than the shape of a tensor.
   ELIGO_ASSIGN_OR_RETURN(const Matching matching,
                          source ? MatchForStart(source->task, task) : Matching());
   const Normalizer blank{Moments(spec.normalize().observations() ? graph.observation_size() : 0),
-                         Moments(spec.normalize().rewards() ? 1 : 0)};
+                         Moments(ReturnWidth(spec))};
+  if (source) ELIGO_RETURN_IF_ERROR(CheckSoftStart(spec, task, *source, matching));
   ELIGO_ASSIGN_OR_RETURN(Weights weights, ParseInitialWeights(file, graph.parameters, blank));
   if (source) {
     ELIGO_RETURN_IF_ERROR(AdaptToVersion(source->spec.normalize().version(),

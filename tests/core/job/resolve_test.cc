@@ -269,7 +269,8 @@ TEST(Resolve, NamesASettingThatPpoCannotFollow) {
               FailsWith("ppo.minibatches is 9, which is more than a shard's 8 samples"));
   EXPECT_THAT(ParseWith("ppo: {}\nexecution: {max_staleness: 1}"),
               FailsWith("execution.max_staleness must be 0 under ppo"));
-  EXPECT_THAT(ParseWith("ppo: {minibatches: 1, normalize_advantages: true}\nrollout: {envs_per_shard: 1, steps: 1}"),
+  EXPECT_THAT(ParseWith("ppo: {minibatches: 1, normalize_advantages: true}\nrollout: "
+                        "{envs_per_shard: 1, steps: 1}"),
               FailsWith("ppo.normalize_advantages"));
 }
 

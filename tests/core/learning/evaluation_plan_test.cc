@@ -70,7 +70,7 @@ struct PlannedRun {
   v1::Task task;
   v1::Tally tally;
   int64_t age = 0;
-  int64_t loops_until = 0;  // Up to this step, the greedy policy ends no episode.
+  int64_t loops_until = 0;        // Up to this step, the greedy policy ends no episode.
   std::vector<int64_t> episodes;  // Of each evaluation.
 };
 

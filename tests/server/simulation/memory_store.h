@@ -17,6 +17,7 @@ class MemoryStore final : public JobStore {
     v1::Job job;
     DesiredState desired = DesiredState::kRun;
     std::map<int64_t, Checkpoint> checkpoints;            // By update.
+    std::map<int64_t, std::vector<Buffer>> pieces;        // Of the replay, likewise.
     std::map<int64_t, v1::Progress> curve;                // By steps.
     std::vector<std::pair<int64_t, double>> evaluations;  // Their steps and returns.
     std::vector<v1::JobEvent> news;                       // All other events.
@@ -27,12 +28,26 @@ class MemoryStore final : public JobStore {
   absl::StatusOr<StoredJob> Load(const std::string& job_id) override {
     const Run& run = runs.at(job_id);
     if (run.checkpoints.empty()) return StoredJob{run.spec};
-    return StoredJob{run.spec, run.newest(), Hash(run.newest())};
+    Checkpoint checkpoint = run.newest();
+    const v1::ReplayIndex& index = checkpoint.replay.index;
+    for (int shard = 0; !index.pieces().empty() && shard < index.begins_size(); ++shard) {
+      std::string stream;
+      for (const v1::ReplayIndex::Piece& piece : index.pieces()) {
+        stream.resize(piece.begins(shard));
+        stream += run.pieces.at(piece.update())[shard].bytes();
+      }
+      checkpoint.replay.whole.push_back(Buffer::CopyOf(stream.substr(index.begins(shard))));
+    }
+    return StoredJob{run.spec, checkpoint, Hash(checkpoint)};
   }
 
   absl::StatusOr<std::string> WriteCheckpoint(const std::string& job_id,
                                               const Checkpoint& checkpoint) override {
-    runs.at(job_id).checkpoints[checkpoint.header.tally().updates()] = checkpoint;
+    Run& run = runs.at(job_id);
+    const int64_t update = checkpoint.header.tally().updates();
+    if (!checkpoint.replay.unwritten.empty()) run.pieces[update] = checkpoint.replay.unwritten;
+    run.checkpoints[update] = checkpoint;
+    run.checkpoints[update].replay = {checkpoint.replay.index};
     return Hash(checkpoint);
   }
 

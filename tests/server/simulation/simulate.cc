@@ -33,6 +33,7 @@ constexpr const char* kMustHappen[] = {"cancel",
                                        "disk failure",
                                        "duplicate",
                                        "evaluation",
+                                       "piece of a replay",
                                        "hang-up",
                                        "late message",
                                        "pause",
@@ -110,6 +111,7 @@ class Scenario {
     for (const auto& [job_id, run] : cluster_.store.runs) {
       ELIGO_RETURN_IF_ERROR(Annotate(Check(run), job_id));
       cluster_.counts["evaluation"] += std::ssize(run.evaluations);
+      cluster_.counts["piece of a replay"] += std::ssize(run.pieces);
       cluster_.counts["recovery"] += run.job.recoveries();
       cluster_.counts["stale gradient"] += run.job.dropped_gradients();
       const int64_t most = Option(run.spec, "epochs") * Option(run.spec, "minibatches") *
@@ -150,6 +152,9 @@ class Scenario {
       job = EpochsJob(shards, updates / 4 + 1, epochs, 1 + Below(3));
     }
     job.set_seed(Below(4));
+    if (job.seed() == 3 && job.execution().max_staleness() == 0) {
+      (*job.mutable_env()->mutable_options())["replays"].set_integer(3);
+    }
     if (Chance(0.4)) {
       job.mutable_evaluation()->set_every_steps(job.stop().steps() / 3);
       job.mutable_evaluation()->set_episodes(20);

@@ -45,6 +45,8 @@ class Recorder final : public Environment {
       transition.ending = out.endings[env];
       transition.next_observation =
           Row(transition.ending == Ending::kNone ? out.next.values : out.last_observations, env);
+      transition.next_mask =
+          Row(transition.ending == Ending::kNone ? out.next.masks : out.last_masks, env);
     }
     Begin(pending_.front().step + 1, out.next);
     return absl::OkStatus();

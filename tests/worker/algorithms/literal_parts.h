@@ -26,6 +26,7 @@ struct Transition {
   double reward = 0;
   Ending ending = Ending::kNone;
   std::vector<float> next_observation;  // Of the same episode.
+  std::vector<uint8_t> next_mask;       // Likewise, if the shard asked for it.
 };
 
 using NamedValues = std::map<std::string, std::vector<double>>;

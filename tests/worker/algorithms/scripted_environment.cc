@@ -31,6 +31,7 @@ class ScriptedEnvironment final : public Environment {
       out.endings[env] = script_.ending(range_.first + env, step_);
       if (out.endings[env] == Ending::kNone) continue;
       for (float& value : Row(out.last_observations, env)) value = random.Uniform(-1, 2);
+      if (!out.last_masks.empty()) DrawMask(random, Row(out.last_masks, env));
     }
     ++step_;
     Observe(out.next);
@@ -58,13 +59,15 @@ class ScriptedEnvironment final : public Environment {
     for (int env = 0; env < range_.count; ++env) {
       RandomStream random(range_.seed, Purpose::kReset, range_.first + env, step_);
       for (float& value : Row(out.values, env)) value = random.Uniform(-1, 2);
-      if (out.masks.empty()) continue;
-      std::span<uint8_t> mask = Row(out.masks, env);
-      for (const int size : task().discrete().sizes()) {
-        for (uint8_t& legal : mask.first(size)) legal = random.Uniform() < 0.6 ? 1 : 0;
-        mask[random.Bits32() % size] = 1;
-        mask = mask.subspan(size);
-      }
+      if (!out.masks.empty()) DrawMask(random, Row(out.masks, env));
+    }
+  }
+
+  void DrawMask(RandomStream& random, std::span<uint8_t> mask) const {
+    for (const int size : task().discrete().sizes()) {
+      for (uint8_t& legal : mask.first(size)) legal = random.Uniform() < 0.6 ? 1 : 0;
+      mask[random.Bits32() % size] = 1;
+      mask = mask.subspan(size);
     }
   }
 

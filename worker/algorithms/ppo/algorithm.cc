@@ -302,7 +302,8 @@ double ShardMemory(const JobSetup& setup) {
   });
 }
 
-v1::UpdatePlan Updates(const v1::JobSpec& spec) {
+v1::UpdatePlan Updates(const JobSetup& setup) {
+  const v1::JobSpec& spec = setup.spec;
   v1::UpdatePlan plan;
   plan.set_epochs(spec.ppo().epochs());
   plan.set_minibatches(spec.ppo().minibatches());
@@ -336,7 +337,7 @@ device::Recipe RecipeOf(const JobSetup& setup) {
                                spec.normalize_advantages(), spec.recompute_advantages()};
   device::Recipe recipe = {
       .gamma = spec.gamma(),
-      .plan = Updates(setup.spec),
+      .plan = Updates(setup),
       .figures = {{kDivergenceFigure, Figure::kAlways},
                   {kClippedRatiosFigure, Figure::kAlways},
                   {kExplainedVarianceFigure, Figure::kOnce}},

@@ -150,6 +150,8 @@ std::unique_ptr<Layer> MakeRowConv(Workspace& workspace, const Node& node, Value
 // Over runs of consecutive values, each in `order`.
 std::unique_ptr<Layer> MakeLayerNorm(Workspace& workspace, const Node& node, const Order& order,
                                      Value& in, Value& out);
+// One that uses the batch's statistics needs all of the batch in one chunk.
+std::unique_ptr<Layer> MakeBatchNorm(Workspace& workspace, const Node& node, Value& in, Value& out);
 // `in` and `out` may be one value, except for GELU.
 std::unique_ptr<Layer> MakeActivation(Workspace& workspace, op::Activation kind, Value& in,
                                       Value& out);

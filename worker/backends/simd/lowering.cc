@@ -63,7 +63,7 @@ class Lowering {
       if (node.bias != kNone) ++users_[node.bias];
     }
     for (const int node : graph.policy) ++readers_[node];
-    ++readers_[graph.value];
+    if (graph.value != kNone) ++readers_[graph.value];
   }
 
   void Run() {
@@ -75,7 +75,7 @@ class Lowering {
       views_.push_back(std::move(view));
     }
     for (const int node : graph_.policy) AddOutput(kActor, node);
-    AddOutput(kCritic, graph_.value);
+    if (graph_.value != kNone) AddOutput(kCritic, graph_.value);
   }
 
  private:
@@ -135,7 +135,9 @@ class Lowering {
     return {&out, std::move(result_order), true};
   }
 
-  View Lower(op::Observation /*unused*/) { return {&AddResult(), NaturalOrder(size())}; }
+  View Lower(op::Observation /*unused*/) {
+    return {&AddValue(size(), graph_.differentiates_input), NaturalOrder(size())};
+  }
 
   View Lower(op::Reshape /*unused*/) { return input(); }
 
@@ -235,6 +237,13 @@ class Lowering {
         MakeLayerNorm(workspace_, *node_, any_order ? input().order : NaturalOrder(group), in, out),
         out);
     return {&out, any_order ? input().order : NaturalOrder(size()), true};
+  }
+
+  View Lower(op::BatchNorm /*unused*/) {
+    Value& in = InNaturalOrder(input());
+    Value& out = AddResult();
+    AddStep(MakeBatchNorm(workspace_, *node_, in, out), out);
+    return {&out, NaturalOrder(size()), true};
   }
 
   // Takes these elements of that input, counted in row-major order.

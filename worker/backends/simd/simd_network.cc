@@ -127,6 +127,12 @@ class SimdNetwork final : public Network<float> {
     return Contract({{{output_gradients[kActor]}, {output_gradients[kCritic]}}}, gradient);
   }
 
+  absl::Status InputGradient(std::span<float> gradient) override {
+    kernels_.copy_rows(dimensions_.samples(), observation_.size(), observation_.ReadError(),
+                       nullptr, {gradient.data(), observation_.size()}, false);
+    return absl::OkStatus();
+  }
+
   absl::StatusOr<std::unique_ptr<Traces<float>>> MakeTraces(const TraceLayout& layout) override;
 
   std::vector<std::optional<Accumulator>>& accumulators() {
@@ -143,7 +149,8 @@ class SimdNetwork final : public Network<float> {
     if (one_pass_) {
       BackwardPass(terms, {kCritic, kActor});
     } else {
-      BackwardPass(terms, {kCritic});  // First, while its values are in cache.
+      // First, while its values are in cache.
+      if (!lowered_.outputs[kCritic].empty()) BackwardPass(terms, {kCritic});
       BackwardPass(terms, {kActor});
     }
     for (MinGruLayer* const layer : recurrent_layers()) layer->MoveSensitivities();
@@ -151,7 +158,7 @@ class SimdNetwork final : public Network<float> {
       const std::span<float> values = gradient.MutableValues<float>(entry);
       if (const std::optional<Accumulator>& accumulator = accumulators()[entry]) {
         accumulator->WriteGradient(values.data());
-      } else {
+      } else if (!lowered_.workspace.gradient[entry].unset) {
         std::ranges::fill(values, 0);
       }
     }

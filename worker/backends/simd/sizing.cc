@@ -37,6 +37,9 @@ double SampleFloats(const Graph& graph, const Node& node, Index lanes) {
 }  // namespace
 
 Index ChunkEnvs(const Graph& graph, const NetworkConfig& config) {
+  if (graph.differentiates_input || std::ranges::any_of(graph.nodes, IsAnyOf<op::BatchNorm>)) {
+    return config.envs;
+  }
   double values = 0;
   for (const Node& node : graph.nodes) {
     if (node.weight != kNone || node.inputs.empty()) values += ElementCount(node.shape);

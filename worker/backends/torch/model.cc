@@ -26,7 +26,8 @@ Tensor Entry(const Tensor& list, const Manifest& manifest, int entry) {
 Model::Model(Graph graph, NetworkConfig config)
     : graph_(std::move(graph)), config_(std::move(config)) {
   for (const Node& node : graph_.nodes) {
-    learns_.push_back(IsLearned(node.weight) || AnyInputLearns(node));
+    learns_.push_back(learns_.empty() ? graph_.differentiates_input
+                                      : IsLearned(node.weight) || AnyInputLearns(node));
     if (std::holds_alternative<op::Conv2d>(node.operation)) {
       kernels_[node.weight] = graph_.parameters[node.weight].shape;
     }
@@ -88,7 +89,7 @@ Tensor Model::StatesOf(const std::vector<Call>& calls) const {
 
 void Model::Backward(const OutputGradients& output_gradients) {
   BeginGradient();
-  AddBackward(kBothHeads, output_gradients,
+  AddBackward(graph_.value == kNone ? kActorOnly : kBothHeads, output_gradients,
               {.gradient = at::ones({config_.envs, config_.steps}, options_)}, {});
   EndGradient();
 }
@@ -179,6 +180,7 @@ void Model::Propagate(bool feeds_state, const Targets& targets, std::vector<Tens
   for (int i = std::ssize(errors); i-- > 0;) {
     if (!errors[i].defined() || graph_.nodes[i].feeds_state != feeds_state) continue;
     const Tensor error = std::exchange(errors[i], {});
+    if (i == 0) input_gradient_ = error;
     const Node& node = *(running_ = &graph_.nodes[i]);
     const Call& call = rollout_[i];
     if (IsLearned(node.weight)) add(node.weight, WeightGradients(call, error));

@@ -64,6 +64,8 @@ class Model {
   void Backward(const OutputGradients& output_gradients);
 
   const at::Tensor& gradient() const { return gradient_; }
+  // Of the last backward pass, if the graph differentiates its input.
+  const at::Tensor& input_gradient() const { return input_gradient_; }
   // The weight's shape if that entry is a conv2d's, which is kept in another order; or else null.
   const Shape* KernelOf(int entry) const;
 
@@ -98,6 +100,7 @@ class Model {
   at::TensorOptions options_;
   at::Tensor parameters_;
   at::Tensor gradient_;
+  at::Tensor input_gradient_;
   std::vector<at::Tensor> tensors_;    // By entry, views of parameters_ in their shapes.
   std::vector<at::Tensor> gradients_;  // By entry, flat views of gradient_.
 

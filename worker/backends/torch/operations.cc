@@ -160,6 +160,21 @@ Tensors Back(const op::LayerNorm& norm, const Call& call, const Tensor& error) {
       call.inverse_deviation, call.weight, call.bias, {true, false, false}))};
 }
 
+Tensor Apply(op::BatchNorm norm, Call& call) {
+  const Tensor& x = call.inputs[0];
+  call.mean = norm.from_batch ? x.mean(0) : call.weight[0];
+  const Tensor centered = x.sub(call.mean);
+  const Tensor variance = norm.from_batch ? centered.square().mean(0) : call.weight[1];
+  call.inverse_deviation = variance.add(op::kBatchNormEpsilon).rsqrt();
+  call.patches = centered.mul(call.inverse_deviation);
+  return call.patches.add(call.bias);
+}
+Tensors Back(op::BatchNorm norm, const Call& call, const Tensor& error) {
+  if (!norm.from_batch) return {error.mul(call.inverse_deviation)};
+  const Tensor along = call.patches.mul(error.mul(call.patches).mean(0));
+  return {error.sub(error.mean(0)).sub(along).mul(call.inverse_deviation)};
+}
+
 Tensor Apply(const op::MinGru&, Call& call) { return at::cat({Remember(call), call.inputs[1]}, 1); }
 Tensors Back(const op::MinGru& gru, const Call& call, const Tensor& error) {
   return {RememberBackward(call, error.slice(1, 0, gru.size)).at_gates.flatten(0, 1),
@@ -338,6 +353,11 @@ std::vector<Tensor> InputErrors(const Call& call, const Tensor& error) {
 SampleGradients WeightGradients(const Call& call, const Tensor& error) {
   if (Is<op::Parameter>(call)) return {error};
   if (Is<op::LayerNorm>(call)) return {SumOverPlaces(error.mul(call.patches), call.weight)};
+  if (Is<op::BatchNorm>(call)) {
+    const Tensor& x = call.inputs[0];
+    const Tensor own = at::cat({x, x.sub(call.mean).square()}, 1);
+    return {own.sub(call.weight.flatten()).mul(op::kStatisticsRate)};
+  }
   if (Is<op::RowConv>(call)) return {error.unsqueeze(3).mul(call.patches).sum(1)};
   const int64_t batch = error.size(0);
   return {RowsLast(call, error).reshape({batch, -1, call.weight.size(0)}),

@@ -26,7 +26,7 @@ struct Call {
   // Set by Forward.
   at::Tensor output;
   at::Tensor patches;  // What the weight multiplied.
-  at::Tensor mean;     // Of a layer norm.
+  at::Tensor mean;     // Of a layer norm or a batch norm.
   at::Tensor inverse_deviation;
   at::Tensor gate;    // Of a MinGru, each [envs, steps, size]: f,
   at::Tensor change;  // and u less the state before.

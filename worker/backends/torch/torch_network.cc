@@ -165,10 +165,23 @@ class TorchNetwork final : public Network<Real> {
   absl::Status Backward(const std::array<std::span<const Real>, kHeads>& output_gradients,
                         TensorList& gradient) override {
     return Guard([&] {
-      model_.Backward({ByEnvironment(model_, output_gradients[kActor]).flatten(0, 1),
-                       ByEnvironment(model_, output_gradients[kCritic]).flatten(0, 1)});
-      CopyOut(model_.gradient(), gradient.MutableValues<Real>());
+      Model::OutputGradients by_head;
+      for (const Head head : {kActor, kCritic}) {
+        if (output_gradients[head].empty()) continue;
+        by_head[head] = ByEnvironment(model_, output_gradients[head]).flatten(0, 1);
+      }
+      model_.Backward(by_head);
+      const Tensor values = model_.gradient().cpu();
+      const Manifest& own = model_.graph().gradient;
+      for (int entry = 0; entry < own.entries(); ++entry) {
+        std::copy_n(values.const_data_ptr<Real>() + own.offset(entry), own.size(entry),
+                    gradient.MutableValues<Real>(entry).begin());
+      }
     });
+  }
+
+  absl::Status InputGradient(std::span<Real> gradient) override {
+    return Guard([&] { CopyOut(model_.input_gradient(), gradient); });
   }
 
   absl::StatusOr<std::unique_ptr<Traces<Real>>> MakeTraces(const TraceLayout& layout) override {

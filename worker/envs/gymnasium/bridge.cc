@@ -36,6 +36,8 @@ struct Places {
         observations(Add<float>("observations", envs * widths.observation)),
         last_observations(Add<float>("last_observations", envs * widths.observation)),
         masks(Add<uint8_t>("masks", envs * widths.mask)),
+        wants_last_masks(Add<uint8_t>("wants_last_masks", 1)),
+        last_masks(Add<uint8_t>("last_masks", envs * widths.mask)),
         metrics(Add<double>("metrics", envs * metric_count)) {}
 
   template <typename T>
@@ -50,7 +52,7 @@ struct Places {
   size_t bytes = 0;
   std::string description;
   size_t current, looks_batched, orders, seeds, choices, amounts, rewards, endings, observations,
-      last_observations, masks, metrics;
+      last_observations, masks, wants_last_masks, last_masks, metrics;
 };
 
 absl::Status AskFor(Interpreter& python, std::string_view command, absl::Duration patience,
@@ -113,10 +115,12 @@ class Bridge final : public Simulator {
     Put(seeds, places_.seeds);
     Put(actions.discrete, places_.choices);
     Put(actions.continuous, places_.amounts);
+    shared_[places_.wants_last_masks] = std::byte{!out.last_masks.empty()};
     advanced_ = python_->Ask("advance", patience_, Current()).status();
     ELIGO_RETURN_IF_ERROR(advanced_);
     Get(places_.observations, out.next.values);
     Get(places_.masks, out.next.masks);
+    Get(places_.last_masks, out.last_masks);
     Get(places_.rewards, out.rewards);
     Get(places_.endings, out.endings);
     const size_t width = widths_.observation;

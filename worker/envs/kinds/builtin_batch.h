@@ -73,6 +73,7 @@ class BuiltinBatch final : public Environment {
       out.endings[env] = EndingOf(terminated_[env], out_of_time);
       if (out.endings[env] == Ending::kNone) continue;
       rules_.Observe(states_[env], &out.last_observations[env * ObservationSize(rules_)]);
+      if (!out.last_masks.empty()) ShowMask(env, out.last_masks);
       BeginEpisode(env, episodes_[env].number + 1);
     }
     Show(out.next);
@@ -152,11 +153,13 @@ class BuiltinBatch final : public Environment {
 
   void Show(const Observations& out) const {
     ObserveAll(rules_, range_.count, states_.data(), out.values.data());
+    for (int env = 0; kMasked && env < range_.count; ++env) ShowMask(env, out.masks);
+  }
+
+  void ShowMask([[maybe_unused]] int env, [[maybe_unused]] std::span<uint8_t> masks) const {
     if constexpr (kMasked) {
-      for (int env = 0; env < range_.count; ++env) {
-        for (int action = 0; action < Rules::kActions; ++action) {
-          out.masks[env * Rules::kActions + action] = rules_.IsLegal(states_[env], action);
-        }
+      for (int action = 0; action < Rules::kActions; ++action) {
+        masks[env * Rules::kActions + action] = rules_.IsLegal(states_[env], action);
       }
     }
   }

@@ -285,6 +285,9 @@ class PluginBatch final : public Simulator {
     if (out.endings[env] != Ending::kNone) {
       const size_t row = env * widths_.observation;
       std::copy_n(&out.next.values[row], widths_.observation, &out.last_observations[row]);
+      if (!out.last_masks.empty()) {
+        std::copy_n(frame.mask, widths_.mask, &out.last_masks[env * widths_.mask]);
+      }
     }
     return absl::OkStatus();
   }

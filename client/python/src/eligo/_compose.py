@@ -11,7 +11,7 @@ from eligo._job import StrPath, overrides_of
 from eligo._options import in_order_for
 
 _JOB_FILES = (".yaml", ".yml", ".json")
-_ALGORITHMS = ("ppo", "actor_critic")
+_ALGORITHMS = ("ppo", "sac", "actor_critic")
 
 
 def check_submission(server: object, priority: int, tags: str | Iterable[str]) -> None:
@@ -63,7 +63,8 @@ def _merge(job: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str, Any
             merged[key] = {**old, **value}
             if all(isinstance(each.get("options"), Mapping) for each in (old, value)):
                 merged[key]["options"] = {**old["options"], **value["options"]}
-    for name, other in (_ALGORITHMS, _ALGORITHMS[::-1]):
-        if settings.get(name, {}) is None or (settings.get(other) == {} and name not in settings):
+    replaced = any(settings.get(name) == {} for name in _ALGORITHMS)
+    for name in _ALGORITHMS:
+        if settings.get(name, {}) is None or (replaced and name not in settings):
             merged.pop(name, None)
     return merged

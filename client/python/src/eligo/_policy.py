@@ -52,16 +52,7 @@ class Policy:
         """
         model = self._sampling if sample else self._greedy
         rows = count_rows(self._leaves, observation, self._look_batched)
-        inputs = {}
-        if self._masked:
-            if mask is None and isinstance(observation, Mapping):
-                mask = observation.get("action_mask")
-            if mask is None:
-                raise ValueError(
-                    'this policy needs a mask: policy(observation, info["action_mask"]), or'
-                    " policy(observation, env.action_masks())"
-                )
-            inputs["mask"] = read_masks(mask, rows, self._actions, self._sizes)
+        inputs = {"mask": self._mask(observation, mask, rows, "policy")} if self._masked else {}
         inputs |= self._next_inputs(self._encode(observation, rows))
         frames = inputs["observation"]
         if seed is not None:
@@ -76,18 +67,22 @@ class Policy:
         self._last = inputs
         return assemble(self._actions, iter(outputs), rows is not None)
 
-    def value(self, observation: Any, *, upcoming: bool | None = None) -> Any:
+    def value(self, observation: Any, mask: Any = None, *, upcoming: bool | None = None) -> Any:
         """The discounted return that the critic expects, in the units of the rewards.
 
         For a batch, an array. With `env.history` or a `min_gru`, `upcoming` says whether the
         observation is the policy's next or the one that it got last. One that equals the last could
         be either, so it needs that. This call remembers nothing.
+
+        Under `sac` it is the value of the greedy action, so a task with masks needs `mask` too.
         """
         rows = count_rows(self._leaves, observation, self._look_batched)
         frames = self._encode(observation, rows)
         inputs = dict(self._last) if self._is_last(frames, upcoming) else self._next_inputs(frames)
         inputs["noise"] = np.zeros((len(frames), self._width), np.float32)
-        if self._masked:
+        if self._masked and self._judges_actions:
+            inputs["mask"] = self._mask(observation, mask, rows, "policy.value")
+        elif self._masked:
             inputs["mask"] = np.ones((len(frames), sum(self._sizes)), bool)
         values = self._sampling.run(inputs)[-2 if "state" in inputs else -1]
         if "eligo.value_unit" in self._metadata:
@@ -118,7 +113,9 @@ class Policy:
 
     def _load(self, metadata: dict[str, str]) -> None:
         task = json.loads(metadata["eligo.task"])
-        self._history: int | None = json.loads(metadata["eligo.job"])["env"].get("history")
+        job = json.loads(metadata["eligo.job"])
+        self._history: int | None = job["env"].get("history")
+        self._judges_actions = "sac" in job
         frame = task["observation_shape"][1:] if self._history else task["observation_shape"]
         space = task.get("observation_space", {"box": {"shape": frame}})
         self._frame = tuple(map(int, frame))
@@ -141,6 +138,16 @@ class Policy:
                 " over 1 MiB. A job that starts from it, by model.init_from, can do more"
             )
         return _Model(self._path, outline, self._tensors)
+
+    def _mask(self, observation: Any, mask: Any, rows: int | None, call: str) -> Array:
+        if mask is None and isinstance(observation, Mapping):
+            mask = observation.get("action_mask")
+        if mask is None:
+            raise ValueError(
+                f'this policy needs a mask: {call}(observation, info["action_mask"]), or'
+                f" {call}(observation, env.action_masks())"
+            )
+        return read_masks(mask, rows, self._actions, self._sizes)
 
     def _is_last(self, frames: Array, upcoming: bool | None) -> bool:
         if upcoming or not (self._history or self._greedy.blank_state is not None):

@@ -18,11 +18,14 @@ NAMES = {
     KINDS["FILE_BEST"].number: "best.safetensors",
     KINDS["FILE_PROGRESS"].number: "progress.csv",
     KINDS["FILE_CHECKPOINT"].number: "checkpoints/{update:012}.ckpt",
+    KINDS["FILE_REPLAY"].number: "checkpoints/{update:012}.replay",
     KINDS["FILE_REPORT"].number: "report.html",
     KINDS["FILE_EVALUATION"].number: "evaluation.csv",
     KINDS["FILE_TENSORBOARD"].number: "tensorboard/events.out.tfevents.0000000000.eligo.000000",
 }
-MAY_HOLD_SECRETS = {KINDS[name].number for name in ("FILE_JOB", "FILE_CODE", "FILE_CHECKPOINT")}
+MAY_HOLD_SECRETS = {
+    KINDS[name].number for name in ("FILE_JOB", "FILE_CODE", "FILE_CHECKPOINT", "FILE_REPLAY")
+}
 
 
 def write_run(pieces: Iterable[Any], folder: Path) -> None:

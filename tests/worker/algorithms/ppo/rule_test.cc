@@ -42,9 +42,9 @@ class PpoRule : public testing::TestWithParam<Runner> {
         changes.begin(),
         {"ppo={epochs: 3, minibatches: 4, gamma: 0.9, gae_lambda: 0.8, critic_weight: 0.7}",
          "ppo.bound_weight=0.3", "ppo.clip={start: 0.2, end: 0.05, steps: 100}",
-         "ppo.entropy_weight={start: 0.1, end: 0, steps: 200}",
-         "ppo.normalize_advantages=true", "ppo.noise_weight={start: 0.3, end: 0.1, steps: 200}",
-         "model.log_std=-0.05", "ppo.held_noise={start: 1, end: 0, steps: 150}",
+         "ppo.entropy_weight={start: 0.1, end: 0, steps: 200}", "ppo.normalize_advantages=true",
+         "ppo.noise_weight={start: 0.3, end: 0.1, steps: 200}", "model.log_std=-0.05",
+         "ppo.held_noise={start: 1, end: 0, steps: 150}",
          "rollout={shards: 2, envs_per_shard: 3, steps: 7}",
          absl::StrCat("execution=", GetParam().execution)});
     const v1::JobSpec spec = TestJob(changes);

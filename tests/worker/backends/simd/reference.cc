@@ -83,6 +83,9 @@ class Tape {
   int Element(op::Reshape /*unused*/, int64_t i) { return Input(i); }
   int Element(op::Parameter /*unused*/, int64_t i) { return Weight(i); }
 
+  static int Element(op::BatchNorm /*unused*/, int64_t /*unused*/) {
+    throw std::logic_error("a batch norm is not of one sample");
+  }
   static int Element(const op::MinGru& /*unused*/, int64_t /*unused*/) {
     throw std::logic_error("a tape is of one step; rule_test.cc checks min_gru");
   }

@@ -6,7 +6,8 @@ import json
 import mmap
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any
+from contextlib import suppress
+from typing import Any, Callable
 
 import numpy as np
 
@@ -96,6 +97,8 @@ class Batch(ABC):
         self.choices = rows("choices", np.int32)
         self.amounts = rows("amounts", np.float32)
         self.masks = rows("masks", np.uint8)
+        self.wants_last_masks = part["wants_last_masks"]
+        self.last_masks = rows("last_masks", np.uint8)
         self.observations = rows("observations", np.float32)
         self.last_observations = rows("last_observations", np.float32)
         self.episodes = [Episode(self.reductions, row) for row in rows("metrics", np.float64)]
@@ -116,6 +119,13 @@ class Batch(ABC):
             if not terminated:
                 raise
             self.last_observations[index] = 0  # Nothing is learned from it.
+
+    def _keep_last_mask(self, index: int, read: Callable[[], Any]) -> None:
+        """Of a truncated episode. An environment need not have one once its episode is over."""
+        if self.wants_last_masks[0]:
+            self.last_masks[index] = 0
+            with suppress(Exception):
+                self.last_masks[index] = self.flatten_mask(read())
 
     def _find_masks(self, env: Any, observation: Any, info: Any) -> masks.Source | None:
         if not choice_sizes(self.action_space):

@@ -105,6 +105,10 @@ class Copies(Batch):
         self.endings[index] = TERMINATED if terminated else TRUNCATED
         self.episodes[index].end(info)
         self._keep_last(index, observation, terminated)
+        if self.masked and not terminated:
+            self._keep_last_mask(
+                index, partial(self._read_mask, self.envs[index], observation, info)
+            )
 
 
 NUMBERS = frozenset({float, int, np.float64, np.float32, np.int64})

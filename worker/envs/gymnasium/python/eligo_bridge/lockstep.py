@@ -139,8 +139,12 @@ class Lockstep(Batch):
             self.began[env] = self.clock
             self.episodes[env].end(self._info(infos, env, env in done))
             self.episodes[env].begin()
-            if not (same_step and env in done):
+            was_reset = same_step and env in done
+            if not was_reset:
                 self.last_observations[env] = self.observations[env]
+            if self.masked and env not in terminated:
+                read = partial(self._last_mask, env, observations, infos, was_reset)
+                self._keep_last_mask(env, read)
 
         if self.mode is Mode.DISABLED:
             self._take_masks(ended, observations, infos)
@@ -266,6 +270,16 @@ class Lockstep(Batch):
                     " before, or say NEXT_STEP if it resets a step later"
                 )
             self._keep_last(env, final, env in terminated)
+
+    def _last_mask(self, env: int, observations: Any, infos: Any, was_reset: bool) -> Any:
+        if not was_reset:
+            return row_of(arrays.to_host(self._read_mask(self.env, observations, infos)), env)
+        if self.keeps_previous:
+            return self.masks[env]
+        finals = next(arrays.to_host(infos[key]) for key in FINAL_KEYS if has(infos, key, env))
+        final = infos.get("final_info", {})
+        info = info_of(final, env, [masks.KEY]) if isinstance(final, Mapping) else final[env]
+        return self._read_mask(None, row_of(finals, env, self.observation_space), info)
 
     def _reset_some(self, chosen: set[int]) -> None:
         mask = np.zeros(self.count, bool)
