@@ -448,7 +448,7 @@ class CommandLine {
         ->check(NotEmpty);
   }
 
-  CLI::App app_{"Trains actor-critic agents with PPO or eligibility traces.", "eligo"};
+  CLI::App app_{"Trains actor-critic agents with PPO, SAC or eligibility traces.", "eligo"};
   std::string group_;
   std::function<int()> chosen_;
   bool json_ = false;

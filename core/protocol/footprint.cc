@@ -12,8 +12,10 @@ namespace eligo {
 
 int64_t ReplayBytes(const v1::JobSpec& spec, const v1::Blueprint& blueprint) {
   // An episode's first observation takes the room of a step too.
-  const double steps = std::min<double>(blueprint.replay_steps(),
-                                        1.1 * spec.stop().steps() / spec.rollout().shards());
+  const int64_t limit = spec.env().max_episode_steps();
+  const double starts = limit > 0 ? std::max(0.1, 1.0 / limit) : 0.1;
+  const double steps = std::min<double>(
+      blueprint.replay_steps(), (1 + starts) * spec.stop().steps() / spec.rollout().shards());
   return static_cast<int64_t>(std::clamp(steps * blueprint.replay_step_bytes(), 0.0, 0x1p48));
 }
 

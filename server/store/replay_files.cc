@@ -80,9 +80,10 @@ absl::Status AboutPiece(const absl::Status& status, const ReplayPiece& piece) {
 
 }  // namespace
 
-absl::Status CheckRoomForReplay(const fs::path& folder, const Checkpoint& checkpoint) {
-  const v1::JobSpec& spec = checkpoint.header.spec();
-  const int64_t needed = spec.rollout().shards() * ReplayBytes(spec, checkpoint.header.blueprint());
+absl::Status CheckRoomForReplay(const fs::path& folder, const v1::JobSpec& spec,
+                                const Checkpoint& checkpoint) {
+  int64_t needed = spec.rollout().shards() * ReplayBytes(spec, checkpoint.header.blueprint());
+  for (const Buffer& stored : checkpoint.replay.whole) needed -= stored.size();
   std::error_code unknown;
   const uintmax_t available = fs::space(folder, unknown).available;
   if (std::cmp_less_equal(needed, available)) return absl::OkStatus();

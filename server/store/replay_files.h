@@ -13,8 +13,10 @@
 
 namespace eligo {
 
-// Fails with FailedPrecondition unless the folder's disk has room for the job's whole replay.
-absl::Status CheckRoomForReplay(const std::filesystem::path& folder, const Checkpoint& checkpoint);
+// Fails with FailedPrecondition unless the folder's disk has room for what the job will add to
+// the checkpoint's replay.
+absl::Status CheckRoomForReplay(const std::filesystem::path& folder, const v1::JobSpec& spec,
+                                const Checkpoint& checkpoint);
 
 // Writes the piece that the checkpoint adds, if it adds one.
 absl::Status WriteReplayPiece(const std::filesystem::path& folder, const Checkpoint& checkpoint);

@@ -90,6 +90,10 @@ absl::StatusOr<StoredJob> RunFolder::Load(v1::JobSpec spec, const fs::path& init
                      "new run from ",
                      (path_ / name).string(), " with model.init_from"));
   }
+  if (stored.checkpoint &&
+      stored.spec.stop().steps() > stored.checkpoint->header.spec().stop().steps()) {
+    ELIGO_RETURN_IF_ERROR(CheckRoomForReplay(path_, stored.spec, *stored.checkpoint));
+  }
   for (const fs::path& path : damaged) fs::rename(path, path.string() + ".damaged", ignored);
   AtomicFile::RemoveLeftovers(path_);
   AtomicFile::RemoveLeftovers(path_ / run_files::kCheckpoints);
@@ -130,7 +134,9 @@ absl::StatusOr<std::string> RunFolder::Write(const Checkpoint& checkpoint) const
   const fs::path folder = path_ / run_files::kCheckpoints;
   const int64_t update = checkpoint.header.tally().updates();
   ELIGO_RETURN_IF_ERROR(MakeFolder(folder));
-  if (update == 0) ELIGO_RETURN_IF_ERROR(CheckRoomForReplay(folder, checkpoint));
+  if (update == 0) {
+    ELIGO_RETURN_IF_ERROR(CheckRoomForReplay(folder, checkpoint.header.spec(), checkpoint));
+  }
   ELIGO_RETURN_IF_ERROR(WriteReplayPiece(folder, checkpoint));
   ELIGO_RETURN_IF_ERROR(
       WriteCheckpointFile(folder / run_files::CheckpointName(update), checkpoint));

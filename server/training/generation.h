@@ -34,13 +34,16 @@ class Generation {
   };
 
   // Sends each worker its shards. Those that stay where `previous` had them go on from their live
-  // state, which must be the checkpoint's, and its workers that get none are released. If the
-  // checkpoint has a replay, it must have it whole.
+  // state, which must be the checkpoint's, and its workers that get none are released. If a
+  // shard moves, the checkpoint must have its replay whole.
   Generation(std::string job_id, const Checkpoint& checkpoint, const Buffer& code,
              const Placement& placement, Aggregation::Place place, const Generation* previous,
              EventContext& context);
 
   const Placement& placement() const { return placement_; }
+  bool KeepsShardsUnder(const Placement& next) const {
+    return DealShards(next, owners_) == owners_;
+  }
   bool quiet() const { return requests_.empty(); }
 
   // Must be quiet. Returns true if rounds can start, and otherwise asks for what the group needs

@@ -16,7 +16,8 @@ Session::Session(StoredJob job, Chronicle& chronicle, Pace& pace, CheckpointTime
       stored_replay_(replay_.index),
       rounds_(
           std::make_unique<Learner>(job.spec, *std::move(job.checkpoint), context.settings.build),
-          chronicle, pace) {
+          chronicle, pace),
+      held_steps_(rounds_.learner()->tally().steps()) {
   timer_.Begin(rounds_.learner()->tally().updates(), context.now);
 }
 
@@ -81,15 +82,25 @@ bool Session::Roll(Claim& claim, bool stopping, EventContext& context) {
       return false;
     }
   }
-  if (!between || (!done() && !moved_ && !timer_.Due(spec.checkpoint(), update, context.now))) {
+  if (!between || (!done() && !moved_ && !CheckpointDue(context))) {
     rounds_.Start(timer_.NextUpdate(spec.checkpoint()), context);
     return false;
   }
   if (!generation.quiet() || timer_.writing()) return false;
   timer_.Begin(update, context.now);
+  held_steps_ = learner.tally().steps();
   generation.AskForStates(stored_replay_, update, context);
   stage_ = Stage::kGathering;
   return true;
+}
+
+bool Session::CheckpointDue(const EventContext& context) const {
+  const Learner& learner = *rounds_.learner();
+  // What is new of a replay comes as one message, which may not be larger than the server's memory.
+  const double unsaved = 1.0 * learner.state().header.blueprint().replay_step_bytes() *
+                         (learner.tally().steps() - held_steps_);
+  return 4 * unsaved > context.settings.memory_bytes ||
+         timer_.Due(learner.spec().checkpoint(), learner.tally().updates(), context.now);
 }
 
 Checkpoint Session::Held() const {
@@ -109,6 +120,11 @@ bool Session::Continue() {
   LetGo();
   stage_ = Stage::kRolling;
   return true;
+}
+
+bool Session::CanAssign(const Placement& placement) const {
+  return replay_.index.pieces().empty() || !replay_.whole.empty() ||
+         (rounds_.generation && rounds_.generation->KeepsShardsUnder(placement));
 }
 
 void Session::Assign(const Claim& claim, Aggregation& aggregation, EventContext& context) {

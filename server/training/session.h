@@ -44,8 +44,8 @@ class Session {
   Checkpoint Held() const;
   // Goes on with the same workers, and returns false if it has none or is to have others.
   bool Continue();
-  // A replay is only passed on to the disk, so for other workers the job must be loaded again.
-  bool can_assign() const { return replay_.index.pieces().empty() || !replay_.whole.empty(); }
+  // A replay is only passed on to the disk, so the job must be loaded again if a shard is to move.
+  bool CanAssign(const Placement& placement) const;
   void Assign(const Claim& claim, Aggregation& aggregation, EventContext& context);
 
   // The last checkpoint that it held has reached the disk.
@@ -55,6 +55,7 @@ class Session {
 
  private:
   bool Roll(Claim& claim, bool stopping, EventContext& context);
+  bool CheckpointDue(const EventContext& context) const;
   void LetGo();
 
   Chronicle& chronicle_;
@@ -65,6 +66,7 @@ class Session {
   StoredReplay replay_;       // Of the last checkpoint. It has bytes only while holding.
   v1::ReplayIndex stored_replay_;
   Rounds rounds_;
+  int64_t held_steps_;  // At the last checkpoint.
   Stage stage_ = Stage::kHolding;
   absl::Time assigned_at_;
   bool would_group_ = false;

@@ -130,7 +130,7 @@ bool Training::Hold(EventContext& context) {
   }
   if (std::exchange(just_prepared_, false)) Write(context);
   if (!closing() && session_->Continue()) return true;
-  if (closing() || !session_->can_assign()) {
+  if (closing() || !session_->CanAssign(claim_.placement)) {
     ReleaseWorkers(context);
     if (held_is_stored_) {
       done() ? End(v1::JOB_STATE_SUCCEEDED, context)

@@ -72,6 +72,18 @@ TEST_F(Store, FindsEveryFlippedBitAndEveryCutInACheckpoint) {
   }
 }
 
+TEST_F(Store, RefusesToExtendAJobWhoseReplayWouldOutgrowTheDisk) {
+  Checkpoint checkpoint = At(1);
+  checkpoint.header.mutable_blueprint()->set_replay_step_bytes(1000);
+  checkpoint.header.mutable_blueprint()->set_replay_steps(1'000'000'000'000);
+  ASSERT_OK(run.Write(checkpoint));
+  v1::JobSpec longer = spec;
+  longer.mutable_stop()->set_steps(2 * spec.stop().steps());
+  EXPECT_OK(run.Load(longer, {}).status());
+  longer.mutable_stop()->set_steps(1'000'000'000'000);
+  EXPECT_THAT(run.Load(longer, {}).status(), FailsWith("of disk"));
+}
+
 TEST_F(Store, KeepsTheNewestCheckpointsAndFallsBackPastDamagedOnes) {
   for (const int update : {1, 2, 3, 4, 5}) ASSERT_OK(run.Write(At(update)));
   EXPECT_THAT(run.Checkpoints(), ElementsAre(Key(3), Key(4), Key(5)));

@@ -34,7 +34,7 @@ def test_a_job_shows_on_every_panel(eligo):
 
     def shown(target):
         query = target["expr"].replace("$__rate_interval", "20s").replace("$__range", "15m")
-        return values(query.replace("$job_id", job_id))
+        return values(query.replace("$job_id", sac_id if "sac/" in query else job_id))
 
     def patiently(condition, what):
         """Meanwhile it repeats the server's health check, as an engine does."""
@@ -69,6 +69,9 @@ def test_a_job_shows_on_every_panel(eligo):
     patiently(lambda: len(values(working)) == 3, "the job to show on all three workers")
     patiently(lambda: values("rate(eligo_updates_total[20s]) > 0"), "the job's updates")
     assert values("eligo_job_workers") == [3]
+    sac = ("--set=sac={}", "--set=model={}", "--set=stop={steps: 1e9}", "--set=rollout={shards: 1}")
+    sac_id = stack.run("eligo", "submit", job[0], *sac, *connect).strip()
+    patiently(lambda: values('eligo_figure{figure="sac/value"}'), "the figures of SAC")
 
     empty = [each["expr"] for panel in panels() for each in panel["targets"] if not shown(each)]
     assert empty == ["eligo_worker_gpu_memory_used_bytes", "eligo_worker_gpu_memory_size_bytes"]
@@ -76,6 +79,7 @@ def test_a_job_shows_on_every_panel(eligo):
     for metric in set(re.findall(r"eligo_\w+", alerts)):
         assert values(metric), metric
     assert values("up") == [1] * 4
+    stack.run("eligo", "cancel", sac_id, *connect)
 
     # As with --scale worker=2, and then `stop server`.
     assert workers.pop().end(SIGTERM) == 0

@@ -92,6 +92,11 @@ MEANINGS = {
     "BaseCallback": ({}, False),
     "RecurrentPPO": ({"algorithm": "ppo", "recurrent": True}, True),
     "A2C": ({"algorithm": "actor_critic", "actor_critic.traces": "truncated"}, True),
+    "SAC(buffer_size=50_000, learning_starts=100, tau=0.005)": (
+        {"sac.replay_steps": 50_000, "sac.warm_up_steps": 100, "sac.target_rate": 0.005},
+        True,
+    ),
+    "SAC(train_freq=2, gradient_steps=1)": ({"sac.updates_per_step": 1 / 2}, True),
 }
 
 
@@ -102,7 +107,7 @@ def facts(run):
     envs = found["rollout.shards"] * found["rollout.envs_per_shard"]
     return found | {
         "seed": job["seed"],
-        "algorithm": next(name for name in ("ppo", "actor_critic") if name in job),
+        "algorithm": next(name for name in ("ppo", "sac", "actor_critic") if name in job),
         "envs": envs,
         "batch_size": run.progress[-1]["steps"] / found.get("ppo.minibatches", 1),
         "evaluated": [row["episodes"] for row in run.evaluations],

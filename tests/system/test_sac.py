@@ -102,6 +102,32 @@ def test_a_kill_after_the_replay_has_wrapped_changes_no_bit(eligo, cluster, vict
     assert (status["recoveries"], outcome(status)) == (1, outcome(eligo.json("train", job)))
 
 
+def test_a_neighbour_that_takes_a_slot_leaves_the_replay_where_it_is(eligo, cluster):
+    cluster.worker(threads=2)
+    job = tiny(eligo, rollouts=10**6, sac={"critic_hidden": [8], "warm_up_steps": 0})
+    job_id = cluster.submit(job)
+    cluster.reach(job_id, lambda job: job["slots"] == 2 and job["checkpoint_update"] > 0)
+    min(cluster.state.rglob("*.replay")).unlink()  # To read the replay back would now fail.
+    cluster.wait(cluster.submit(eligo.job()))
+    steps = cluster.status(job_id)["steps"]
+    cluster.reach(job_id, lambda job: job["slots"] == 2 and job["steps"] > steps)
+
+
+def test_a_replay_larger_than_the_servers_memory_reaches_its_disk(eligo, cluster):
+    cluster.server.end(SIGKILL)
+    cluster.serve("--memory=8MiB").worker("--allow-env=*")
+    job = eligo.job(
+        bare=True,
+        env={"factory": "off_policy:Lamps", "options": {"size": 50}},
+        sac={"critic_hidden": [4], "batch_size": 32, "updates_per_step": 0.25, "warm_up_steps": 0},
+        model={"mlp": {"hidden": []}},
+        rollout={"shards": 1},
+        stop={"steps": 4000},
+    )
+    assert cluster.wait(cluster.submit(job))["recoveries"] == 0
+    assert sum(piece.stat().st_size for piece in cluster.state.rglob("*.replay")) > 8 * 2**20
+
+
 def test_a_checkpoint_writes_what_is_new_and_old_pieces_go(eligo):
     eligo.run("train", tiny(eligo), "--out=run")
     run = eligo.folder / "run"
@@ -168,7 +194,7 @@ def test_a_truncated_episode_keeps_its_last_observation_and_mask(eligo, env):
 def test_it_learns_mixed_masked_actions_and_every_player_agrees(eligo, package):
     eligo.run("train", small(eligo, "Kitchen", 3000, gamma=0.5), "--out=run")
     path = eligo.folder / "run/policy.safetensors"
-    assert eligo.json("eval", path, "--episodes=50")["mean_return"] > 18.5
+    assert eligo.json("eval", path, "--episodes=50", "--allow-env=*")["mean_return"] > 18.5
     policy, exported, env = package.Policy(path), Exported(eligo, path), off_policy.Kitchen()
     returns, values = [], []
     for seed in range(50):
@@ -196,7 +222,8 @@ def test_it_learns_from_pixels_and_keeps_them_as_bytes(eligo):
     shared = [{"conv2d": {"channels": 4, "kernel": 4, "stride": 4}}, "relu", "flatten"]
     job = small(eligo, "Lamps", 512, shared, warm_up_steps=64)
     eligo.run("train", job, "--out=run")
-    assert eligo.json("eval", "run/policy.safetensors", "--episodes=50")["mean_return"] == 1
+    played = eligo.json("eval", "run/policy.safetensors", "--episodes=50", "--allow-env=*")
+    assert played["mean_return"] == 1
     assert (
         512 * 64
         < sum(piece.stat().st_size for piece in pieces(eligo.folder / "run"))

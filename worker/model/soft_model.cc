@@ -26,6 +26,7 @@ constexpr double kLeastLogStd = -5;
 constexpr double kFirstLogStd = -0.3;
 constexpr double kFirstAlpha = 0.01;
 constexpr double kLastLayerVariance = 1e-4;  // Times the fan-in.
+// Stored runs and policies that leave out `sac.atoms` depend on these two.
 constexpr int64_t kDefaultAtoms = 51;
 // With more, the atoms of all options would cost several times the rest of the model.
 constexpr int64_t kMostOptionsWithAtoms = 8;

@@ -11,6 +11,7 @@
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
 #include "core/job/wording.h"
+#include "core/protocol/footprint.h"
 #include "worker/algorithms/prepare.h"
 #include "worker/backends/simd/simd_network.h"
 #include "worker/backends/torch_loader.h"
@@ -34,7 +35,16 @@ absl::StatusOr<std::shared_ptr<const PreparedJob>> PrepareOn(const std::string& 
     return absl::FailedPreconditionError(
         "execution.aggregation is nccl, which needs --device cuda");
   }
-  return PrepareJob(spec, device, FactoryWith(access, code, print));
+  ELIGO_ASSIGN_OR_RETURN(std::shared_ptr<const PreparedJob> job,
+                         PrepareJob(spec, device, FactoryWith(access, code, print)));
+  // The memory that a GPU worker offers is its GPU's, but a replay is on its host.
+  const int64_t replay = spec.rollout().shards() * ReplayBytes(spec, job->blueprint());
+  if (gpu && replay > MemoryForJobs()) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("the replay needs about ", FormatBytes(replay), " of the host's memory, and ",
+                     FormatBytes(MemoryForJobs()), " may be used; lower sac.replay_steps"));
+  }
+  return job;
 }
 
 }  // namespace

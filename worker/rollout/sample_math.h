@@ -20,12 +20,15 @@ constexpr RandomStream ShuffleStream(const EnvRange& range, uint64_t rollout, in
   return {range.seed, Purpose::kShuffle, range.first, rollout * epochs + epoch};
 }
 
-// What a gradient is taken of: scale·(likelihood·log π(action) + entropy·H(π)).
+// What a gradient is taken of:
+//
+//   scale·(likelihood·log π(action) + entropy·H(π) + low_entropy·Σ min(H(choice), ½))
 template <typename Real>
 struct Objective {
   Real scale = 1;
   Real likelihood = 1;
   Real entropy = 0;
+  Real low_entropy = 0;
 };
 
 // A softmax over `size` options. With the exponents x = (logit − the largest)/temperature:
@@ -94,10 +97,13 @@ constexpr Real MeanExponent(const Real* exponents, const Real* exponentials, int
 
 // Writes the objective's gradient at the exponents. Returns their MeanExponent.
 template <typename Real>
-constexpr Real Gradient(const Real* exponents, const Real* exponentials, int size, double total,
-                        int taken, Objective<Real> objective, Real* gradient) {
+ELIGO_ANYWHERE Real Gradient(const Real* exponents, const Real* exponentials, int size,
+                             double total, int taken, Objective<Real> objective, Real* gradient) {
   const Real share = 1 / static_cast<Real>(total);
   const Real mean = MeanExponent(exponents, exponentials, size, total);
+  if (objective.low_entropy != 0 && std::log(total) - mean < 0.5) {
+    objective.entropy += objective.low_entropy;
+  }
   for (int i = 0; i < size; ++i) {
     gradient[i] = -objective.scale * exponentials[i] * share *
                   (objective.likelihood + objective.entropy * (exponents[i] - mean));

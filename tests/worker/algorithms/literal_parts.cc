@@ -87,7 +87,9 @@ PolicyTerms Categorical(const Tensor& logits, const v1::Task& task, const Transi
     EXPECT_NE(taken, legal.end()) << "a masked action was taken";
     const Tensor log_p = logits.index_select(0, at::tensor(legal)).log_softmax(0);
     terms.log_probability = terms.log_probability.add(log_p[taken - legal.begin()]);
-    terms.entropy = terms.entropy.sub(log_p.exp().mul(log_p).sum());
+    const Tensor entropy = log_p.exp().mul(log_p).sum().neg();
+    terms.entropy = terms.entropy.add(entropy);
+    terms.low_entropy = terms.low_entropy.add(entropy.clamp_max(0.5));
     first += size;
   }
   return terms;
@@ -118,7 +120,8 @@ PolicyTerms TermsOfAction(const Tensor& output, const NamedTensors& parameters,
   PolicyTerms choices = Categorical(output.div(temperature), task, transition);
   if (amounts.empty()) return choices;
   const PolicyTerms reals = Gaussian(Means(output, task), parameters.at("actor.log_std"), amounts);
-  return {choices.log_probability.add(reals.log_probability), choices.entropy.add(reals.entropy)};
+  return {choices.log_probability.add(reals.log_probability), choices.entropy.add(reals.entropy),
+          choices.low_entropy};
 }
 
 std::vector<double> Redraw(const Tensor& output, const NamedTensors& parameters,

@@ -37,6 +37,7 @@ EnvironmentFactory Recording(EnvironmentFactory make_environment, std::vector<Tr
 struct PolicyTerms {
   at::Tensor log_probability = at::tensor(0.0, at::kDouble);
   at::Tensor entropy = at::tensor(0.0, at::kDouble);
+  at::Tensor low_entropy = at::tensor(0.0, at::kDouble);  // The choices', each up to ½.
 };
 
 // Of the actor's output, the part after any logits.

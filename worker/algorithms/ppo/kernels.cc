@@ -65,6 +65,7 @@ ELIGO_ANYWHERE void DifferentiateRow(const Memory<Real>& memory, int64_t row) {
   objective.likelihood =
       SurrogateSlope(std::exp(log_ratios[row]), advantages[sample], scheduled[kClip]);
   objective.entropy = scheduled[kEntropyWeight];
+  objective.low_entropy = scheduled[kNoiseWeight];
   policies.Gradient(row, objective, /*sharpness=*/1, gradient);
   for (int64_t i = 0; i < space.dimensions; ++i) {
     gradient[space.options + i] +=

@@ -1,7 +1,7 @@
 // PPO for one sample (docs/ppo.md). An update ascends the mean over a minibatch of
 //
 //   J = min(ρ·Â, clip(ρ, 1 − clip, 1 + clip)·Â)
-//       + entropy_weight·H(π(·|s)) + noise_weight·Σ min(log σ, 0)
+//       + entropy_weight·H(π(·|s)) + noise_weight·(Σ min(log σ, 0) + Σ min(H(choice), ½))
 //       − bound_weight·Σ overshoot(μ(s))² − critic_weight·(V(s) − R)²
 //
 // where ρ = π(a|s)/π_old(a|s), R = A + V(s) when A was computed, and Â is A, normalised.

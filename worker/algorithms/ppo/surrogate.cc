@@ -40,7 +40,8 @@ auto Surrogate<Real>::Differentiate(const Rollout& rollout, std::span<const int6
       continue;
     }
     const Objective<Real> objective = {.likelihood = slopes_[row],
-                                       .entropy = static_cast<Real>(rollout.entropy_weight)};
+                                       .entropy = static_cast<Real>(rollout.entropy_weight),
+                                       .low_entropy = static_cast<Real>(rollout.noise_weight)};
     for (size_t i = 0, at = 0; i < choices; at += sizes_[i++]) {
       categorical::Gradient(&exponents_[row * options_ + at], &exponentials_[row * options_ + at],
                             sizes_[i], totals_[row * choices + i],

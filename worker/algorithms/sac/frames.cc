@@ -114,7 +114,7 @@ void FrameFormat::ReadMask(const std::byte* frame, uint8_t* mask) const {
 
 bool FrameFormat::IsSound(const std::byte* frame) const {
   const auto [kind, back] = LinkOf(frame);
-  if (kind > Link::kTerminated || (kind == Link::kStart) != (back == 0)) return false;
+  if ((kind == Link::kStart) != (back == 0)) return false;
   for (size_t i = 0; i < sizes_.size(); ++i) {
     int32_t choice = 0;
     GetValues(frame + choices_at_ + i * sizeof(choice), 1, &choice);

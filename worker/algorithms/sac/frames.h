@@ -23,6 +23,7 @@ struct Link {
     kStart,  // No step led to it, and it begins an episode.
     kStep,
     kTerminated,  // The step ended its episode, and the observation begins the next.
+    kUnchanged,   // The step was cut off, and left the whole stack of a history as it was.
   };
 
   Kind kind = kStart;

@@ -62,7 +62,11 @@ absl::Status ReplayBuffer::Add(int env, const Transition& transition) {
     if (latest_[env] == kNoFrame) {
       ELIGO_RETURN_IF_ERROR(Append(env, Link::kStart, {}, observation, mask));
     }
-    const Link::Kind kind = ending == Ending::kTerminated ? Link::kTerminated : Link::kStep;
+    Link::Kind kind = ending == Ending::kTerminated ? Link::kTerminated : Link::kStep;
+    if (ending == Ending::kTruncated && history_ > 1 &&
+        std::ranges::equal(observation, next_observation)) {
+      kind = Link::kUnchanged;
+    }
     ELIGO_RETURN_IF_ERROR(Append(env, kind, step, next_observation, next_mask));
   }
   if (ending == Ending::kIdle || ending == Ending::kTruncated) Interrupt(env);
@@ -109,7 +113,10 @@ absl::Status ReplayBuffer::Draw(RandomStream& random, Replayed& replayed) const 
                      replayed.choices.data() + row * widths.choices);
     replayed.terminated[row] = link.kind == Link::kTerminated;
     Show(index - link.back, row, replayed);
-    Show(link.kind == Link::kTerminated ? index - link.back : index, size + row, replayed);
+    Show(link.kind == Link::kStep ? index : index - link.back, size + row, replayed);
+    if (link.kind == Link::kUnchanged) {
+      format_.ReadMask(Frame(index), replayed.masks.data() + (size + row) * widths.mask);
+    }
   }
   return absl::OkStatus();
 }

@@ -154,14 +154,14 @@ LiteralPpo::Update LiteralPpo::Round(const Snapshot& snapshot) {
     if (std::find(first, end, i % count) == end) continue;
     const Sample& sample = samples_[i];
     LiteralModel& model = models[i];
-    const auto [log_probability, entropy] = TermsOf(parameters, model, sample);
+    const auto [log_probability, entropy, low_entropy] = TermsOf(parameters, model, sample);
     const at::Tensor ratio = log_probability.sub(sample.log_probability).exp();
     const at::Tensor plain = ratio.mul(sample.advantage);
     const at::Tensor clipped = ratio.clamp(1 - clip, 1 + clip).mul(sample.advantage);
     const at::Tensor overshoot = SquaredOvershoot(Means(model.Actor(), task_));
     plain.minimum(clipped)
         .add(entropy.mul(entropy_weight))
-        .add(noise.mul(noise_weight))
+        .add(noise.add(low_entropy).mul(noise_weight))
         .sub(overshoot.mul(ppo.bound_weight()))
         .sub(model.Value().sub(sample.target).square().mul(ppo.critic_weight()))
         .backward({}, /*retain_graph=*/true);

@@ -46,7 +46,9 @@ struct Stream {
                                    Ending::kNone, Ending::kTerminated, Ending::kIdle};
     const Ending ending = kEndings[(clock + 4 * env) % 9];
     const std::vector<float> before = stacks[env];
-    const std::vector<float> after = {before[1], before[2], ++count};
+    // As under `final_observation: previous`.
+    const bool repeats = ending == Ending::kTruncated && env == 1;
+    const std::vector<float> after = repeats ? before : std::vector{before[1], before[2], ++count};
     stacks[env] = ending == Ending::kNone ? after : std::vector<float>{0, 0, ++count};
     const bool over = ending == Ending::kTerminated;
     const int32_t choice[] = {1};

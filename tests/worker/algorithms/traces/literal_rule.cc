@@ -71,7 +71,7 @@ LiteralRule::Update LiteralRule::Replay(const Snapshot& snapshot,
     const double delta = transition.reward / reward_unit +
                          gamma * next.Value().item<double>() * (1 - terminated) -
                          now.Value().item<double>();
-    const auto [log_probability, entropy] =
+    const auto [log_probability, entropy, low_entropy] =
         TermsOfAction(now.Actor(), parameters, task_, transition,
                       Redraw(now.Actor(), parameters, spec_, task_, transition), temperature);
     const double sign = delta > 0 ? 1 : delta < 0 ? -1 : 0;
