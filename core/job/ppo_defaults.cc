@@ -136,6 +136,12 @@ void SetExploration(const v1::JobSpec& job, v1::PpoSpec& ppo) {
                                    : raw_rewards || given.entropy_weight().start() > 0);
   if (untrained && !raw_rewards && !ppo.normalize_advantages()) {
     *ppo.mutable_noise_weight() = Falling(job, kNoiseWeight, 0);
+    // A job whose rate ignores `stop.steps` can be extended without changing any schedule.
+    const v1::Schedule& rate = job.optimizer().learning_rate();
+    const bool fixed_rate = rate.has_start() && (!rate.has_end() || rate.has_steps());
+    if (fixed_rate && !ppo.noise_weight().has_steps()) {
+      ppo.mutable_noise_weight()->set_steps(StepsOf(job));
+    }
   }
 }
 

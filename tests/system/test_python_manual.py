@@ -77,7 +77,7 @@ MEANINGS = {
         {"optimizer.learning_rate": {"start": 3e-4, "end": 0}},
         True,
     ),
-    "max_grad_norm=1": ({"optimizer.max_gradient_norm": 1}, True),
+    "max_grad_norm=0.1": ({"optimizer.max_gradient_norm": 0.1}, True),
     "net_arch=[128, 128]": ({"model.mlp": {"hidden": [128, 128], "activation": "tanh"}}, True),
     "log_std_init=-1": ({"model.log_std": -1}, True),
     "No VecNormalize": ({"normalize.observations": False, "normalize.rewards": False}, True),

@@ -146,7 +146,8 @@ def test_a_sweeps_new_points_get_the_defaults_of_its_release(eligo, latest):
     old, new = (
         yaml.safe_load((eligo.folder / runs[g] / "job.yaml").read_text()) for g in (0.5, 0.7)
     )
-    old["ppo"]["gamma"], old["normalize"]["version"] = 0.7, 1
+    old["ppo"] |= {"gamma": 0.7, "noise_weight": 0}
+    old["normalize"]["version"] = 1
     assert new == old
 
     edited = eligo.folder / "sweep.yaml"

@@ -256,10 +256,11 @@ DIFFERS_ON_LATER_SEEDS = """import os, pathlib, probes
 FIRST, SEEDS = pathlib.Path("first-seed"), []
 class Own(probes.Plain):
     def reset(self, *, seed=None, options=None):
-        SEEDS.append(str(seed))
-        if not FIRST.exists(): FIRST.write_text(str(seed))
+        if seed: SEEDS.append(str(seed))  # Every trial begins with 0, whatever the job's seed.
+        if seed and not FIRST.exists(): FIRST.write_text(str(seed))
         return super().reset(seed=seed)
-    def act(self, action): return 1 + ("THEIRS" in os.environ and SEEDS[0] != FIRST.read_text())
+    def act(self, action):
+        return 1 + bool("THEIRS" in os.environ and SEEDS and SEEDS[0] != FIRST.read_text())
 """
 
 

@@ -68,6 +68,8 @@ TEST(PpoDefaults, RewardNoiseOnlyBesideAdvantagesOfAKnownSize) {
   const v1::PpoSpec plain = PpoJob(10'000).ppo();
   EXPECT_FALSE(plain.normalize_advantages());
   EXPECT_EQ(plain.noise_weight().start(), 1e-3);
+  EXPECT_FALSE(plain.noise_weight().has_steps());
+  EXPECT_EQ(PpoJob(10'000, {"optimizer.learning_rate=1e-3"}).ppo().noise_weight().steps(), 10'000);
   for (const char* change :
        {"normalize.rewards=false", "ppo.entropy_weight=0.01", "ppo.normalize_advantages=true"}) {
     const v1::PpoSpec other = PpoJob(10'000, {change}).ppo();

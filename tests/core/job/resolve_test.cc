@@ -211,6 +211,12 @@ void DropConflicts(v1::JobSpec& spec) {
   }
   if (env.has_vector() || env.has_envpool()) spec.mutable_execution()->set_reproducible(false);
   if (spec.execution().reproducible()) env.clear_seed_once();
+  if (spec.has_sac()) {
+    spec.mutable_sac()->clear_batch_size();
+    spec.mutable_model()->clear_log_std();
+    spec.mutable_normalize()->clear_actions();
+    spec.mutable_execution()->clear_max_staleness();
+  }
   if (!spec.has_evaluation()) {
     spec.mutable_stop()->clear_evaluation_return();
     spec.mutable_stop()->clear_patience();

@@ -97,7 +97,9 @@ TEST_P(Rule, HoldsWithoutNormalizing) {
 }
 
 TEST_P(Rule, HoldsForOneEnvironmentAndOneStep) {
-  Check({"rollout={shards: 1, envs_per_shard: 1, steps: 1}",
+  // The gradient is one TD error times a trace. With this seed none is near 0, where float32 would
+  // leave it few digits.
+  Check({"seed=6", "rollout={shards: 1, envs_per_shard: 1, steps: 1}",
          "actor_critic={lambda_actor: 0.7, discount_actor: true}"},
         24);
   EXPECT_THAT(coverage().endings, SizeIs(2));
