@@ -6,6 +6,7 @@
 #include "cli/interrupt.h"
 #include "core/protocol/trials.h"
 #include "server/store/run_folder.h"
+#include "worker/envs/kinds/factory.h"
 #include "worker/envs/trial.h"
 
 namespace eligo::cli {
