@@ -13,7 +13,7 @@ from simulators import probe
 SHARDS, ENVS, STEPS = 3, 3, 11
 ROLLOUT = SHARDS * ENVS * STEPS
 EPOCHS, MINIBATCHES = 4, 5
-PPO = {"epochs": EPOCHS, "minibatches": MINIBATCHES}
+PPO = {"epochs": EPOCHS, "minibatches": MINIBATCHES, "noise_weight": 1e-3}
 ALGORITHMS = {
     "actor_critic": {"actor_critic": {}},
     "ppo": {"ppo": PPO},

@@ -40,13 +40,9 @@ def with_ppo_sizes(job):
     """Pins what the job leaves out to rollouts of 4,096 steps, with 160 updates each."""
     rollout = {"shards": 4, "envs_per_shard": 4, "steps": 256} | job.get("rollout", {})
     minibatches = rollout["envs_per_shard"] if "min_gru" in str(job.get("model")) else 16
-    ppo = {
-        "epochs": 10,
-        "minibatches": min(minibatches, 16),
-        "held_noise": {"start": 1, "end": 0, "steps": 30_000},
-        "noise_weight": {"start": 1e-3, "end": 0, "steps": 100_000},
-    }
-    return job | {"rollout": rollout, "ppo": ppo | job["ppo"]}
+    held_noise = {"start": 1, "end": 0, "steps": 30_000}
+    ppo = {"epochs": 10, "minibatches": min(minibatches, 16), "held_noise": held_noise} | job["ppo"]
+    return job | {"rollout": rollout, "ppo": ppo}
 
 
 class Process(subprocess.Popen):
