@@ -1,2 +1,2 @@
 target_sources(eligo_algorithms PRIVATE algorithm.cc frames.cc judgements.cc replay_buffer.cc soft_actions.cc
-                                        update.cc)
+                                        update.cc update_pool.cc)

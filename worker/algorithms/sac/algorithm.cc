@@ -8,7 +8,7 @@
 #include "core/base/status_macros.h"
 #include "core/base/vectorize.h"
 #include "worker/algorithms/sac/replay_buffer.h"
-#include "worker/algorithms/sac/update.h"
+#include "worker/algorithms/sac/update_pool.h"
 #include "worker/phase_clock.h"
 #include "worker/rollout/collector.h"
 
@@ -55,7 +55,7 @@ class SacShard final : public Shard {
         collector_(*setup_, index, setup_->spec.sac().gamma()),
         replay_(setup_->task, HistoryOf(setup_->spec), setup_->config.envs,
                 ReplaySteps(setup_->spec)),
-        update_(*setup_, plan_.replayed_samples()),
+        updates_(UpdatePool<Real>::Of(setup_, plan_.replayed_samples())),
         drawn_{.discrete = std::vector<int32_t>(samples_ * widths_.choices),
                .continuous = std::vector<double>(samples_ * widths_.amounts),
                .log_probabilities = std::vector<double>(samples_)},
@@ -66,7 +66,8 @@ class SacShard final : public Shard {
 
   absl::Status Start(const Buffer& saved) {
     ELIGO_RETURN_IF_ERROR(collector_.Open());
-    ELIGO_RETURN_IF_ERROR(update_.Open());
+    // So that networks which cannot be made fail the job before its warm-up.
+    ELIGO_RETURN_IF_ERROR(updates_->Lend([](Update<Real>&) { return absl::OkStatus(); }));
     return collector_.Start(
         saved, [&](Sections& sections, std::span<const uint8_t> abandoned) -> absl::Status {
           ELIGO_ASSIGN_OR_RETURN(const std::string_view places,
@@ -81,10 +82,16 @@ class SacShard final : public Shard {
 
   absl::StatusOr<RoundResult> Run(const Snapshot& snapshot) override {
     const FlushSubnormals flush;
-    RoundResult result = {.gradient = TensorList::Zeros(setup_->graph.gradient)};
+    const bool learns = snapshot.steps >= plan_.warm_up_steps();
+    const Manifest& learned = setup_->graph.gradient;
+    RoundResult result = {.gradient = TensorList::Uninitialized(learned)};
+    for (int entry = 0; entry < learned.entries(); ++entry) {
+      if (learns && learned[entry].critic_only) continue;  // Each update writes those.
+      std::ranges::fill(result.gradient.MutableValues<Real>(entry), 0);
+    }
     if (snapshot.update.collects()) ELIGO_RETURN_IF_ERROR(Collect(snapshot.weights, result));
     if (!collected_) return absl::AbortedError("the shard has no such update");
-    if (snapshot.steps >= plan_.warm_up_steps()) ELIGO_RETURN_IF_ERROR(Learn(snapshot, result));
+    if (learns) ELIGO_RETURN_IF_ERROR(Learn(snapshot, result));
     PhaseClock::Enter(Phase::kAggregation);
     return result;
   }
@@ -145,14 +152,16 @@ class SacShard final : public Shard {
       choice = widths_.choices > 1 ? random.Bits32() % widths_.choices : 0;
     collector_.player().Normalize(replayed_.observations, observations_);
 
-    const auto& [parameters, normalizer] = snapshot.weights;
     const typename Update<Real>::Batch batch = {
         replayed_, observations_, judged_,
-        normalizer.ValueUnit(setup_->spec.normalize().version())};
-    ELIGO_RETURN_IF_ERROR(
-        update_.ForCritics(parameters, batch, stream(Purpose::kNextAction), result));
-    if (!ActorLearns(number, plan_.actor_every())) return absl::OkStatus();
-    return update_.ForActor(parameters, batch, stream(Purpose::kActorAction), result);
+        snapshot.weights.normalizer.ValueUnit(setup_->spec.normalize().version())};
+    return updates_->Lend([&](Update<Real>& update) {
+      const bool with_actor = ActorLearns(number, plan_.actor_every());
+      ELIGO_RETURN_IF_ERROR(update.SetParameters(snapshot.weights.parameters, with_actor));
+      ELIGO_RETURN_IF_ERROR(update.ForCritics(batch, stream(Purpose::kNextAction), result));
+      if (!with_actor) return absl::OkStatus();
+      return update.ForActor(batch, stream(Purpose::kActorAction), result);
+    });
   }
 
   const std::shared_ptr<const JobSetup> setup_;
@@ -161,7 +170,7 @@ class SacShard final : public Shard {
   const size_t samples_;  // In a rollout.
   Collector<Real> collector_;
   ReplayBuffer replay_;
-  Update<Real> update_;
+  const std::shared_ptr<UpdatePool<Real>> updates_;
   bool collected_ = false;
 
   DrawnActions drawn_;

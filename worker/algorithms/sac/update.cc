@@ -53,8 +53,8 @@ double Update<Real>::EstimateMemory(const JobSetup& setup, size_t size) {
   const size_t joint = JointRows(setup, size);
   const double per_sample =
       6.0 * model.shape.input() + 4.0 * model.shape.output() + 6.0 * setup.graph.policy_size();
-  return sizeof(Real) * per_sample * size + network(model.actor, size) +
-         network(model.judge, size) + network(model.twins, joint) +
+  return sizeof(Real) * per_sample * size + setup.graph.parameters.bytes() +
+         network(model.actor, size) + network(model.judge, size) + network(model.twins, joint) +
          network(model.target_twins, joint) +
          network(model.features, joint) * (model.target_features ? 2 : 1);
 }
@@ -73,6 +73,22 @@ absl::Status Update<Real>::Open() {
   ELIGO_ASSIGN_OR_RETURN(target_twins_, make(model_.target_twins, joint_));
   ELIGO_ASSIGN_OR_RETURN(judge_, make(model_.judge, size_));
   return absl::OkStatus();
+}
+
+template <typename Real>
+absl::Status Update<Real>::SetParameters(const TensorList& parameters, bool with_actor) {
+  PhaseClock::Enter(Phase::kForward);
+  if (parameters.buffer().bytes().data() != parameters_.bytes().data()) {
+    parameters_ = parameters.buffer();
+    judge_has_them_ = false;
+    const std::span<const Real> log_alpha = parameters.Values<Real>(model_.log_alpha);
+    alpha_ = {std::exp(double{log_alpha[kAmounts]}), std::exp(double{log_alpha[kChoices]})};
+    for (const auto* network : {&twins_, &target_twins_, &features_, &target_features_, &actor_}) {
+      if (*network != nullptr) ELIGO_RETURN_IF_ERROR((*network)->SetParameters(parameters));
+    }
+  }
+  if (!with_actor || std::exchange(judge_has_them_, true)) return absl::OkStatus();
+  return judge_->SetParameters(parameters);
 }
 
 template <typename Real>
@@ -129,27 +145,19 @@ absl::Status Update<Real>::Judge(Network<Real>& twins, size_t first_row, size_t 
 }
 
 template <typename Real>
-absl::Status Update<Real>::ForCritics(const TensorList& parameters, const Batch& batch,
-                                      RandomStream random, RoundResult& result) {
-  PhaseClock::Enter(Phase::kForward);
-  const std::span<const Real> log_alpha = parameters.Values<Real>(model_.log_alpha);
-  alpha_ = {std::exp(double{log_alpha[kAmounts]}), std::exp(double{log_alpha[kChoices]})};
-  ELIGO_RETURN_IF_ERROR(actor_->SetParameters(parameters));
+absl::Status Update<Real>::ForCritics(const Batch& batch, RandomStream random,
+                                      RoundResult& result) {
   ELIGO_RETURN_IF_ERROR(Act(batch, /*successors=*/true, random));
   PutActions<float>(0, batch.replayed.amounts, batch.replayed.choices, batch.judged);
 
   const size_t first_target = 2 * size_ - joint_;
-  ELIGO_RETURN_IF_ERROR(features_->SetParameters(parameters));
-  if (target_features_) ELIGO_RETURN_IF_ERROR(target_features_->SetParameters(parameters));
   ELIGO_RETURN_IF_ERROR(
       PutFeatures(target_features_ ? *target_features_ : *features_, batch, first_target));
-  ELIGO_RETURN_IF_ERROR(target_twins_->SetParameters(parameters));
   ELIGO_RETURN_IF_ERROR(Judge(*target_twins_, first_target, joint_, size_));
   FindTargets(batch, result);
 
   if (target_features_ || first_target > 0)
     ELIGO_RETURN_IF_ERROR(PutFeatures(*features_, batch, 0));
-  ELIGO_RETURN_IF_ERROR(twins_->SetParameters(parameters));
   ELIGO_RETURN_IF_ERROR(Judge(*twins_, 0, joint_, 0));
   PhaseClock::Enter(Phase::kBackward);
   return FitTargets(batch, result);
@@ -229,11 +237,9 @@ absl::Status Update<Real>::FitTargets(const Batch& batch, RoundResult& result) {
 }
 
 template <typename Real>
-absl::Status Update<Real>::ForActor(const TensorList& parameters, const Batch& batch,
-                                    RandomStream random, RoundResult& result) {
+absl::Status Update<Real>::ForActor(const Batch& batch, RandomStream random, RoundResult& result) {
   PhaseClock::Enter(Phase::kForward);
   ELIGO_RETURN_IF_ERROR(Act(batch, /*successors=*/false, random));
-  ELIGO_RETURN_IF_ERROR(judge_->SetParameters(parameters));
   ELIGO_RETURN_IF_ERROR(Judge(*judge_, 0, size_, 0));
 
   PhaseClock::Enter(Phase::kBackward);

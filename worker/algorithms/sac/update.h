@@ -14,8 +14,8 @@
 
 namespace eligo::sac {
 
-// One shard's part of an update: from replayed transitions to the gradient of rule.h. After an
-// error, only the destructor may be called.
+// One shard's part of an update: from replayed transitions to the gradient of rule.h. Its
+// results do not depend on earlier batches. After an error, only the destructor may be called.
 template <typename Real>
 class Update {
  public:
@@ -33,12 +33,12 @@ class Update {
   static double EstimateMemory(const JobSetup& setup, size_t size);
   absl::Status Open();
 
+  // It costs nothing if they are the very ones that it has.
+  absl::Status SetParameters(const TensorList& parameters, bool with_actor);
   // Each writes its own entries of the gradient, and its figures. The actor's comes after the
-  // critics', with the same parameters and batch.
-  absl::Status ForCritics(const TensorList& parameters, const Batch& batch, RandomStream random,
-                          RoundResult& result);
-  absl::Status ForActor(const TensorList& parameters, const Batch& batch, RandomStream random,
-                        RoundResult& result);
+  // critics', with the same batch.
+  absl::Status ForCritics(const Batch& batch, RandomStream random, RoundResult& result);
+  absl::Status ForActor(const Batch& batch, RandomStream random, RoundResult& result);
 
  private:
   // Draws `actions_`, for the transitions' own observations or else for their successors.
@@ -69,6 +69,9 @@ class Update {
   std::unique_ptr<Network<Real>> twins_;
   std::unique_ptr<Network<Real>> target_twins_;
   std::unique_ptr<Network<Real>> judge_;
+  // Those that the networks have. While they are shared with this copy, nothing can change them.
+  Buffer parameters_;
+  bool judge_has_them_ = false;
 
   SoftActions<Real> actions_;
   Judgements<Real> judgements_;

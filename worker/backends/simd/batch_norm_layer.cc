@@ -60,14 +60,15 @@ ELIGO_VECTORIZED void MeasureErrors(Index rows, Index size, In in, In error, Col
 }
 
 // (g − mean(g) − z·mean(g·z))/σ
-ELIGO_VECTORIZED void AddInputErrors(Index rows, Index size, In in, In error, ColumnScaling by,
-                                     const float* plain, const float* along,
-                                     float* __restrict out) {
+template <bool kAccumulate>
+ELIGO_VECTORIZED void InputErrors(Index rows, Index size, In in, In error, ColumnScaling by,
+                                  const float* plain, const float* along, float* __restrict out) {
   for (Index i = 0; i < rows; ++i) {
     for (Index j = 0; j < size; ++j) {
       const float z = (in.data[i * in.stride + j] - by.means[j]) * by.factors[j];
-      out[i * in.stride + j] +=
+      const float own =
           (error.data[i * error.stride + j] - plain[j] - z * along[j]) * by.factors[j];
+      out[i * in.stride + j] = kAccumulate ? out[i * in.stride + j] + own : own;
     }
   }
 }
@@ -117,8 +118,9 @@ class BatchNorm final : public Layer {
     float* const plain = error_means_.data();
     if (from_batch_)
       MeasureErrors(rows, size_, in, out_.ReadError(), scaling(), plain, plain + size_);
-    in_.ClaimErrorAsSum(rows);
-    AddInputErrors(rows, size_, in, out_.ReadError(), scaling(), plain, plain + size_, in_.error());
+    (in_.ClaimError() ? InputErrors<true> : InputErrors<false>)(rows, size_, in, out_.ReadError(),
+                                                                scaling(), plain, plain + size_,
+                                                                in_.error());
   }
 
  private:
