@@ -1,8 +1,8 @@
-"""What PPO's defaults learn from each budget of steps, beside Stable-Baselines3's."""
+"""What the defaults learn from each budget of steps, beside Stable-Baselines3's."""
 
 from statistics import median
 
-from learning_tasks import BUDGETS, HELD_OUT, SEEDS, TUNED_ON
+from learning_tasks import BUDGETS, CONTINUOUS, HELD_OUT, SEEDS, TUNED_ON
 from peer_curves import peer_curve
 from results import Rows, spread
 from trials import Trials, ended
@@ -20,15 +20,16 @@ def budgets(trials: Trials) -> Rows:
     started = {
         (task, budget): [trials.start(task.job(seed, steps=budget)) for seed in SEEDS]
         for task in tasks
-        for budget in (1, *BUDGETS)  # A job of one step shows what starting takes.
+        for budget in (1, *BUDGETS["PPO"])  # A job of one step shows what starting takes.
     }
     curves = {
-        task: [trials.pool.submit(peer_curve, task, seed) for seed in SEEDS] for task in tasks
+        task: [trials.pool.submit(peer_curve, "PPO", task, seed) for seed in SEEDS]
+        for task in tasks
     }
     rows = []
     for task in tasks:
         starting = median(each.cpu_seconds for each in ended(started[task, 1]))
-        for budget in BUDGETS:
+        for budget in BUDGETS["PPO"]:
             runs = ended(started[task, budget])
             points = [curve.result()[str(budget)] for curve in curves[task]]
             ours = [each.greedy_return for each in runs]
@@ -44,4 +45,30 @@ def budgets(trials: Trials) -> Rows:
                     "CPU time": f"{seconds / median(p['own_seconds'] for p in points):.0%}",
                 }
             )
+    return rows
+
+
+def sac_budgets(trials: Trials) -> Rows:
+    """eligo gets half of the peer's steps."""
+    steps, twice = BUDGETS["SAC"][-2:]
+    started = {
+        task: [trials.start(task.job(seed, {"sac": {}}, steps=steps)) for seed in SEEDS]
+        for task in CONTINUOUS
+    }
+    curves = {
+        task: [trials.pool.submit(peer_curve, "SAC", task, seed) for seed in SEEDS]
+        for task in CONTINUOUS
+    }
+    rows = []
+    for task in CONTINUOUS:
+        ours = [each.greedy_return for each in ended(started[task])]
+        theirs = [curve.result()[str(twice)]["greedy_return"] for curve in curves[task]]
+        rows.append(
+            {
+                "Task": task.name + ("*" if task in HELD_OUT else ""),
+                f"eligo at {steps:,}": spread(ours),
+                f"Stable-Baselines3 at {twice:,}": spread(theirs),
+                "eligo is": verdict(ours, theirs),
+            }
+        )
     return rows

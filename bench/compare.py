@@ -14,6 +14,8 @@ import one_thread
 import placement
 import plots
 import python_environments
+import replay
+import sac_speed
 import scaling
 import solve
 import two_cores
@@ -28,6 +30,8 @@ SUITES: dict[str, Callable[[Options], Result]] = {
     **two_cores.SUITES,
     **placement.SUITES,
     **scaling.SUITES,
+    **sac_speed.SUITES,
+    **replay.SUITES,
 }
 
 

@@ -1,4 +1,4 @@
-"""Measures what a job learns with nothing tuned (docs/ppo.md), and prints a table for each suite.
+"""Measures what a job learns with nothing tuned and prints a table for each suite.
 
 The defaults were tuned on seeds from 100 up. A trial that has ended in --out is not repeated: empty
 that folder after changing eligo.
@@ -7,20 +7,19 @@ that folder after changing eligo.
 import argparse
 import os
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from statistics import median
 from typing import Any
 
-from budgets import budgets
+from budgets import budgets, sac_budgets
+from curves import curves
 from learning_tasks import Task
 from programs import ROOT
-from results import Rows, number, spread, table
-from trials import Trial, Trials, ended
+from results import Rows, spread, table
+from trials import Trials, ended
 
 SEEDS = range(1, 4)
 TARGET_SEEDS = range(1, 11)
-TUNING_SEEDS = range(100, 103)
 
 SCORED = [
     Task("gymnasium", "HalfCheetah-v5"),
@@ -38,23 +37,18 @@ TARGETS = {
     Task("builtin", "Pendulum-v1"): -200,
     Task("gymnasium", "MountainCarContinuous-v0"): 90,
 }
-COMPARED = [
-    Task("builtin", "CartPole-v1", 30_000),
-    Task("builtin", "Pendulum-v1", 100_000),
-    Task("builtin", "MountainCar-v0", 300_000),
-    Task("gymnasium", "LunarLander-v3", 200_000),
-    Task("factory", "own_environments:Stock", 200_000),
-]
-ALGORITHMS: dict[str, dict[str, Any]] = {
-    "PPO": {"ppo": {}},
-    "Carried traces": {"actor_critic": {}},
-    "Truncated traces": {"actor_critic": {"traces": "truncated"}},
+SCORED_WITH_SAC = {
+    **{Task("gymnasium", task.id, 100_000): SEEDS for task in SCORED[:4]},
+    Task("gymnasium", "LunarLander-v3", 100_000): range(1, 6),
+    Task("gymnasium", "Pendulum-v1", 5000): range(1, 6),
 }
-RATES = (7e-4, 2e-3, 6e-3)
 
 
-def scores(trials: Trials) -> Rows:
-    started = {task: [trials.start(task.job(seed)) for seed in SEEDS] for task in SCORED}
+def score_table(trials: Trials, tasks: dict[Task, range], fields: dict[str, Any]) -> Rows:
+    started = {
+        task: [trials.start(task.job(seed, fields)) for seed in seeds]
+        for task, seeds in tasks.items()
+    }
     return [
         {
             "Task": task.name,
@@ -64,6 +58,14 @@ def scores(trials: Trials) -> Rows:
         }
         for task, runs in started.items()
     ]
+
+
+def scores(trials: Trials) -> Rows:
+    return score_table(trials, dict.fromkeys(SCORED, SEEDS), {})
+
+
+def sac_scores(trials: Trials) -> Rows:
+    return score_table(trials, SCORED_WITH_SAC, {"sac": {}})
 
 
 def targets(trials: Trials) -> Rows:
@@ -82,38 +84,8 @@ def targets(trials: Trials) -> Rows:
     ]
 
 
-def algorithms(trials: Trials) -> Rows:
-    """The best rate is chosen on other seeds than those that are reported."""
-
-    def start(task: Task, name: str, seeds: range, rate: float = 0) -> list[Future[Trial]]:
-        optimizer = {"optimizer": {"learning_rate": {"start": rate, "end": 0}}} if rate else {}
-        return [trials.start(task.job(seed, ALGORITHMS[name] | optimizer)) for seed in seeds]
-
-    def greedy(runs: list[Future[Trial]]) -> list[float]:
-        return [each.greedy_return for each in ended(runs)]
-
-    rows = []
-    for task in COMPARED:
-        for name in ALGORITHMS:
-            tuning = {rate: start(task, name, TUNING_SEEDS, rate) for rate in RATES}
-            default = start(task, name, SEEDS)
-            totals = {rate: sum(greedy(runs)) for rate, runs in tuning.items()}
-            best = max(totals, key=totals.__getitem__)
-            rows.append(
-                {
-                    "Task": f"{task.name}, {task.steps:,} steps",
-                    "Algorithm": name,
-                    "At its defaults": spread(greedy(default)),
-                    "At its best rate": spread(greedy(start(task, name, SEEDS, best))),
-                    "That rate": f"{best:.2g}",
-                    "CPU seconds": number(median(each.cpu_seconds for each in ended(default))),
-                }
-            )
-    return rows
-
-
 SUITES: dict[str, Callable[[Trials], Rows]] = {
-    suite.__name__: suite for suite in (budgets, scores, targets, algorithms)
+    suite.__name__: suite for suite in (budgets, scores, targets, sac_budgets, sac_scores, curves)
 }
 
 

@@ -53,19 +53,31 @@ def rows_of(progress: Path) -> list[list[str]]:
     return [line.split(",") for line in lines]
 
 
-def eligo_rate(eligo: Path, job: Job, device: str, envs: int, steps: int, **env: str) -> float:
-    """Steps a second. An endless job, killed, saves nothing and seldom measures its traces."""
+def eligo_rate(
+    eligo: Path,
+    job: Job,
+    device: str,
+    envs: int,
+    steps: int,
+    threads: int = 1,
+    env: dict[str, str] | None = None,
+) -> float:
+    """Steps a second, with a shard for each thread.
+
+    An endless job, killed, saves nothing and seldom measures its traces.
+    """
     job = job | {
-        "rollout": {"shards": 1, "envs_per_shard": envs, "steps": steps},
+        "rollout": {"shards": threads, "envs_per_shard": envs // threads, "steps": steps},
         "stop": {"steps": 10**15},
         "checkpoint": {"every_seconds": 3600},
     }
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as log:
         Path(folder, "job.json").write_text(json.dumps(job))
-        words = [str(eligo), "train", "job.json", "--out=run", "--threads=1", f"--device={device}"]
+        words = [str(eligo), "train", "job.json", "--out=run", f"--device={device}"]
+        words.append(f"--threads={threads}")
         progress = Path(folder, "run/progress.csv")
         with subprocess.Popen(
-            words, cwd=folder, stdout=log, stderr=log, env=os.environ | env
+            words, cwd=folder, stdout=log, stderr=log, env=os.environ | (env or {})
         ) as process:
             try:
                 while len(rows := rows_of(progress)) <= WARM_ROWS + TIMED_ROWS:
@@ -131,9 +143,11 @@ def beside_stable_baselines(options: argparse.Namespace) -> None:
     words = ["throughput", "factory", "frames:Frames", "--algorithm=PPO"]
     words.append(f"--device={options.device}")
     env = {"ELIGO_PYTHON": str(python), "PYTHONPATH": str(PEERS), "PYTHONDONTWRITEBYTECODE": "1"}
+    rate = partial(eligo_rate, options.eligo, job, options.device, envs, 128, env=env)
     entrants: dict[str, Callable[[], float]] = {
         "Stable-Baselines3": partial(peer_rate, python, "sb3_baseline.py", words, **sizes),
-        "eligo": partial(eligo_rate, options.eligo, job, options.device, envs, 128, **env),
+        "eligo": partial(rate, threads=1),
+        "eligo, four shards and threads": partial(rate, threads=4),
     }
     name = f"PPO with the Nature network, {envs:,} × 128, on {options.device}"
     compare(name, entrants, options.rounds)

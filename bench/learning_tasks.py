@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-BUDGETS = (10_000, 30_000, 100_000, 300_000)
+BUDGETS = {"PPO": (10_000, 30_000, 100_000, 300_000), "SAC": (5000, 10_000, 20_000)}
 SEEDS = range(1, 6)  # The defaults are tuned on seeds from 100 up.
 EPISODES = 50  # Of a greedy return.
 EVALUATION_SEED = 1000
@@ -35,4 +35,8 @@ HELD_OUT = [
     Task("factory", "applied:Battery"),
     Task("factory", "applied:Dosing"),
     Task("factory", "applied:Pricing"),
+]
+# The applied tasks that the peer's SAC can take.
+CONTINUOUS = [
+    task for task in TUNED_ON + HELD_OUT if task.name in ("Stock", "Heating", "Battery", "Dosing")
 ]

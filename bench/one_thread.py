@@ -9,6 +9,7 @@ from rounds import Rounds, Sample, sample_of, speed
 from workloads import Env, Job, eligo, eligo_on, mlp, same_ppo, work
 
 CARTPOLE = ("gymnasium", "CartPole-v1")
+ONE_XLA_THREAD = "--xla_cpu_multi_thread_eigen=false"  # On one core it is a sixth faster so.
 
 
 def stable_baselines(algorithm: str, env: Env, rollout: int) -> Callable[[Options], Sample]:
@@ -18,8 +19,7 @@ def stable_baselines(algorithm: str, env: Env, rollout: int) -> Callable[[Option
 
 def rejax(**sizes: int) -> Callable[[Options], Sample]:
     flags = ["--envs=16", *(f"--{name}={size}" for name, size in sizes.items())]
-    one_thread = "--xla_cpu_multi_thread_eigen=false"  # On one core it is a sixth faster so.
-    return lambda _: sample_of(peer("rejax", "rejax_baseline.py", *flags, XLA_FLAGS=one_thread))
+    return lambda _: sample_of(peer("rejax", "rejax_baseline.py", *flags, XLA_FLAGS=ONE_XLA_THREAD))
 
 
 def pufferlib(envs: int, rollout: int) -> Callable[[Options], Sample]:

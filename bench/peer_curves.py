@@ -49,11 +49,12 @@ def recorded() -> dict[str, Curve]:
     return json.loads(RECORD.read_text()) if RECORD.exists() else {}
 
 
-def peer_curve(task: Task, seed: int) -> Curve:
+def peer_curve(algorithm: str, task: Task, seed: int) -> Curve:
     """Trains the peer only if the file lacks this task and seed."""
-    key = f"{task.name} {seed}"
+    key = f"{algorithm} {task.name} {seed}"
     if key not in recorded():
-        words = [f"--task={task.id}", f"--seed={seed}", "--budgets", *map(str, BUDGETS)]
+        words = [f"--algorithm={algorithm}", f"--task={task.id}", f"--seed={seed}"]
+        words += ["--budgets", *map(str, BUDGETS[algorithm])]
         curve = peer("bench", "sb3_defaults.py", *words, "--episode-seeds", *episode_seeds()).report
         with WRITING:
             curves = sorted((recorded() | {key: curve}).items())

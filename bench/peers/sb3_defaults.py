@@ -1,4 +1,4 @@
-"""Stable-Baselines3's PPO with its own defaults, behind VecNormalize, on one thread.
+"""Stable-Baselines3's PPO or SAC with its own defaults, behind VecNormalize, on one thread.
 
 Its settings do not depend on the number of steps, so one run serves every budget. It prints one
 JSON object: for each budget, the greedy return and the CPU seconds outside the environment.
@@ -13,7 +13,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 import torch
-from stable_baselines3 import PPO
+from stable_baselines3 import PPO, SAC
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
 
@@ -52,7 +52,18 @@ def trace(model: PPO) -> None:
     policy.forward, policy.evaluate_actions = traced.forward, traced.evaluate_actions
 
 
-def greedy_return(model: PPO, scaling: VecNormalize, task: str, seeds: list[int]) -> float:
+def make_model(algorithm: str, env: VecNormalize, seed: int) -> PPO | SAC:
+    """The checks of arguments and Adam's plain form would only cost it time."""
+    torch.distributions.Distribution.set_default_validate_args(False)
+    if algorithm == "SAC":
+        return SAC("MlpPolicy", env, seed=seed, policy_kwargs={"optimizer_kwargs": {"fused": True}})
+    fused = {"optimizer_kwargs": {"eps": 1e-5, "fused": True}}
+    model = PPO("MlpPolicy", env, seed=seed, policy_kwargs=fused)
+    trace(model)
+    return model
+
+
+def greedy_return(model: PPO | SAC, scaling: VecNormalize, task: str, seeds: list[int]) -> float:
     envs = [make(task) for _ in seeds]
     playing = {env: env.reset(seed=seed)[0] for env, seed in zip(envs, seeds, strict=True)}
     total = 0.0
@@ -69,20 +80,17 @@ def greedy_return(model: PPO, scaling: VecNormalize, task: str, seeds: list[int]
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--algorithm", choices=["PPO", "SAC"], required=True)
     parser.add_argument("--task", required=True)
     parser.add_argument("--seed", type=int, required=True)
     parser.add_argument("--budgets", type=int, nargs="+", required=True)
     parser.add_argument("--episode-seeds", type=int, nargs="+", required=True)
     arguments = parser.parse_args()
     torch.set_num_threads(1)
-    # Both of these only save it time.
-    torch.distributions.Distribution.set_default_validate_args(False)
-    fused = {"optimizer_kwargs": {"eps": 1e-5, "fused": True}}
 
     timed = Timed(make(arguments.task))
     env = VecNormalize(make_vec_env(lambda: timed, seed=arguments.seed))
-    model = PPO("MlpPolicy", env, seed=arguments.seed, policy_kwargs=fused)
-    trace(model)
+    model = make_model(arguments.algorithm, env, arguments.seed)
     seconds = 0.0
     points = {}
     for budget in arguments.budgets:
