@@ -16,10 +16,11 @@ v1::JobSpec SacDefaults(const v1::JobSpec& job) {
           shared: [{flatten {}}]
           actor: [{linear {size: 128}}, {layer_norm {}}, {relu {}},
                   {linear {size: 128}}, {layer_norm {}}, {relu {}}]
+          critic: [{weighted_sum {weights: 0.25}}]
         }
         input_variance: 1
       }
-      optimizer { learning_rate {start: 1e-3 end: 1e-4} epsilon: 1e-8 max_gradient_norm: 0 }
+      optimizer { learning_rate {start: 2e-3 end: 1e-4} epsilon: 1e-8 max_gradient_norm: 0 }
       rollout { shards: 4 envs_per_shard: 1 })";
   constexpr int64_t kBatch = 128;
   // Of one shard, in a rollout and in a batch. Fewer would say too little about their spread.
@@ -28,6 +29,10 @@ v1::JobSpec SacDefaults(const v1::JobSpec& job) {
 
   v1::JobSpec defaults;
   ABSL_CHECK(google::protobuf::TextFormat::ParseFromString(kFixed, &defaults));
+  // The high rate is for the default model, whose layers are all normalised, and for a new start.
+  if (job.model().form_case() != v1::ModelSpec::FORM_NOT_SET || job.model().has_init_from()) {
+    defaults.mutable_optimizer()->mutable_learning_rate()->set_start(1e-3);
+  }
   const v1::RolloutSpec& given = job.rollout();
   const int64_t shards =
       std::clamp(given.has_shards() ? given.shards() : defaults.rollout().shards(), 1, 1 << 16);
