@@ -49,14 +49,14 @@ def budgets(trials: Trials) -> Rows:
 
 
 def sac_budgets(trials: Trials) -> Rows:
-    """eligo gets half of the peer's steps."""
+    """eligo gets half of the peer's steps. The peer has fewer seeds, which take minutes each."""
     steps, twice = BUDGETS["SAC"][-2:]
     started = {
         task: [trials.start(task.job(seed, {"sac": {}}, steps=steps)) for seed in SEEDS]
         for task in CONTINUOUS
     }
     curves = {
-        task: [trials.pool.submit(peer_curve, "SAC", task, seed) for seed in SEEDS]
+        task: [trials.pool.submit(peer_curve, "SAC", task, seed) for seed in SEEDS[:3]]
         for task in CONTINUOUS
     }
     rows = []

@@ -22,6 +22,7 @@ KINDS = {
     "ppo_with_min_gru": PPO | MEMORY,
     "traces_with_conv2d": IMAGES,
     "ppo_with_conv2d": PPO | IMAGES,
+    "sac": {"sac": {"updates_per_step": 0.002}, "bare": True},
 }
 
 
@@ -95,6 +96,12 @@ def test_jobs_solve_an_example(eligo, gpu, example, target):
     job = EXAMPLES / f"{example}.yaml"
     assert eligo.json("train", job, "--device", "cuda:0", "--out", "run")["reached_target"]
     assert eligo.json("eval", "run/policy.safetensors")["mean_return"] >= 0.9 * target
+
+
+def test_jobs_of_sac_swing_the_pendulum_up(eligo, gpu):
+    job = eligo.job(env={"builtin": "Pendulum-v1"}, sac={}, stop={"steps": 5000}, bare=True)
+    eligo.run("train", job, "--device", "cuda:0", "--out", "run", "--set", "rollout.shards=1")
+    assert eligo.json("eval", "run/policy.safetensors")["mean_return"] > -300
 
 
 def test_jobs_of_the_manual_reach_their_target(eligo, device):
