@@ -47,7 +47,7 @@ def curves(trials: Trials) -> Rows:
                 for steps, scores, cost in zip(budgets, returns, seconds, strict=True)
             ]
         panels[0].set(xlabel="steps", ylabel=f"greedy return of {task.name}")
-        panels[1].set(xlabel="CPU seconds")
+        panels[1].set(xlabel="CPU seconds", xlim=(1, 200))
     figure.axes[0].legend()
     figure.savefig(trials.folder / "curves.svg", metadata={"Date": None, "Creator": None})
     return rows

@@ -35,6 +35,9 @@ def plain(width: int, steps: int) -> Job:
     }
 
 
+TWO_SHARDS = plain(256, 512) | {"rollout": {"shards": 2}}
+
+
 def plain_flops(width: int) -> int:
     """Of one update: a multiply and an add for each weight, sample and pass.
 
@@ -84,13 +87,18 @@ SUITES = {
         ],
     ),
     "sac_threads": Rounds(
-        "The default SAC job on Pendulum",
+        "SAC on Pendulum: the default job, and plain SAC at 256×256 in two shards",
         None,
         {
-            "eligo, one thread": eligo_on(DEFAULT),
-            "eligo, two threads": eligo_on(DEFAULT, threads=2),
+            "default, one thread": eligo_on(DEFAULT),
+            "default, two threads": eligo_on(DEFAULT, threads=2),
+            "plain, one thread": eligo_on(TWO_SHARDS),
+            "plain, two threads": eligo_on(TWO_SHARDS, threads=2),
         },
-        [speed("eligo, two threads", "eligo, one thread", at_least=1.7)],
+        [
+            speed(f"{job}, two threads", f"{job}, one thread", at_least=1.7)
+            for job in ("default", "plain")
+        ],
         cores=2,
     ),
 }

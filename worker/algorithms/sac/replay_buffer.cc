@@ -7,7 +7,8 @@
 namespace eligo::sac {
 namespace {
 
-constexpr size_t kBlockBytes = size_t{1} << 18;
+// Smaller blocks would leave holes in the heap. A page takes memory only once it is written.
+constexpr size_t kBlockBytes = size_t{8} << 20;
 // Of a replay that is sound, at least about a quarter of the frames are transitions.
 constexpr int kMostTries = 10'000;
 
@@ -43,7 +44,7 @@ const std::byte* ReplayBuffer::Frame(int64_t index) const {
 std::byte* ReplayBuffer::RoomFor(int64_t index) {
   const int64_t place = index % capacity_;
   while (std::ssize(blocks_) <= place / block_frames_) {
-    blocks_.emplace_back(block_frames_ * format_.bytes());
+    blocks_.push_back(std::make_unique_for_overwrite<std::byte[]>(block_frames_ * format_.bytes()));
   }
   return &blocks_[place / block_frames_][place % block_frames_ * format_.bytes()];
 }

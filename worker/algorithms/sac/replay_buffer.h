@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -82,8 +83,8 @@ class ReplayBuffer {
   const int history_;
   const int64_t capacity_;
   const int64_t block_frames_;
-  std::vector<std::vector<std::byte>> blocks_;  // A ring.
-  int64_t end_ = 0;                             // How many frames there have ever been.
+  std::vector<std::unique_ptr<std::byte[]>> blocks_;  // A ring.
+  int64_t end_ = 0;                                   // How many frames there have ever been.
   std::vector<int64_t> latest_;  // By environment, the frame with its current observation.
 };
 

@@ -79,7 +79,8 @@ template <typename Real>
 absl::Status Update<Real>::SetParameters(const TensorList& parameters, bool with_actor) {
   PhaseClock::Enter(Phase::kForward);
   if (parameters.buffer().bytes().data() != parameters_.bytes().data()) {
-    parameters_ = parameters.buffer();
+    // Holding them makes the optimiser copy them, which pays only if another shard comes next.
+    if (setup_.spec.rollout().shards() > 1) parameters_ = parameters.buffer();
     judge_has_them_ = false;
     const std::span<const Real> log_alpha = parameters.Values<Real>(model_.log_alpha);
     alpha_ = {std::exp(double{log_alpha[kAmounts]}), std::exp(double{log_alpha[kChoices]})};
