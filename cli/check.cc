@@ -148,7 +148,15 @@ int Check(const CheckArguments& arguments, bool json) {
   if (!job.ok()) return Refuse(job.status());
   KeepOutputForResults();
   const EnvAccess access = BesideJob(arguments.access, arguments.job);
-  const EnvironmentFactory make_environment = FactoryWith(access, job->code);
+  const EnvironmentFactory make_environment = FactoryWith(access, job->files[kCodeFile]);
+  if (arguments.spaces) {
+    const auto surveyed = SurveyEnvironment(job->spec, make_environment);
+    if (!surveyed.ok()) return Refuse(Annotate(surveyed.status(), job->label));
+    Json spaces = {{"task", ToJson(surveyed->task)}};
+    if (job->spec.env().has_history()) spaces["history"] = job->spec.env().history();
+    PrintJson(spaces);
+    return kDone;
+  }
   const std::string device = DeviceFor(job->spec, arguments.device);
   const absl::StatusOr<WorkerOptions> worker = OpenDevice(device, access);
   if (absl::IsInvalidArgument(worker.status())) return Refuse(worker.status());

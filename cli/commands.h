@@ -37,6 +37,7 @@ int Train(const TrainArguments& arguments, bool json);
 struct CheckArguments {
   JobArguments job;
   bool dot = false;
+  bool spaces = false;
   std::string device;
   EnvAccess access = {.allowed = {"*", "code:*"}};
 };

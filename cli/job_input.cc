@@ -19,15 +19,17 @@
 #include "core/protocol/footprint.h"
 #include "core/protocol/job_status.h"
 #include "server/store/run_folder.h"
-#include "worker/starting/warm_start.h"
+#include "worker/starting/first_weights.h"
 
 namespace eligo::cli {
 namespace {
 
-// Its algorithm and its length. A job that inherits only this has the defaults for all else.
+// Its algorithm, its length and its first weights. A job that inherits only this has the defaults
+// for all else.
 v1::JobSpec OutlineOf(const v1::JobSpec& stored) {
   v1::JobSpec outline;
   *outline.mutable_stop() = stored.stop();
+  if (stored.model().has_weights()) outline.mutable_model()->set_weights(stored.model().weights());
   v1::JobSpec::GetReflection()->MutableMessage(
       &outline, v1::JobSpec::descriptor()->FindFieldByNumber(stored.algorithm_case()));
   return outline;
@@ -146,30 +148,40 @@ absl::StatusOr<JobInput> JobReader::ReadAs(std::span<const std::string> further,
     }
     env.clear_code();
     env.add_code(archive.sha256);
-    job.code = archive.bytes;
+    job.files[kCodeFile] = archive.bytes;
   }
-  if (!job.spec.model().has_init_from()) return job;
-  std::filesystem::path path = base / job.spec.model().init_from();
-  const bool warm = stored != nullptr && stored->model().has_init_from();
-  // What the run inherits is the file's hash, and the file that it names may have gone since.
-  if (std::error_code error; warm && !std::filesystem::exists(path, error)) {
-    path = run / run_files::kInit;
+  for (const JobFileKind& kind : FilesOf(job.spec)) {
+    if (kind.file != kCodeFile) ELIGO_RETURN_IF_ERROR(TakeFile(kind, stored, run, job));
   }
-  Content& init = init_files_[path];
-  if (init.sha256.empty()) {
-    const auto file = ReadFile(path, kMaxPolicyBytes);
-    if (!file.ok())
-      return Annotate(file.status(), "model.init_from, which is relative to the job file");
-    init = {Sha256().Add(*file).Finish(), Buffer::CopyOf(*file)};
-  }
-  if (warm && init.sha256 != stored->model().init_from()) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("model.init_from: ", path.string(), " is not the file that ", run.string(),
-                     " began with; to go on with that run, leave model.init_from out"));
-  }
-  job.spec.mutable_model()->set_init_from(init.sha256);
-  job.init_file = init.bytes;
   return job;
+}
+
+absl::Status JobReader::TakeFile(const JobFileKind& kind, const v1::JobSpec* stored,
+                                 const std::filesystem::path& run, JobInput& job) {
+  std::filesystem::path path =
+      std::filesystem::path(arguments_.path).parent_path() / kind.NameIn(job.spec);
+  const std::string began_with = stored != nullptr ? kind.NameIn(*stored) : "";
+  // What the run inherits is the file's hash, and the file that it names may have gone since.
+  if (std::error_code error; !began_with.empty() && !std::filesystem::exists(path, error)) {
+    path = run / kind.run_name;
+  }
+  Content& content = files_[path];
+  if (content.sha256.empty()) {
+    const auto file = ReadFile(path, kMaxPolicyBytes);
+    if (!file.ok()) {
+      return Annotate(file.status(),
+                      absl::StrCat(kind.field, ", which is relative to the job file"));
+    }
+    content = {Sha256().Add(*file).Finish(), Buffer::CopyOf(*file)};
+  }
+  if (!began_with.empty() && content.sha256 != began_with) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(kind.field, ": ", path.string(), " is not the file that ", run.string(),
+                     " began with; to go on with that run, leave ", kind.field, " out"));
+  }
+  kind.SetName(content.sha256, job.spec);
+  job.files[kind.file] = content.bytes;
+  return absl::OkStatus();
 }
 
 absl::StatusOr<Buffer> TakeCode(v1::EnvSpec& env, const std::filesystem::path& base,
@@ -202,7 +214,7 @@ std::string DeviceFor(const v1::JobSpec& spec, const std::string& named) {
 
 absl::StatusOr<v1::Blueprint> CheckRunsHere(const JobInput& job, const WorkerOptions& worker) {
   ELIGO_ASSIGN_OR_RETURN(const std::shared_ptr<const PreparedJob> prepared,
-                         worker.prepare(job.spec, job.code, {}));
+                         worker.prepare(job.spec, job.files, {}));
   ELIGO_RETURN_IF_ERROR(prepared->CheckFlaws());
   ELIGO_RETURN_IF_ERROR(CheckRunsHere(job, prepared->blueprint(), worker).status());
   return prepared->blueprint();
@@ -223,9 +235,9 @@ absl::StatusOr<int64_t> CheckRunsHere(const JobInput& job, const v1::Blueprint& 
 }
 
 absl::Status CheckInitialWeights(const JobInput& job, const v1::Blueprint& blueprint) {
-  if (!job.spec.model().has_init_from()) return absl::OkStatus();
-  return Annotate(WarmStart(job.spec, blueprint.task(), job.init_file.bytes()).status(),
-                  absl::StrCat("model.init_from: ", job.typed.model().init_from()));
+  if (!job.spec.model().has_init_from() && !job.spec.model().has_weights()) return absl::OkStatus();
+  return FirstWeights(job.spec, blueprint.task(), job.files, job.typed.model().init_from())
+      .status();
 }
 
 std::vector<std::string> Warnings(const v1::JobSpec& spec, const v1::Blueprint& blueprint,

@@ -18,9 +18,8 @@ namespace eligo::cli {
 struct JobInput {
   std::string label;  // For errors.
   v1::JobSpec typed;  // Resolved.
-  v1::JobSpec spec;   // The same, with the SHA-256 of the next two in place of their paths.
-  Buffer init_file;
-  Buffer code;
+  v1::JobSpec spec;   // The same, with the SHA-256 of its files in place of their paths.
+  JobFiles files;
 };
 
 // Reads the job file, and the files that it names. If it is to resume a run, that fills in what it
@@ -54,6 +53,9 @@ class JobReader {
   absl::StatusOr<JobInput> ReadAs(std::span<const std::string> further, const v1::JobSpec* stored,
                                   const std::filesystem::path& run,
                                   const OtherDefaults& defaults = {});
+  // Of any kind but the code.
+  absl::Status TakeFile(const JobFileKind& kind, const v1::JobSpec* stored,
+                        const std::filesystem::path& run, JobInput& job);
   std::vector<std::string> OverridesWith(std::span<const std::string> further) const;
   absl::StatusOr<std::string> FindRun();
   bool BeganFromThisJob(const v1::JobSpec& stored, const std::filesystem::path& run);
@@ -62,7 +64,7 @@ class JobReader {
   JobArguments arguments_;
   std::string text_;
   std::map<std::vector<std::string>, Content> archives_;  // By `env.code`.
-  std::map<std::string, Content> init_files_;             // By path.
+  std::map<std::string, Content> files_;                  // The others, by path.
 };
 
 // Packs `env.code`, which is relative to `base`, and leaves the archive's SHA-256 in its place. If
@@ -84,7 +86,7 @@ absl::StatusOr<v1::Blueprint> CheckRunsHere(const JobInput& job, const WorkerOpt
 absl::StatusOr<int64_t> CheckRunsHere(const JobInput& job, const v1::Blueprint& blueprint,
                                       const WorkerOptions& worker);
 
-// Fails if `model.init_from` does not fit the model.
+// Fails if `model.init_from` or `model.weights` does not fit the model.
 absl::Status CheckInitialWeights(const JobInput& job, const v1::Blueprint& blueprint);
 
 // What is allowed, but probably not meant, on that many threads.

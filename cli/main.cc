@@ -175,6 +175,8 @@ class CommandLine {
                      "examples/cartpole.yaml", [this] { return Check(check_, json_); }));
     AddJob(check, check_.job);
     check.add_flag("--dot", check_.dot, "Print the model for Graphviz")->excludes("--json");
+    check.add_flag("--spaces", check_.spaces, "Print only the environment's spaces, in JSON")
+        ->excludes("--dot");
     AddDevice(check, check_.device);
     AddPluginDirs(check, check_.access);
 

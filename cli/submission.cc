@@ -9,10 +9,9 @@ absl::StatusOr<v1::Job> SubmitJob(const Client& client, const JobInput& job,
                                   const SubmitOptions& options) {
   absl::StatusOr<v1::Job> submitted = client.SubmitWith(job.spec, options);
   if (!absl::IsFailedPrecondition(submitted.status())) return submitted;
-  if (job.spec.model().has_init_from()) {
-    ELIGO_RETURN_IF_ERROR(client.Upload(job.init_file.bytes()).status());
+  for (const JobFileKind& kind : FilesOf(job.spec)) {
+    ELIGO_RETURN_IF_ERROR(client.Upload(job.files[kind.file].bytes()).status());
   }
-  if (!job.code.empty()) ELIGO_RETURN_IF_ERROR(client.Upload(job.code.bytes()).status());
   return client.SubmitWith(job.spec, options);
 }
 

@@ -92,9 +92,9 @@ int Train(const TrainArguments& arguments, bool json) {
   const v1::JobSpec& spec = job->spec;
   const absl::StatusOr<fs::path> folder = out.empty() ? MakeRunFolder(spec.name()) : fs::path(out);
   if (!folder.ok()) return narrator.Refuse(folder.status());
-  const auto run = arguments.resume
-                       ? LocalRun::Resume(*folder, spec, &blueprint->trial(), job->code.bytes())
-                       : LocalRun::Create(*folder, spec, job->init_file.bytes(), job->code.bytes());
+  const auto run = arguments.resume ? LocalRun::Resume(*folder, spec, &blueprint->trial(),
+                                                       job->files[kCodeFile].bytes())
+                                    : LocalRun::Create(*folder, spec, job->files);
   if (!run.ok()) return narrator.Refuse(run.status());
 
   const int offered = ThreadsFor(worker, arguments.threads);

@@ -18,6 +18,8 @@ std::filesystem::path PathOf(const Piece& piece) {
       return run_files::kJob;
     case Piece::FILE_INIT:
       return run_files::kInit;
+    case Piece::FILE_WEIGHTS:
+      return run_files::kWeights;
     case Piece::FILE_CODE:
       return run_files::kCode;
     case Piece::FILE_POLICY:

@@ -10,7 +10,8 @@ eligo_library(eligo_core
   formats/code_archive.cc formats/policy.cc formats/progress_csv.cc formats/safetensors.cc formats/sections.cc
   formats/shard_state.cc
   job/resume.cc job/schedule.cc
-  protocol/chunks.cc protocol/figures.cc protocol/footprint.cc protocol/protocol.cc protocol/update_cursor.cc
+  protocol/chunks.cc protocol/figures.cc protocol/footprint.cc protocol/job_files.cc protocol/protocol.cc
+  protocol/update_cursor.cc
   tensor/hash.cc tensor/manifest_proto.cc tensor/optimizer.cc tensor/shard_sum.cc)
 target_link_libraries(eligo_core
   PUBLIC eligo_job eligo_proto eligo_tensor absl::str_format Threads::Threads

@@ -104,7 +104,7 @@ class Member {
 class Cluster {
  public:
   explicit Cluster(const std::vector<std::string>& overrides, int64_t most_inline_parameters)
-      : run_(LocalRun::Create(folder_.path(), JobWith(kJob, overrides), "").value()),
+      : run_(LocalRun::Create(folder_.path(), JobWith(kJob, overrides), {}).value()),
         host_(*run_, {.settings = {.worker_timeout = absl::InfiniteDuration(),
                                    .most_inline_parameters = most_inline_parameters}}) {
     host_.Post(run_->job());

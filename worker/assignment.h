@@ -17,10 +17,10 @@
 
 namespace eligo {
 
-// `code` is the archive of `env.code`. Fails with FailedPrecondition where only this machine cannot
-// run the job.
+// It needs only the files that are for shards. Fails with FailedPrecondition where only this
+// machine cannot run the job.
 using Preparer = std::function<absl::StatusOr<std::shared_ptr<const PreparedJob>>(
-    const v1::JobSpec&, const Buffer& code, const Printer&)>;
+    const v1::JobSpec&, const JobFiles&, const Printer&)>;
 
 // Lasts for one generation.
 struct Assignment {

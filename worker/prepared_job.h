@@ -14,6 +14,7 @@
 #include "core/learning/checkpoint.h"
 #include "core/learning/evaluation_plan.h"
 #include "core/learning/learned_rollout.h"
+#include "core/protocol/job_files.h"
 #include "core/protocol/update_cursor.h"
 #include "eligo/v1/round.pb.h"
 #include "eligo/v1/status.pb.h"
@@ -85,13 +86,8 @@ class PreparedJob {
   // not asked when a job moves, since a trial on a slower machine sees less.
   virtual absl::Status CheckFlaws() const { return absl::OkStatus(); }
 
-  // Drawn from the job's seed, with a blank normaliser.
-  virtual Weights InitialWeights() const = 0;
-
-  // In their place, those of the file of `model.init_from`, as WarmStart gives them.
-  virtual absl::StatusOr<Weights> WeightsFrom(std::string_view /*file*/) const {
-    return absl::InvalidArgumentError("this job cannot start from a file");
-  }
+  // As FirstWeights gives them.
+  virtual absl::StatusOr<Weights> InitialWeights(const JobFiles& files) const = 0;
 
   // Goes on from the state that a shard of this index saved, which is checked, or starts afresh if
   // `state` is empty.

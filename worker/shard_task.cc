@@ -41,7 +41,7 @@ class Start final : public ShardTask {
         saved.replay = std::move(attachments[assign_.start_size() + i]);
       }
     }
-    if (BringsCode(assign_)) code_ = std::move(attachments.back());
+    files_ = AttachedFiles(FilesOf(assign_), attachments);
   }
 
   absl::Status Run(size_t position, std::shared_ptr<Shard>& shard) override {
@@ -73,7 +73,7 @@ class Start final : public ShardTask {
     const std::scoped_lock lock(mutex_);
     if (prepared_) return assignment_.prepared;
     ELIGO_ASSIGN_OR_RETURN(std::shared_ptr<const PreparedJob> prepared,
-                           prepare_(assign_.spec(), code_, print_));
+                           prepare_(assign_.spec(), files_, print_));
     ELIGO_ASSIGN_OR_RETURN(const Layout mine, Layout::Of(assign_.spec(), prepared->blueprint()));
     if (mine != assignment_.layout ||
         prepared->blueprint().replay_step_bytes() != assign_.blueprint().replay_step_bytes()) {
@@ -89,7 +89,7 @@ class Start final : public ShardTask {
   const Preparer prepare_;
   const Printer print_;
   std::map<int, Saved> saved_;
-  Buffer code_;
+  JobFiles files_;
   std::atomic<int> abandoned_ = 0;
   std::mutex mutex_;
   bool prepared_ = false;

@@ -192,30 +192,23 @@ void Worker::Prepare(const ToWorker& request) {
   Release(request.message.job_id());
   const auto preparation = preparations_[request.message.job_id()] =
       std::make_shared<Preparation>();
-  // The archive of `env.code` and then the file of `model.init_from`, if the job has each.
-  const bool brings_code = !request.message.prepare().spec().env().code().empty();
-  std::vector<Buffer> files = request.attachments;
-  if (!brings_code) files.emplace(files.begin());
-  files.resize(2);
+  const JobFiles files =
+      AttachedFiles(FilesOf(request.message.prepare().spec()), request.attachments);
   const Reply reply = ReplyTo(request.message);
-  auto prepare = [options = options_, code = files[0], init = files[1], preparation,
-                  print = reply.printer(),
+  auto prepare = [options = options_, files, preparation, print = reply.printer(),
                   spec = request.message.prepare().spec()]() -> absl::StatusOr<ToCoordinator> {
     const Abandonment abandonment(preparation->dropped);
     ELIGO_ASSIGN_OR_RETURN(const std::shared_ptr<const PreparedJob> prepared,
-                           options.prepare(spec, code, print));
+                           options.prepare(spec, files, print));
     ELIGO_RETURN_IF_ERROR(prepared->CheckFlaws());
     const v1::Blueprint& blueprint = prepared->blueprint();
     ELIGO_ASSIGN_OR_RETURN(const Layout layout, Layout::Of(spec, blueprint));
     ELIGO_RETURN_IF_ERROR(
         CheckMemory(Footprint::Of(spec, blueprint, layout), 1, options.memory_bytes));
-    const absl::StatusOr<Weights> weights = spec.model().has_init_from()
-                                                ? prepared->WeightsFrom(init.bytes())
-                                                : prepared->InitialWeights();
-    if (!weights.ok()) return Annotate(weights.status(), "model.init_from");
+    ELIGO_ASSIGN_OR_RETURN(const Weights weights, prepared->InitialWeights(files));
     ToCoordinator answer;
     *answer.message.mutable_prepared()->mutable_blueprint() = blueprint;
-    Attach(*weights, answer.attachments);
+    Attach(weights, answer.attachments);
     preparation->job = prepared;
     return answer;
   };
@@ -257,7 +250,7 @@ absl::StatusOr<std::shared_ptr<Assignment>> Worker::Arrange(const ToWorker& requ
   const int count = static_cast<int>(assignment->shards.size());
   const size_t each = KeepsReplay(assign.blueprint()) ? 2 : 1;
   if (count == 0 || assign.slots() < 1 ||
-      request.attachments.size() != each * assign.start_size() + (BringsCode(assign) ? 1 : 0)) {
+      request.attachments.size() != each * assign.start_size() + FilesOf(assign).size()) {
     return Confused("an assignment is incomplete");
   }
 

@@ -113,7 +113,7 @@ class GridChecker {
   absl::StatusOr<int64_t> Check(Grid::Cell& cell) {
     const JobInput& job = cell.job;
     if (std::exchange(trial_key_, cell.trial_key) != cell.trial_key) {
-      factory_ = FactoryWith(access_, job.code);
+      factory_ = FactoryWith(access_, job.files[kCodeFile]);
       tried_ = TryEnvironment(job.spec, factory_);
     }
     cell.trial = tried_.ok() ? tried_->trial : v1::Trial();

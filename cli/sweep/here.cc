@@ -81,10 +81,10 @@ class LocalSweep {
                                                            const JobInput& job) {
     std::error_code error;
     if (fs::exists(path / run_files::kJob, error)) {
-      return LocalRun::Resume(path, job.spec, nullptr, job.code.bytes());
+      return LocalRun::Resume(path, job.spec, nullptr, job.files[kCodeFile].bytes());
     }
     fs::remove_all(path, error);  // It had not begun.
-    return LocalRun::Create(path, job.spec, job.init_file.bytes(), job.code.bytes());
+    return LocalRun::Create(path, job.spec, job.files);
   }
 
   absl::StatusOr<v1::Job> Train(size_t run) {

@@ -13,6 +13,7 @@
 #include "core/job/secrets.h"
 #include "core/protocol/job_status.h"
 #include "core/report/report.h"
+#include "server/store/run_folder.h"
 
 namespace eligo::cli {
 namespace {
@@ -53,13 +54,7 @@ absl::Status Outcome::Write() const {
 
 std::string Outcome::BestJob() const {
   const size_t first = ranking_.front().runs.front();
-  v1::JobSpec spec = runs_[first].spec;
-  const std::filesystem::path run = grid_.FolderOf(first);
-  if (spec.model().has_init_from())
-    spec.mutable_model()->set_init_from((run / run_files::kInit).string());
-  if (!spec.env().code().empty())
-    spec.mutable_env()->set_code(0, (run / run_files::kCode).string());
-  return FormatJob(spec);
+  return FormatRunJob(runs_[first].spec, grid_.FolderOf(first));
 }
 
 Json Outcome::AsJson() const {

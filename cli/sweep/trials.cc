@@ -26,7 +26,7 @@ void SweepTrials::TryOtherSeeds(const v1::Platform& here, const EnvAccess& acces
       continue;
     }
     const JobInput job = grid_.JobOf(run);
-    const auto environment = TryEnvironment(job.spec, FactoryWith(access, job.code));
+    const auto environment = TryEnvironment(job.spec, FactoryWith(access, job.files[kCodeFile]));
     if (environment.ok()) Admit(run, environment->trial, here);
   }
 }

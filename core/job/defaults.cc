@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "core/job/model.h"
 #include "core/job/ppo_defaults.h"
 #include "core/job/sac_defaults.h"
 #include "core/job/schema.h"
@@ -30,6 +31,12 @@ void FillFrom(schema::Message& defaults, schema::Message& message) {
   }
 }
 
+// Such an operation would be wrong on a normalised observation.
+bool TakesValuesAsTheyAre(const v1::Node& node) {
+  return node.has_where() || node.has_positive() || node.has_embedding() || node.has_trunc() ||
+         node.has_log() || node.has_sqrt() || node.has_reciprocal() || node.has_matmul();
+}
+
 }  // namespace
 
 void ApplyDefaults(v1::JobSpec& job) {
@@ -45,6 +52,12 @@ void ApplyDefaults(v1::JobSpec& job) {
   // A job's own model starts with the same weights under every algorithm.
   if (job.model().form_case() != v1::ModelSpec::FORM_NOT_SET) {
     defaults.mutable_model()->clear_input_variance();
+  } else if (!job.env().has_builtin() && !job.env().has_plugin()) {
+    defaults.mutable_model()->set_convolve_images(true);
+  }
+  if (job.model().graph().has_module() || !job.normalize().masks().empty() ||
+      AnyNode(job.model(), TakesValuesAsTheyAre)) {
+    defaults.mutable_normalize()->set_by_use(true);
   }
   FillFrom(defaults, job);
 }

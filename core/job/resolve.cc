@@ -96,6 +96,7 @@ std::string FormatNumber(long double value) {
 }
 
 absl::Status CheckNumber(long double value, const v1::Rule& rule, std::string_view path) {
+  if (rule.infinite() && std::isinf(value)) return absl::OkStatus();
   if (std::isfinite(value) && (!rule.has_min() || value >= rule.min()) &&
       (!rule.has_max() || value <= rule.max()) && (!rule.has_above() || value > rule.above()) &&
       (!rule.has_below() || value < rule.below())) {
@@ -320,6 +321,10 @@ absl::Status CheckCombination(const v1::JobSpec& spec) {
       {sac && IsRecurrent(spec.model()), "model",
        "has a min_gru, but sac learns from single steps, which hold no memory; use env.history, or "
        "ppo"},
+      {spec.model().has_graph() && spec.model().convolve_images(), "model.convolve_images",
+       "needs the form mlp or layers; a graph has only its own nodes"},
+      {!spec.normalize().masks().empty() && !spec.normalize().by_use(), "normalize.masks",
+       "needs normalize.by_use"},
       {sac && spec.model().has_log_std(), "model.log_std",
        "cannot be set under sac, whose noise depends on the observation; see sac.target_entropy"},
       {sac && spec.model().has_graph() && !spec.model().graph().output_layers(),

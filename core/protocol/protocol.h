@@ -7,6 +7,7 @@
 #include "absl/status/statusor.h"
 #include "core/base/buffer.h"
 #include "core/formats/policy.h"
+#include "core/protocol/job_files.h"
 #include "eligo/v1/worker.pb.h"
 
 namespace eligo {
@@ -14,7 +15,7 @@ namespace eligo {
 // Of what a job's environments print, the end is kept.
 inline constexpr size_t kKeptLogBytes = size_t{1} << 20;
 
-inline constexpr int kProtocolVersion = 5;
+inline constexpr int kProtocolVersion = 6;
 
 // How many episodes the mean return covers.
 inline constexpr int kEpisodeWindow = 100;
@@ -50,9 +51,10 @@ struct Layout {
 // Fails with InvalidArgument unless there are that many.
 absl::Status CheckCount(std::span<const Buffer> attachments, size_t count);
 
-// Whether its last attachment is the archive of `env.code`.
-inline bool BringsCode(const v1::Assign& assign) {
-  return !assign.start().empty() && !assign.spec().env().code().empty();
+// Those that its last attachments are.
+inline std::vector<JobFileKind> FilesOf(const v1::Assign& assign) {
+  if (assign.start().empty()) return {};
+  return FilesOf(assign.spec(), /*only_for_shards=*/true);
 }
 
 inline bool KeepsReplay(const v1::Blueprint& blueprint) {

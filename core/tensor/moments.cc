@@ -91,8 +91,9 @@ absl::StatusOr<Moments> Moments::FromBuffer(int64_t width, Buffer buffer) {
   moments.buffer_ = std::move(buffer);
   if (!std::ranges::all_of(moments.buffer_.As<double>(),
                            [](double x) { return std::isfinite(x); }) ||
-      moments.count() < 0 ||
-      std::ranges::any_of(moments.variance(), [](double x) { return x < 0; })) {
+      moments.count() < 0 || std::ranges::any_of(moments.variance(), [](double x) {
+        return x < 0 && x != Spread::kRawVariance;
+      })) {
     return absl::InvalidArgumentError(
         "running statistics are not finite, or have a negative variance");
   }
@@ -110,7 +111,9 @@ void Moments::Merge(const Moments& other, Spread (&pool)(const Spread&, const Sp
   const size_t columns = width();
   const std::span<double> values = buffer_.Mutable<double>();
   for (size_t i = 0; i < columns; ++i) {
-    const Spread pooled = pool({values[0], values[1 + i], values[1 + columns + i]}, other[i]);
+    const Spread own = {values[0], values[1 + i], values[1 + columns + i]};
+    if (own.IsRaw()) continue;
+    const Spread pooled = pool(own, other[i]);
     values[1 + i] = pooled.mean;
     values[1 + columns + i] = pooled.variance;
   }

@@ -32,7 +32,7 @@ class Moments {
   Spread operator[](size_t column) const { return {count(), mean()[column], variance()[column]}; }
   void Set(size_t column, double mean, double variance);
 
-  // Takes in another stream of the same width, column by column.
+  // Takes in another stream of the same width, column by column. A raw column stays so.
   void Merge(const Moments& other, Spread (&pool)(const Spread&, const Spread&) = Pool);
 
  private:

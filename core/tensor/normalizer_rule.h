@@ -19,8 +19,14 @@ inline constexpr double kLargestValue = 4;
 // What an observation's distance from its mean is divided by. If it never varied, that is
 // infinite.
 ELIGO_ANYWHERE inline double ObservationUnit(const Spread& seen, int version) {
+  if (seen.IsRaw()) return 1;
   if (version == 1) return std::sqrt(seen.variance + kVersion1Epsilon);
   return seen.count > 0 && seen.variance > 0 ? std::sqrt(seen.variance) : HUGE_VAL;
+}
+
+// What the result is clipped to.
+constexpr double ObservationLimit(const Spread& seen) {
+  return seen.IsRaw() ? HUGE_VAL : kNormalizerClip;
 }
 
 // What rewards are divided by, and so the unit of the critic's values. The mean has a say for

@@ -4,6 +4,10 @@ namespace eligo {
 
 // Of a stream of numbers.
 struct Spread {
+  // A negative variance marks an element of the observation that is not normalised.
+  static constexpr double kRawVariance = -1;
+  constexpr bool IsRaw() const { return variance < 0; }
+
   double count = 0;
   double mean = 0;
   double variance = 1;

@@ -81,6 +81,7 @@ ELIGO_ANYWHERE inline Fence FenceOfPair(const Fence& both) {
 template <typename Reading>
 ELIGO_ANYWHERE Fence FenceOf(const Spread& running, const Spread& rollout, int64_t samples,
                              Reading reading) {
+  if (running.IsRaw()) return {};
   const double variance = running.count > 0 ? running.variance : 0;
   const double shift = rollout.mean - running.mean;
   if (rollout.variance == 0 || rollout.variance + shift * shift <= 4 * variance) return {};

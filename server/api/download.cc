@@ -169,6 +169,9 @@ absl::Status JobApi::Download(const std::string& job_id,
                                                                 spec.model().init_from()));
       ELIGO_RETURN_IF_ERROR(sending.Copy(Piece::FILE_INIT, init));
     }
+    if (spec.model().has_weights()) {
+      ELIGO_RETURN_IF_ERROR(sending.Copy(Piece::FILE_WEIGHTS, run.path() / run_files::kWeights));
+    }
     if (!spec.env().code().empty()) {
       ELIGO_RETURN_IF_ERROR(sending.Copy(Piece::FILE_CODE, run.path() / run_files::kCode));
     }

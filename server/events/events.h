@@ -40,8 +40,7 @@ struct StoredJob {
   v1::JobSpec spec;
   std::optional<Checkpoint> checkpoint;  // The newest that is whole.
   std::string parameters_sha256;         // Of that checkpoint.
-  std::string init_file;                 // `model.init_from`, if there is no checkpoint.
-  Buffer code;                           // The archive of `env.code`.
+  JobFiles files;                        // With a checkpoint, only those that shards need.
   std::vector<std::string> notices;
 };
 

@@ -82,8 +82,7 @@ LocalRun::LocalRun(FolderLock lock, const v1::JobSpec& spec)
 
 absl::StatusOr<std::unique_ptr<LocalRun>> LocalRun::Create(const fs::path& path,
                                                            const v1::JobSpec& spec,
-                                                           std::string_view init_file,
-                                                           std::string_view code) {
+                                                           const JobFiles& files) {
   ELIGO_RETURN_IF_ERROR(MakeFolder(path));
   ELIGO_ASSIGN_OR_RETURN(FolderLock lock, Lock(path));
   if (!HoldsOnlyItsLock(lock.PinnedPath())) {
@@ -91,11 +90,12 @@ absl::StatusOr<std::unique_ptr<LocalRun>> LocalRun::Create(const fs::path& path,
         path.string(), " is not empty; go on with it by --resume, or name another folder"));
   }
   std::unique_ptr<LocalRun> run(new LocalRun(std::move(lock), spec));
-  if (spec.model().has_init_from()) {
-    const fs::path init = run->lock_.PinnedPath() / run_files::kInit;
-    ELIGO_RETURN_IF_ERROR(run->lock_.Explain(WriteFileAtomically(init, init_file)));
+  for (const JobFileKind& kind : FilesOf(spec)) {
+    ELIGO_RETURN_IF_ERROR(run->lock_.Explain(
+        WriteFileAtomically(run->lock_.PinnedPath() / kind.run_name, files[kind.file].bytes(),
+                            kind.for_shards ? Readers::kOwner : Readers::kAnyone)));
   }
-  ELIGO_RETURN_IF_ERROR(run->lock_.Explain(run->Begin(code, 0, 0)));
+  ELIGO_RETURN_IF_ERROR(run->lock_.Explain(run->Begin({}, 0, 0)));
   return run;
 }
 
@@ -112,7 +112,7 @@ absl::StatusOr<std::unique_ptr<LocalRun>> LocalRun::Resume(const fs::path& path,
   without_code.mutable_env()->clear_code();
   ELIGO_ASSIGN_OR_RETURN(StoredJob stored, run->LoadAs(without_code));
   stored.spec = spec;
-  stored.code = Buffer::CopyOf(code);
+  stored.files[kCodeFile] = Buffer::CopyOf(code);
   int64_t updates = 0;
   double seconds = 0;
   if (stored.checkpoint) {

@@ -17,12 +17,10 @@ namespace eligo {
 // lock.
 class LocalRun final : public JobStore {
  public:
-  // Starts a run in a folder that is new or empty. `init_file` is the contents of
-  // `model.init_from`, and `code` the archive of `env.code`.
+  // Starts a run in a folder that is new or empty.
   static absl::StatusOr<std::unique_ptr<LocalRun>> Create(const std::filesystem::path& path,
                                                           const v1::JobSpec& spec,
-                                                          std::string_view init_file,
-                                                          std::string_view code = {});
+                                                          const JobFiles& files);
 
   // Goes on with a run. Fails, changing nothing, if the job differs in more than it may. With a
   // `trial` of the environment as it is now, its code may have been edited.

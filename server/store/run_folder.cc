@@ -97,12 +97,10 @@ absl::StatusOr<StoredJob> RunFolder::Load(v1::JobSpec spec, const fs::path& init
   for (const fs::path& path : damaged) fs::rename(path, path.string() + ".damaged", ignored);
   AtomicFile::RemoveLeftovers(path_);
   AtomicFile::RemoveLeftovers(path_ / run_files::kCheckpoints);
-  if (!stored.checkpoint && stored.spec.model().has_init_from()) {
-    ELIGO_ASSIGN_OR_RETURN(stored.init_file, ReadFile(init));
-  }
-  if (!stored.spec.env().code().empty()) {
-    ELIGO_ASSIGN_OR_RETURN(const std::string archive, ReadFile(path_ / run_files::kCode));
-    stored.code = Buffer::CopyOf(archive);
+  for (const JobFileKind& kind : FilesOf(stored.spec, stored.checkpoint.has_value())) {
+    ELIGO_ASSIGN_OR_RETURN(const std::string contents,
+                           ReadFile(kind.file == kInitFile ? init : path_ / kind.run_name));
+    stored.files[kind.file] = Buffer::CopyOf(contents);
   }
   return stored;
 }
@@ -118,14 +116,11 @@ std::optional<Checkpoint> RunFolder::Newest() const {
 
 std::optional<v1::JobSpec> RunFolder::StoredSpec() const {
   if (const std::optional<Checkpoint> checkpoint = Newest()) return checkpoint->header.spec();
-  const auto read = [&](const char* name) { return ReadFile(path_ / name).value_or(""); };
+  const auto read = [&](std::string_view name) { return ReadFile(path_ / name).value_or(""); };
   absl::StatusOr<v1::JobSpec> spec = ParseStoredJob(read(run_files::kJob), run_files::kJob);
   if (!spec.ok()) return std::nullopt;
-  if (spec->model().has_init_from()) {
-    spec->mutable_model()->set_init_from(Sha256().Add(read(run_files::kInit)).Finish());
-  }
-  if (!spec->env().code().empty()) {
-    spec->mutable_env()->set_code(0, Sha256().Add(read(run_files::kCode)).Finish());
+  for (const JobFileKind& kind : FilesOf(*spec)) {
+    kind.SetName(Sha256().Add(read(kind.run_name)).Finish(), *spec);
   }
   return *std::move(spec);
 }
@@ -180,9 +175,8 @@ absl::Status RunFolder::Publish(const Checkpoint& checkpoint) const {
   return WritePolicy(path_ / run_files::kBest, policy);
 }
 
-std::string FormatRunJob(v1::JobSpec spec) {
-  if (spec.model().has_init_from()) spec.mutable_model()->set_init_from(run_files::kInit);
-  if (!spec.env().code().empty()) spec.mutable_env()->set_code(0, run_files::kCode);
+std::string FormatRunJob(v1::JobSpec spec, const fs::path& folder) {
+  for (const JobFileKind& kind : FilesOf(spec)) kind.SetName(folder / kind.run_name, spec);
   return FormatJob(spec);
 }
 

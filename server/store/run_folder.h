@@ -42,7 +42,7 @@ class RunFolder {
   std::filesystem::path path_;
 };
 
-// The contents of job.yaml.
-std::string FormatRunJob(v1::JobSpec spec);
+// The contents of job.yaml, or of a job file elsewhere that takes its files from that run `folder`.
+std::string FormatRunJob(v1::JobSpec spec, const std::filesystem::path& folder = {});
 
 }  // namespace eligo

@@ -5,7 +5,6 @@
 #include <future>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "core/base/files.h"
 #include "core/base/lack_of_memory.h"
 #include "core/base/sha256.h"
@@ -86,21 +85,23 @@ absl::Status StateFolder::Insert(const v1::Job& job, const v1::JobSpec& spec,
   if (const absl::Status filled = reserve_.Fill(); !filled.ok()) {
     return absl::UnavailableError(absl::StrCat(filled.message(), "; delete jobs to make room"));
   }
-  if (spec.model().has_init_from()) {
-    ELIGO_RETURN_IF_ERROR(
-        FindUpload(job.owner(), "model.init_from", spec.model().init_from()).status());
-  }
-  if (const auto& code = spec.env().code(); !code.empty()) {
-    ELIGO_ASSIGN_OR_RETURN(const fs::path archive,
-                           FindUpload(job.owner(), "env.code", absl::StrJoin(code, ", ")));
-    if (std::error_code error; fs::file_size(archive, error) > kMaxArchiveBytes) {
-      return absl::InvalidArgumentError("env.code: the archive is over the limit of 256 MiB");
+  const auto insert = [&] {
+    for (const JobFileKind& kind : FilesOf(spec)) {
+      ELIGO_ASSIGN_OR_RETURN(const fs::path upload,
+                             FindUpload(job.owner(), kind.field, kind.NameIn(spec)));
+      if (kind.file == kInitFile) continue;  // The database keeps that one among the uploads.
+      if (std::error_code error;
+          kind.for_shards && fs::file_size(upload, error) > kMaxArchiveBytes) {
+        return absl::InvalidArgumentError(
+            absl::StrCat(kind.field, ": the archive is over the limit of 256 MiB"));
+      }
+      ELIGO_RETURN_IF_ERROR(MakeFolder(Run(job).path()));
+      ELIGO_RETURN_IF_ERROR(LinkFile(upload, Run(job).path() / kind.run_name));
     }
-    ELIGO_RETURN_IF_ERROR(MakeFolder(Run(job).path()));
-    ELIGO_RETURN_IF_ERROR(LinkFile(archive, Run(job).path() / run_files::kCode));
-  }
-  absl::Status inserted = database_->Insert(job, spec, request_id);
-  if (std::error_code ignored; !inserted.ok() && !spec.env().code().empty()) {
+    return database_->Insert(job, spec, request_id);
+  };
+  absl::Status inserted = insert();
+  if (std::error_code ignored; !inserted.ok() && !FilesOf(spec).empty()) {
     fs::remove_all(Run(job).path(), ignored);
   }
   return inserted;

@@ -16,7 +16,7 @@ void SendRelease(WorkerId worker, const std::string& job_id, EventContext& conte
   context.Send(worker, job_id, std::move(envelope));
 }
 
-Generation::Generation(std::string job_id, const Checkpoint& checkpoint, const Buffer& code,
+Generation::Generation(std::string job_id, const Checkpoint& checkpoint, const JobFiles& files,
                        const Placement& placement, Aggregation::Place place,
                        const Generation* previous, EventContext& context)
     : job_id_(std::move(job_id)),
@@ -52,7 +52,7 @@ Generation::Generation(std::string job_id, const Checkpoint& checkpoint, const B
       const std::vector<Buffer>& whole = checkpoint.replay.whole;
       envelope.attachments.push_back(whole.empty() ? Buffer() : whole[shard]);
     }
-    if (BringsCode(assign)) envelope.attachments.push_back(code);
+    AttachFiles(FilesOf(assign), files, envelope.attachments);
     Ask(std::move(envelope), {worker, v1::WorkerMessage::kAssigned}, context);
   }
   if (previous == nullptr) return;

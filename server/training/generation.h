@@ -36,7 +36,7 @@ class Generation {
   // Sends each worker its shards. Those that stay where `previous` had them go on from their live
   // state, which must be the checkpoint's, and its workers that get none are released. If a
   // shard moves, the checkpoint must have its replay whole.
-  Generation(std::string job_id, const Checkpoint& checkpoint, const Buffer& code,
+  Generation(std::string job_id, const Checkpoint& checkpoint, const JobFiles& files,
              const Placement& placement, Aggregation::Place place, const Generation* previous,
              EventContext& context);
 

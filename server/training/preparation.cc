@@ -26,10 +26,7 @@ Preparation::Preparation(const std::string& job_id, StoredJob job, WorkerId work
     : job_(std::move(job)), worker_(worker) {
   ToWorker envelope;
   *envelope.message.mutable_prepare()->mutable_spec() = job_.spec;
-  if (!job_.spec.env().code().empty()) envelope.attachments.push_back(job_.code);
-  if (job_.spec.model().has_init_from()) {
-    envelope.attachments.push_back(Buffer::CopyOf(job_.init_file));
-  }
+  AttachFiles(FilesOf(job_.spec), job_.files, envelope.attachments);
   request_ = context.Send(worker, job_id, std::move(envelope));
 }
 

@@ -4,13 +4,24 @@
 #include "core/base/text.h"
 
 namespace eligo {
+namespace {
+
+JobFiles ForShards(const StoredJob& job) {
+  JobFiles files;
+  for (const JobFileKind& kind : FilesOf(job.spec, /*only_for_shards=*/true)) {
+    files[kind.file] = job.files[kind.file];
+  }
+  return files;
+}
+
+}  // namespace
 
 Session::Session(StoredJob job, Chronicle& chronicle, Pace& pace, CheckpointTimer& timer,
                  const EventContext& context)
     : chronicle_(chronicle),
       pace_(pace),
       timer_(timer),
-      code_(std::move(job.code)),
+      files_(ForShards(job)),
       held_(std::move(job.checkpoint.value().shards)),
       replay_(std::move(job.checkpoint.value().replay)),
       stored_replay_(replay_.index),
@@ -148,7 +159,7 @@ void Session::Assign(const Claim& claim, Aggregation& aggregation, EventContext&
   }
   would_group_ = would_group;
   std::optional<Generation>& generation = rounds_.generation;
-  generation = Generation(chronicle_.status.job_id(), Held(), code_, claim.placement, place,
+  generation = Generation(chronicle_.status.job_id(), Held(), files_, claim.placement, place,
                           generation ? &*generation : nullptr, context);
   LetGo();
   moved_ = false;

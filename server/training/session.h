@@ -61,7 +61,7 @@ class Session {
   Chronicle& chronicle_;
   Pace& pace_;
   CheckpointTimer& timer_;
-  const Buffer code_;         // The archive of `env.code`.
+  const JobFiles files_;
   std::vector<Buffer> held_;  // While holding: the shards' states.
   StoredReplay replay_;       // Of the last checkpoint. It has bytes only while holding.
   v1::ReplayIndex stored_replay_;

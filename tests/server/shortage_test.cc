@@ -86,8 +86,9 @@ TEST_F(Shortage, JobsThatTheCoordinatorCannotHoldTogetherTakeTurns) {
 
 TEST_F(Shortage, ARefusalIsSaidOnceAndEndsWithItsCause) {
   bool installed = false;
-  const auto prepare = [&](const v1::JobSpec& spec, const Buffer& code, const Printer& /*print*/) {
-    return installed ? ToyPreparer(kLedgerSize)(spec, code, {})
+  const auto prepare = [&](const v1::JobSpec& spec, const JobFiles& files,
+                           const Printer& /*print*/) {
+    return installed ? ToyPreparer(kLedgerSize)(spec, files, {})
                      : absl::FailedPreconditionError("no such module");
   };
   cluster.AddWorker(1, {.prepare = prepare});

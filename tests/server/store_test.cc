@@ -31,9 +31,9 @@ class Store : public ::testing::Test {
 
   Checkpoint At(int64_t update) const {
     const auto prepared = ToyPreparer(4)(spec, {}, {}).value();
-    Checkpoint checkpoint =
-        Learner::Begin(spec, prepared->blueprint(), {},
-                       Layout::Of(spec, prepared->blueprint()).value(), prepared->InitialWeights());
+    Checkpoint checkpoint = Learner::Begin(spec, prepared->blueprint(), {},
+                                           Layout::Of(spec, prepared->blueprint()).value(),
+                                           prepared->InitialWeights({}).value());
     checkpoint.header.mutable_tally()->set_updates(update);
     checkpoint.weights.parameters.MutableValues<double>()[0] = update;
     checkpoint.shards[1] = Buffer::CopyOf("a shard's state");

@@ -174,8 +174,8 @@ class ToyPreparedJob final : public PreparedJob {
 
   const v1::Blueprint& blueprint() const override { return blueprint_; }
 
-  Weights InitialWeights() const override {
-    return {TensorList::Zeros(manifest_), {Moments(1), Moments(1)}};
+  absl::StatusOr<Weights> InitialWeights(const JobFiles& /*files*/) const override {
+    return Weights{TensorList::Zeros(manifest_), {Moments(1), Moments(1)}};
   }
 
   absl::StatusOr<std::unique_ptr<Shard>> StartShard(int index, const Buffer& state) const override {
@@ -212,7 +212,7 @@ class ToyPreparedJob final : public PreparedJob {
 
 Preparer ToyPreparer(int64_t ledger_size) {
   return [ledger_size](
-             const v1::JobSpec& spec, const Buffer& /*code*/,
+             const v1::JobSpec& spec, const JobFiles& /*files*/,
              const Printer& /*print*/) -> absl::StatusOr<std::shared_ptr<const PreparedJob>> {
     ELIGO_ASSIGN_OR_RETURN(
         Manifest manifest,

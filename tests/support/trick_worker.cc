@@ -127,7 +127,9 @@ class TrickJob final : public PreparedJob {
       : real_(std::move(real)), deadly_(deadly) {}
 
   const v1::Blueprint& blueprint() const override { return real_->blueprint(); }
-  Weights InitialWeights() const override { return real_->InitialWeights(); }
+  absl::StatusOr<Weights> InitialWeights(const JobFiles& files) const override {
+    return real_->InitialWeights(files);
+  }
   absl::StatusOr<std::unique_ptr<Shard>> StartShard(int index, const Buffer& state) const override {
     ELIGO_ASSIGN_OR_RETURN(std::unique_ptr<Shard> shard, real_->StartShard(index, state));
     return std::make_unique<TrickShard>(std::move(shard), deadly_);
@@ -161,15 +163,18 @@ void Work(int index) {
     options.collective = gpu.collective;
     options.gpu_health = gpu.health;
     fake_device.has_memory = !absl::GetFlag(FLAGS_gpu_full);
-    options.prepare = [](const v1::JobSpec& spec, const Buffer& /*code*/, const Printer& /*print*/)
-        -> absl::StatusOr<std::shared_ptr<const PreparedJob>> { return PrepareJob(spec, "cpu:0"); };
+    options.prepare =
+        [](const v1::JobSpec& spec, const JobFiles& /*files*/,
+           const Printer& /*print*/) -> absl::StatusOr<std::shared_ptr<const PreparedJob>> {
+      return PrepareJob(spec, "cpu:0");
+    };
   }
   const int64_t toy = absl::GetFlag(FLAGS_toy);
   options.prepare =
       [real = toy > 0 ? ToyPreparer(toy) : options.prepare](
-          const v1::JobSpec& spec, const Buffer& code,
+          const v1::JobSpec& spec, const JobFiles& files,
           const Printer& print) -> absl::StatusOr<std::shared_ptr<const PreparedJob>> {
-    ELIGO_ASSIGN_OR_RETURN(std::shared_ptr<const PreparedJob> prepared, real(spec, code, print));
+    ELIGO_ASSIGN_OR_RETURN(std::shared_ptr<const PreparedJob> prepared, real(spec, files, print));
     return std::make_shared<const TrickJob>(std::move(prepared),
                                             spec.name() == absl::GetFlag(FLAGS_poison));
   };

@@ -30,7 +30,9 @@ class CountingJob final : public PreparedJob {
       : toy_(std::move(toy)), alive_(alive) {}
 
   const v1::Blueprint& blueprint() const override { return toy_->blueprint(); }
-  Weights InitialWeights() const override { return toy_->InitialWeights(); }
+  absl::StatusOr<Weights> InitialWeights(const JobFiles& files) const override {
+    return toy_->InitialWeights(files);
+  }
   absl::StatusOr<std::unique_ptr<Shard>> StartShard(int /*index*/,
                                                     const Buffer& /*state*/) const override {
     return std::make_unique<CountedShard>(alive_);

@@ -12,10 +12,9 @@
 #include "worker/algorithms/traces/algorithm.h"
 #include "worker/device/learner.h"
 #include "worker/export/onnx_policy.h"
-#include "worker/model/initial_weights.h"
 #include "worker/rollout/evaluate.h"
 #include "worker/rollout/model_flaws.h"
-#include "worker/starting/warm_start.h"
+#include "worker/starting/first_weights.h"
 
 namespace eligo {
 namespace {
@@ -61,7 +60,10 @@ class RealJob final : public PreparedJob {
         OnnxSamplingOutline(setup_->spec, setup_->task, setup_->graph));
     *blueprint_.mutable_trial() = tried.trial;
     *blueprint_.mutable_warnings() = tried.trial.warnings();
-    for (const std::string& flaw : ModelFlaws(setup_->graph)) {
+    // Where eligo or PyTorch has made the convolutions, they are as they were meant.
+    const v1::ModelSpec& model = setup_->spec.model();
+    const bool typed = !model.graph().has_module() && !model.convolve_images();
+    for (const std::string& flaw : typed ? ModelFlaws(setup_->graph) : Flaws()) {
       blueprint_.add_warnings(flaws_.emplace_back(flaw));
     }
   }
@@ -69,13 +71,8 @@ class RealJob final : public PreparedJob {
   const v1::Blueprint& blueprint() const override { return blueprint_; }
   absl::Status CheckFlaws() const override { return RefuseFlaws(setup_->spec, flaws_); }
 
-  Weights InitialWeights() const override {
-    return {.parameters = InitialParameters(setup_->graph, setup_->spec.seed()),
-            .normalizer = setup_->BlankNormalizer()};
-  }
-
-  absl::StatusOr<Weights> WeightsFrom(std::string_view file) const override {
-    return WarmStart(setup_->spec, setup_->task, file);
+  absl::StatusOr<Weights> InitialWeights(const JobFiles& files) const override {
+    return FirstWeights(setup_->spec, setup_->task, files);
   }
 
   absl::StatusOr<std::unique_ptr<Shard>> StartShard(int index, const Buffer& state) const override {
@@ -114,7 +111,11 @@ class RealJob final : public PreparedJob {
   }
 
  private:
-  bool on_device() const { return setup_->config.device != "cpu" && algorithm_.recipe != nullptr; }
+  // Otherwise only the networks are there.
+  bool on_device() const {
+    return setup_->config.device != "cpu" && algorithm_.recipe != nullptr &&
+           setup_->uses.groups.empty();
+  }
 
   std::shared_ptr<const JobSetup> setup_;
   Algorithm algorithm_;

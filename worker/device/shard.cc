@@ -241,14 +241,13 @@ absl::Status DeviceShard::Send(const Snapshot& snapshot) {
     const auto& [observations, returns] = snapshot.weights.normalizer;
     controls.clock = environment_->clock();
     const bool scales = observations.width() > 0;
-    controls.observation_limit = scales ? kNormalizerClip : HUGE_VAL;
     controls.running_observations = observations.count();
     if (returns.width() > 0) controls.running_returns = returns[0];
-    std::ranges::copy(observations.mean(), scaling_.here.begin());
-    std::ranges::copy(observations.variance(), scaling_.here.begin() + 2 * rollout_.width);
     for (int64_t i = 0; i < rollout_.width; ++i) {
-      scaling_.here[rollout_.width + i] =
-          scales ? 1 / ObservationUnit(observations[i], rollout_.normalizer_version) : 1;
+      const Spread seen = scales ? observations[i] : Spread{.variance = Spread::kRawVariance};
+      scaling_.here[i] = seen.mean;
+      scaling_.here[rollout_.width + i] = 1 / ObservationUnit(seen, rollout_.normalizer_version);
+      scaling_.here[2 * rollout_.width + i] = seen.variance;
     }
   }
   CopyBytes(snapshot.weights.parameters.buffer(), parameters_.here);

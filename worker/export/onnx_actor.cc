@@ -1,10 +1,11 @@
 #include "worker/export/onnx_actor.h"
 
 #include <algorithm>
-#include <cmath>
-#include <numbers>
+#include <limits>
 #include <numeric>
 #include <utility>
+
+#include "worker/export/onnx_curves.h"
 
 namespace eligo::onnx {
 namespace {
@@ -14,8 +15,8 @@ Shape AfterBatch(Shape axes) {
   return axes;
 }
 
-// Each operation is one overload of Add. ONNX Runtime has no float64 kernel for Conv, Erf or
-// LeakyRelu, so those are spelled out in operators that it has.
+// Each operation is one overload of Add. ONNX Runtime has no float64 kernel for Conv or
+// AveragePool, so those are spelled out in operators that it has.
 class Translator {
  public:
   Translator(const eligo::Graph& model, const Value& observation, Value state,
@@ -162,74 +163,77 @@ class Translator {
     };
     const Value before = part(state_, gru.start);
     const Value change = out_.Apply("Sub", {part(Input(), gru.size), before});
-    const Value step = out_.Apply("Div", {change, OneOverSigmoid(part(Input(), 0))});
+    const Value step =
+        out_.Apply("Div", {change, Curves(real_, out_).OneOverSigmoid(part(Input(), 0))});
     next_states_.push_back(out_.Apply("Add", {before, step}));
     return out_.Apply("Concat", {next_states_.back(), Input(1)}, {{"axis", 1}});
   }
 
-  Value Add(op::Parameter) {
+  Value ForEachSample(const Value& x) {
     const Value batch =
         out_.Apply("Gather", {out_.Apply("Shape", {results_.front()}), out_.Integers({0})});
     return out_.Apply(
-        "Expand",
-        {Weight(), out_.Apply("Concat", {batch, out_.Integers(node_->shape)}, {{"axis", 0}})});
+        "Expand", {x, out_.Apply("Concat", {batch, out_.Integers(node_->shape)}, {{"axis", 0}})});
+  }
+  Value Add(op::Parameter) { return ForEachSample(Weight()); }
+  Value Add(const op::Constant& constant) {
+    return ForEachSample(out_.Reals(real_, constant.values, node_->shape));
   }
 
   Value Add(op::Activation activation) {
-    switch (activation) {
-      case op::Activation::kTanh:
-        return out_.Apply("Tanh", {Input()});
-      case op::Activation::kRelu:
-        return out_.Apply("Relu", {Input()});
-      case op::Activation::kLeakyRelu:
-        return out_.Apply("Max", {Input(), out_.Apply("Mul", {Input(), Real(op::kLeakySlope)})});
-      case op::Activation::kGelu:
-        return out_.Apply("Mul", {Input(), NormalCdf(Input())});
-      case op::Activation::kSigmoid:
-        return Sigmoid(Input());
-    }
-    return {};
+    return Curves(real_, out_).Apply(activation, Input(), node_->shape.size());
   }
 
-  // ONNX Runtime fuses x·Sigmoid(x) into an operator that it lacks in float64.
-  Value Sigmoid(const Value& x) {
-    if (real_ == Type::kFloat32) return out_.Apply("Sigmoid", {x});
-    return out_.Apply("Div", {Real(1), OneOverSigmoid(x)});
-  }
-  // Unlike the runtime's own sigmoid, it keeps its digits where that is near 0.
-  Value OneOverSigmoid(const Value& x) {
-    return out_.Apply("Add", {out_.Apply("Exp", {out_.Apply("Neg", {x})}), Real(1)});
+  Value Add(op::Clamp clamp) {
+    return out_.Apply("Min", {out_.Apply("Max", {Input(), Real(clamp.min)}), Real(clamp.max)});
   }
 
-  // In float64 it is the Fourier series of Φ, which within ±kReach is exact to rounding:
-  //
-  //   Φ(x) = 1/2 + h·x/2π + Σ exp(−(n·h)²/2)·sin(n·h·x)/(n·π),   n = 1, 2, …
-  //
-  // Past ±kReach, Φ is within 1e-17 of 0 or 1, and so is all that the period 2π/h folds back.
-  Value NormalCdf(const Value& x) {
-    using std::numbers::pi;
-    if (real_ == Type::kFloat32) {
-      const Value erf = out_.Apply("Erf", {out_.Apply("Div", {x, Real(std::numbers::sqrt2)})});
-      return out_.Apply("Mul", {out_.Apply("Add", {erf, Real(1)}), Real(0.5)});
-    }
-    constexpr double kReach = 8.5;
-    constexpr double kStep = pi / kReach;
-    constexpr int kTerms = 24;
-    std::vector<double> frequencies;
-    std::vector<double> amplitudes;
-    for (int n = 1; n <= kTerms; ++n) {
-      frequencies.push_back(n * kStep);
-      amplitudes.push_back(std::exp(-n * kStep * n * kStep / 2) / (n * pi));
-    }
-    const Value near = out_.Apply("Clip", {x, Real(-kReach), Real(kReach)});
-    const Value last_axis = out_.Integers({std::ssize(node_->shape) + 1});
-    const Value angles = out_.Apply("Mul", {out_.Apply("Unsqueeze", {near, last_axis}),
-                                            out_.Reals(real_, frequencies, {kTerms})});
-    const Value waves =
-        out_.Apply("Mul", {out_.Apply("Sin", {angles}), out_.Reals(real_, amplitudes, {kTerms})});
-    const Value line = out_.Apply("Add", {out_.Apply("Div", {near, Real(2 * kReach)}), Real(0.5)});
-    return out_.Apply("Add",
-                      {line, out_.Apply("ReduceSum", {waves, last_axis}, {{"keepdims", 0}})});
+  Value Add(op::Where) {
+    const Value holds = out_.Apply("Greater", {out_.Apply("Abs", {Aligned(0)}), Real(0)});
+    return out_.Apply("Where", {holds, Aligned(1), Aligned(2)});
+  }
+
+  // In float64 it is no MatMul, for the same reason as in Affine.
+  Value Add(op::MatMul) {
+    if (real_ == Type::kFloat32) return out_.Apply("MatMul", {Aligned(0), Aligned(1)});
+    const int64_t depth_axis = std::ssize(node_->shape);
+    const Value terms =
+        out_.Apply("Mul", {out_.Apply("Unsqueeze", {Aligned(0), out_.Integers({depth_axis + 1})}),
+                           out_.Apply("Unsqueeze", {Aligned(1), out_.Integers({depth_axis - 1})})});
+    return out_.Apply("ReduceSum", {terms, out_.Integers({depth_axis})}, {{"keepdims", 0}});
+  }
+
+  // ONNX's own gives NaN where all values are masked.
+  Value Add(op::Softmax softmax) {
+    const Shape axes = {softmax.axis + 1};
+    const Value largest = out_.Apply("Max", {out_.Apply("ReduceMax", {Input()}, {{"axes", axes}}),
+                                             Real(std::numeric_limits<float>::lowest())});
+    const Value shares = out_.Apply("Exp", {out_.Apply("Sub", {Input(), largest})});
+    const Value total = out_.Apply("ReduceSum", {shares, out_.Integers(axes)});
+    return out_.Apply("Div", {shares, out_.Apply("Max", {total, Real(1)})});
+  }
+
+  Value Add(op::OneHot) {
+    const Value last_axis = out_.Integers({std::ssize(node_->shape)});
+    const Value index = out_.Apply("Unsqueeze", {out_.Cast(Input(), Type::kInt64), last_axis});
+    const Value hot =
+        out_.Cast(out_.Apply("Equal", {index, out_.Range(node_->shape.back())}), real_);
+    return out_.Apply("Div", {hot, out_.Apply("ReduceSum", {hot, last_axis})});
+  }
+
+  Value Add(const op::Pool2d& pool) {
+    const auto [top, left] = pool.padding;
+    const bool maximum = pool.reduction == op::Reduction::kMax;
+    std::vector<Attribute> window = {{"kernel_shape", Shape{pool.kernel[0], pool.kernel[1]}},
+                                     {"strides", Shape{pool.stride[0], pool.stride[1]}},
+                                     {"pads", Shape{top, left, top, left}}};
+    if (maximum) return out_.Apply("MaxPool", {Input()}, window);
+    window.push_back({"count_include_pad", 1});
+    if (real_ == Type::kFloat32) return out_.Apply("AveragePool", {Input()}, window);
+    const Shape& shape = node_->shape;
+    Value x = out_.Apply("Pad", {Input(), out_.Integers({0, 0, top, left, 0, 0, top, left})});
+    for (const int i : {1, 0}) x = Unfold(x, i + 1, shape[i + 1], pool.kernel[i], pool.stride[i]);
+    return out_.Reshape(Mean(x, {2, 4}), shape);
   }
 
   Value Add(const op::WeightedSum& sum) {
@@ -265,9 +269,12 @@ class Translator {
   Value Add(const op::Permute& permute) { return Permute(Input(), permute.axes); }
 
   Value Add(const op::Reduce& reduce) {
-    const Value kept =
-        reduce.mean ? Mean(Input(), reduce.axes)
-                    : out_.Apply("ReduceSum", {Input(), out_.Integers(AfterBatch(reduce.axes))});
+    const Shape axes = AfterBatch(reduce.axes);
+    const Value kept = reduce.reduction == op::Reduction::kSum
+                           ? out_.Apply("ReduceSum", {Input(), out_.Integers(axes)})
+                       : reduce.reduction == op::Reduction::kMean
+                           ? Mean(Input(), reduce.axes)
+                           : out_.Apply("ReduceMax", {Input()}, {{"axes", axes}});
     return out_.Reshape(kept, node_->shape);
   }
 

@@ -129,25 +129,47 @@ class Exporter {
 
   const Shape& observation_shape() const { return graph_.nodes.front().shape; }
 
-  // The model's observation, before normalising.
+  // The model's observation, before normalising. An export has zeros for the critic's own parts.
   absl::StatusOr<Value> Observe() {
     const v1::Space& space = task_.observation_space();
     const bool by_parts = parts_ && HasParts(space);
-    if (!by_parts && !space.has_discrete() && !space.has_multi_discrete()) {
+    const bool hides = weights_ != nullptr && !spec_.env().critic_only().empty();
+    if (!by_parts && !hides && !space.has_discrete() && !space.has_multi_discrete()) {
       return AsReal(out_.Input("observation", Type::kFloat32, observation_shape()));
     }
-    const std::vector<SpaceArray> arrays = ArraysOf(space, "observation", graph_.parameters);
+    const std::vector<SpaceArray> arrays = ObservedArrays(spec_, task_, graph_.parameters);
     double width = 0;
-    for (const SpaceArray& array : arrays) width += array.Width();
-    if (frames() * width != graph_.observation_size()) return Misfit("observation space");
-    std::vector<Value> values;
+    Columns flat;
     for (const SpaceArray& array : arrays) {
-      if (array.Width() == 0) continue;
-      ELIGO_ASSIGN_OR_RETURN(Value x, ObserveArray(array));
-      values.push_back(by_parts ? out_.Reshape(x, {frames(), array.Width()}) : x);
+      width += array.Width();
+      if (!array.critic_only) flat.size += array.Width();
     }
-    return out_.Reshape(by_parts ? out_.Apply("Concat", values, {{"axis", 2}}) : values.front(),
-                        observation_shape());
+    if (frames() * width != graph_.observation_size()) return Misfit("observation space");
+    if (hides && !by_parts) {
+      Shape shape = observation_shape();
+      shape.back() = flat.size;
+      const Value given = AsReal(out_.Input("observation", Type::kFloat32, shape));
+      flat.values = out_.Apply("Reshape", {given, out_.Integers({-1, flat.size})});
+    }
+    std::vector<Value> values;
+    Shape gaps = {0};  // Before each of those, and after the last.
+    for (const SpaceArray& array : arrays) {
+      if (array.Width() == 0 || array.critic_only) {
+        gaps.back() += array.Width();
+        continue;
+      }
+      ELIGO_ASSIGN_OR_RETURN(const Value x,
+                             flat.values.empty() ? ObserveArray(array) : Take(flat, array.Width()));
+      values.push_back(out_.Apply("Reshape", {x, out_.Integers({-1, frames(), array.Width()})}));
+      gaps.push_back(0);
+    }
+    for (size_t i = 0; i < values.size(); ++i) {
+      const Shape pads = {0, 0, i == 0 ? gaps[0] : 0, 0, 0, gaps[i + 1]};
+      if (pads != Shape(6)) values[i] = out_.Apply("Pad", {values[i], out_.Integers(pads)});
+    }
+    return out_.Reshape(
+        values.size() > 1 ? out_.Apply("Concat", values, {{"axis", 2}}) : values.front(),
+        observation_shape());
   }
 
   int64_t frames() const { return std::max(spec_.env().history(), 1); }
@@ -177,15 +199,24 @@ class Exporter {
     Value coarse_mean;
     Value rest_of_mean;
     Value deviation;
+    Value raw;  // True where an element is left as it is. Empty if none is.
   };
 
-  Value Normalize(Value x) {
-    const auto [coarse_mean, rest_of_mean, deviation] =
+  Value Normalize(const Value& given) {
+    if (weights_ != nullptr && CountRaw() == graph_.observation_size()) return given;
+    const auto [coarse_mean, rest_of_mean, deviation, raw] =
         weights_ == nullptr ? ComputeScaling() : FoldScaling(weights_->normalizer.observations);
-    x = out_.Apply("Sub", {out_.Apply("Sub", {x, coarse_mean}), rest_of_mean});
-    return out_.Apply("Clip",
-                      {out_.Apply("Div", {x, deviation}), out_.Real(real_, -kNormalizerClip),
-                       out_.Real(real_, kNormalizerClip)});
+    Value x = out_.Apply("Sub", {out_.Apply("Sub", {given, coarse_mean}), rest_of_mean});
+    x = out_.Apply("Clip", {out_.Apply("Div", {x, deviation}), out_.Real(real_, -kNormalizerClip),
+                            out_.Real(real_, kNormalizerClip)});
+    return raw.empty() ? x : out_.Apply("Where", {raw, given, x});
+  }
+
+  int64_t CountRaw() const {
+    return std::ranges::count(weights_->normalizer.observations.variance(), Spread::kRawVariance);
+  }
+  Value IsRaw(const Value& variance) {
+    return out_.Apply("Less", {variance, out_.Real(Type::kFloat64, 0)});
   }
 
   // As constants of the input's rank, since some runtimes get float64 and broadcasting wrong.
@@ -200,7 +231,8 @@ class Exporter {
     Shape shape = observation_shape();
     shape.insert(shape.begin(), 1);
     return {out_.Reals(real_, moments.mean(), shape), out_.Reals(real_, rest, shape),
-            out_.Reals(real_, deviation, shape)};
+            out_.Reals(real_, deviation, shape),
+            CountRaw() > 0 ? IsRaw(out_.Reals(Type::kFloat64, moments.variance(), shape)) : ""};
   }
 
   // The same from the float64 statistics, which are inputs of an outline.
@@ -217,12 +249,12 @@ class Exporter {
     if (spec_.normalize().version() == 1) {
       const Value epsilon = out_.Real(Type::kFloat64, kVersion1Epsilon);
       const Value deviation = out_.Apply("Sqrt", {out_.Apply("Add", {variance, epsilon})});
-      return {coarse, out_.Cast(rest, real_), out_.Cast(deviation, real_)};
+      return {coarse, out_.Cast(rest, real_), out_.Cast(deviation, real_), IsRaw(variance)};
     }
     const Value deviation = out_.Cast(out_.Apply("Sqrt", {variance}), real_);
     const Value varied = out_.Apply("Greater", {deviation, out_.Real(real_, 0)});
     return {coarse, out_.Cast(rest, real_),
-            out_.Apply("Where", {varied, deviation, out_.Real(real_, HUGE_VAL)})};
+            out_.Apply("Where", {varied, deviation, out_.Real(real_, HUGE_VAL)}), IsRaw(variance)};
   }
 
   // Some [batch, size] values, which are handed out from the left.
@@ -382,9 +414,9 @@ absl::StatusOr<std::string> ExportOnnx(const Policy& policy, bool parts) {
   if (policy.spec.env().has_history()) {
     metadata["eligo.history"] = absl::StrCat(policy.spec.env().history());
   }
-  if (const v1::Space& space = policy.task.observation_space(); HasParts(space)) {
+  if (HasParts(policy.task.observation_space())) {
     metadata["eligo.observation"] =
-        DescribeLayout(ArraysOf(space, "observation", graph.parameters));
+        DescribeLayout(ObservedArrays(policy.spec, policy.task, graph.parameters));
   }
   return Exporter(policy.spec, policy.task, graph, &policy.weights, parts).Run(metadata);
 }

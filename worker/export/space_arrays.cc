@@ -5,6 +5,7 @@
 #include <set>
 #include <utility>
 
+#include "absl/strings/str_join.h"
 #include "core/job/task.h"
 
 namespace eligo {
@@ -63,11 +64,23 @@ std::vector<SpaceArray> ArraysOf(const v1::Space& space, const std::string& root
   return arrays;
 }
 
+std::vector<SpaceArray> ObservedArrays(const v1::JobSpec& spec, const v1::Task& task,
+                                       const Manifest& tensors) {
+  std::vector<SpaceArray> arrays = ArraysOf(task.observation_space(), "observation", tensors);
+  for (SpaceArray& array : arrays) {
+    const std::string path = absl::StrJoin(array.keys, ".") + ".";
+    array.critic_only = std::ranges::any_of(spec.env().critic_only(), [&](const std::string& key) {
+      return path.starts_with(key + ".");
+    });
+  }
+  return arrays;
+}
+
 std::string DescribeLayout(std::span<const SpaceArray> arrays) {
   auto layout = nlohmann::ordered_json::array();
   int64_t offset = 0;
   for (const SpaceArray& array : arrays) {
-    if (array.Width() == 0) continue;
+    if (array.Width() == 0 || array.critic_only) continue;
     nlohmann::ordered_json& part = layout.emplace_back();
     part["name"] = array.name;
     part["keys"] = array.keys;

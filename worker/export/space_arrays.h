@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/tensor/manifest.h"
+#include "eligo/v1/job.pb.h"
 #include "eligo/v1/task.pb.h"
 
 namespace eligo {
@@ -20,6 +21,7 @@ struct SpaceArray {
   std::string name;
   std::vector<std::string> keys;  // From the whole space down to it.
   bool is_box = false;
+  bool critic_only = false;
   std::string dtype;
   Shape shape;
   Shape sizes;  // Of each element of a Discrete or a MultiDiscrete, and the next too.
@@ -31,7 +33,11 @@ struct SpaceArray {
 std::vector<SpaceArray> ArraysOf(const v1::Space& space, const std::string& root,
                                  const Manifest& tensors);
 
-// Where they lie in a flattened observation, as JSON (docs/export.md).
+// Those of a job's observation.
+std::vector<SpaceArray> ObservedArrays(const v1::JobSpec& spec, const v1::Task& task,
+                                       const Manifest& tensors);
+
+// Where the actor's lie in a flattened observation, as JSON (docs/export.md).
 std::string DescribeLayout(std::span<const SpaceArray> arrays);
 
 }  // namespace eligo

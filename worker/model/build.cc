@@ -148,6 +148,7 @@ class Builder {
     }
 
     if (spec.has_min_gru()) SplitOffGates(node);
+    if (spec.has_embedding()) AddOneHot(spec.embedding().count(), node);
 
     v1::Node attributes = spec;
     attributes.clear_name();
@@ -181,6 +182,16 @@ class Builder {
                               .kind = "linear"});
     node.inputs.insert(node.inputs.begin(), gates);
     node.weight = node.bias = kNone;
+  }
+
+  void AddOneHot(int64_t count, Node& embedding) {
+    Shape shape = graph_.nodes[embedding.inputs.front()].shape;
+    shape.push_back(count);
+    embedding.inputs = {Append({.name = embedding.name + ".one_hot",
+                                .operation = op::OneHot{},
+                                .inputs = embedding.inputs,
+                                .shape = shape,
+                                .kind = "one_hot"})};
   }
 
   // With a history, the part has its dimension in front too.
@@ -286,6 +297,7 @@ class Builder {
 
   Initializer WeightInitializer(const v1::Node& spec, const Node& node) const {
     if (spec.has_layer_norm()) return {.mean = 1};
+    if (spec.has_embedding()) return {.deviation = 1};
     if (spec.has_parameter()) {
       return {.mean = spec.parameter().mean(), .deviation = spec.parameter().deviation()};
     }
@@ -376,7 +388,32 @@ class Builder {
   std::vector<TensorInfo> entries_;  // Unset where frozen.
 };
 
-absl::StatusOr<Graph> Build(const v1::ModelSpec& model, const v1::Task& task, DataType type) {
+// The actor may take only slices of the observation that leave those arrays out, and the critic
+// must take each.
+absl::Status CheckCriticOnly(const Graph& graph, std::span<const ObservationPart> arrays) {
+  for (const ObservationPart& array : arrays) {
+    bool used = false;
+    for (const Node& node : graph.nodes) {
+      if (std::ranges::count(node.inputs, 0) == 0) continue;
+      const auto* slice = std::get_if<op::Slice>(&node.operation);
+      if (slice != nullptr && slice->axis + 1 == std::ssize(node.shape) &&
+          !array.Overlaps(slice->start, slice->start + node.shape.back())) {
+        continue;
+      }
+      used = true;
+      if (!node.feeds[kActor]) continue;
+      return NodeError(node.name, "it brings the part ", Quoted(array.key),
+                       " to the actor, but env.critic_only has that part");
+    }
+    if (used) continue;
+    return ModelError("env.critic_only has the part ", Quoted(array.key),
+                      ", but no node brings it to the critic");
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Graph> Build(const v1::ModelSpec& model, const v1::Task& task, DataType type,
+                            const CriticOptions& critic) {
   const Shape observation(task.observation_shape().begin(), task.observation_shape().end());
   const auto& sizes = task.discrete().sizes();
   const int64_t amounts = ContinuousOf(task).low_size();
@@ -389,7 +426,9 @@ absl::StatusOr<Graph> Build(const v1::ModelSpec& model, const v1::Task& task, Da
   ELIGO_RETURN_IF_ERROR(CheckShapeLimits("the observation has", observation));
   ELIGO_RETURN_IF_ERROR(CheckShapeLimits("the task's actions need", {actor_size}));
 
-  ELIGO_ASSIGN_OR_RETURN(const v1::GraphSpec spec, ExpandModel(model, actor_size));
+  ELIGO_ASSIGN_OR_RETURN(const ModelInputs inputs, ModelInputs::Of(task, critic.own_parts));
+  ELIGO_ASSIGN_OR_RETURN(const v1::GraphSpec spec,
+                         ExpandModel(model, actor_size, inputs, critic.deep));
   ELIGO_ASSIGN_OR_RETURN(const NodeNames names, NodeNames::Create(spec));
   if (model.has_graph()) {
     ELIGO_RETURN_IF_ERROR(Annotate(names.Resolve(model.graph().actor()).status(), "graph.actor"));
@@ -399,13 +438,17 @@ absl::StatusOr<Graph> Build(const v1::ModelSpec& model, const v1::Task& task, Da
   Builder builder(spec, names, model.input_variance(), task);
   for (const int position : order) ELIGO_RETURN_IF_ERROR(builder.Add(position));
   const double log_std = model.has_log_std() ? model.log_std() : DefaultLogStd(amounts);
-  return std::move(builder).Finish(actor_size, amounts, log_std, type);
+  ELIGO_ASSIGN_OR_RETURN(Graph graph,
+                         std::move(builder).Finish(actor_size, amounts, log_std, type));
+  ELIGO_RETURN_IF_ERROR(CheckCriticOnly(graph, inputs.critic_only));
+  return graph;
 }
 
 }  // namespace
 
-absl::StatusOr<Graph> BuildGraph(const v1::ModelSpec& model, const v1::Task& task, DataType type) {
-  absl::StatusOr<Graph> graph = Build(model, task, type);
+absl::StatusOr<Graph> BuildGraph(const v1::ModelSpec& model, const v1::Task& task, DataType type,
+                                 const CriticOptions& critic) {
+  absl::StatusOr<Graph> graph = Build(model, task, type, critic);
   if (!graph.ok()) return Annotate(graph.status(), "model");
   return graph;
 }

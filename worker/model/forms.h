@@ -2,10 +2,10 @@
 #pragma once
 
 #include <cstdint>
-#include <string_view>
 
 #include "absl/status/statusor.h"
 #include "eligo/v1/model.pb.h"
+#include "worker/model/model_inputs.h"
 
 namespace eligo {
 
@@ -13,10 +13,10 @@ namespace eligo {
 // splits may give together.
 inline constexpr int kMaxNodes = 4096;
 
-inline constexpr std::string_view kObservationName = "observation";
-
 // The resolved model as a graph that includes its output layers: `actor` has `actor_size` values
-// and `critic` one, unless the user's own graph without output layers gets that wrong.
-absl::StatusOr<v1::GraphSpec> ExpandModel(const v1::ModelSpec& model, int32_t actor_size);
+// and `critic` one, unless the user's own graph without output layers gets that wrong. With
+// `deep_critic`, the algorithm adds hidden layers to the critic itself.
+absl::StatusOr<v1::GraphSpec> ExpandModel(const v1::ModelSpec& model, int32_t actor_size,
+                                          const ModelInputs& inputs = {}, bool deep_critic = false);
 
 }  // namespace eligo

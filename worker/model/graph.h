@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <cmath>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -64,13 +65,48 @@ struct MinGru {
 };
 // A learned constant: the node's weight, the same for every sample.
 struct Parameter {};
-enum class Activation { kTanh, kRelu, kLeakyRelu, kGelu, kSigmoid };
+struct Constant {
+  std::vector<double> values;
+};
+// A function of each value by itself.
+enum class Activation {
+  kTanh,
+  kRelu,
+  kLeakyRelu,
+  kGelu,
+  kSigmoid,
+  kElu,
+  kSilu,
+  kSoftplus,
+  kExp,
+  kLog,
+  kSqrt,
+  kAbs,
+  kReciprocal,
+  kTrunc,
+  kPositive,
+  kDetach,
+};
 inline constexpr double kLeakySlope = 0.01;
-// These two broadcast their inputs to the node's shape. `add` is a weighted sum with weights of 1.
+struct Clamp {
+  double min = -HUGE_VAL;
+  double max = HUGE_VAL;
+};
+// These three broadcast their inputs to the node's shape. `add` is a weighted sum with weights
+// of 1.
 struct WeightedSum {
   std::vector<double> weights;
 };
 struct Multiply {};
+struct Where {};
+// Of the last two dimensions of two inputs. The others are broadcast.
+struct MatMul {};
+struct Softmax {
+  int axis = 0;
+};
+// [...] → [..., count], which the Linear of an `embedding` takes. A value that is no index gives
+// NaN, so that it is found.
+struct OneHot {};
 struct Concat {
   int axis = 0;
 };
@@ -83,18 +119,27 @@ struct Slice {
 struct Permute {
   std::vector<int64_t> axes;
 };
-// The sum or mean over these axes, of which there is at least one, in the node's shape.
+enum class Reduction { kSum, kMean, kMax };
+// Over these axes, of which there is at least one, in the node's shape.
 struct Reduce {
   std::vector<int64_t> axes;
-  bool mean = false;
+  Reduction reduction = Reduction::kSum;
+};
+// The mean or the maximum of each window of each channel of [channels, height, width].
+struct Pool2d {
+  Reduction reduction = Reduction::kMax;
+  std::array<int, 2> kernel = {1, 1};
+  std::array<int, 2> stride = {1, 1};
+  std::array<int, 2> padding = {};
 };
 
 }  // namespace op
 
-using Operation =
-    std::variant<op::Observation, op::Reshape, op::Linear, op::Conv1d, op::RowConv, op::Conv2d,
-                 op::LayerNorm, op::Parameter, op::Activation, op::WeightedSum, op::Multiply,
-                 op::Concat, op::Slice, op::Permute, op::Reduce, op::MinGru, op::BatchNorm>;
+using Operation = std::variant<op::Observation, op::Reshape, op::Linear, op::Conv1d, op::RowConv,
+                               op::Conv2d, op::LayerNorm, op::Parameter, op::Activation,
+                               op::WeightedSum, op::Multiply, op::Concat, op::Slice, op::Permute,
+                               op::Reduce, op::MinGru, op::BatchNorm, op::Constant, op::Clamp,
+                               op::Where, op::MatMul, op::Softmax, op::OneHot, op::Pool2d>;
 
 // Every node's shape is within these, and so are a convolution's padded input and its patches.
 inline constexpr int kMaxRank = 8;
@@ -113,6 +158,11 @@ struct Node {
   // Whether the model's state does. Errors at such a node flow back through time.
   bool feeds_state = false;
   std::string kind;  // The operation as the job file names it, for messages.
+
+  template <typename... Operations>
+  bool Is() const {
+    return (std::holds_alternative<Operations>(operation) || ...);
+  }
 };
 
 // The normal distribution that a tensor's initial values come from.

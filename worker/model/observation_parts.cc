@@ -3,11 +3,21 @@
 #include <algorithm>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "core/job/task.h"
 #include "worker/model/errors.h"
 
 namespace eligo {
 namespace {
+
+ObservationPart PartOf(const v1::Space& space, std::string key, int64_t start, Shape shape) {
+  return {.key = std::move(key),
+          .start = start,
+          .shape = std::move(shape),
+          .has_parts = HasParts(space),
+          .real = space.dtype().starts_with("float"),
+          .image = space.box().image()};
+}
 
 // Lists the space's parts, at every depth, and returns the shape that it has in a model. A policy
 // file may hold any numbers here, so sums are kept from overflowing.
@@ -23,13 +33,40 @@ Shape ListParts(const v1::Space& space, const std::string& prefix, int64_t start
   for (const int64_t options : space.multi_discrete().sizes()) grow(options);
   ForEachPart(space, [&](const std::string& key, const v1::Space& part) {
     Shape shape = ListParts(part, prefix + key + ".", start + size, parts);
-    parts.push_back({prefix + key, start + size, std::move(shape)});
+    parts.push_back(PartOf(part, prefix + key, start + size, std::move(shape)));
     grow(ElementCount(parts.back().shape));
   });
   return {size};
 }
 
 }  // namespace
+
+std::string ObservationPart::name() const {
+  return absl::StrCat(kObservationName, key.empty() ? "" : ":", key);
+}
+
+std::vector<ObservationPart> ObservationArrays(const v1::Task& task) {
+  const v1::Space& space = task.observation_space();
+  const Shape shape(task.observation_shape().begin(), task.observation_shape().end());
+  std::vector<ObservationPart> parts;
+  const Shape frame = ListParts(space, "", 0, parts);
+  // A task without spaces, or one whose policy file is wrong about them, is one array of reals.
+  if (!std::ranges::equal(frame, std::span(shape).last(std::min(frame.size(), shape.size()))) ||
+      shape.size() > frame.size() + 1) {
+    return {{.shape = shape}};
+  }
+  if (!HasParts(space)) return {PartOf(space, "", 0, frame)};
+  std::erase_if(parts, [](const ObservationPart& part) {
+    return part.has_parts || std::ranges::min(part.shape) < 1;
+  });
+  return parts;
+}
+
+int64_t CountFrames(const v1::Task& task) {
+  const std::vector<ObservationPart> arrays = ObservationArrays(task);
+  const Shape shape(task.observation_shape().begin(), task.observation_shape().end());
+  return arrays.empty() ? 1 : ElementCount(shape) / std::max<int64_t>(arrays.back().end(), 1);
+}
 
 absl::StatusOr<ObservationPart> FindObservationPart(const v1::Task& task, std::string_view key) {
   std::vector<ObservationPart> parts;

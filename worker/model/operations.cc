@@ -16,6 +16,25 @@ namespace {
 using Integers = google::protobuf::RepeatedField<int32_t>;
 using Pair = std::array<int, 2>;
 
+constexpr std::pair<v1::Node::OperationCase, op::Activation> kActivations[] = {
+    {v1::Node::kTanh, op::Activation::kTanh},
+    {v1::Node::kRelu, op::Activation::kRelu},
+    {v1::Node::kLeakyRelu, op::Activation::kLeakyRelu},
+    {v1::Node::kGelu, op::Activation::kGelu},
+    {v1::Node::kSigmoid, op::Activation::kSigmoid},
+    {v1::Node::kElu, op::Activation::kElu},
+    {v1::Node::kSilu, op::Activation::kSilu},
+    {v1::Node::kSoftplus, op::Activation::kSoftplus},
+    {v1::Node::kExp, op::Activation::kExp},
+    {v1::Node::kLog, op::Activation::kLog},
+    {v1::Node::kSqrt, op::Activation::kSqrt},
+    {v1::Node::kAbs, op::Activation::kAbs},
+    {v1::Node::kReciprocal, op::Activation::kReciprocal},
+    {v1::Node::kTrunc, op::Activation::kTrunc},
+    {v1::Node::kPositive, op::Activation::kPositive},
+    {v1::Node::kDetach, op::Activation::kDetach},
+};
+
 Signature Gives(Operation operation, Shape shape) {
   return {.results = {{.operation = std::move(operation), .shape = std::move(shape)}}};
 }
@@ -137,6 +156,40 @@ absl::StatusOr<Signature> Infer(const v1::Conv2d& spec, const Shape& input) {
                spec.bias());
 }
 
+absl::StatusOr<Signature> Infer(const v1::Pool2d& spec, op::Reduction reduction,
+                                const Shape& input) {
+  ELIGO_RETURN_IF_ERROR(CheckRank(input, 3, "[channels, height, width]"));
+  op::Pool2d pool{.reduction = reduction};
+  ELIGO_ASSIGN_OR_RETURN(pool.kernel, ResolvePair("kernel", spec.kernel()));
+  ELIGO_ASSIGN_OR_RETURN(
+      pool.stride, ResolvePair("stride", spec.stride().empty() ? spec.kernel() : spec.stride()));
+  if (!spec.padding().empty()) {
+    ELIGO_ASSIGN_OR_RETURN(pool.padding, ResolvePair("padding", spec.padding()));
+  }
+  Shape shape = {input[0]};
+  for (const int i : {0, 1}) {
+    if (pool.padding[i] > pool.kernel[i] / 2) {
+      return ModelError("needs a padding of at most half of its kernel's ", pool.kernel[i],
+                        ", but got ", pool.padding[i]);
+    }
+    ELIGO_ASSIGN_OR_RETURN(
+        shape.emplace_back(),
+        CountWindows(i == 0 ? "height" : "width", input[i + 1] + int64_t{2} * pool.padding[i],
+                     pool.kernel[i], pool.stride[i]));
+  }
+  ELIGO_RETURN_IF_ERROR(CheckShapeLimits(
+      "unfolds its input to", {input[0], pool.kernel[0], pool.kernel[1], shape[1], shape[2]}));
+  return Gives(pool, shape);
+}
+
+// The builder puts a OneHot before it.
+absl::StatusOr<Signature> Infer(const v1::Embedding& spec, Shape shape) {
+  shape.push_back(spec.count());
+  ELIGO_RETURN_IF_ERROR(CheckShapeLimits("spreads its input to", shape));
+  shape.back() = spec.size();
+  return Layer(op::Linear{}, shape, {spec.size(), spec.count()}, /*bias=*/false);
+}
+
 absl::StatusOr<Signature> Infer(const v1::LayerNorm& spec, const Shape& input) {
   if (std::cmp_greater(spec.axes(), input.size())) {
     return ModelError("needs an input of at least ", spec.axes(), " dimensions, but got ",
@@ -161,6 +214,29 @@ absl::StatusOr<Signature> Infer(const v1::Parameter& spec) {
   return Layer(op::Parameter{}, shape, shape, /*bias=*/false);
 }
 
+absl::StatusOr<Signature> Infer(const v1::Constant& spec) {
+  const Shape shape = spec.shape().empty() ? Shape{spec.values_size()}
+                                           : Shape(spec.shape().begin(), spec.shape().end());
+  if (spec.values().empty()) return ModelError("needs values, such as [0.5]");
+  if (ElementCount(shape) != spec.values_size()) {
+    return ModelError("has ", spec.values_size(), " values for the shape ", ShapeToString(shape));
+  }
+  return Gives(op::Constant{{spec.values().begin(), spec.values().end()}}, shape);
+}
+
+absl::StatusOr<Signature> Infer(const v1::Clamp& spec, const Shape& input) {
+  if (!spec.has_min() && !spec.has_max()) return ModelError("needs `min`, `max` or both");
+  const op::Clamp clamp = {spec.has_min() ? spec.min() : -HUGE_VAL,
+                           spec.has_max() ? spec.max() : HUGE_VAL};
+  if (clamp.min > clamp.max) return ModelError("has a `min` above its `max`");
+  return Gives(clamp, input);
+}
+
+absl::StatusOr<Signature> Infer(const v1::Softmax& spec, const Shape& input) {
+  ELIGO_ASSIGN_OR_RETURN(const int axis, ResolveAxis(spec.axis(), input));
+  return Gives(op::Softmax{axis}, input);
+}
+
 absl::StatusOr<Signature> Broadcast(Operation operation, std::span<const Shape> inputs) {
   Shape shape;
   for (const Shape& input : inputs) {
@@ -177,6 +253,19 @@ absl::StatusOr<Signature> Broadcast(Operation operation, std::span<const Shape> 
     shape = std::move(next);
   }
   return Gives(std::move(operation), shape);
+}
+
+absl::StatusOr<Signature> InferMatMul(const Shape& left, const Shape& right) {
+  if (left.size() < 2 || right.size() < 2 || left.back() != right.end()[-2]) {
+    return ModelError(
+        "needs inputs of shape [..., rows, depth] and [..., depth, columns], but got ",
+        ShapeToString(left), " and ", ShapeToString(right));
+  }
+  const Shape stacks[] = {{left.begin(), left.end() - 2}, {right.begin(), right.end() - 2}};
+  ELIGO_ASSIGN_OR_RETURN(Signature signature, Broadcast(op::MatMul{}, stacks));
+  Shape& shape = signature.results.front().shape;
+  shape.insert(shape.end(), {left.end()[-2], right.back()});
+  return signature;
 }
 
 absl::StatusOr<Signature> Infer(const v1::WeightedSum& spec, std::span<const Shape> inputs) {
@@ -226,6 +315,20 @@ absl::StatusOr<Signature> Infer(const v1::Split& spec, const Shape& input) {
   return signature;
 }
 
+absl::StatusOr<Signature> Infer(const v1::Slice& spec, Shape shape) {
+  ELIGO_ASSIGN_OR_RETURN(const int axis, ResolveAxis(spec.axis(), shape));
+  const int64_t size = shape[axis];
+  const auto place = [&](int64_t given) { return given < 0 ? given + size : given; };
+  const int64_t start = place(spec.start());
+  const int64_t stop = spec.has_stop() ? place(spec.stop()) : size;
+  if (start < 0 || start >= stop || stop > size) {
+    return ModelError("cannot take the values from ", start, " to ", stop, " of axis ", axis,
+                      " of ", ShapeToString(shape));
+  }
+  shape[axis] = stop - start;
+  return Gives(op::Slice{axis, start}, shape);
+}
+
 absl::StatusOr<Signature> Infer(const v1::Permute& spec, const Shape& input) {
   ELIGO_ASSIGN_OR_RETURN(const std::vector<int64_t> axes, ResolveAxes(spec.axes(), input));
   Shape shape;
@@ -256,9 +359,10 @@ absl::StatusOr<Signature> Infer(const v1::Reshape& spec, const Shape& input) {
   return Gives(op::Reshape{}, shape);
 }
 
-absl::StatusOr<Signature> Infer(const v1::Reduction& spec, bool mean, const Shape& input) {
+absl::StatusOr<Signature> Infer(const v1::Reduction& spec, op::Reduction reduction,
+                                const Shape& input) {
   if (input.empty()) return Gives(op::Reshape{}, input);
-  op::Reduce reduce{.mean = mean};
+  op::Reduce reduce{.reduction = reduction};
   ELIGO_ASSIGN_OR_RETURN(const std::vector<int64_t> axes, ResolveAxes(spec.axes(), input));
   Shape shape;
   for (size_t axis = 0; axis < input.size(); ++axis) {
@@ -288,16 +392,24 @@ absl::StatusOr<Signature> Dispatch(const v1::Node& node, std::span<const Shape> 
       return Infer(node.layer_norm(), inputs[0]);
     case v1::Node::kParameter:
       return Infer(node.parameter());
-    case v1::Node::kTanh:
-      return Gives(op::Activation::kTanh, inputs[0]);
-    case v1::Node::kRelu:
-      return Gives(op::Activation::kRelu, inputs[0]);
-    case v1::Node::kLeakyRelu:
-      return Gives(op::Activation::kLeakyRelu, inputs[0]);
-    case v1::Node::kGelu:
-      return Gives(op::Activation::kGelu, inputs[0]);
-    case v1::Node::kSigmoid:
-      return Gives(op::Activation::kSigmoid, inputs[0]);
+    case v1::Node::kConstant:
+      return Infer(node.constant());
+    case v1::Node::kEmbedding:
+      return Infer(node.embedding(), inputs[0]);
+    case v1::Node::kMaxPool2D:
+      return Infer(node.max_pool2d(), op::Reduction::kMax, inputs[0]);
+    case v1::Node::kAvgPool2D:
+      return Infer(node.avg_pool2d(), op::Reduction::kMean, inputs[0]);
+    case v1::Node::kClamp:
+      return Infer(node.clamp(), inputs[0]);
+    case v1::Node::kSoftmax:
+      return Infer(node.softmax(), inputs[0]);
+    case v1::Node::kWhere:
+      return Broadcast(op::Where{}, inputs);
+    case v1::Node::kMatmul:
+      return InferMatMul(inputs[0], inputs[1]);
+    case v1::Node::kSlice:
+      return Infer(node.slice(), inputs[0]);
     case v1::Node::kAdd:
       return Broadcast(op::WeightedSum{std::vector<double>(inputs.size(), 1)}, inputs);
     case v1::Node::kMultiply:
@@ -315,13 +427,18 @@ absl::StatusOr<Signature> Dispatch(const v1::Node& node, std::span<const Shape> 
     case v1::Node::kFlatten:
       return Gives(op::Reshape{}, {ElementCount(inputs[0])});
     case v1::Node::kSum:
-      return Infer(node.sum(), /*mean=*/false, inputs[0]);
+      return Infer(node.sum(), op::Reduction::kSum, inputs[0]);
     case v1::Node::kMean:
-      return Infer(node.mean(), /*mean=*/true, inputs[0]);
+      return Infer(node.mean(), op::Reduction::kMean, inputs[0]);
+    case v1::Node::kMax:
+      return Infer(node.max(), op::Reduction::kMax, inputs[0]);
     case v1::Node::kMinGru:
       return Infer(node.min_gru(), inputs[0]);
-    case v1::Node::OPERATION_NOT_SET:
+    default:
       break;
+  }
+  for (const auto& [written, activation] : kActivations) {
+    if (node.operation_case() == written) return Gives(activation, inputs[0]);
   }
   return ModelError("is not an operation");
 }
@@ -330,6 +447,11 @@ absl::StatusOr<Signature> Dispatch(const v1::Node& node, std::span<const Shape> 
 
 std::string_view KindOf(const v1::Node& node) {
   return v1::Node::descriptor()->FindFieldByNumber(node.operation_case())->name();
+}
+
+size_t CountInputs(const v1::Node& node) {
+  if (node.has_parameter() || node.has_constant()) return 0;
+  return node.has_where() ? 3 : node.has_matmul() ? 2 : 1;
 }
 
 bool TakesAnyNumberOfInputs(const v1::Node& node) {
@@ -361,9 +483,9 @@ absl::Status CheckShapeLimits(std::string_view what, const Shape& shape) {
 absl::StatusOr<Signature> InferSignature(const v1::Node& node, std::span<const Shape> inputs) {
   if (TakesAnyNumberOfInputs(node)) {
     if (inputs.empty()) return ModelError("needs at least one input, but got none");
-  } else if (inputs.size() != (node.has_parameter() ? 0 : 1)) {
-    return ModelError("takes ", node.has_parameter() ? "no input" : "one input", ", but got ",
-                      inputs.size());
+  } else if (inputs.size() != CountInputs(node)) {
+    constexpr std::array kCounts = {"no input", "one input", "two inputs", "three inputs"};
+    return ModelError("takes ", kCounts[CountInputs(node)], ", but got ", inputs.size());
   }
   ELIGO_ASSIGN_OR_RETURN(Signature signature, Dispatch(node, inputs));
   ELIGO_RETURN_IF_ERROR(CheckShapeLimits("gives", signature.results.front().shape));

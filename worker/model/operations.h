@@ -29,6 +29,8 @@ struct Signature {
 std::string_view KindOf(const v1::Node& node);
 
 bool TakesAnyNumberOfInputs(const v1::Node& node);
+// How many any other takes.
+size_t CountInputs(const v1::Node& node);
 
 // What to do, if a conv2d's input looks like an image of [height, width, channels]. Otherwise
 // empty.

@@ -48,7 +48,8 @@ std::set<int> EntriesOf(const Graph& graph) {
 // Takes the ordinary graph of a job's model apart, and gives it the outputs that SAC needs.
 class SoftBuilder {
  public:
-  SoftBuilder(const Graph& base, const v1::SacSpec& spec) : base_(base), spec_(spec) {}
+  SoftBuilder(const Graph& base, const v1::JobSpec& job)
+      : base_(base), spec_(job.sac()), keeps_unused_(job.model().has_weights()) {}
 
   absl::StatusOr<Graph> Build(const v1::Task& task) && {
     model_.actor = Cut(base_.policy.front());
@@ -62,6 +63,11 @@ class SoftBuilder {
       for (const int entry : EntriesOf(*critic)) entries_[entry].critic_only = true;
     }
     model_.log_alpha = AddTensor("log_alpha", {2}, {.mean = std::log(kFirstAlpha)});
+
+    // A module's other tensors stay in the policy, so that its whole state comes back.
+    for (int entry = 0; keeps_unused_ && entry < base_.gradient.entries(); ++entry) {
+      if (base_.gradient[entry].unset) Import(entry);
+    }
 
     const auto learned = [&](int entry) { return !entries_[entry].unset; };
     if (std::ranges::any_of(EntriesOf(model_.features), learned)) {
@@ -239,6 +245,7 @@ class SoftBuilder {
 
   const Graph& base_;
   const v1::SacSpec& spec_;
+  const bool keeps_unused_;
   SoftModel model_;
   std::vector<TensorInfo> entries_;  // Unset where they get no gradient.
   std::vector<Initializer> initializers_;
@@ -264,14 +271,16 @@ absl::Status CheckSoftActions(const v1::Task& task) {
 
 absl::StatusOr<Graph> BuildJobGraph(const v1::JobSpec& spec, const v1::Task& task) {
   const bool wide = spec.execution().precision() == v1::PRECISION_FLOAT64;
+  const auto& own_parts = spec.env().critic_only();
   ELIGO_ASSIGN_OR_RETURN(
-      Graph base, BuildGraph(spec.model(), task, wide ? DataType::kFloat64 : DataType::kFloat32));
+      Graph base, BuildGraph(spec.model(), task, wide ? DataType::kFloat64 : DataType::kFloat32,
+                             {{own_parts.begin(), own_parts.end()}, /*deep=*/spec.has_sac()}));
   if (!spec.has_sac()) return base;
   ELIGO_RETURN_IF_ERROR(CheckSoftActions(task));
   if (spec.sac().critic_hidden().values_size() > kMaxNodes / 8) {
     return ModelError("sac.critic_hidden has more layers than the limit of ", kMaxNodes / 8);
   }
-  absl::StatusOr<Graph> graph = SoftBuilder(base, spec.sac()).Build(task);
+  absl::StatusOr<Graph> graph = SoftBuilder(base, spec).Build(task);
   if (!graph.ok()) return Annotate(graph.status(), "model");
   return graph;
 }

@@ -23,7 +23,7 @@ namespace {
 absl::StatusOr<std::shared_ptr<const PreparedJob>> PrepareOn(const std::string& device,
                                                              const EnvAccess& access,
                                                              const v1::JobSpec& spec,
-                                                             const Buffer& code,
+                                                             const JobFiles& files,
                                                              const Printer& print) {
   const v1::ExecutionSpec& execution = spec.execution();
   const bool gpu = device != "cpu";
@@ -36,7 +36,7 @@ absl::StatusOr<std::shared_ptr<const PreparedJob>> PrepareOn(const std::string& 
         "execution.aggregation is nccl, which needs --device cuda");
   }
   ELIGO_ASSIGN_OR_RETURN(std::shared_ptr<const PreparedJob> job,
-                         PrepareJob(spec, device, FactoryWith(access, code, print)));
+                         PrepareJob(spec, device, FactoryWith(access, files[kCodeFile], print)));
   // The memory that a GPU worker offers is its GPU's, but a replay is on its host.
   const int64_t replay = spec.rollout().shards() * ReplayBytes(spec, job->blueprint());
   if (gpu && replay > MemoryForJobs()) {

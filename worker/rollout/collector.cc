@@ -3,13 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <ranges>
 
 #include "absl/strings/str_cat.h"
 #include "core/base/finite.h"
 #include "core/base/status_macros.h"
-#include "core/tensor/strays.h"
 #include "worker/phase_clock.h"
+#include "worker/rollout/observation_statistics.h"
 
 namespace eligo {
 
@@ -27,11 +26,13 @@ Collector<Real>::Collector(const JobSetup& setup, int shard, double gamma, doubl
 
 template <typename Real>
 double Collector<Real>::EstimateMemory(const JobSetup& setup) {
-  // Raw and normalised observations; states; the distribution's record; the rest.
-  const double per_sample = (4.0 + sizeof(Real)) * setup.graph.observation_size() +
-                            1.0 * sizeof(Real) * setup.graph.state_size +
-                            (17.0 + 2 * sizeof(Real)) * setup.graph.policy_size() + sizeof(Real) +
-                            17;
+  // Raw observations, and those to bootstrap from, which are few for images; states; the
+  // distribution's record; the rest.
+  const double bootstraps = ObservationRows::Packs(setup) ? 1 : sizeof(Real);
+  const double per_sample =
+      ObservationRows::BytesPerRow(setup) + bootstraps * setup.graph.observation_size() +
+      1.0 * sizeof(Real) * setup.graph.state_size +
+      (17.0 + 2 * sizeof(Real)) * setup.graph.policy_size() + sizeof(Real) + 17;
   return setup.config.envs * (setup.config.steps + 2.0) * per_sample + EstimateSavedShard(setup);
 }
 
@@ -63,8 +64,8 @@ absl::Status Collector<Real>::Collect(const Weights& weights, const Exploration&
   const Normalizer& normalizer = weights.normalizer;
   const int version = setup_.spec.normalize().version();
   auto& [observations, returns] = result.statistics;
-  observations = Measure(player_->raw_observations(), normalizer.observations.width());
-  if (version > 1) LeaveOutStrays(normalizer.observations, observations);
+  observations = MeasureObservations(setup_, player_->observations(), player_->endings(),
+                                     normalizer.observations);
   const int64_t columns = normalizer.returns.width();
   returns = Measure(std::span<const double>(returns_), std::min<int64_t>(columns, 1));
   if (columns == 1) reward_scaling_ = ScaleRewards(normalizer.returns[0], returns[0], version);
@@ -74,30 +75,6 @@ absl::Status Collector<Real>::Collect(const Weights& weights, const Exploration&
                                  std::array{returns[0].variance, 0.0});
   }
   return absl::OkStatus();
-}
-
-template <typename Real>
-void Collector<Real>::LeaveOutStrays(const Moments& running, Moments& rollout) const {
-  const std::span<const float> rows = player_->raw_observations();
-  const std::span<const Ending> endings = player_->endings();
-  const size_t width = running.width();
-  for (size_t column = 0; column < width && rollout.count() > 0; ++column) {
-    const auto reading = [&](size_t sample) {
-      return endings[sample] == Ending::kIdle ? NAN : rows[sample * width + column];
-    };
-    const Fence fence = FenceOf(running[column], rollout[column], samples_, reading);
-    const auto is_stray = [&](size_t sample) { return !fence.Holds(reading(sample)); };
-    if (fence.IsOpen() || std::ranges::none_of(std::views::iota(size_t{0}, samples_), is_stray)) {
-      continue;
-    }
-    std::vector<float> kept;
-    kept.reserve(samples_);
-    for (size_t sample = 0; sample < samples_; ++sample) {
-      if (!is_stray(sample)) kept.push_back(reading(sample));
-    }
-    const Spread spread = kept.empty() ? running[column] : Moments::Of(kept, 1)[0];
-    rollout.Set(column, spread.mean, std::max(spread.variance, fence.least_variance));
-  }
 }
 
 template <typename Real>

@@ -66,8 +66,6 @@ class Collector {
  private:
   // Moves each episode's progress through the rollout, and reports those that ended.
   void FollowEpisodes(v1::RolloutReport& report);
-  // Measures again those elements of the rollout's observations that may have strays.
-  void LeaveOutStrays(const Moments& running, Moments& rollout) const;
 
   const JobSetup& setup_;
   const EnvRange range_;

@@ -18,12 +18,12 @@ ELIGO_VECTORIZED void ExpLoop(std::span<const Real> x, std::span<Real> y) {
 
 template <typename Real>
 ELIGO_VECTORIZED void StandardizeLoop(std::span<const float> x, std::span<const double> mean,
-                                      std::span<const double> scale, double limit,
+                                      std::span<const double> scale, std::span<const double> limit,
                                       std::span<Real> y) {
   for (size_t start = 0; start < x.size(); start += mean.size()) {
     const size_t count = std::min(mean.size(), x.size() - start);
     for (size_t i = 0; i < count; ++i) {
-      y[start + i] = Standardized(x[start + i], mean[i], scale[i], limit);
+      y[start + i] = Standardized(x[start + i], mean[i], scale[i], limit[i]);
     }
   }
 }
@@ -48,8 +48,13 @@ ELIGO_VECTORIZED void ToBytesLoop(std::span<const float> values, uint8_t* __rest
   for (size_t i = 0; i < values.size(); ++i) bytes[i] = static_cast<int>(values[i]);
 }
 
+ELIGO_VECTORIZED void FromBytesLoop(const uint8_t* __restrict bytes, std::span<float> values) {
+  for (size_t i = 0; i < values.size(); ++i) values[i] = bytes[i];
+}
+
 }  // namespace
 
+void FromBytes(const uint8_t* bytes, std::span<float> values) { FromBytesLoop(bytes, values); }
 bool AreBytes(std::span<const float> values) { return AreBytesLoop(values); }
 void ToBytes(std::span<const float> values, uint8_t* bytes) { ToBytesLoop(values, bytes); }
 
@@ -69,15 +74,15 @@ void Exp(std::span<const Real> x, std::span<Real> y) {
 
 template <typename Real>
 void Standardize(std::span<const float> x, std::span<const double> mean,
-                 std::span<const double> scale, double limit, std::span<Real> y) {
+                 std::span<const double> scale, std::span<const double> limit, std::span<Real> y) {
   StandardizeLoop(x, mean, scale, limit, y);
 }
 
 template void Exp(std::span<const float>, std::span<float>);
 template void Exp(std::span<const double>, std::span<double>);
 template void Standardize(std::span<const float>, std::span<const double>, std::span<const double>,
-                          double, std::span<float>);
+                          std::span<const double>, std::span<float>);
 template void Standardize(std::span<const float>, std::span<const double>, std::span<const double>,
-                          double, std::span<double>);
+                          std::span<const double>, std::span<double>);
 
 }  // namespace eligo

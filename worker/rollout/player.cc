@@ -18,8 +18,15 @@ absl::StatusOr<std::unique_ptr<Player<Real>>> Player<Real>::Create(const JobSetu
                                                                    const NetworkConfig& config) {
   std::unique_ptr<Player> player(new Player(setup, range, config));
   ELIGO_ASSIGN_OR_RETURN(player->environment_, setup.MakeEnvironments(range));
-  ELIGO_ASSIGN_OR_RETURN(player->network_, setup.backend.MakeNetwork<Real>(setup.graph, config));
+  ELIGO_ASSIGN_OR_RETURN(player->network_, setup.backend.MakeNetwork<Real>(
+                                               setup.graph, NetworkConfigOf(setup, config)));
   return player;
+}
+
+template <typename Real>
+NetworkConfig Player<Real>::NetworkConfigOf(const JobSetup& setup, NetworkConfig config) {
+  if (!setup.spec.has_actor_critic() && setup.graph.state_size == 0) config.steps = 1;
+  return config;
 }
 
 template <typename Real>
@@ -30,10 +37,12 @@ Player<Real>::Player(const JobSetup& setup, const EnvRange& range, const Network
       width_(setup.graph.observation_size()),
       step_size_(range.count * width_),
       state_size_(setup.graph.state_size),
+      keeps_activations_(NetworkConfigOf(setup, config).steps > 1),
       distribution_(Distribution<Real>::Create(setup.task, range, config.steps,
                                                ActionUnitsOf(setup.task, setup.spec.normalize()),
                                                /*squashed=*/setup.spec.has_sac())),
-      observations_((steps_ + 1) * step_size_),
+      observations_(setup, (steps_ + 1) * range.count),
+      current_(ObservationRows::Packs(setup) ? step_size_ : 0),
       keeps_last_(setup.spec.has_sac()),
       last_observations_((keeps_last_ ? steps_ : 1) * step_size_),
       last_masks_(keeps_last_ ? steps_ * range.count * Widths(setup.task).mask : 0),
@@ -43,7 +52,7 @@ Player<Real>::Player(const JobSetup& setup, const EnvRange& range, const Network
       endings_(steps_ * range.count),
       inputs_(config.envs * width_),
       policy_(config.envs * setup.graph.policy_size()),
-      bootstrap_(Buffer::Uninitialized(observations_.size() * sizeof(Real))),
+      bootstrap_(Buffer::Uninitialized((steps_ + 1) * step_size_ * sizeof(Real))),
       bootstrap_states_(
           Buffer::Uninitialized((steps_ + 1) * range.count * state_size_ * sizeof(Real))),
       states_(config.envs * state_size_),
@@ -52,6 +61,7 @@ Player<Real>::Player(const JobSetup& setup, const EnvRange& range, const Network
     constexpr size_t kValues = 256;
     mean_.resize(width_ * std::clamp<size_t>(kValues / width_, 1, range.count));
     scale_.resize(mean_.size());
+    limit_.resize(mean_.size());
   }
 }
 
@@ -59,12 +69,17 @@ template <typename Real>
 absl::Status Player<Real>::SetWeights(const Weights& weights) {
   if (!mean_.empty()) {
     const Moments& moments = weights.normalizer.observations;
-    std::ranges::copy(moments.mean(), mean_.begin());
     const int version = setup_.spec.normalize().version();
-    for (size_t i = 0; i < width_; ++i) scale_[i] = 1 / ObservationUnit(moments[i], version);
-    for (size_t i = width_; i < mean_.size(); ++i) {
-      mean_[i] = mean_[i - width_];
-      scale_[i] = scale_[i - width_];
+    all_raw_ = true;
+    for (size_t i = 0; i < width_; ++i) {
+      const Spread seen = moments[i];
+      mean_[i] = seen.mean;
+      scale_[i] = 1 / ObservationUnit(seen, version);
+      limit_[i] = ObservationLimit(seen);
+      all_raw_ &= seen.IsRaw();
+    }
+    for (std::vector<double>* values : {&mean_, &scale_, &limit_}) {
+      for (size_t i = width_; i < values->size(); ++i) (*values)[i] = (*values)[i - width_];
     }
   }
   return network_->SetParameters(weights.parameters);
@@ -72,7 +87,7 @@ absl::Status Player<Real>::SetWeights(const Weights& weights) {
 
 template <typename Real>
 absl::Status Player<Real>::Play(const Exploration& exploration) {
-  std::ranges::copy(Before(steps_).values, observations_.begin());
+  if (current_.empty()) std::ranges::copy(Before(steps_).values, Before(0).values.begin());
   std::ranges::copy(Before(steps_).masks, masks_.begin());
   first_states_ = states_;
   bootstraps_ = 0;
@@ -85,15 +100,18 @@ absl::Status Player<Real>::Play(const Exploration& exploration) {
 
 template <typename Real>
 Observations Player<Real>::Before(size_t step) {
-  return {.values = std::span(observations_).subspan(step * step_size_, step_size_),
+  return {.values = current_.empty() ? observations_.floats().subspan(step * step_size_, step_size_)
+                                     : current_,
           .masks = std::span(masks_).subspan(step * step_masks_, step_masks_)};
 }
 
 template <typename Real>
 absl::Status Player<Real>::Step(const Draw& draw) {
   const size_t envs = range_.count;
+  if (!current_.empty()) observations_.Write(draw.step * envs, current_);
   Normalize(Before(draw.step).values, inputs_);
-  ELIGO_RETURN_IF_ERROR(network_->Act(draw.step, inputs_, states_, policy_));
+  ELIGO_RETURN_IF_ERROR(
+      network_->Act(keeps_activations_ ? draw.step : 0, inputs_, states_, policy_));
   const size_t policy_size = setup_.graph.policy_size();
   const std::span<const Real> policy = std::span(policy_).first(envs * policy_size);
   ELIGO_RETURN_IF_ERROR(environment_->CheckFinite(kActorOutput, policy, policy_size));
@@ -137,16 +155,16 @@ auto Player<Real>::Successor(size_t sample) const -> Shown {
   const bool cut_off = endings_[sample] == Ending::kTruncated;
   const size_t row = cut_off ? sample : sample + range_.count;
   const size_t options = step_masks_ / range_.count;
-  return {std::span(cut_off ? last_observations_ : observations_).subspan(row * width_, width_),
+  return {(cut_off ? last_observations_ : observations_.floats()).subspan(row * width_, width_),
           std::span(cut_off ? last_masks_ : masks_).subspan(row * options, options)};
 }
 
 template <typename Real>
 void Player<Real>::Normalize(std::span<const float> raw, std::span<Real> normalized) const {
-  if (mean_.empty()) {
+  if (all_raw_) {
     std::ranges::copy(raw, normalized.begin());
   } else {
-    Standardize(raw, mean_, scale_, kNormalizerClip, normalized);
+    Standardize(raw, mean_, scale_, limit_, normalized);
   }
 }
 

@@ -11,6 +11,7 @@
 #include "worker/envs/checked_environment.h"
 #include "worker/network/network.h"
 #include "worker/rollout/distribution.h"
+#include "worker/rollout/observation_rows.h"
 #include "worker/rollout/setup.h"
 
 namespace eligo {
@@ -40,8 +41,10 @@ class Player {
   absl::Status Play(const Exploration& exploration);
 
   // Of the last rollout, each [steps, envs, ...].
+  const ObservationRows& observations() const { return observations_; }
+  // The same, unless they are packed.
   std::span<const float> raw_observations() const {
-    return std::span(observations_).first(steps_ * step_size_);
+    return observations_.floats().first(steps_ * step_size_);
   }
   std::span<const uint8_t> masks() const { return std::span(masks_).first(steps_ * step_masks_); }
   std::span<const double> rewards() const { return rewards_; }
@@ -75,6 +78,8 @@ class Player {
   // How many steps each environment has taken.
   uint64_t clock() const { return environment_->clock(); }
 
+  // Its batch is the rollout only if the algorithm needs that, and otherwise one step.
+  static NetworkConfig NetworkConfigOf(const JobSetup& setup, NetworkConfig config);
   Network<Real>& network() const { return *network_; }
   const Distribution<Real>& distribution() const { return *distribution_; }
 
@@ -94,6 +99,7 @@ class Player {
   const size_t width_;      // Of an observation.
   const size_t step_size_;  // Of one step's observations.
   const size_t state_size_;
+  const bool keeps_activations_;
 
   std::unique_ptr<CheckedEnvironment> environment_;
   std::unique_ptr<Network<Real>> network_;
@@ -102,9 +108,12 @@ class Player {
   // The normaliser's, repeated over enough observations to fill a few vectors. Empty if it is off.
   std::vector<double> mean_;
   std::vector<double> scale_;
+  std::vector<double> limit_;
+  bool all_raw_ = true;
 
-  std::vector<float> observations_;  // [steps + 1, envs, width]. The last are the current ones.
-  const bool keeps_last_;            // Whether the next two have room for every step.
+  ObservationRows observations_;  // [steps + 1, envs]. The last are the current ones,
+  std::vector<float> current_;    // except in a job that packs them.
+  const bool keeps_last_;         // Whether the next two have room for every step.
   std::vector<float> last_observations_;
   std::vector<uint8_t> last_masks_;
   const size_t step_masks_;     // How many options one step has, or 0 if the task has no masks.

@@ -28,6 +28,7 @@ absl::StatusOr<JobSetup> JobSetup::Create(const v1::JobSpec& spec, const v1::Tas
                                .steps = spec.rollout().steps(),
                                .device = device}};
   ELIGO_ASSIGN_OR_RETURN(setup.graph, BuildJobGraph(spec, setup.task));
+  ELIGO_ASSIGN_OR_RETURN(setup.uses, ObservationUses::Of(spec, setup.task, setup.graph));
   ELIGO_ASSIGN_OR_RETURN(setup.backend,
                          ChooseBackend(spec.execution().backend(), setup.graph, device));
   return setup;
@@ -48,13 +49,6 @@ absl::Status JobSetup::CheckWeights(const Weights& weights) const {
         ObservationWidth(*this), " and ", ReturnWidth(spec)));
   }
   return absl::OkStatus();
-}
-
-Normalizer JobSetup::BlankNormalizer() const {
-  const std::vector<double> zeros(ObservationWidth(*this));
-  const bool first = spec.normalize().version() == 1;
-  return {.observations = first ? Moments(zeros.size()) : Moments::FromParts(0, zeros, zeros),
-          .returns = Moments(ReturnWidth(spec))};
 }
 
 double JobSetup::Scheduled(const v1::Schedule& schedule, int64_t steps) const {

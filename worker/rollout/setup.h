@@ -9,6 +9,7 @@
 #include "worker/backends/choice.h"
 #include "worker/envs/checked_environment.h"
 #include "worker/model/graph.h"
+#include "worker/model/observation_uses.h"
 
 namespace eligo {
 
@@ -27,8 +28,6 @@ struct JobSetup {
     return CheckedEnvironment::Create(make_environment, spec.env(), task, range);
   }
 
-  // The statistics before any step, with the job's widths.
-  Normalizer BlankNormalizer() const;
   // A schedule's value at that step count.
   double Scheduled(const v1::Schedule& schedule, int64_t steps) const;
 
@@ -36,6 +35,7 @@ struct JobSetup {
   EnvironmentFactory make_environment;
   v1::Task task;
   Graph graph;
+  ObservationUses uses;
   BackendChoice backend;
   NetworkConfig config;  // Of a shard.
 };

@@ -97,6 +97,7 @@ class OrderFollower {
 
   Result Follow(const op::Reshape&) const { return input(); }
   Result Follow(const op::Activation&) const { return input(); }
+  Result Follow(const op::Clamp&) const { return input(); }
   Result Follow(const op::WeightedSum&) const { return FollowAll(); }
   Result Follow(const op::Multiply&) const { return FollowAll(); }
   Result Follow(const op::Linear&) { return MoveColumns(); }
@@ -146,7 +147,8 @@ class OrderFollower {
 
   // Any other operation needs its input as it was.
   Result Follow(const auto& /*operation*/) const {
-    return node().inputs.empty() || input().empty() ? Result(Permutation()) : std::nullopt;
+    const auto unmoved = [&](int input) { return results_[input].empty(); };
+    return std::ranges::all_of(node().inputs, unmoved) ? Result(Permutation()) : std::nullopt;
   }
 
   const Graph& before_;

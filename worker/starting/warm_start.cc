@@ -10,7 +10,6 @@
 #include "core/job/algorithm.h"
 #include "worker/envs/matching.h"
 #include "worker/envs/widths.h"
-#include "worker/model/build.h"
 #include "worker/model/errors.h"
 #include "worker/model/soft_model.h"
 #include "worker/starting/reordering.h"
@@ -42,8 +41,7 @@ absl::Status AdaptToObservation(const v1::JobSpec& spec, v1::Task task, const Gr
                                 const Policy& source, const Permutation& places, Weights& weights) {
   if (places.empty()) return absl::OkStatus();
   *task.mutable_observation_space() = source.task.observation_space();
-  ELIGO_ASSIGN_OR_RETURN(const Graph before,
-                         BuildGraph(spec.model(), task, graph.parameters.type()));
+  ELIGO_ASSIGN_OR_RETURN(const Graph before, BuildJobGraph(spec, task));
   weights.normalizer.observations = Reordered(weights.normalizer.observations, places);
   return FollowObservation(before, graph, places, weights.parameters);
 }
@@ -53,7 +51,7 @@ absl::Status AdaptToObservation(const v1::JobSpec& spec, v1::Task task, const Gr
 absl::Status AdaptToVersion(int before, int now, Moments& observations) {
   for (int64_t i = 0; before != now && i < observations.width(); ++i) {
     const Spread seen = observations[i];
-    if (seen.variance == 0) continue;
+    if (seen.variance <= 0) continue;
     const double variance = seen.variance + (before == 1 ? kVersion1Epsilon : -kVersion1Epsilon);
     if (variance < 0) {
       return ModelError("its observation[", i,

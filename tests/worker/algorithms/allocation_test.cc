@@ -34,7 +34,7 @@ TEST(Shard, AllocatesNoMoreForALongRolloutThanForAShortOne) {
             {algorithm, absl::StrCat("env.builtin=", task), absl::StrCat("rollout.steps=", steps)});
         const auto prepared = PrepareJob(job).value();
         const auto shard = prepared->StartShard(0, {}).value();
-        Snapshot snapshot = {.weights = prepared->InitialWeights()};
+        Snapshot snapshot = {.weights = prepared->InitialWeights({}).value()};
         UpdateCursor rounds(job, prepared->blueprint());
         const int before = allocations;
         do {

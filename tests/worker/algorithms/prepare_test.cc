@@ -73,7 +73,7 @@ TEST(TorchBackend, StartsNoThreadWhicheverThreadCallsIt) {
   ASSERT_OK_AND_ASSIGN(const auto shard, prepared->StartShard(0, {}));
   std::thread([&] {
     const auto before = threads();
-    EXPECT_OK(shard->Run({.weights = prepared->InitialWeights()}));
+    EXPECT_OK(shard->Run({.weights = prepared->InitialWeights({}).value()}));
     EXPECT_LE(threads(), before);
   }).join();
 }

@@ -26,7 +26,7 @@ struct Trainer {
   Trainer(const std::shared_ptr<const PreparedJob>& prepared, int index)
       : prepared(prepared),
         shard(prepared->StartShard(index, {}).value()),
-        snapshot{.weights = prepared->InitialWeights()} {}
+        snapshot{.weights = prepared->InitialWeights({}).value()} {}
 
   RoundResult Update(double learning_rate = 0.01) {
     RoundResult rollout = shard->Run(snapshot).value();

@@ -140,7 +140,7 @@ class Training {
  private:
   static Checkpoint Begin(const v1::JobSpec& spec, const PreparedJob& job) {
     return Learner::Begin(spec, job.blueprint(), {}, Layout::Of(spec, job.blueprint()).value(),
-                          job.InitialWeights());
+                          job.InitialWeights({}).value());
   }
 
   std::unique_ptr<Shard> StartOnFakeGpu(const v1::JobSpec& spec, const EnvironmentFactory& factory,

@@ -48,7 +48,7 @@ struct Running {
           const EnvironmentFactory& factory = MakeEnvironment, const Buffer& state = {})
       : prepared(PrepareJob(spec, device, factory).value()),
         shard(prepared->StartShard(1, state).value()),
-        snapshot{.weights = prepared->InitialWeights()} {}
+        snapshot{.weights = prepared->InitialWeights({}).value()} {}
 
   RoundResult Update() {
     RoundResult rollout = shard->Run(snapshot).value();

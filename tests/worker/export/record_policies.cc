@@ -86,7 +86,7 @@ absl::Status Record(int seed) {
   ELIGO_ASSIGN_OR_RETURN(const auto prepared, PrepareJob(policy.spec, "cpu", Scripted(script)));
   policy.onnx_outline = prepared->blueprint().onnx_outline();
   policy.onnx_sampling_outline = prepared->blueprint().onnx_sampling_outline();
-  policy.weights = prepared->InitialWeights();
+  policy.weights = prepared->InitialWeights({}).value();
   Shake(seed, policy.weights);
   ELIGO_ASSIGN_OR_RETURN(const Evaluator evaluator,
                          Evaluator::Create(policy.spec, policy.task, Scripted(script)));

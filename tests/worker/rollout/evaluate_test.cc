@@ -17,8 +17,9 @@ using ::testing::ElementsAre;
 
 Policy Untrained(const v1::JobSpec& spec, const EnvironmentFactory& factory) {
   const auto prepared = PrepareJob(spec, "cpu", factory).value();
-  return {
-      .spec = spec, .task = prepared->blueprint().task(), .weights = prepared->InitialWeights()};
+  return {.spec = spec,
+          .task = prepared->blueprint().task(),
+          .weights = prepared->InitialWeights({}).value()};
 }
 
 absl::StatusOr<Episodes> Evaluate(const Policy& policy, const EvaluationOptions& options,

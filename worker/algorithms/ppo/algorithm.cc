@@ -63,7 +63,9 @@ class PpoShard final : public Shard {
         collector_(*setup_, index, spec_.gamma()),
         surrogate_(setup_->task, ActionUnitsOf(setup_->task, setup_->spec.normalize()),
                    policy_size_, most_),
-        inputs_(samples_ * width_),
+        packs_(ObservationRows::Packs(*setup_)),
+        inputs_(packs_ ? 0 : samples_ * width_),
+        raw_(packs_ ? width_ : 0),
         actions_{
             .discrete = std::vector<int32_t>(samples_ * setup_->task.discrete().sizes_size()),
             .continuous = std::vector<double>(samples_ * ContinuousOf(setup_->task).low_size()),
@@ -122,7 +124,7 @@ class PpoShard final : public Shard {
     const double held_noise = HeldNoise(*setup_, snapshot.steps);
     ELIGO_RETURN_IF_ERROR(collector_.Collect(snapshot.weights, {.held_noise = held_noise}, result));
     const Player<Real>& player = collector_.player();
-    player.Normalize(player.raw_observations(), inputs_);
+    if (!packs_) player.Normalize(player.raw_observations(), inputs_);
     actions_.ClearSums();
     player.distribution().Recall(actions_);
     collected_ = true;
@@ -143,8 +145,7 @@ class PpoShard final : public Shard {
     const std::span<Real> bootstrap =
         std::span(bootstrap_values_).first(successors.size() / width_);
     // They hold the values and the TD errors first.
-    ELIGO_RETURN_IF_ERROR(state_size_ == 0 ? network_->Values(inputs_, {}, targets_)
-                                           : Unroll(parameters));
+    ELIGO_RETURN_IF_ERROR(state_size_ == 0 ? FindValues() : Unroll(parameters));
     ELIGO_RETURN_IF_ERROR(network_->Values(
         successors, std::span(bootstrap_states_).first(bootstrap.size() * state_size_), bootstrap));
     ELIGO_RETURN_IF_ERROR(collector_.ComputeTdErrors(targets_, bootstrap, advantages_));
@@ -171,6 +172,25 @@ class PpoShard final : public Shard {
         advantage = NormalizedAdvantage(advantage, mean, deviation);
     }
     return absl::OkStatus();
+  }
+
+  absl::Status FindValues() {
+    if (!packs_) return network_->Values(inputs_, {}, targets_);
+    for (size_t first = 0; first < samples_; first += most_) {
+      const size_t count = std::min(most_, samples_ - first);
+      for (size_t row = 0; row < count; ++row) GatherInputs(first + row, row);
+      ELIGO_RETURN_IF_ERROR(network_->Values(std::span(minibatch_.inputs).first(count * width_), {},
+                                             std::span(targets_).subspan(first, count)));
+    }
+    return absl::OkStatus();
+  }
+
+  // Into that row of the minibatch.
+  void GatherInputs(size_t sample, size_t row) {
+    const std::span<Real> inputs = std::span(minibatch_.inputs).subspan(row * width_, width_);
+    if (!packs_) return void(std::copy_n(&inputs_[sample * width_], width_, inputs.begin()));
+    collector_.player().observations().Read(sample, 0, raw_);
+    collector_.player().Normalize(raw_, inputs);
   }
 
   // Computes the rollout's states again from its first ones, for its values and its bootstraps.
@@ -209,7 +229,7 @@ class PpoShard final : public Shard {
         const int64_t sample = step * envs_ + sequences[std::min(i, sequences.size() - 1)];
         const bool counts = i < sequences.size() && player.endings()[sample] != Ending::kIdle;
         minibatch_.samples[row] = counts ? sample : kNone;
-        std::copy_n(&inputs_[sample * width_], width_, &minibatch_.inputs[row * width_]);
+        GatherInputs(sample, row);
         if (state_size_ == 0) continue;
         minibatch_.endings[row] = player.endings()[sample];
         if (step > 0) continue;
@@ -262,8 +282,11 @@ class PpoShard final : public Shard {
   Surrogate<Real> surrogate_;
   bool collected_ = false;
 
+  const bool packs_;  // The observations are normalised one at a time, from the player's.
+
   // Of the rollout, each [steps, envs, ...].
   std::vector<Real> inputs_;
+  std::vector<float> raw_;  // Of one sample.
   DrawnActions actions_;
   std::vector<Real> bootstrap_values_;
   std::vector<Real> advantages_;
@@ -289,15 +312,15 @@ double ShardMemory(const JobSetup& setup) {
   const Graph& graph = setup.graph;
   const NetworkConfig minibatch = MinibatchConfig(setup);
   return WithReal(graph.parameters.type(), [&]<typename Real>(Real) {
+    const double inputs = ObservationRows::Packs(setup) ? 0 : graph.observation_size();
     const double per_sample =
-        sizeof(Real) * (graph.observation_size() + 2.0 * graph.state_size + 3) +
-        4.0 * graph.policy_size() + 16;
+        sizeof(Real) * (inputs + 2.0 * graph.state_size + 3) + 4.0 * graph.policy_size() + 16;
     const double in_minibatch =
         sizeof(Real) * (graph.observation_size() + 4.0 * graph.policy_size() + 3) +
         12.0 * graph.policy_size() + 17;
     return Collector<Real>::EstimateMemory(setup) + per_sample * SamplesOf(setup) +
            in_minibatch * minibatch.envs * minibatch.steps + graph.gradient.bytes() +
-           setup.backend.EstimateMemory(graph, setup.config) +
+           setup.backend.EstimateMemory(graph, Player<Real>::NetworkConfigOf(setup, setup.config)) +
            setup.backend.EstimateMemory(graph, minibatch);
   });
 }

@@ -186,7 +186,7 @@ double ShardMemory(const JobSetup& setup) {
   return WithReal(graph.parameters.type(), [&]<typename Real>(Real) {
     const double observation = graph.observation_size();
     return Collector<Real>::EstimateMemory(setup) +
-           setup.backend.EstimateMemory(graph, setup.config) +
+           setup.backend.EstimateMemory(graph, Player<Real>::NetworkConfigOf(setup, setup.config)) +
            4 * (observation + 3.0 * graph.policy_size()) * ShardSamples(setup) +
            2 * (4 + sizeof(Real)) * observation * size + Update<Real>::EstimateMemory(setup, size) +
            graph.gradient.bytes();

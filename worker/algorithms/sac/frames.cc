@@ -5,7 +5,6 @@
 #include <numeric>
 
 #include "absl/strings/str_cat.h"
-#include "core/base/vectorize.h"
 #include "core/tensor/manifest.h"
 #include "worker/rollout/kernels.h"
 
@@ -23,10 +22,6 @@ std::byte* PutValues(std::span<const T> values, std::byte* to) {
 template <typename T>
 void GetValues(const std::byte* from, size_t count, T* values) {
   std::copy_n(from, count * sizeof(T), reinterpret_cast<std::byte*>(values));
-}
-
-ELIGO_VECTORIZED void FromBytes(const std::byte* bytes, size_t count, float* __restrict values) {
-  for (size_t i = 0; i < count; ++i) values[i] = static_cast<uint8_t>(bytes[i]);
 }
 
 }  // namespace
@@ -102,7 +97,8 @@ void FrameFormat::ReadStep(const std::byte* frame, float& reward, float* amounts
 void FrameFormat::ReadObservation(const std::byte* frame, float* observation) const {
   const std::byte* next = frame + mask_at_ + widths_.mask;
   for (const auto [size, of_bytes] : runs_) {
-    of_bytes ? FromBytes(next, size, observation) : GetValues(next, size, observation);
+    of_bytes ? FromBytes(reinterpret_cast<const uint8_t*>(next), {observation, size})
+             : GetValues(next, size, observation);
     next += size * (of_bytes ? 1 : sizeof(float));
     observation += size;
   }

@@ -7,6 +7,10 @@
 #define ELIGO_SIMD_ACTIVATIONS_INL_H_
 #endif
 
+#include <cmath>
+#include <type_traits>
+
+#include "hwy/contrib/math/math-inl.h"
 #include "worker/backends/simd/vector-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -81,10 +85,110 @@ struct Rectifier {
   }
 };
 
+// Highway's functions take only finite values, within a range.
+HWY_INLINE Vector KeepingNan(Vector x, Vector y) { return hn::IfThenElse(hn::IsNaN(x), x, y); }
+
+struct Exp {
+  static HWY_INLINE Vector Value(Vector x) {
+    return KeepingNan(x, hn::Exp(Tag(), hn::Clamp(x, Splat(-105), Splat(89))));
+  }
+  static HWY_INLINE Vector Slope(Vector y) { return y; }
+};
+
+struct Elu {
+  static HWY_INLINE Vector Value(Vector x) {
+    return hn::IfThenElse(hn::Lt(x, Zero()), hn::Expm1(Tag(), hn::Clamp(x, Splat(-20), Zero())), x);
+  }
+  static HWY_INLINE Vector Slope(Vector y) { return hn::Min(hn::Add(y, Splat(1)), Splat(1)); }
+};
+
+// The next four have the slope of their input.
+
+struct Silu {
+  static HWY_INLINE Vector Value(Vector x) { return hn::Mul(x, Sigmoid::Value(x)); }
+  static HWY_INLINE Vector Slope(Vector x) {
+    const Vector gate = Sigmoid::Value(x);
+    return hn::MulAdd(x, Sigmoid::Slope(gate), gate);
+  }
+};
+
+struct Softplus {
+  static HWY_INLINE Vector Value(Vector x) {
+    const Vector bend = hn::Log1p(Tag(), Exp::Value(hn::Neg(hn::Abs(x))));
+    return KeepingNan(x, hn::Add(hn::Max(x, Zero()), bend));
+  }
+  static HWY_INLINE Vector Slope(Vector x) { return Sigmoid::Value(x); }
+};
+
+struct Log {
+  static HWY_INLINE Vector Value(Vector x) {
+    // The root is NaN below 0, and as infinite as its input.
+    const Vector outside = hn::IfThenElse(hn::Eq(x, Zero()), Splat(-HUGE_VALF), hn::Sqrt(x));
+    return hn::IfThenElse(hn::And(hn::Gt(x, Zero()), hn::IsFinite(x)), hn::Log(Tag(), x), outside);
+  }
+  static HWY_INLINE Vector Slope(Vector x) {
+    return hn::IfThenZeroElse(hn::Eq(x, Zero()), hn::Div(Splat(1), x));
+  }
+};
+
+struct Abs {
+  static HWY_INLINE Vector Value(Vector x) { return hn::Abs(x); }
+  static HWY_INLINE Vector Slope(Vector x) {
+    return hn::IfThenZeroElse(hn::Eq(x, Zero()), hn::CopySignToAbs(Splat(1), x));
+  }
+};
+
+struct Sqrt {
+  static HWY_INLINE Vector Value(Vector x) { return hn::Sqrt(x); }
+  static HWY_INLINE Vector Slope(Vector y) { return hn::Mul(Splat(0.5F), Log::Slope(y)); }
+};
+
+struct Reciprocal {
+  static HWY_INLINE Vector Value(Vector x) { return hn::Div(Splat(1), x); }
+  static HWY_INLINE Vector Slope(Vector y) { return hn::Neg(hn::Mul(y, y)); }
+};
+
+struct Clamp {
+  float min;
+  float max;
+
+  HWY_INLINE Vector Value(Vector x) const {
+    return KeepingNan(x, hn::Clamp(x, Splat(min), Splat(max)));
+  }
+  // Of the input.
+  HWY_INLINE Vector Slope(Vector x) const {
+    return hn::IfThenElseZero(hn::Eq(x, Value(x)), Splat(1));
+  }
+};
+
+struct Flat {
+  static HWY_INLINE Vector Slope(Vector /*y*/) { return Zero(); }
+};
+struct Trunc : Flat {
+  static HWY_INLINE Vector Value(Vector x) { return hn::Trunc(x); }
+};
+struct Positive : Flat {
+  static HWY_INLINE Vector Value(Vector x) {
+    return hn::IfThenElseZero(hn::Gt(x, Zero()), Splat(1));
+  }
+};
+struct Detach : Flat {
+  static HWY_INLINE Vector Value(Vector x) { return x; }
+};
+
+// These could make a row's padding infinite, so they leave it alone.
+template <typename Function>
+inline constexpr bool kUnbounded =
+    std::is_same_v<Function, Exp> || std::is_same_v<Function, Log> ||
+    std::is_same_v<Function, Sqrt> || std::is_same_v<Function, Reciprocal>;
+
 template <typename Function>
 void ActivateWith(Function function, Index rows, Index size, In in, Out out) {
   for (Index row = 0; row < rows; ++row, in.data += in.stride, out.data += out.stride) {
-    for (Index j = 0; j < size; j += kLanes) Store(function.Value(Load(in.data + j)), out.data + j);
+    for (Index j = 0; j < size; j += kLanes) {
+      Store(function.Value(Load(in.data + j)), out.data + j,
+            kUnbounded<Function> ? size - j : kLanes);
+    }
   }
 }
 
@@ -109,32 +213,54 @@ void ActivateBackwardWith(Function function, Index rows, Index size, In at, In e
   }
 }
 
-inline void Activate(Activation activation, Index rows, Index size, In in, Out out) {
+// The table of elementwise functions.
+template <typename Work>
+HWY_INLINE void WithCurve(Activation activation, const Work& work) {
   switch (activation.curve) {
     case Curve::kTanh:
-      return ActivateWith(Tanh{}, rows, size, in, out);
+      return work(Tanh{});
     case Curve::kSigmoid:
-      return ActivateWith(Sigmoid{}, rows, size, in, out);
+      return work(Sigmoid{});
     case Curve::kGelu:
-      return ActivateWith(Gelu{}, rows, size, in, out);
+      return work(Gelu{});
     case Curve::kRectifier:
-      return ActivateWith(Rectifier{activation.slope}, rows, size, in, out);
+      return work(Rectifier{activation.slope});
+    case Curve::kElu:
+      return work(Elu{});
+    case Curve::kSilu:
+      return work(Silu{});
+    case Curve::kSoftplus:
+      return work(Softplus{});
+    case Curve::kExp:
+      return work(Exp{});
+    case Curve::kLog:
+      return work(Log{});
+    case Curve::kSqrt:
+      return work(Sqrt{});
+    case Curve::kAbs:
+      return work(Abs{});
+    case Curve::kReciprocal:
+      return work(Reciprocal{});
+    case Curve::kTrunc:
+      return work(Trunc{});
+    case Curve::kPositive:
+      return work(Positive{});
+    case Curve::kDetach:
+      return work(Detach{});
+    case Curve::kClamp:
+      return work(Clamp{activation.min, activation.max});
   }
+}
+
+inline void Activate(Activation activation, Index rows, Index size, In in, Out out) {
+  WithCurve(activation, [&](auto curve) HWY_ATTR { ActivateWith(curve, rows, size, in, out); });
 }
 
 inline void ActivateBackward(Activation activation, Index rows, Index size, In at, In error,
                              Out in_error, bool accumulate) {
-  switch (activation.curve) {
-    case Curve::kTanh:
-      return ActivateBackwardWith(Tanh{}, rows, size, at, error, in_error, accumulate);
-    case Curve::kSigmoid:
-      return ActivateBackwardWith(Sigmoid{}, rows, size, at, error, in_error, accumulate);
-    case Curve::kGelu:
-      return ActivateBackwardWith(Gelu{}, rows, size, at, error, in_error, accumulate);
-    case Curve::kRectifier:
-      return ActivateBackwardWith(Rectifier{activation.slope}, rows, size, at, error, in_error,
-                                  accumulate);
-  }
+  WithCurve(activation, [&](auto curve) HWY_ATTR {
+    ActivateBackwardWith(curve, rows, size, at, error, in_error, accumulate);
+  });
 }
 
 }  // namespace eligo::simd::HWY_NAMESPACE

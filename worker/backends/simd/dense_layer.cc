@@ -41,8 +41,7 @@ class Dense final : public Layer {
         positions_(std::ssize(patches.starts)),
         inputs_(std::ssize(patches.order)),
         outputs_(out.size() / positions_),
-        runs_(patches.runs),
-        run_stride_(patches.run_stride),
+        runs_(std::ssize(patches.runs)),
         in_(in),
         out_(out),
         in_rows_(in, patches.starts, workspace.dimensions),
@@ -60,8 +59,8 @@ class Dense final : public Layer {
         backward_weight_(in.has_error() && !narrow_ ? runs_ * run_shape_.size() : 0),
         accumulator_(workspace.AccumulatorOf(entry_, packing_)),
         bias_(workspace, node.bias, NaturalOrder(outputs_)) {
-    for (Index run = 0; run < runs_; ++run) {
-      for (Index i = 0; i < run_shape_.columns; ++i) in_columns_.push_back(run * run_stride_ + i);
+    for (const Index run : patches.runs) {
+      for (Index i = 0; i < run_shape_.columns; ++i) in_columns_.push_back(run + i);
     }
   }
 
@@ -97,7 +96,7 @@ class Dense final : public Layer {
            .left = {out_.error(), out_rows_.data(), out_columns_.data()},
            .right = narrow_ ? weight_.data() : &backward_weight_[run * run_shape_.size()],
            .right_shape = run_shape_,
-           .out = in_.error() + run * run_stride_,
+           .out = in_.error() + in_columns_[run * run_shape_.columns],
            .out_rows = in_rows_.data(),
            .accumulate = accumulate});
     }
@@ -139,7 +138,6 @@ class Dense final : public Layer {
   Index inputs_;  // Of one patch.
   Index outputs_;
   Index runs_;
-  Index run_stride_;
 
   Value& in_;
   Value& out_;

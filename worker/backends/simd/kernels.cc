@@ -14,7 +14,9 @@
 // These follow foreach_target.h, which reads this file again for each target.
 #include "hwy/highway.h"
 #include "worker/backends/simd/activations-inl.h"
+#include "worker/backends/simd/attention-inl.h"
 #include "worker/backends/simd/min_gru-inl.h"
+#include "worker/backends/simd/mixing-inl.h"
 #include "worker/backends/simd/norm-inl.h"
 #include "worker/backends/simd/products-inl.h"
 #include "worker/backends/simd/rows-inl.h"
@@ -33,6 +35,14 @@ const Kernels* Table() {
       .add_vectors = AddVectors,
       .activate = Activate,
       .activate_backward = ActivateBackward,
+      .multiply_small = MultiplySmall,
+      .softmax = Softmax,
+      .softmax_backward = SoftmaxBackward,
+      .add_runs = AddRuns,
+      .max_runs = MaxRuns,
+      .max_runs_backward = MaxRunsBackward,
+      .multiply_values = MultiplyValues,
+      .select = Select,
       .normalize = Normalize,
       .normalize_backward = NormalizeBackward,
       .remember = Remember,

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <span>
 
 namespace eligo::simd {
 
@@ -91,10 +92,65 @@ struct Rows {
 using In = Rows<const float>;
 using Out = Rows<float>;
 
-enum class Curve { kTanh, kSigmoid, kGelu, kRectifier };
+enum class Curve {
+  kTanh,
+  kSigmoid,
+  kGelu,
+  kRectifier,
+  kElu,
+  kSilu,
+  kSoftplus,
+  kExp,
+  kLog,
+  kSqrt,
+  kAbs,
+  kReciprocal,
+  kTrunc,
+  kPositive,
+  kDetach,
+  kClamp,
+};
 struct Activation {
+  // Whether its slope is a function of its input, rather than of its output.
+  constexpr bool NeedsInput() const {
+    using enum Curve;
+    return curve == kGelu || curve == kSilu || curve == kSoftplus || curve == kLog ||
+           curve == kAbs || curve == kClamp;
+  }
+
   Curve curve;
   float slope = 0;  // Of a rectifier below zero.
+  float min = 0;    // Of a clamp.
+  float max = 0;
+};
+
+// Pairs the value at from + i·from_step of one row with that at to + i·to_step of another.
+struct Run {
+  Index from;
+  Index to;
+  Index size = 1;
+  Index from_step = 1;
+  Index to_step = 1;
+};
+
+// Element (i, j) is at data + i·row_stride + j·column_stride.
+struct Matrix {
+  Matrix Transposed() const { return {data, column_stride, row_stride}; }
+
+  float* data;
+  Index row_stride;
+  Index column_stride;
+};
+
+// `out` becomes or gains left·right. The columns of `right` and of `out` are consecutive.
+struct SmallProduct {
+  Index rows;
+  Index depth;
+  Index columns;
+  Matrix left;
+  Matrix right;
+  Matrix out;
+  bool accumulate;
 };
 
 // One sample of a layer norm: `groups` runs of `size` values, each normalised by itself.
@@ -152,10 +208,29 @@ struct Kernels {
 
   // On whole vectors, in place or not. What is not finite stays so.
   void (*activate)(Activation activation, Index rows, Index size, In in, Out out);
-  // in_error becomes or gains error·derivative. `at` is the activation's input for GELU, and its
-  // output for the others.
+  // in_error becomes or gains error·derivative. `at` is the activation's input if it needs that,
+  // and otherwise its output.
   void (*activate_backward)(Activation activation, Index rows, Index size, In at, In error,
                             Out in_error, bool accumulate);
+
+  void (*multiply_small)(const SmallProduct& product);
+  // Over each `size` consecutive values of the rows, which have `groups` of them.
+  void (*softmax)(Index rows, Index groups, Index size, In in, Out out);
+  void (*softmax_backward)(Index rows, Index groups, Index size, In out, In error, Out in_error,
+                           bool accumulate);
+
+  // In each row, a run's values of `out` become or gain `weight` times those of `in`.
+  void (*add_runs)(std::span<const Run> runs, float weight, Index rows, In in, Out out,
+                   bool accumulate);
+  // They become the larger of the two, or NaN if either is.
+  void (*max_runs)(std::span<const Run> runs, Index rows, In in, Out out);
+  // Moves each of `error` to the first value of `in` that equals its own in `out`.
+  void (*max_runs_backward)(std::span<const Run> runs, Index rows, In in, In out, Out error,
+                            Out in_error);
+  // `out` becomes or gains a·b, value by value.
+  void (*multiply_values)(Index rows, Index size, In a, In b, Out out, bool accumulate);
+  // It becomes or gains `a` where the condition is not 0, and `b` elsewhere. Null data are zeros.
+  void (*select)(Index rows, Index size, In condition, In a, In b, Out out, bool accumulate);
 
   void (*normalize)(const Normalization& norm, Index rows, In in, Out out);
   // in_error becomes or gains its gradient, and scale_gradient becomes each row's. The data of

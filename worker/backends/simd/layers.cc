@@ -1,6 +1,7 @@
 #include "worker/backends/simd/layers.h"
 
 #include <algorithm>
+#include <cmath>
 #include <variant>
 
 namespace eligo::simd {
@@ -22,7 +23,7 @@ class ActivationLayer final : public Layer {
   }
 
   void Backward(const Chunk& chunk) override {
-    Value& at = activation_.curve == Curve::kGelu ? in_ : out_;
+    Value& at = activation_.NeedsInput() ? in_ : out_;
     kernels_.activate_backward(activation_, chunk.samples(), in_.size(),
                                at.Read({chunk.first_sample()}), out_.ReadError(), in_.WriteError(),
                                &in_ != &out_ && in_.ClaimError());
@@ -160,9 +161,9 @@ class RowConv final : public Layer {
   Value& out_;
 };
 
-class Constant final : public Layer {
+class LearnedConstant final : public Layer {
  public:
-  Constant(Workspace& workspace, const Node& node, Value& out)
+  LearnedConstant(Workspace& workspace, const Node& node, Value& out)
       : kernels_(workspace.kernels),
         weight_(workspace, node.weight, NaturalOrder(out.size())),
         out_(out) {}
@@ -182,81 +183,49 @@ class Constant final : public Layer {
   Value& out_;
 };
 
-class Move final : public Layer {
+class FixedConstant final : public Layer {
  public:
-  Move(const Order& from, const Order& to, Value& in, Value& out) : in_(in), out_(out) {
-    Order destinations(from.size());
-    for (size_t i = 0; i < from.size(); ++i) destinations[from[i]] = to[i];
-    for (Index source = 0; source < std::ssize(destinations); ++source) {
-      if (source > 0 && destinations[source] == destinations[source - 1] + 1) {
-        ++runs_.back().size;
-      } else {
-        runs_.push_back({source, destinations[source], 1});
-      }
-    }
+  FixedConstant(const Kernels& kernels, std::span<const double> values, Value& out)
+      : kernels_(kernels), values_(values.begin(), values.end()), out_(out) {}
+
+  void Forward(const Batch& batch) override {
+    kernels_.copy_rows(batch.count, out_.size(), {values_.data(), 0}, nullptr, out_.Write(batch),
+                       false);
   }
+
+  void Backward(const Chunk& /*chunk*/) override {}
+
+ private:
+  const Kernels& kernels_;
+  std::vector<float> values_;
+  Value& out_;
+};
+
+class OneHotLayer final : public Layer {
+ public:
+  OneHotLayer(Value& in, Value& out) : count_(out.size() / in.size()), in_(in), out_(out) {}
 
   void Forward(const Batch& batch) override {
     const In in = in_.Read(batch);
     const Out out = out_.Write(batch);
-    for (Index i = 0; i < batch.count; ++i) {
-      for (const Run& run : runs_) {
-        Copy(in.data + i * in.stride + run.from, run.size, out.data + i * out.stride + run.to);
+    for (Index sample = 0; sample < batch.count; ++sample) {
+      for (Index i = 0; i < in_.size(); ++i) {
+        const float index = in.data[sample * in.stride + i];
+        float* const row = out.data + sample * out.stride + i * count_;
+        const bool valid = index >= 0 && index < count_ && index == std::floor(index);
+        std::fill_n(row, count_, valid ? 0 : NAN);
+        if (valid) row[static_cast<Index>(index)] = 1;
       }
     }
   }
 
-  void Backward(const Chunk& chunk) override {
-    const bool accumulate = in_.ClaimError();
-    for (Index i = 0; i < chunk.samples(); ++i) {
-      for (const Run& run : runs_) {
-        const float* const from = out_.error(i) + run.to;
-        float* const to = in_.error(i) + run.from;
-        if (accumulate) {
-          std::transform(from, from + run.size, to, to, std::plus());
-        } else {
-          Copy(from, run.size, to);
-        }
-      }
-    }
-  }
+  void Backward(const Chunk& chunk) override { in_.ClaimErrorAsSum(chunk.samples()); }
 
  private:
-  struct Run {
-    Index from;
-    Index to;
-    Index size;
-  };
-
-  // A change of axis order is all single values, which are not worth a call.
-  static void Copy(const float* from, Index size, float* to) {
-    if (size == 1) {
-      *to = *from;
-    } else {
-      std::copy_n(from, size, to);
-    }
-  }
-
-  std::vector<Run> runs_;
+  Index count_;
   Value& in_;
   Value& out_;
 };
-
-Activation KernelOf(op::Activation kind) {
-  switch (kind) {
-    case op::Activation::kTanh:
-      return {Curve::kTanh};
-    case op::Activation::kSigmoid:
-      return {Curve::kSigmoid};
-    case op::Activation::kGelu:
-      return {Curve::kGelu};
-    case op::Activation::kLeakyRelu:
-      return {Curve::kRectifier, op::kLeakySlope};
-    case op::Activation::kRelu:
-      break;
-  }
-  return {Curve::kRectifier, 0};
-}
 
 }  // namespace
 
@@ -319,17 +288,48 @@ std::unique_ptr<Layer> MakeLayerNorm(Workspace& workspace, const Node& node, con
   return std::make_unique<LayerNorm>(workspace, node, order, in, out);
 }
 
-std::unique_ptr<Layer> MakeActivation(Workspace& workspace, op::Activation kind, Value& in,
+Activation KernelOf(const Operation& operation) {
+  if (const auto* clamp = std::get_if<op::Clamp>(&operation)) {
+    return {Curve::kClamp, 0, static_cast<float>(clamp->min), static_cast<float>(clamp->max)};
+  }
+  using enum op::Activation;
+  constexpr std::pair<op::Activation, Activation> kKernels[] = {
+      {kRelu, {Curve::kRectifier}},
+      {kLeakyRelu, {Curve::kRectifier, op::kLeakySlope}},
+      {kTanh, {Curve::kTanh}},
+      {kSigmoid, {Curve::kSigmoid}},
+      {kGelu, {Curve::kGelu}},
+      {kElu, {Curve::kElu}},
+      {kSilu, {Curve::kSilu}},
+      {kSoftplus, {Curve::kSoftplus}},
+      {kExp, {Curve::kExp}},
+      {kLog, {Curve::kLog}},
+      {kSqrt, {Curve::kSqrt}},
+      {kAbs, {Curve::kAbs}},
+      {kReciprocal, {Curve::kReciprocal}},
+      {kTrunc, {Curve::kTrunc}},
+      {kPositive, {Curve::kPositive}},
+      {kDetach, {Curve::kDetach}},
+  };
+  return std::ranges::find(kKernels, std::get<op::Activation>(operation),
+                           [](const auto& entry) { return entry.first; })
+      ->second;
+}
+
+std::unique_ptr<Layer> MakeActivation(Workspace& workspace, Activation activation, Value& in,
                                       Value& out) {
-  return std::make_unique<ActivationLayer>(workspace.kernels, KernelOf(kind), in, out);
+  return std::make_unique<ActivationLayer>(workspace.kernels, activation, in, out);
 }
 
 std::unique_ptr<Layer> MakeConstant(Workspace& workspace, const Node& node, Value& out) {
-  return std::make_unique<Constant>(workspace, node, out);
+  if (const auto* fixed = std::get_if<op::Constant>(&node.operation)) {
+    return std::make_unique<FixedConstant>(workspace.kernels, fixed->values, out);
+  }
+  return std::make_unique<LearnedConstant>(workspace, node, out);
 }
 
-std::unique_ptr<Layer> MakeMove(const Order& from, const Order& to, Value& in, Value& out) {
-  return std::make_unique<Move>(from, to, in, out);
+std::unique_ptr<Layer> MakeOneHot(Value& in, Value& out) {
+  return std::make_unique<OneHotLayer>(in, out);
 }
 
 }  // namespace eligo::simd

@@ -125,9 +125,8 @@ class VectorParameter {
 // has one for each row, and a convolution one for each position of its kernel.
 struct Patches {
   std::vector<Index> starts;
-  // A patch is `runs` pieces of consecutive values, `run_stride` apart.
-  Index runs = 1;
-  Index run_stride = 0;
+  // A patch is pieces of consecutive values, of one length, which begin at these offsets.
+  std::vector<Index> runs = {0};
   Order order;        // Where in a patch each column of the weight applies.
   bool wide = false;  // The weight is to be kept transposed, however few its rows.
 };
@@ -139,6 +138,17 @@ struct Term {
   Order from;
   Order to;
 };
+
+// Where the matrices of one sample of a value lie. One of the strides is 1.
+struct Stack {
+  Value* value;
+  std::vector<Index> starts;
+  Index row_stride;
+  Index column_stride;
+};
+
+// Of an op::Activation or an op::Clamp.
+Activation KernelOf(const Operation& operation);
 
 // Each keeps references to the workspace and the values.
 
@@ -152,14 +162,26 @@ std::unique_ptr<Layer> MakeLayerNorm(Workspace& workspace, const Node& node, con
                                      Value& in, Value& out);
 // One that uses the batch's statistics needs all of the batch in one chunk.
 std::unique_ptr<Layer> MakeBatchNorm(Workspace& workspace, const Node& node, Value& in, Value& out);
-// `in` and `out` may be one value, except for GELU.
-std::unique_ptr<Layer> MakeActivation(Workspace& workspace, op::Activation kind, Value& in,
+// `in` and `out` may be one value, unless it needs its input.
+std::unique_ptr<Layer> MakeActivation(Workspace& workspace, Activation activation, Value& in,
                                       Value& out);
+// Of an op::Parameter or an op::Constant.
 std::unique_ptr<Layer> MakeConstant(Workspace& workspace, const Node& node, Value& out);
-// Moves each value of `in` from from[i] to to[i]. The rest of `out` stays zero.
-std::unique_ptr<Layer> MakeMove(const Order& from, const Order& to, Value& in, Value& out);
-std::unique_ptr<Layer> MakeSum(std::span<const Term> terms, Value& out);
-// All three are of one size and order.
-std::unique_ptr<Layer> MakeProduct(Value& a, Value& b, Value& out);
+std::unique_ptr<Layer> MakeOneHot(Value& in, Value& out);
+
+// Values of `out` that no term reaches stay zero.
+std::unique_ptr<Layer> MakeSum(Workspace& workspace, std::span<const Term> terms, Value& out);
+// The largest of the values that the term takes to each place. Its weight is ignored.
+std::unique_ptr<Layer> MakeMax(Workspace& workspace, const Term& term, Value& out);
+// In these two, all values are of one size and order.
+std::unique_ptr<Layer> MakeProduct(Workspace& workspace, Value& a, Value& b, Value& out);
+std::unique_ptr<Layer> MakeWhere(Workspace& workspace, Value& condition, Value& a, Value& b,
+                                 Value& out);
+
+// The stacks are equally high. `sizes` are the rows, the depth and the columns.
+std::unique_ptr<Layer> MakeMatMul(Workspace& workspace, std::array<Index, 3> sizes, Stack left,
+                                  Stack right, Stack out);
+// Over runs of `size` consecutive values. `in` and `out` may be one value.
+std::unique_ptr<Layer> MakeSoftmax(Workspace& workspace, Index size, Value& in, Value& out);
 
 }  // namespace eligo::simd

@@ -1,45 +1,13 @@
 #include "worker/backends/simd/lowering.h"
 
 #include <algorithm>
+#include <optional>
 #include <span>
 #include <utility>
 #include <variant>
 
 namespace eligo::simd {
 namespace {
-
-// The offsets of an array's elements in row-major order, given the stride of each axis.
-Order StridedOrder(const Shape& shape, const std::vector<Index>& strides, Index start = 0) {
-  Order order = {start};
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    Order longer;
-    longer.reserve(order.size() * shape[axis]);
-    for (const Index offset : order) {
-      for (Index i = 0; i < shape[axis]; ++i) longer.push_back(offset + i * strides[axis]);
-    }
-    order = std::move(longer);
-  }
-  return order;
-}
-
-// Those of an array in row-major order.
-std::vector<Index> StridesOf(const Shape& shape) {
-  std::vector<Index> strides(shape.size());
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    strides[axis] = ElementCount(std::span(shape).subspan(axis + 1));
-  }
-  return strides;
-}
-
-// For each element of `shape`, the one of a smaller array that is broadcast to it.
-Order BroadcastOrder(const Shape& smaller, const Shape& shape) {
-  std::vector<Index> strides = StridesOf(smaller);
-  for (size_t axis = 0; axis < smaller.size(); ++axis) {
-    if (smaller[axis] == 1) strides[axis] = 0;
-  }
-  strides.insert(strides.begin(), shape.size() - smaller.size(), 0);
-  return StridedOrder(shape, strides);
-}
 
 // A node's result.
 struct View {
@@ -48,6 +16,38 @@ struct View {
   // No backward pass needs the value, so a node that is its only reader may overwrite it.
   bool disposable = false;
 };
+
+// Puts the term's pairs in the order of one of its two lists, so that they form long runs.
+Term SortedBy(Order Term::* list, Term term) {
+  if (std::ranges::is_sorted(term.*list)) return term;
+  Order pairs = NaturalOrder(std::ssize(term.from));
+  std::ranges::stable_sort(pairs, {}, [&](Index pair) { return (term.*list)[pair]; });
+  term.from = Composed(term.from, pairs);
+  term.to = Composed(term.to, pairs);
+  return term;
+}
+
+// The view as matrices of that size, if each has consecutive rows or consecutive columns.
+std::optional<Stack> AsStack(const View& view, Index rows, Index columns) {
+  const Order& order = view.order;
+  Stack stack = {
+      .value = view.value,
+      .starts = Composed(order, Multiples(std::ssize(order) / (rows * columns), rows * columns)),
+      .row_stride = rows == 1 ? 1 : order[columns] - order[0],
+      .column_stride = columns == 1 ? 1 : order[1] - order[0]};
+  if (stack.row_stride != 1 && stack.column_stride != 1) return std::nullopt;
+  const Order within = StridedOrder({rows, columns}, {stack.row_stride, stack.column_stride});
+  for (size_t i = 0; i < order.size(); ++i) {
+    if (order[i] != stack.starts[i / within.size()] + within[i % within.size()])
+      return std::nullopt;
+  }
+  return stack;
+}
+
+Stack NaturalStack(Value& value, const Shape& shape) {
+  const Index size = shape.end()[-2] * shape.back();
+  return {&value, Multiples(value.size() / size, size), shape.back(), 1};
+}
 
 class Lowering {
  public:
@@ -79,8 +79,10 @@ class Lowering {
   }
 
  private:
-  const View& input() const { return views_[node_->inputs.front()]; }
-  const Shape& input_shape() const { return graph_.nodes[node_->inputs.front()].shape; }
+  const View& input(size_t which = 0) const { return views_[node_->inputs[which]]; }
+  const Shape& input_shape(size_t which = 0) const {
+    return graph_.nodes[node_->inputs[which]].shape;
+  }
   Index size() const { return ElementCount(node_->shape); }
 
   // A tensor's packing follows the order of its layer's input, and a shared one has one packing.
@@ -97,7 +99,8 @@ class Lowering {
   }
 
   Value& AddResult() {
-    bool has_error = !node_->inputs.empty() && input().value->has_error();
+    bool has_error = std::ranges::any_of(node_->inputs,
+                                         [&](int node) { return views_[node].value->has_error(); });
     for (const int entry : {node_->weight, node_->bias}) {
       has_error |= entry != kNone && !graph_.gradient[entry].unset;
     }
@@ -115,7 +118,8 @@ class Lowering {
   Value& Arranged(const View& view, const Order& order, Index size) {
     if (view.order == order && view.value->size() == size) return *view.value;
     Value& out = AddValue(size, view.value->has_error());
-    AddStep(MakeMove(view.order, order, *view.value, out), out);
+    const Term term = SortedBy(&Term::from, {view.value, 1, view.order, order});
+    AddStep(MakeSum(workspace_, {&term, 1}, out), out);
     return out;
   }
   Value& InNaturalOrder(const View& view) {
@@ -142,25 +146,68 @@ class Lowering {
   View Lower(op::Reshape /*unused*/) { return input(); }
 
   View Lower(const op::Permute& permute) {
-    std::vector<Index> strides;
-    strides.reserve(permute.axes.size());
-    for (const int64_t axis : permute.axes) strides.push_back(StridesOf(input_shape())[axis]);
-    Order order = StridedOrder(node_->shape, strides);
-    for (Index& element : order) element = input().order[element];
-    return {input().value, std::move(order), input().disposable};
+    return {input().value, Composed(input().order, SourcesOf(permute, input_shape())),
+            input().disposable};
   }
 
-  View Lower(op::Parameter /*unused*/) {
+  View AddConstant() {
     Value& out = AddResult();
     AddStep(MakeConstant(workspace_, *node_, out), out);
     return {&out, NaturalOrder(size()), true};
   }
+  View Lower(op::Parameter /*unused*/) { return AddConstant(); }
+  View Lower(const op::Constant& /*unused*/) { return AddConstant(); }
 
-  View Lower(op::Activation kind) {
-    const bool needs_input = kind == op::Activation::kGelu;
-    Value& out = input().disposable && !needs_input ? *input().value : AddResult();
-    AddStep(MakeActivation(workspace_, kind, *input().value, out), out);
+  View AddActivation() {
+    const Activation activation = KernelOf(node_->operation);
+    Value& out = input().disposable && !activation.NeedsInput() ? *input().value : AddResult();
+    AddStep(MakeActivation(workspace_, activation, *input().value, out), out);
     return {&out, input().order};
+  }
+  View Lower(op::Activation /*unused*/) { return AddActivation(); }
+  View Lower(op::Clamp /*unused*/) { return AddActivation(); }
+
+  View Lower(op::OneHot /*unused*/) {
+    Value& in = InNaturalOrder(input());
+    Value& out = AddResult();
+    AddStep(MakeOneHot(in, out), out);
+    return {&out, NaturalOrder(size())};
+  }
+
+  View Lower(op::Softmax softmax) {
+    Shape others = node_->shape;
+    const Index length = std::exchange(others[softmax.axis], 1);
+    std::vector<Index> strides = StridesOf(others);
+    for (Index& stride : strides) stride *= length;
+    strides[softmax.axis] = 1;
+    Order order = StridedOrder(node_->shape, strides);
+    Value& in = Arranged(input(), order, size());
+    Value& out = input().disposable ? in : AddResult();
+    AddStep(MakeSoftmax(workspace_, length, in, out), out);
+    return {&out, std::move(order)};
+  }
+
+  // With a matrix for each of the result's.
+  Stack StackOf(size_t which) {
+    const Shape& shape = input_shape(which);
+    const Index rows = shape.end()[-2];
+    const std::optional<Stack> as_it_lies = AsStack(input(which), rows, shape.back());
+    Stack found = as_it_lies ? *as_it_lies : NaturalStack(InNaturalOrder(input(which)), shape);
+    found.starts =
+        Composed(found.starts, BroadcastOrder({shape.begin(), shape.end() - 2},
+                                              {node_->shape.begin(), node_->shape.end() - 2}));
+    return found;
+  }
+
+  View Lower(op::MatMul /*unused*/) {
+    Stack left = StackOf(0);
+    Stack right = StackOf(1);
+    Value& out = AddResult();
+    AddStep(
+        MakeMatMul(workspace_, {node_->shape.end()[-2], input_shape().back(), node_->shape.back()},
+                   std::move(left), std::move(right), NaturalStack(out, node_->shape)),
+        out);
+    return {&out, NaturalOrder(size()), true};
   }
 
   View Lower(op::Linear /*unused*/) {
@@ -202,21 +249,35 @@ class Lowering {
   // Images are kept with their channels last, so that each row of the kernel is one run.
   View Lower(const op::Conv2d& conv) {
     const Shape& shape = input_shape();
+    const Shape& result = node_->shape;
     const Index channels = shape[0];
+    // An observation with its channels first is read where it lies, since it needs no error.
+    if (!input().value->has_error() && conv.padding_after == std::array{0, 0} && channels > 1 &&
+        !SharesTensors() && std::ranges::is_sorted(input().order)) {
+      return AddDense(
+          *input().value,
+          {.starts =
+               StridedOrder({result[1], result[2]}, {conv.stride[0] * shape[2], conv.stride[1]}),
+           .runs = StridedOrder({channels, conv.kernel[0]}, {shape[1] * shape[2], shape[2]}),
+           .order = NaturalOrder(channels * conv.kernel[0] * conv.kernel[1])},
+          ChannelsLastOrder());
+    }
     const Index height = shape[1] + conv.padding_before[0] + conv.padding_after[0];
     const Index line = (shape[2] + conv.padding_before[1] + conv.padding_after[1]) * channels;
     const Index corner = conv.padding_before[0] * line + conv.padding_before[1] * channels;
     Value& in = Arranged(input(), StridedOrder(shape, {1, line, channels}, corner), height * line);
 
-    const Shape& result = node_->shape;
     Patches patches = {.starts = StridedOrder({result[1], result[2]},
                                               {conv.stride[0] * line, conv.stride[1] * channels}),
-                       .runs = conv.kernel[0],
-                       .run_stride = line,
+                       .runs = Multiples(conv.kernel[0], line),
                        .order = StridedOrder({channels, conv.kernel[0], conv.kernel[1]},
                                              {1, conv.kernel[1] * channels, channels})};
-    return AddDense(in, std::move(patches),
-                    StridedOrder(result, {1, result[2] * result[0], result[0]}));
+    return AddDense(in, std::move(patches), ChannelsLastOrder());
+  }
+
+  Order ChannelsLastOrder() const {
+    const Shape& shape = node_->shape;
+    return StridedOrder(shape, {1, shape[2] * shape[0], shape[0]});
   }
 
   View Lower(const op::RowConv& conv) {
@@ -247,69 +308,116 @@ class Lowering {
   }
 
   // Takes these elements of that input, counted in row-major order.
-  Term TermOf(size_t position, double weight, Order elements, Order to) const {
-    const View& view = views_[node_->inputs[position]];
-    for (Index& element : elements) element = view.order[element];
-    return {view.value, static_cast<float>(weight), std::move(elements), std::move(to)};
-  }
-  Term Broadcast(size_t position, double weight) const {
-    const Shape& shape = graph_.nodes[node_->inputs[position]].shape;
-    return TermOf(position, weight, BroadcastOrder(shape, node_->shape), NaturalOrder(size()));
+  Term TermOf(size_t which, double weight, Order elements, Order to) const {
+    return {input(which).value, static_cast<float>(weight),
+            Composed(input(which).order, std::move(elements)), std::move(to)};
   }
 
-  View AddSum(const std::vector<Term>& terms) {
+  View AddSum(const std::vector<Term>& terms, Order order) {
     const auto has_error = [](const Term& term) { return term.in->has_error(); };
     Value& out = AddValue(size(), std::ranges::any_of(terms, has_error));
-    AddStep(MakeSum(terms, out), out);
-    return {&out, NaturalOrder(size()), true};
+    AddStep(MakeSum(workspace_, terms, out), out);
+    return {&out, std::move(order), true};
+  }
+
+  // A result that broadcasts its inputs keeps the order of the first that has all of its values.
+  Order BroadcastResultOrder() const {
+    for (const int node : node_->inputs) {
+      if (std::ssize(views_[node].order) == size()) return views_[node].order;
+    }
+    return NaturalOrder(size());
+  }
+  Term Broadcast(size_t which, double weight, const Order& order) const {
+    return SortedBy(&Term::to,
+                    TermOf(which, weight, BroadcastOrder(input_shape(which), node_->shape), order));
+  }
+  Value& Broadcasted(size_t which, const Order& order) {
+    if (input(which).order == order) return *input(which).value;
+    return *AddSum({Broadcast(which, 1, order)}, order).value;
   }
 
   View Lower(const op::WeightedSum& sum) {
+    const Order order = BroadcastResultOrder();
     std::vector<Term> terms;
     terms.reserve(sum.weights.size());
-    for (size_t i = 0; i < sum.weights.size(); ++i) terms.push_back(Broadcast(i, sum.weights[i]));
-    return AddSum(terms);
+    for (const double weight : sum.weights) terms.push_back(Broadcast(terms.size(), weight, order));
+    return AddSum(terms, order);
   }
 
   View Lower(op::Multiply /*unused*/) {
-    Value* product = nullptr;
-    for (size_t i = 0; i < node_->inputs.size(); ++i) {
-      const Term term = Broadcast(i, 1);
-      Value* factor = term.from == term.to ? term.in : AddSum({term}).value;
-      if (product != nullptr) {
-        Value& out = AddValue(size(), product->has_error() || factor->has_error());
-        AddStep(MakeProduct(*product, *factor, out), out);
-        factor = &out;
-      }
-      product = factor;
+    const Order order = BroadcastResultOrder();
+    Value* product = &Broadcasted(0, order);
+    for (size_t i = 1; i < node_->inputs.size(); ++i) {
+      Value& factor = Broadcasted(i, order);
+      Value& out = AddValue(size(), product->has_error() || factor.has_error());
+      AddStep(MakeProduct(workspace_, *product, factor, out), out);
+      product = &out;
     }
-    return {product, NaturalOrder(size()), node_->inputs.size() > 1};
+    return {product, order, node_->inputs.size() > 1};
   }
 
-  View Lower(const op::Concat& concat) {
-    const std::vector<Index> strides = StridesOf(node_->shape);
+  View Lower(op::Where /*unused*/) {
+    const Order order = BroadcastResultOrder();
+    Value& condition = Broadcasted(0, order);
+    Value& a = Broadcasted(1, order);
+    Value& b = Broadcasted(2, order);
+    Value& out = AddResult();
+    AddStep(MakeWhere(workspace_, condition, a, b, out), out);
+    return {&out, order, true};
+  }
+
+  View Lower(const op::Concat& /*unused*/) {
     std::vector<Term> terms;
-    for (Index start = 0; const int input : node_->inputs) {
-      const Shape& shape = graph_.nodes[input].shape;
-      terms.push_back(TermOf(terms.size(), 1, NaturalOrder(ElementCount(shape)),
-                             StridedOrder(shape, strides, start)));
-      start += shape[concat.axis] * strides[concat.axis];
+    for (const Order& places : DestinationsOf(graph_, *node_)) {
+      terms.push_back(TermOf(terms.size(), 1, NaturalOrder(std::ssize(places)), places));
     }
-    return AddSum(terms);
+    return AddSum(terms, NaturalOrder(size()));
   }
 
   View Lower(const op::Slice& slice) {
-    const std::vector<Index> strides = StridesOf(input_shape());
-    const Order part = StridedOrder(node_->shape, strides, slice.start * strides[slice.axis]);
-    return AddSum({TermOf(0, 1, part, NaturalOrder(size()))});
+    const Order order = NaturalOrder(size());
+    return AddSum({TermOf(0, 1, SourcesOf(slice, input_shape(), node_->shape), order)}, order);
+  }
+
+  // `count` is what a mean divides by.
+  View AddReduction(op::Reduction reduction, Index count, Term term, Order order) {
+    if (reduction == op::Reduction::kMean) term.weight = static_cast<float>(1.0 / count);
+    if (reduction != op::Reduction::kMax) return AddSum({std::move(term)}, std::move(order));
+    Value& out = AddResult();
+    AddStep(MakeMax(workspace_, term, out), out);
+    return {&out, std::move(order)};
   }
 
   View Lower(const op::Reduce& reduce) {
     Shape kept = input_shape();
     for (const int64_t axis : reduce.axes) kept[axis] = 1;
     const Index values = ElementCount(input_shape());
-    return AddSum({TermOf(0, reduce.mean ? 1.0 * size() / values : 1, NaturalOrder(values),
-                          BroadcastOrder(kept, input_shape()))});
+    Term term = TermOf(0, 1, NaturalOrder(values), BroadcastOrder(kept, input_shape()));
+    // Of equal values, a maximum takes the first that it meets.
+    if (reduce.reduction != op::Reduction::kMax) term = SortedBy(&Term::from, std::move(term));
+    return AddReduction(reduce.reduction, values / size(), std::move(term), NaturalOrder(size()));
+  }
+
+  View Lower(const op::Pool2d& pool) {
+    const Shape& shape = input_shape();
+    const Index channels = shape[0];
+    Order elements;
+    Order to;
+    for (Index place = 0; place < size() / channels; ++place) {
+      const Index top = place / node_->shape[2] * pool.stride[0] - pool.padding[0];
+      const Index left = place % node_->shape[2] * pool.stride[1] - pool.padding[1];
+      for (Index y = std::max<Index>(top, 0); y < std::min(top + pool.kernel[0], shape[1]); ++y) {
+        for (Index x = std::max<Index>(left, 0); x < std::min(left + pool.kernel[1], shape[2]);
+             ++x) {
+          for (Index channel = 0; channel < channels; ++channel) {
+            elements.push_back((channel * shape[1] + y) * shape[2] + x);
+            to.push_back(place * channels + channel);
+          }
+        }
+      }
+    }
+    return AddReduction(pool.reduction, Index{pool.kernel[0]} * pool.kernel[1],
+                        TermOf(0, 1, std::move(elements), std::move(to)), ChannelsLastOrder());
   }
 
   const Graph& graph_;

@@ -4,25 +4,22 @@
 #include <ranges>
 #include <variant>
 
+#include "worker/backends/simd/layers.h"
+
 namespace eligo::simd {
 namespace {
 
-template <typename... Kinds>
-bool IsAnyOf(const Node& node) {
-  return (std::holds_alternative<Kinds>(node.operation) || ...);
-}
-
 // About how many floats a node keeps for each sample: its result, and a padded copy of its input.
 double SampleFloats(const Graph& graph, const Node& node, Index lanes) {
-  if (IsAnyOf<op::Reshape, op::Permute>(node)) return 0;
+  if (node.Is<op::Reshape, op::Permute>()) return 0;
   double floats = RoundUp(ElementCount(node.shape), lanes);
   if (node.inputs.empty()) return floats;
   const Node& input = graph.nodes[node.inputs.front()];
-  if (const auto* kind = std::get_if<op::Activation>(&node.operation)) {
-    if (*kind != op::Activation::kGelu && input.weight != kNone) return 0;  // In place.
+  if (node.Is<op::Activation>()) {
+    if (!KernelOf(node.operation).NeedsInput() && input.weight != kNone) return 0;  // In place.
   } else if (const auto* gru = std::get_if<op::MinGru>(&node.operation)) {
     floats += RoundUp(gru->size, lanes);
-  } else if (IsAnyOf<op::Multiply>(node)) {
+  } else if (node.Is<op::Multiply, op::Where>()) {
     floats *= 2.0 * node.inputs.size() - 1;  // Each factor broadcast, and each partial product.
   } else if (const auto* image = std::get_if<op::Conv2d>(&node.operation)) {
     const double height = input.shape[1] + image->padding_before[0] + image->padding_after[0];
@@ -37,7 +34,7 @@ double SampleFloats(const Graph& graph, const Node& node, Index lanes) {
 }  // namespace
 
 Index ChunkEnvs(const Graph& graph, const NetworkConfig& config) {
-  if (graph.differentiates_input || std::ranges::any_of(graph.nodes, IsAnyOf<op::BatchNorm>)) {
+  if (graph.differentiates_input || std::ranges::any_of(graph.nodes, &Node::Is<op::BatchNorm>)) {
     return config.envs;
   }
   double values = 0;

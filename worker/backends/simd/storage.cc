@@ -1,7 +1,6 @@
 #include "worker/backends/simd/storage.h"
 
 #include <algorithm>
-#include <numeric>
 #include <utility>
 
 #include "core/base/spool.h"
@@ -16,12 +15,6 @@ void PageOutIfLarge(const float* tensor, Index size) {
 }
 
 }  // namespace
-
-Order NaturalOrder(Index size) {
-  Order order(size);
-  std::iota(order.begin(), order.end(), 0);
-  return order;
-}
 
 Order Multiples(Index count, Index step) {
   Order multiples = NaturalOrder(count);

@@ -8,7 +8,7 @@
 
 #include "core/base/buffer.h"
 #include "worker/backends/simd/kernels.h"
-#include "worker/model/graph.h"
+#include "worker/model/elements.h"
 
 namespace eligo::simd {
 
@@ -31,9 +31,6 @@ class Floats {
   std::span<float> values_;
 };
 
-// For each element in row-major order, where it is kept.
-using Order = std::vector<Index>;
-Order NaturalOrder(Index size);
 Order Multiples(Index count, Index step);
 
 // The map between a row-major matrix and its packed form, which has the matrix's column j at

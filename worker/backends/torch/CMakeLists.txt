@@ -7,7 +7,7 @@ find_package(Torch REQUIRED GLOBAL)
 
 # The folders that run on a device add their own files to these two.
 add_library(eligo_kernels OBJECT)
-add_library(eligo_torch MODULE contractions.cc guard.cc min_gru.cc model.cc model_traces.cc operations.cc
+add_library(eligo_torch MODULE activations.cc contractions.cc guard.cc min_gru.cc model.cc model_traces.cc operations.cc
             torch_network.cc)
 target_link_libraries(eligo_torch PRIVATE eligo_kernels eligo_network torch)
 set_target_properties(eligo_torch PROPERTIES UNITY_BUILD ${ELIGO_UNITY} UNITY_BUILD_BATCH_SIZE 16)

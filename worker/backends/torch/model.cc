@@ -3,6 +3,7 @@
 #include <ATen/ops/cat.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/ones.h>
+#include <ATen/ops/tensor.h>
 
 #include <algorithm>
 #include <utility>
@@ -46,6 +47,12 @@ void Model::Allocate() {
     tensors_.push_back(
         Entry(parameters_, graph_.parameters, entry).view(kernel ? Shape{shape[0], -1} : shape));
     gradients_.push_back(Entry(gradient_, graph_.gradient, entry));
+  }
+  for (const Node& node : graph_.nodes) {
+    const auto* constant = std::get_if<op::Constant>(&node.operation);
+    constants_.push_back(
+        constant ? at::tensor(constant->values, at::kDouble).view(node.shape).to(options_)
+                 : Tensor());
   }
 }
 
@@ -123,7 +130,10 @@ std::vector<Call> Model::Run(Heads heads, const Tensor& observations, const Tens
     for (const int input : node.inputs) call.inputs.push_back(calls[input].output);
     if (node.weight != kNone) call.weight = tensors_[node.weight];
     if (node.bias != kNone) call.bias = tensors_[node.bias];
-    if (node.inputs.empty()) call.output = call.weight.expand(Batched(batch, node.shape));
+    if (node.inputs.empty()) {
+      call.output =
+          (node.weight != kNone ? call.weight : constants_[i]).expand(Batched(batch, node.shape));
+    }
     if (const auto* gru = std::get_if<op::MinGru>(&node.operation)) {
       call.state = states.narrow(1, gru->start, gru->size);
       call.ended = ended;

@@ -103,6 +103,7 @@ class Model {
   at::Tensor input_gradient_;
   std::vector<at::Tensor> tensors_;    // By entry, views of parameters_ in their shapes.
   std::vector<at::Tensor> gradients_;  // By entry, flat views of gradient_.
+  std::vector<at::Tensor> constants_;  // By node.
 
   std::vector<Call> rollout_;      // From Record to EndGradient.
   const Node* running_ = nullptr;  // What an exception is blamed on.

@@ -2,25 +2,26 @@
 
 #include <ATen/ops/addcmul.h>
 #include <ATen/ops/addmm.h>
+#include <ATen/ops/arange.h>
+#include <ATen/ops/avg_pool2d.h>
+#include <ATen/ops/avg_pool2d_backward.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/constant_pad_nd.h>
-#include <ATen/ops/gelu.h>
-#include <ATen/ops/gelu_backward.h>
-#include <ATen/ops/leaky_relu.h>
-#include <ATen/ops/leaky_relu_backward.h>
+#include <ATen/ops/max_pool2d_with_indices.h>
+#include <ATen/ops/max_pool2d_with_indices_backward.h>
 #include <ATen/ops/native_layer_norm.h>
 #include <ATen/ops/native_layer_norm_backward.h>
-#include <ATen/ops/sigmoid_backward.h>
-#include <ATen/ops/tanh_backward.h>
-#include <ATen/ops/threshold_backward.h>
 #include <ATen/ops/unfold_backward.h>
+#include <ATen/ops/where.h>
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 #include <tuple>
 #include <utility>
 #include <variant>
 
+#include "worker/backends/torch/activations.h"
 #include "worker/backends/torch/min_gru.h"
 
 namespace eligo::torch_backend {
@@ -34,11 +35,13 @@ at::DimVector OutputShape(const Call& call) { return Batched(BatchOf(call), call
 
 // Each operation is a pair: Apply gives its output, and Back the errors at its inputs.
 
-// These two have no inputs. The backend supplies their outputs.
+// These three have no inputs. The backend supplies their outputs.
 Tensor Apply(op::Observation, Call& call) { return call.output; }
 Tensors Back(op::Observation, const Call&, const Tensor&) { return {}; }
 Tensor Apply(op::Parameter, Call& call) { return call.output; }
 Tensors Back(op::Parameter, const Call&, const Tensor&) { return {}; }
+Tensor Apply(const op::Constant&, Call& call) { return call.output; }
+Tensors Back(const op::Constant&, const Call&, const Tensor&) { return {}; }
 
 Tensor Apply(op::Reshape, Call& call) { return call.inputs[0].reshape(OutputShape(call)); }
 Tensors Back(op::Reshape, const Call& call, const Tensor& error) {
@@ -182,36 +185,60 @@ Tensors Back(const op::MinGru& gru, const Call& call, const Tensor& error) {
 }
 
 Tensor Apply(op::Activation activation, Call& call) {
-  const Tensor& x = call.inputs[0];
-  switch (activation) {
-    case op::Activation::kTanh:
-      return x.tanh();
-    case op::Activation::kRelu:
-      return x.relu();
-    case op::Activation::kLeakyRelu:
-      return at::leaky_relu(x, op::kLeakySlope);
-    case op::Activation::kGelu:
-      return at::gelu(x);
-    case op::Activation::kSigmoid:
-      return x.sigmoid();
-  }
-  return {};
+  return CurveOf(activation).apply(call.inputs[0]);
 }
 Tensors Back(op::Activation activation, const Call& call, const Tensor& error) {
+  return {CurveOf(activation).back(error, call.inputs[0], call.output)};
+}
+
+Tensor Apply(op::Clamp clamp, Call& call) { return call.inputs[0].clamp(clamp.min, clamp.max); }
+Tensors Back(op::Clamp, const Call& call, const Tensor& error) {
+  return {error.mul(call.inputs[0].eq(call.output))};
+}
+
+Tensor Apply(op::Softmax softmax, Call& call) {
   const Tensor& x = call.inputs[0];
-  switch (activation) {
-    case op::Activation::kTanh:
-      return {at::tanh_backward(error, call.output)};
-    case op::Activation::kRelu:
-      return {at::threshold_backward(error, x, 0)};
-    case op::Activation::kLeakyRelu:
-      return {at::leaky_relu_backward(error, x, op::kLeakySlope, /*self_is_result=*/false)};
-    case op::Activation::kGelu:
-      return {at::gelu_backward(error, x)};
-    case op::Activation::kSigmoid:
-      return {at::sigmoid_backward(error, call.output)};
+  const int axis = softmax.axis + 1;
+  return x.softmax(axis).masked_fill(x.amax(axis, /*keepdim=*/true).eq(-HUGE_VAL), 0);
+}
+Tensors Back(op::Softmax softmax, const Call& call, const Tensor& error) {
+  const Tensor& y = call.output;
+  return {y.mul(error.sub(y.mul(error).sum(softmax.axis + 1, /*keepdim=*/true)))};
+}
+
+Tensor Apply(op::OneHot, Call& call) {
+  const Tensor& x = call.inputs[0];
+  const Tensor hot =
+      x.unsqueeze(-1).eq(at::arange(call.node->shape.back(), x.options())).to(x.dtype());
+  return hot.div(hot.sum(-1, /*keepdim=*/true));
+}
+Tensors Back(op::OneHot, const Call& call, const Tensor& error) {
+  return {error.new_zeros(call.inputs[0].sizes())};
+}
+
+std::array<Shape, 3> WindowOf(const op::Pool2d& pool) {
+  const auto widen = [](std::array<int, 2> pair) { return Shape{pair[0], pair[1]}; };
+  return {widen(pool.kernel), widen(pool.stride), widen(pool.padding)};
+}
+
+Tensor Apply(const op::Pool2d& pool, Call& call) {
+  const auto [kernel, stride, padding] = WindowOf(pool);
+  if (pool.reduction == op::Reduction::kMean) {
+    return at::avg_pool2d(call.inputs[0], kernel, stride, padding);
   }
-  return {};
+  Tensor y;
+  std::tie(y, call.winners) = at::max_pool2d_with_indices(call.inputs[0], kernel, stride, padding);
+  return y;
+}
+Tensors Back(const op::Pool2d& pool, const Call& call, const Tensor& error) {
+  const auto [kernel, stride, padding] = WindowOf(pool);
+  const Tensor& x = call.inputs[0];
+  if (pool.reduction == op::Reduction::kMean) {
+    return {at::avg_pool2d_backward(error, x, kernel, stride, padding, /*ceil_mode=*/false,
+                                    /*count_include_pad=*/true, {})};
+  }
+  return {at::max_pool2d_with_indices_backward(error, x, kernel, stride, padding, /*dilation=*/1,
+                                               /*ceil_mode=*/false, call.winners)};
 }
 
 // Input i with the result's rank. Broadcasting adds its dimensions of 1 after the batch.
@@ -257,6 +284,22 @@ Tensors Back(op::Multiply, const Call& call, const Tensor& error) {
   return errors;
 }
 
+Tensor Apply(op::Where, Call& call) {
+  return at::where(Aligned(call, 0).ne(0), Aligned(call, 1), Aligned(call, 2));
+}
+Tensors Back(op::Where, const Call& call, const Tensor& error) {
+  const Tensor holds = Aligned(call, 0).ne(0);
+  return {error.new_zeros(call.inputs[0].sizes()),
+          Unbroadcast(call, 1, error.masked_fill(holds.logical_not(), 0)),
+          Unbroadcast(call, 2, error.masked_fill(holds, 0))};
+}
+
+Tensor Apply(op::MatMul, Call& call) { return Aligned(call, 0).matmul(Aligned(call, 1)); }
+Tensors Back(op::MatMul, const Call& call, const Tensor& error) {
+  return {Unbroadcast(call, 0, error.matmul(Aligned(call, 1).mT())),
+          Unbroadcast(call, 1, Aligned(call, 0).mT().matmul(error))};
+}
+
 Tensor Apply(const op::Concat& concat, Call& call) { return at::cat(call.inputs, concat.axis + 1); }
 Tensors Back(const op::Concat& concat, const Call& call, const Tensor& error) {
   at::DimVector sizes;
@@ -291,14 +334,35 @@ Tensors Back(const op::Permute& permute, const Call&, const Tensor& error) {
 
 double ReductionFactor(const op::Reduce& reduce, const Call& call) {
   const double results = BatchOf(call) * ElementCount(call.node->shape);
-  return reduce.mean ? results / call.inputs[0].numel() : 1;
+  return reduce.reduction == op::Reduction::kMean ? results / call.inputs[0].numel() : 1;
+}
+
+// The last axes of a tensor that has the batch, as many as are reduced.
+at::DimVector LastAxes(const op::Reduce& reduce, const Tensor& x) {
+  at::DimVector last(reduce.axes.size());
+  std::iota(last.begin(), last.end(), x.dim() - std::ssize(last));
+  return last;
 }
 
 Tensor Apply(const op::Reduce& reduce, Call& call) {
+  if (reduce.reduction == op::Reduction::kMax) {
+    const Tensor& x = call.inputs[0];
+    const at::DimVector last = LastAxes(reduce, x);
+    call.patches = x.movedim(AfterBatch(reduce.axes), last);
+    Tensor y;
+    std::tie(y, call.winners) = call.patches.flatten(last.front()).max(-1, /*keepdim=*/true);
+    return y.reshape(OutputShape(call));
+  }
   const Tensor sum = call.inputs[0].sum(at::IntArrayRef(AfterBatch(reduce.axes)));
   return Scaled(sum, ReductionFactor(reduce, call)).reshape(OutputShape(call));
 }
 Tensors Back(const op::Reduce& reduce, const Call& call, const Tensor& error) {
+  if (reduce.reduction == op::Reduction::kMax) {
+    const at::DimVector last = LastAxes(reduce, call.inputs[0]);
+    const Tensor spread = error.new_zeros(call.patches.sizes());
+    spread.flatten(last.front()).scatter_(-1, call.winners, error.reshape(call.winners.sizes()));
+    return {spread.movedim(last, AfterBatch(reduce.axes))};
+  }
   const at::IntArrayRef sizes = call.inputs[0].sizes();
   at::DimVector kept(sizes);
   for (const int64_t axis : reduce.axes) kept[axis + 1] = 1;

@@ -28,8 +28,9 @@ struct Call {
   at::Tensor patches;  // What the weight multiplied.
   at::Tensor mean;     // Of a layer norm or a batch norm.
   at::Tensor inverse_deviation;
-  at::Tensor gate;    // Of a MinGru, each [envs, steps, size]: f,
-  at::Tensor change;  // and u less the state before.
+  at::Tensor winners;  // Of a maximum: where each came from.
+  at::Tensor gate;     // Of a MinGru, each [envs, steps, size]: f,
+  at::Tensor change;   // and u less the state before.
 };
 
 // The gradient of one tensor for each sample, left in factors where that is smaller.

@@ -12,7 +12,7 @@ void Copy(Operations& device, const T* from, int64_t count, T* to) {
 
 constexpr double Normalized(const Rollout& rollout, float value, int64_t column) {
   return Standardized(value, rollout.scaling[column], rollout.scaling[rollout.width + column],
-                      rollout.controls->observation_limit);
+                      ObservationLimit({.variance = rollout.scaling[2 * rollout.width + column]}));
 }
 
 // Normalises one observation for each environment: `raw`, or else those before the present step.

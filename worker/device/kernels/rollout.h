@@ -29,7 +29,6 @@ struct Controls {
   int64_t step;    // Of the rollout. The collector moves it on.
   UpdateIndex update;
   Settings settings;
-  double observation_limit;
   Spread running_returns;
   double running_observations;  // Their count.
 };

@@ -89,8 +89,9 @@ class Client:
         `request_id` makes no second job, and neither do this method's own retries.
         """
         spec, folder = self._parse(job, overrides)
-        if spec.model.HasField("init_from"):
-            spec.model.init_from = self._upload((folder / spec.model.init_from).read_bytes())
+        for field in _named_files(spec):
+            contents = (folder / getattr(spec.model, field)).read_bytes()
+            setattr(spec.model, field, self._upload(contents))
         archive = _take_code(spec, folder)
         fields = {"spec": spec, "request_id": request_id or uuid.uuid4().hex}
         fields |= {"priority": priority, "tags": as_list(tags)}
@@ -133,10 +134,11 @@ class Client:
 
     def _has_spec(self, job: Job, typed: Any, folder: Path, packer: Callable[..., bytes]) -> bool:
         stored, spec = self._channel.call("GetJob", job_id=job.job_id).spec, deepcopy(typed)
-        if spec.model.init_from and (source := folder / spec.model.init_from).exists():
-            spec.model.init_from = sha256(source.read_bytes()).hexdigest()
-        elif spec.model.init_from:  # It has gone, and the job has its own copy.
-            spec.model.init_from = stored.model.init_from
+        for field in _named_files(spec):
+            if (source := folder / getattr(spec.model, field)).exists():
+                setattr(spec.model, field, sha256(source.read_bytes()).hexdigest())
+            else:  # It has gone, and the job has its own copy.
+                setattr(spec.model, field, getattr(stored.model, field))
         if spec.env.code:
             spec.env.code[:] = [sha256(packer(*spec.env.code)).hexdigest()]
         return bool(stored == spec)
@@ -323,6 +325,10 @@ class Client:
 
 def _id(job: Job | str) -> str:
     return job.job_id if isinstance(job, Job) else job
+
+
+def _named_files(spec: Any) -> list[str]:
+    return [field for field in ("init_from", "weights") if spec.model.HasField(field)]
 
 
 def _take_code(spec: Any, folder: Path) -> bytes:

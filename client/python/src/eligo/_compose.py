@@ -8,6 +8,7 @@ from typing import Any
 from eligo._archive import pack
 from eligo._environment import describe
 from eligo._job import StrPath, overrides_of
+from eligo._modules.settings import module_in, with_translation, without_module
 from eligo._options import in_order_for
 
 _JOB_FILES = (".yaml", ".yml", ".json")
@@ -26,8 +27,13 @@ def compose(
     scratch: Path,
     *,
     remote: bool,
+    resume: bool = False,
 ) -> tuple[StrPath | Mapping[str, Any], dict[str, Any]]:
     """Returns the job, and the overrides of a job file."""
+    if (module := module_in(settings)) is not None:
+        settings = without_module(settings)
+        job, overrides = compose(environment, steps, settings, scratch, remote=remote)
+        settings = with_translation(settings, module, job, overrides, scratch, resume=resume)
     if steps is not None:
         settings = settings | {"stop": {**(settings.get("stop") or {}), "steps": steps}}
     if isinstance(environment, Mapping):
@@ -61,6 +67,8 @@ def _merge(job: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str, Any
         merged[key] = value
         if isinstance(value, Mapping) and isinstance(old, Mapping):
             merged[key] = {**old, **value}
+            if key == "model" and "graph" in value:
+                merged[key] = {k: v for k, v in merged[key].items() if k not in ("mlp", "layers")}
             if all(isinstance(each.get("options"), Mapping) for each in (old, value)):
                 merged[key]["options"] = {**old["options"], **value["options"]}
     replaced = any(settings.get(name) == {} for name in _ALGORITHMS)

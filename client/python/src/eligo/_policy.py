@@ -5,6 +5,7 @@ import json
 import os
 from collections.abc import Mapping
 from functools import cached_property
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,9 @@ import onnxruntime
 import safetensors
 from numpy.typing import ArrayLike
 
-from eligo._spaces import Array, assemble, count_rows, leaves, read_masks
+from eligo._modules.inputs import space_of
+from eligo._modules.trained import TrainedModule
+from eligo._spaces import Array, Leaf, assemble, count_rows, leaves, read_masks
 
 _FORMAT = 2
 
@@ -51,7 +54,7 @@ class Policy:
         observation once, and call `reset` when an episode begins.
         """
         model = self._sampling if sample else self._greedy
-        rows = count_rows(self._leaves, observation, self._look_batched)
+        rows = count_rows(self._actors_leaves, observation, self._look_batched)
         inputs = {"mask": self._mask(observation, mask, rows, "policy")} if self._masked else {}
         inputs |= self._next_inputs(self._encode(observation, rows))
         frames = inputs["observation"]
@@ -76,8 +79,8 @@ class Policy:
 
         Under `sac` it is the value of the greedy action, so a task with masks needs `mask` too.
         """
-        rows = count_rows(self._leaves, observation, self._look_batched)
-        frames = self._encode(observation, rows)
+        rows = count_rows(self._actors_leaves, observation, self._look_batched)
+        frames = self._encode(observation, rows, for_critic=True)
         inputs = dict(self._last) if self._is_last(frames, upcoming) else self._next_inputs(frames)
         inputs["noise"] = np.zeros((len(frames), self._width), np.float32)
         if self._masked and self._judges_actions:
@@ -91,6 +94,30 @@ class Policy:
             # A file that lacks the unit has the normaliser's first version.
             values = values * np.sqrt(variance + 1e-8)
         return float(values[0]) if rows is None else values
+
+    @property
+    def tensors(self) -> Mapping[str, Array]:
+        """All of the file's, by name."""
+        return MappingProxyType(self._tensors)
+
+    def state_dict(self) -> dict[str, Any]:
+        """The trained tensors of the module that was the `model`, for its `load_state_dict`."""
+        return TrainedModule(self._job, self._space, self._tensors).state_dict()
+
+    def module_input(self, observation: Any) -> Any:
+        """What that module gets for a raw observation or a batch of them. It is always a batch.
+
+        With `env.history`, the observation is the policy's next. This call remembers nothing.
+        """
+        rows = count_rows(self._actors_leaves, observation, self._look_batched)
+        frames = self._next_inputs(self._encode(observation, rows))["observation"]
+        if frames.dtype == np.int64:
+            (leaf,) = self._leaves
+            each = frames.reshape(-1, *leaf.shape)
+            known = (each >= leaf.starts).reshape(len(each), -1).all(1, keepdims=True)
+            frames = (leaf.flatten(each) * known).reshape(len(frames), -1)
+        module = TrainedModule(self._job, self._space, self._tensors)
+        return module.inputs(frames.reshape(len(frames), -1))
 
     def reset(self, where: ArrayLike | None = None) -> None:
         """Forgets all episodes so far, or those of the rows of a batch where this is true."""
@@ -113,13 +140,15 @@ class Policy:
 
     def _load(self, metadata: dict[str, str]) -> None:
         task = json.loads(metadata["eligo.task"])
-        job = json.loads(metadata["eligo.job"])
+        job = self._job = json.loads(metadata["eligo.job"])
         self._history: int | None = job["env"].get("history")
         self._judges_actions = "sac" in job
         frame = task["observation_shape"][1:] if self._history else task["observation_shape"]
-        space = task.get("observation_space", {"box": {"shape": frame}})
+        space = self._space = space_of(task, self._history)
         self._frame = tuple(map(int, frame))
         self._leaves = list(leaves(space))
+        own = tuple(f"{key}." for key in job["env"].get("critic_only", []))
+        self._actors_leaves = [leaf for leaf in self._leaves if not leaf.path.startswith(own)]
         self._look_batched = "eligo.observations_look_batched" in metadata
         self._composite = "dict" in space or "tuple" in space
         self._sizes = task.get("discrete", {}).get("sizes", [])
@@ -170,8 +199,17 @@ class Policy:
         normal = self._random.normal(size=(rows, self._width - options))
         return np.concatenate([gumbel, normal], axis=1, dtype=np.float32)
 
-    def _encode(self, observation: Any, rows: int | None) -> Array:
-        values = [leaf.read(observation, rows) for leaf in self._leaves]
+    def _read(self, leaf: Leaf, observation: Any, rows: int | None, for_critic: bool) -> Array:
+        try:
+            return leaf.read(observation, rows)
+        except ValueError:
+            if for_critic or any(leaf is own for own in self._actors_leaves):
+                raise
+        blank = np.float32(0) if leaf.starts is None else leaf.starts
+        return np.broadcast_to(blank, (1 if rows is None else rows, *leaf.shape))
+
+    def _encode(self, observation: Any, rows: int | None, for_critic: bool = False) -> Array:
+        values = [self._read(leaf, observation, rows, for_critic) for leaf in self._leaves]
         if self._composite:
             flat = [leaf.flatten(value) for leaf, value in zip(self._leaves, values, strict=True)]
             return np.concatenate(flat, axis=1)

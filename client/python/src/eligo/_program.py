@@ -35,11 +35,11 @@ def variables() -> dict[str, str]:
     return inherited | {"ELIGO_PYTHON": sys.executable, "PYTHONPATH": path}
 
 
-def ask(*words: str) -> dict[str, Any]:
-    """What a command prints with --json. What else it says goes to standard error."""
+def ask(*words: str, text: str = "") -> dict[str, Any]:
+    """What a command that reads `text` prints with --json. The rest goes to standard error."""
     done = subprocess.run(
         [find_program(), words[0], "--json", *words[1:]],
-        stdin=subprocess.DEVNULL,
+        input=text,
         capture_output=True,
         env=variables(),
         encoding="utf-8",

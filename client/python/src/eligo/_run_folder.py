@@ -13,6 +13,7 @@ KINDS = SERVICE.file.pool.FindEnumTypeByName("eligo.v1.DownloadRunResponse.File"
 NAMES = {
     KINDS["FILE_JOB"].number: "job.yaml",
     KINDS["FILE_INIT"].number: "init.safetensors",
+    KINDS["FILE_WEIGHTS"].number: "weights.safetensors",
     KINDS["FILE_CODE"].number: "code.zip",
     KINDS["FILE_POLICY"].number: "policy.safetensors",
     KINDS["FILE_BEST"].number: "best.safetensors",

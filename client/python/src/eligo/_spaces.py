@@ -18,6 +18,7 @@ class Leaf:
     """One array of an observation. One of integers has a size and a start for each element."""
 
     name: str
+    path: str  # Its keys, each followed by a dot.
     pick: Callable[[Any], Any]
     shape: tuple[int, ...]
     sizes: Array | None = None
@@ -75,14 +76,14 @@ def firsts(sizes: Array) -> Array:
     return np.asarray(np.cumsum(sizes) - sizes)
 
 
-def _parts(space: dict[str, Any]) -> list[tuple[Any, dict[str, Any]]]:
+def parts_of(space: dict[str, Any]) -> list[tuple[Any, dict[str, Any]]]:
     named = [(p.get("name", ""), p["space"]) for p in space.get("dict", {}).get("parts", [])]
     return [*named, *enumerate(space.get("tuple", {}).get("parts", []))]
 
 
 def assemble(space: dict[str, Any], outputs: Iterator[Array], batched: bool) -> Any:
     """An action, or a batch of them, from an output for each of the space's arrays."""
-    parts = {key: assemble(part, outputs, batched) for key, part in _parts(space)}
+    parts = {key: assemble(part, outputs, batched) for key, part in parts_of(space)}
     if "dict" in space or "tuple" in space:
         return parts if "dict" in space else tuple(parts.values())
     array = next(outputs)
@@ -93,19 +94,22 @@ def leaves(
     space: dict[str, Any],
     name: str = "the observation",
     pick: Callable[[Any], Any] = lambda whole: whole,
+    path: str = "",
 ) -> Iterator[Leaf]:
     if "dict" in space or "tuple" in space:
-        for key, part in _parts(space):
-            yield from leaves(part, f"{name}[{key!r}]", _picking(pick, key, name))
+        for key, part in parts_of(space):
+            yield from leaves(part, f"{name}[{key!r}]", _picking(pick, key, name), f"{path}{key}.")
     elif one := space.get("discrete"):
-        yield Leaf(name, pick, (), np.array(int(one["size"])), np.array(int(one.get("start", 0))))
+        yield Leaf(
+            name, path, pick, (), np.array(int(one["size"])), np.array(int(one.get("start", 0)))
+        )
     else:
         array = next(space[k] for k in ("box", "multi_binary", "multi_discrete") if k in space)
         shape = tuple(map(int, array.get("shape", [])))
         parts = [
             np.array(array[k], np.int64).reshape(shape) for k in ("sizes", "starts") if k in array
         ]
-        yield Leaf(name, pick, shape, *parts)
+        yield Leaf(name, path, pick, shape, *parts)
 
 
 def _picking(pick: Callable[[Any], Any], key: str | int, name: str) -> Callable[[Any], Any]:
@@ -125,7 +129,7 @@ def read_masks(mask: Any, rows: int | None, space: dict[str, Any], sizes: Sequen
     """As [rows, options], from whatever info["action_mask"] may hold."""
     if mask is None or not sizes:
         return np.ones((1 if rows is None else rows, sum(sizes)), bool)
-    parts = _parts(space)
+    parts = parts_of(space)
     if parts and _is_nested(mask, rows) and len(mask) == len(parts):
         mask = {key: own for (key, _), own in zip(parts, mask, strict=True)}
     if parts and isinstance(mask, Mapping):
@@ -159,7 +163,7 @@ def _check_mask(values: Array, allowed: tuple[int, ...]) -> None:
 def _sizes(space: dict[str, Any]) -> list[int]:
     """Of an action space's choices."""
     if "dict" in space or "tuple" in space:
-        return [size for _, part in _parts(space) for size in _sizes(part)]
+        return [size for _, part in parts_of(space) for size in _sizes(part)]
     (leaf,) = leaves(space)
     if leaf.sizes is not None:
         return [int(size) for size in leaf.sizes.flat]

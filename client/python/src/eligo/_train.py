@@ -47,7 +47,7 @@ def train(
     `environment` is a Gymnasium id, a class, or a function that returns an environment or, from
     `num_envs`, a VectorEnv. It may instead be a job file's path, or a dict of that shape.
     `settings` are a job file's top-level keys, and `steps` is `stop.steps`. The algorithm is PPO
-    unless another is named.
+    unless another is named. `model` may be a `torch.nn.Module` (docs/pytorch.md).
 
     `callback(progress)` gets each point of the curve, and each evaluation as the last point with
     "evaluation_return" added. If it returns False, the run saves and ends: at that very step here,
@@ -62,7 +62,9 @@ def train(
     check_submission(server, priority, tags)
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(TemporaryDirectory()))
-        job, overrides = compose(environment, steps, settings, scratch, remote=server is not None)
+        job, overrides = compose(
+            environment, steps, settings, scratch, remote=server is not None, resume=resume
+        )
         watcher = stack.enter_context(closing(Watcher(callback, quiet)))
         training: _Training
         if server is None:

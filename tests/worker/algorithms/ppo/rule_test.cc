@@ -55,7 +55,7 @@ class PpoRule : public testing::TestWithParam<Runner> {
     const std::array shards = {prepared->StartShard(0, {}).value(),
                                prepared->StartShard(1, {}).value()};
     std::vector<LiteralPpo> literal(2, {spec, task});
-    Snapshot snapshot = {.weights = prepared->InitialWeights()};
+    Snapshot snapshot = {.weights = prepared->InitialWeights({}).value()};
     Perturb(snapshot.weights.parameters, 0.2);
 
     UpdateCursor rounds(spec, prepared->blueprint());

@@ -43,7 +43,7 @@ class SacRule : public testing::TestWithParam<SacRunner> {
     const std::array shards = {prepared->StartShard(0, {}).value(),
                                prepared->StartShard(1, {}).value()};
     std::vector<LiteralSac> literal(2, {spec, task});
-    Snapshot snapshot = {.weights = prepared->InitialWeights()};
+    Snapshot snapshot = {.weights = prepared->InitialWeights({}).value()};
     Perturb(snapshot.weights.parameters, 0.2);
 
     for (int rollout = 0; rollout < 4; ++rollout, snapshot.steps += 42) {

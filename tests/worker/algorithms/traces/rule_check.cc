@@ -114,7 +114,7 @@ void Check(const v1::JobSpec& spec, const EnvironmentFactory& make_environment,
     twin =
         std::exchange(shard, PrepareJob(spec, check.device).value()->StartShard(index, {}).value());
   }
-  Snapshot snapshot = {.weights = prepared->InitialWeights()};
+  Snapshot snapshot = {.weights = prepared->InitialWeights({}).value()};
   Perturb(snapshot.weights.parameters, check.perturbation);
   const JobSetup setup = SetupOf(spec, check.device, make_environment);
   Checker checker(spec, setup, check);

@@ -57,7 +57,14 @@ def describe(space: Any, where: str, wrapper: str) -> dict[str, Any]:
         fields.update(sizes=option_counts(space), starts=space.start.ravel().tolist())
     else:
         kind = "box" if isinstance(space, spaces.Box) else "multi_binary"
+    if kind == "box" and where.startswith("observation") and is_image(space):
+        fields["image"] = True
     return {kind: fields, "dtype": space.dtype.name}
+
+
+def is_image(box: Any) -> bool:
+    shaped = box.dtype == np.uint8 and len(box.shape) in (2, 3)
+    return bool(shaped and (box.low == 0).all() and (box.high == 255).all())
 
 
 def describe_bounds(box: Any) -> dict[str, list[str]]:

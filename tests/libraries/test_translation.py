@@ -1,0 +1,121 @@
+"""A translated module gives PyTorch's outputs and gradients, on both backends and in ONNX."""
+
+import copy
+import importlib
+import json
+import os
+import sys
+
+import numpy as np
+import onnxruntime
+import pytest
+import safetensors.numpy
+import torch
+from gymnasium import spaces
+from harness import BIN, ROOT
+from networks import NETWORKS
+from random_modules import FUNCTIONS, random_module
+
+sys.path.insert(0, str(ROOT / "worker/envs/gymnasium/python"))
+
+ROWS, ACTIONS = 11, 3
+TOLERANCE = 1e-5
+
+
+def relative_error(ours, theirs, floor=0.0):
+    return np.linalg.norm(ours - theirs) / max(np.linalg.norm(theirs), floor, 1e-30)
+
+
+def stacked(samples):
+    if isinstance(samples[0], dict):
+        return {key: stacked([sample[key] for sample in samples]) for key in samples[0]}
+    return np.stack(samples)
+
+
+def expect_the_same(module, space, eligo, package):
+    describe_task = importlib.import_module("eligo_bridge.spaces").describe_task
+    translate = importlib.import_module("eligo._modules.translation").translate
+    task = describe_task(space, spaces.Box(-np.inf, np.inf, (ACTIONS,)), False)
+    translation = translate(module, task["observation_space"], None)
+
+    space.seed(0)
+    samples = [space.sample() for _ in range(ROWS)]
+    random = np.random.default_rng(0)
+    batch = {
+        "observation": np.stack([spaces.flatten(space, each) for each in samples]),
+        "policy": random.normal(size=(ROWS, 2 * ACTIONS)) * 100,  # Its layer starts small.
+        "value": random.normal(size=(ROWS, 1)),
+    }
+    batch = {name: values.astype(np.float32) for name, values in batch.items()}
+    job = {
+        "env": {"factory": "none:none"},
+        "model": {"graph": translation.graph, "weights": "weights.safetensors"},
+        "normalize": {"observations": False},
+        "stop": {"steps": 1},
+    }
+    folder = eligo.folder
+    (folder / "job.json").write_text(json.dumps(job))
+    (folder / "task.json").write_text(json.dumps(task))
+    (folder / "weights.safetensors").write_bytes(translation.weights)
+    safetensors.numpy.save_file(batch, folder / "batch.safetensors")
+    process = eligo.start(program=BIN / "run_model")
+    assert process.wait() == 0, process.log()
+
+    policy = package.Policy(folder / "policy.safetensors")
+    literal = copy.deepcopy(module)
+    literal.load_state_dict(policy.state_dict())
+    features = literal(policy.module_input(stacked(samples)))
+    sides = features if isinstance(features, tuple) else (features, features)
+    outputs = {}
+    for name, head, side in zip(("policy", "value"), ("actor", "critic"), sides, strict=True):
+        weight, bias = (
+            torch.tensor(policy.tensors[f"{head}.output.{x}"]) for x in ("weight", "bias")
+        )
+        outputs[name] = side.flatten(1) @ weight.T + bias
+    sum(
+        (y * torch.tensor(batch[name])[:, : y.shape[1]]).sum() for name, y in outputs.items()
+    ).backward()
+    outputs = {name: values.detach().numpy() for name, values in outputs.items()}
+
+    parameters = dict(literal.named_parameters())
+    largest = max(float(p.grad.norm()) for p in parameters.values() if p.grad is not None)
+    for backend in ("simd", "torch"):
+        ours = safetensors.numpy.load_file(folder / f"{backend}.safetensors")
+        assert relative_error(ours["policy"][:, :ACTIONS], outputs["policy"]) < TOLERANCE, backend
+        assert relative_error(ours["value"], outputs["value"]) < TOLERANCE, backend
+        for entry in translation.graph["module"]["state"]:
+            parameter = parameters.get(entry["key"])
+            if parameter is None or not parameter.requires_grad:
+                assert entry["key"] not in parameters or entry["source"] not in ours
+                continue
+            theirs = np.zeros(parameter.shape) if parameter.grad is None else parameter.grad.numpy()
+            gradient = ours.get(entry["source"], 0 * theirs)
+            gradient = (gradient.T if entry.get("transposed") else gradient).reshape(theirs.shape)
+            # Some gradients are 0 but for rounding, as that of a bias before a softmax.
+            assert relative_error(gradient, theirs, largest / 10) < TOLERANCE, (backend, entry)
+
+    assert relative_error(policy(stacked(samples)), outputs["policy"]) < TOLERANCE
+    eligo.run("export", "policy.safetensors", "--onnx=policy.onnx")
+    session = onnxruntime.InferenceSession(folder / "policy.onnx")
+    flat = batch["observation"].reshape(ROWS, *task["observation_shape"])
+    assert (
+        relative_error(session.run(None, {"observation": flat})[0], outputs["policy"]) < TOLERANCE
+    )
+    return translation
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+def test_a_known_network_is_the_same(name, eligo, package):
+    torch.manual_seed(0)
+    make, space = NETWORKS[name]
+    module = make()
+    translation = expect_the_same(module, space, eligo, package)
+    masks = [{"rows": "observation:rows", "part": "observation:present", "absent": 0}]
+    assert translation.masks == (masks if "rows" in getattr(space, "spaces", ()) else [])
+    scaled = {"nature": ["observation"], "image and vector": ["observation:image"]}
+    assert translation.graph["module"]["scaled_images"] == scaled.get(name, [])
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("RANDOM_MODULES", len(FUNCTIONS)))))
+def test_a_random_module_is_the_same(seed, eligo, package):
+    expect_the_same(*random_module(seed), eligo, package)

@@ -1,0 +1,69 @@
+#include "worker/starting/first_weights.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "core/base/status_macros.h"
+#include "core/base/text.h"
+#include "core/formats/safetensors.h"
+#include "core/job/algorithm.h"
+#include "worker/model/errors.h"
+#include "worker/model/initial_weights.h"
+#include "worker/model/observation_uses.h"
+#include "worker/model/soft_model.h"
+#include "worker/starting/warm_start.h"
+
+namespace eligo {
+namespace {
+
+Normalizer BlankNormalizer(const v1::JobSpec& spec, const Graph& graph) {
+  const std::vector<double> zeros(spec.normalize().observations() ? graph.observation_size() : 0);
+  const bool first = spec.normalize().version() == 1;
+  return {.observations = first ? Moments(zeros.size()) : Moments::FromParts(0, zeros, zeros),
+          .returns = Moments(ReturnWidth(spec))};
+}
+
+// The model must have each of the file's tensors.
+absl::Status TakeTensors(std::string_view bytes, const Graph& graph, TensorList& parameters) {
+  ELIGO_ASSIGN_OR_RETURN(const Safetensors file, ParseSafetensors(bytes));
+  for (const auto& [name, tensor] : file.tensors) {
+    const std::optional<int> entry = graph.parameters.Find(name);
+    if (!entry || graph.parameters[*entry].shape != tensor.shape) {
+      return ModelError("the model has no tensor ", Quoted(name), " of shape ",
+                        ShapeToString(tensor.shape));
+    }
+    ELIGO_RETURN_IF_ERROR(WithReal(graph.parameters.type(), [&]<typename Real>(Real) {
+      return tensor.CopyTo(parameters.MutableValues<Real>(*entry));
+    }));
+  }
+  if (const auto fault = parameters.FindNonFinite()) return ModelError(Printable(*fault));
+  MakeCopies(graph, parameters);
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<Weights> FirstWeights(const v1::JobSpec& spec, const v1::Task& task,
+                                     const JobFiles& files, std::string_view init_name) {
+  ELIGO_ASSIGN_OR_RETURN(const Graph graph, BuildJobGraph(spec, task));
+  ELIGO_ASSIGN_OR_RETURN(const ObservationUses uses, ObservationUses::Of(spec, task, graph));
+  Weights weights = {InitialParameters(graph, spec.seed()), BlankNormalizer(spec, graph)};
+  if (spec.model().has_weights()) {
+    ELIGO_RETURN_IF_ERROR(Annotate(
+        TakeTensors(files[kWeightsFile].bytes(), graph, weights.parameters), "model.weights"));
+  }
+  if (spec.model().has_init_from()) {
+    absl::StatusOr<Weights> warm = WarmStart(spec, task, files[kInitFile].bytes());
+    if (!warm.ok()) {
+      return Annotate(warm.status(),
+                      absl::StrCat("model.init_from", init_name.empty() ? "" : ": ", init_name));
+    }
+    weights = *std::move(warm);
+  }
+  for (size_t i = 0; i < uses.raw.size(); ++i) {
+    if (uses.raw[i]) weights.normalizer.observations.Set(i, 0, Spread::kRawVariance);
+  }
+  return weights;
+}
+
+}  // namespace eligo
