@@ -16,6 +16,7 @@ from curves import curves
 from learning_tasks import Task
 from programs import ROOT
 from results import Rows, spread, table
+from starting import fine_tuning, imitation, sac_fine_tuning, sac_imitation
 from trials import Trials, ended
 
 SEEDS = range(1, 4)
@@ -85,7 +86,11 @@ def targets(trials: Trials) -> Rows:
 
 
 SUITES: dict[str, Callable[[Trials], Rows]] = {
-    suite.__name__: suite for suite in (budgets, scores, targets, sac_budgets, sac_scores, curves)
+    suite.__name__: suite
+    for suite in (
+        *(budgets, scores, targets, sac_budgets, sac_scores, curves),
+        *(imitation, sac_imitation, fine_tuning, sac_fine_tuning),
+    )
 }
 
 

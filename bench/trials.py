@@ -1,11 +1,13 @@
 """Trains many jobs, several at once, and keeps what each one scored."""
 
+import csv
 import hashlib
 import json
+import shutil
 import sys
 import tempfile
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -20,19 +22,24 @@ class Trial:
     steps: int
     reached_target: bool
     cpu_seconds: float  # With the environment's, and with starting.
+    curve: list[tuple[int, float]] = field(default_factory=list)  # Of any evaluations.
+    policy: str = ""  # Its file.
 
 
-def train(job: dict[str, Any]) -> Trial:
+def train(job: dict[str, Any], policy: Path) -> Trial:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "job.yaml").write_text(json.dumps(job))
         trained = run(ELIGO, "train", "job.yaml", "--out=run", "--threads=1", "--json", folder=name)
         flags = [f"--episodes={EPISODES}", f"--seed={EVALUATION_SEED}", "--allow-env=*", "--json"]
         score = run(ELIGO, "eval", folder / "run/policy.safetensors", *flags).report["mean_return"]
-    status = trained.report
-    return Trial(
-        score, status["mean_return"], status["steps"], status["reached_target"], trained.cpu_seconds
-    )
+        shutil.copy(folder / "run/policy.safetensors", policy)
+        rows = (
+            (folder / "run/evaluation.csv").read_text().splitlines() if "evaluation" in job else []
+        )
+    curve = [(int(row["steps"]), float(row["mean_return"])) for row in csv.DictReader(rows)]
+    mean, steps, reached = (trained.report[k] for k in ("mean_return", "steps", "reached_target"))
+    return Trial(score, mean, steps, reached, trained.cpu_seconds, curve, str(policy))
 
 
 class Trials:
@@ -51,7 +58,8 @@ class Trials:
         def trial() -> Trial:
             if not record.exists():
                 print(text, file=sys.stderr)
-                record.write_text(json.dumps({"job": job, "trial": asdict(train(job))}))
+                trained = train(job, record.with_suffix(".safetensors").absolute())
+                record.write_text(json.dumps({"job": job, "trial": asdict(trained)}))
             return Trial(**json.loads(record.read_text())["trial"])
 
         if text not in self.started:

@@ -9,6 +9,7 @@
 #include "cli/output.h"
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
+#include "core/job/curriculum.h"
 #include "core/job/job_file.h"
 #include "core/job/model.h"
 #include "core/protocol/footprint.h"
@@ -150,7 +151,7 @@ int Check(const CheckArguments& arguments, bool json) {
   const EnvAccess access = BesideJob(arguments.access, arguments.job);
   const EnvironmentFactory make_environment = FactoryWith(access, job->files[kCodeFile]);
   if (arguments.spaces) {
-    const auto surveyed = SurveyEnvironment(job->spec, make_environment);
+    const auto surveyed = SurveyEnvironment(AtLastStage(job->spec), make_environment);
     if (!surveyed.ok()) return Refuse(Annotate(surveyed.status(), job->label));
     Json spaces = {{"task", ToJson(surveyed->task)}};
     if (job->spec.env().has_history()) spaces["history"] = job->spec.env().history();
@@ -160,7 +161,7 @@ int Check(const CheckArguments& arguments, bool json) {
   const std::string device = DeviceFor(job->spec, arguments.device);
   const absl::StatusOr<WorkerOptions> worker = OpenDevice(device, access);
   if (absl::IsInvalidArgument(worker.status())) return Refuse(worker.status());
-  const auto prepared = PrepareJob(job->spec, device, make_environment);
+  const auto prepared = PrepareJob(job->spec, device, make_environment, {access, job->files});
   absl::Status status = prepared.ok() ? (*prepared)->CheckFlaws() : prepared.status();
   if (status.ok()) status = CheckInitialWeights(*job, (*prepared)->blueprint());
   if (!status.ok()) return Refuse(Annotate(status, job->label));
@@ -170,7 +171,7 @@ int Check(const CheckArguments& arguments, bool json) {
 
   absl::StatusOr<std::vector<Finding>> findings = std::vector<Finding>();
   if (!job->spec.env().has_builtin() && !arguments.dot) {
-    findings = CheckConformance(job->spec, blueprint.task(), make_environment);
+    findings = CheckConformance(AtLastStage(job->spec), blueprint.task(), make_environment);
     if (!findings.ok()) return Refuse(Annotate(findings.status(), job->label));
   }
 

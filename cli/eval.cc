@@ -18,6 +18,7 @@
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
 #include "core/formats/run_files.h"
+#include "core/job/curriculum.h"
 #include "core/job/job_file.h"
 #include "core/job/secrets.h"
 #include "core/job/wording.h"
@@ -39,6 +40,7 @@ v1::JobSpec WithSecrets(v1::JobSpec spec, const std::filesystem::path& folder) {
   // Another job's secrets are not for this environment.
   if (!google::protobuf::util::MessageDifferencer::Equals(env, hidden.env())) return spec;
   *spec.mutable_env()->mutable_options() = run.env().options();
+  *spec.mutable_curriculum() = run.curriculum();
   if (spec.has_evaluation())
     *spec.mutable_evaluation()->mutable_options() = run.evaluation().options();
   return spec;
@@ -46,9 +48,8 @@ v1::JobSpec WithSecrets(v1::JobSpec spec, const std::filesystem::path& folder) {
 
 // As its evaluations in training have it.
 v1::JobSpec WithEvaluationOptions(v1::JobSpec spec) {
-  for (const auto& [key, value] : spec.evaluation().options()) {
-    (*spec.mutable_env()->mutable_options())[key] = value;
-  }
+  spec = AtLastStage(std::move(spec));
+  LayOver(spec.evaluation().options(), *spec.mutable_env());
   return spec;
 }
 

@@ -167,7 +167,10 @@ absl::Status JobReader::TakeFile(const JobFileKind& kind, const v1::JobSpec* sto
   }
   Content& content = files_[path];
   if (content.sha256.empty()) {
-    const auto file = ReadFile(path, kMaxPolicyBytes);
+    std::error_code error;
+    const auto file = kind.is_archive && std::filesystem::is_directory(path, error)
+                          ? PackCode(path, {"."})
+                          : ReadFile(path, kind.is_archive ? kMaxCodeBytes : kMaxPolicyBytes);
     if (!file.ok()) {
       return Annotate(file.status(),
                       absl::StrCat(kind.field, ", which is relative to the job file"));

@@ -153,6 +153,7 @@ void PrintJob(const v1::Job& job, bool json) {
   add("warning", job.warning());
   add("trained", absl::StrCat(Plural(job.steps(), "step"), ", ", Plural(job.updates(), "update"),
                               ", ", Plural(job.episodes(), "episode")));
+  add("stage", absl::StrCat(job.stage(), " of ", job.stages()), job.stages() > 0);
   add("mean return", FormatScore(job.mean_return()), job.has_mean_return());
   add("evaluation",
       absl::StrCat(FormatScore(job.evaluation_return()), ", at best ",
@@ -182,6 +183,7 @@ void PrintJob(const v1::Job& job, bool json) {
 std::string DescribeProgress(const v1::Job& job) {
   return absl::StrCat(
       FormatCount(job.steps()), " of ", Plural(job.stop_steps(), "step"),
+      job.stages() > 0 ? absl::StrCat(", stage ", job.stage(), " of ", job.stages()) : "",
       job.has_mean_return() ? ", mean return " + FormatScore(job.mean_return()) : "", ", ",
       FormatCount(job.steps_per_second()), " steps/s");
 }

@@ -20,6 +20,8 @@ std::filesystem::path PathOf(const Piece& piece) {
       return run_files::kInit;
     case Piece::FILE_WEIGHTS:
       return run_files::kWeights;
+    case Piece::FILE_DEMONSTRATIONS:
+      return run_files::kDemonstrations;
     case Piece::FILE_CODE:
       return run_files::kCode;
     case Piece::FILE_POLICY:
@@ -67,7 +69,8 @@ absl::Status RunWriter::Add(const Piece& piece) {
     ELIGO_RETURN_IF_ERROR(CommitReplay());
     const bool may_hold_secrets =
         piece.file() == Piece::FILE_JOB || piece.file() == Piece::FILE_CODE ||
-        piece.file() == Piece::FILE_CHECKPOINT || piece.file() == Piece::FILE_REPLAY;
+        piece.file() == Piece::FILE_DEMONSTRATIONS || piece.file() == Piece::FILE_CHECKPOINT ||
+        piece.file() == Piece::FILE_REPLAY;
     ELIGO_ASSIGN_OR_RETURN(
         AtomicFile file,
         AtomicFile::Create(folder_, may_hold_secrets ? Readers::kOwner : Readers::kAnyone));

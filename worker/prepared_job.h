@@ -26,6 +26,7 @@ struct Snapshot {
   Weights weights;
   int64_t steps = 0;  // The job's step count, for its schedules.
   UpdateIndex update;
+  int stage = 0;  // Of its curriculum.
 };
 
 struct RoundResult {

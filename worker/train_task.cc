@@ -97,13 +97,16 @@ class TrainingLoop : public std::enable_shared_from_this<TrainingLoop> {
   }
 
   std::unique_ptr<ShardTask> NextTask() {
-    if (assignment_.device_learner != nullptr) {
+    // A device's own optimiser cannot let the actor rest.
+    if (assignment_.device_learner != nullptr &&
+        learner().tally().steps() >= learner().spec().optimizer().critic_first_steps()) {
       return CallTask(assignment_, std::bind_front(&TrainingLoop::RunOnDevice, shared_from_this()));
     }
-    return GradientTask(
-        ranks_[rank()],
-        {learner().state().weights, learner().tally().steps(), learner().cursor().Next()},
-        assignment_, std::bind_front(&TrainingLoop::TakeGradients, shared_from_this()));
+    return GradientTask(ranks_[rank()],
+                        {learner().state().weights, learner().tally().steps(),
+                         learner().cursor().Next(), learner().tally().stage()},
+                        assignment_,
+                        std::bind_front(&TrainingLoop::TakeGradients, shared_from_this()));
   }
 
   absl::StatusOr<Sequel> RunOnDevice() {

@@ -297,7 +297,8 @@ absl::Status Worker::Round(ToWorker& request) {
   if (round.shards().empty() || !std::ranges::all_of(round.shards(), held)) {
     return Confused("no such shard to run");
   }
-  Snapshot snapshot = {.steps = round.steps(), .update = {round.epoch(), round.minibatch()}};
+  Snapshot snapshot = {
+      .steps = round.steps(), .update = {round.epoch(), round.minibatch()}, .stage = round.stage()};
   ELIGO_ASSIGN_OR_RETURN(snapshot.weights,
                          assignment->layout.ReadWeights(std::exchange(request.attachments, {})));
   const auto timed = [clock = options_.clock, start = options_.clock()](ToCoordinator answer) {

@@ -12,6 +12,7 @@
 #include "core/base/status_macros.h"
 #include "core/base/text.h"
 #include "core/job/algorithm.h"
+#include "core/job/curriculum.h"
 #include "core/job/upgrades.h"
 #include "worker/algorithms/prepare.h"
 
@@ -114,7 +115,7 @@ class GridChecker {
     const JobInput& job = cell.job;
     if (std::exchange(trial_key_, cell.trial_key) != cell.trial_key) {
       factory_ = FactoryWith(access_, job.files[kCodeFile]);
-      tried_ = TryEnvironment(job.spec, factory_);
+      tried_ = TryEnvironment(AtLastStage(job.spec), factory_);
     }
     cell.trial = tried_.ok() ? tried_->trial : v1::Trial();
     Sha256 hash;
@@ -128,7 +129,8 @@ class GridChecker {
           absl::StrCat("execution.device rules out the sweep's device, ", device_));
     }
     const auto prepared =
-        tried_.ok() ? PrepareJob(job.spec, device_, factory_, *tried_) : tried_.status();
+        tried_.ok() ? PrepareJob(job.spec, device_, factory_, {access_, job.files}, *tried_)
+                    : tried_.status();
     if (worker_ == nullptr && absl::IsFailedPrecondition(prepared.status())) {
       NoteOnce(absl::StrCat("only workers can check the model and the environment, since here ",
                             prepared.status().message()));
@@ -247,7 +249,7 @@ absl::Status ReadJobs(Grid& grid, JobReader& reader, const SweepFile& sweep) {
                                                {.fill = fill, .words_are_text = !sweep.defaults});
     if (!job.ok()) return Blame(job.status(), grid, cell);
     cell.job = *std::move(job);
-    cell.trial_key = TrialKey(cell.job.spec);
+    cell.trial_key = TrialKey(AtLastStage(cell.job.spec));
     ELIGO_RETURN_IF_ERROR(CheckComparable(grid, cell));
     if (const auto [same, added] = jobs.emplace(FormatJob(cell.job.spec), &cell); !added) {
       return absl::InvalidArgumentError(

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "cli/interrupt.h"
+#include "core/job/curriculum.h"
 #include "core/protocol/trials.h"
 #include "server/store/run_folder.h"
 #include "worker/envs/kinds/factory.h"
@@ -26,7 +27,8 @@ void SweepTrials::TryOtherSeeds(const v1::Platform& here, const EnvAccess& acces
       continue;
     }
     const JobInput job = grid_.JobOf(run);
-    const auto environment = TryEnvironment(job.spec, FactoryWith(access, job.files[kCodeFile]));
+    const auto environment =
+        TryEnvironment(AtLastStage(job.spec), FactoryWith(access, job.files[kCodeFile]));
     if (environment.ok()) Admit(run, environment->trial, here);
   }
 }

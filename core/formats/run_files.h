@@ -10,6 +10,7 @@ namespace eligo::run_files {
 inline constexpr char kJob[] = "job.yaml";
 inline constexpr char kInit[] = "init.safetensors";
 inline constexpr char kWeights[] = "weights.safetensors";
+inline constexpr char kDemonstrations[] = "demonstrations.zip";
 inline constexpr char kCode[] = "code.zip";
 inline constexpr char kPolicy[] = "policy.safetensors";
 inline constexpr char kBest[] = "best.safetensors";

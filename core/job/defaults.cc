@@ -6,6 +6,7 @@
 #include "core/job/ppo_defaults.h"
 #include "core/job/sac_defaults.h"
 #include "core/job/schema.h"
+#include "core/job/starting_defaults.h"
 
 namespace eligo {
 namespace {
@@ -49,6 +50,7 @@ void ApplyDefaults(v1::JobSpec& job) {
   } else if (!job.model().has_init_from()) {
     defaults.mutable_model()->set_log_std(0);
   }
+  AddStartingDefaults(job, defaults);
   // A job's own model starts with the same weights under every algorithm.
   if (job.model().form_case() != v1::ModelSpec::FORM_NOT_SET) {
     defaults.mutable_model()->clear_input_variance();

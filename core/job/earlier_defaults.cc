@@ -75,6 +75,7 @@ v1::JobSpec Abridged(v1::JobSpec job) {
   job.mutable_env()->clear_metrics();
   job.mutable_env()->clear_code();
   if (job.has_evaluation()) job.mutable_evaluation()->clear_options();
+  job.clear_curriculum();
   return job;
 }
 

@@ -29,6 +29,7 @@ void DropNotes(google::protobuf::Map<std::string, v1::Value>& entries) {
 void DropOptionNotes(v1::JobSpec& spec) {
   DropNotes(*spec.mutable_env()->mutable_options());
   if (spec.has_evaluation()) DropNotes(*spec.mutable_evaluation()->mutable_options());
+  for (v1::Stage& stage : *spec.mutable_curriculum()) DropNotes(*stage.mutable_options());
 }
 
 }  // namespace eligo

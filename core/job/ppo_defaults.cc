@@ -6,6 +6,7 @@
 
 #include "absl/log/absl_check.h"
 #include "core/job/model.h"
+#include "core/job/starting_defaults.h"
 #include "google/protobuf/text_format.h"
 
 namespace eligo {
@@ -120,7 +121,7 @@ v1::Schedule Falling(const v1::JobSpec& job, double start, double last) {
 }
 
 void SetExploration(const v1::JobSpec& job, v1::PpoSpec& ppo) {
-  const bool untrained = !job.model().has_init_from();
+  const bool untrained = !StartsWell(job);
   ppo.mutable_held_noise()->set_start(untrained ? 1 : 0);
   ppo.mutable_held_noise()->set_end(0);
   ppo.mutable_held_noise()->set_steps(std::min(kHeldNoiseSteps, DivideUp(StepsOf(job), 4)));
@@ -159,7 +160,7 @@ v1::JobSpec PpoDefaults(const v1::JobSpec& job) {
                                                                   : kGaeLambda);
   defaults.mutable_model()->set_input_variance(regime.input_variance);
   *defaults.mutable_optimizer()->mutable_learning_rate() =
-      Falling(job, job.model().has_init_from() ? kFineTuningRate : regime.learning_rate, kLastRate);
+      Falling(job, FineTunes(job) ? kFineTuningRate : regime.learning_rate, kLastRate);
   return defaults;
 }
 

@@ -10,11 +10,12 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "core/base/status_macros.h"
+#include "core/job/combinations.h"
 #include "core/job/defaults.h"
+#include "core/job/fault.h"
 #include "core/job/job_file.h"
 #include "core/job/limits.h"
 #include "core/job/metrics.h"
-#include "core/job/model.h"
 #include "core/job/option_notes.h"
 #include "core/job/option_variables.h"
 #include "core/job/scalars.h"
@@ -30,17 +31,8 @@ using schema::Field;
 using schema::kNoIndex;
 using schema::Message;
 
-constexpr std::string_view kFieldPayload = "eligo/field";
 constexpr int64_t kDefaultEvaluations = 20;
 constexpr double kDefaultEvaluationShare = 0.2;
-
-template <typename... Words>
-absl::Status Fault(std::string_view path, const Words&... words) {
-  absl::Status status =
-      absl::InvalidArgumentError(absl::StrCat(path.empty() ? "the job" : path, " ", words...));
-  status.SetPayload(kFieldPayload, absl::Cord(path));
-  return status;
-}
 
 absl::Status CheckText(std::string_view text, std::string_view path) {
   if (utf8_range::IsStructurallyValid(text)) return absl::OkStatus();
@@ -266,14 +258,14 @@ absl::Status CheckMetrics(const v1::EnvSpec& env) {
 }
 
 // Built-in tasks and plugins have no `info`, and only their own masks.
-absl::Status DropGymnasiumFields(v1::EnvSpec& env) {
+absl::Status DropGymnasiumFields(v1::EnvSpec& env, bool has_teacher) {
   const bool own_masks =
       env.action_mask() == v1::MASK_SOURCE_AUTO || env.action_mask() == v1::MASK_SOURCE_INFO;
-  const std::string_view path = !own_masks               ? "env.action_mask"
-                                : !env.metrics().empty() ? "env.metrics"
-                                : env.seed_once()        ? "env.seed_once"
-                                : !env.code().empty()    ? "env.code"
-                                                         : "";
+  const std::string_view path = !own_masks                            ? "env.action_mask"
+                                : !env.metrics().empty()              ? "env.metrics"
+                                : env.seed_once()                     ? "env.seed_once"
+                                : !env.code().empty() && !has_teacher ? "env.code"
+                                                                      : "";
   env.clear_action_mask();
   return path.empty() ? absl::OkStatus() : Fault(path, "needs an environment in Python");
 }
@@ -288,93 +280,15 @@ absl::Status DropVectorFields(v1::EnvSpec& env) {
   return absl::OkStatus();
 }
 
-// Settings that are each valid, but not together.
-absl::Status CheckCombination(const v1::JobSpec& spec) {
-  const v1::ExecutionSpec& execution = spec.execution();
-  const bool simd = execution.backend() == v1::BACKEND_SIMD;
-  const bool nccl = execution.aggregation() == v1::AGGREGATION_NCCL;
-  const bool stale = execution.max_staleness() > 0;
-  const bool reproducible = execution.reproducible();
-  const bool sac = spec.has_sac();
-  const struct {
-    bool holds;
-    std::string_view path;
-    std::string_view message;
-  } conflicts[] = {
-      {simd && execution.precision() == v1::PRECISION_FLOAT64, "execution.precision",
-       "is float64, but the simd backend has only float32; set execution.backend to auto or torch"},
-      {simd && execution.device() == v1::DEVICE_CUDA, "execution.device",
-       "is cuda, but the simd backend runs on CPUs; set execution.backend to auto or torch"},
-      {nccl && stale, "execution.max_staleness",
-       "must be 0 when execution.aggregation is nccl, which adds all gradients at once"},
-      {reproducible && stale, "execution.max_staleness",
-       "must be 0 when execution.reproducible is true: the order of updates would depend on "
-       "timing"},
-      {reproducible && spec.stop().has_seconds(), "stop.seconds",
-       "cannot be set when execution.reproducible is true: the result would depend on speed"},
-      {spec.ppo().adaptive_rate().min_kl() > spec.ppo().adaptive_rate().max_kl(),
-       "ppo.adaptive_rate.min_kl", "must not be above max_kl"},
-      {spec.has_ppo() && stale, "execution.max_staleness",
-       "must be 0 under ppo, whose updates each need the one before"},
-      {sac && stale, "execution.max_staleness",
-       "must be 0 under sac, whose updates each need the one before"},
-      {sac && IsRecurrent(spec.model()), "model",
-       "has a min_gru, but sac learns from single steps, which hold no memory; use env.history, or "
-       "ppo"},
-      {spec.model().has_graph() && spec.model().convolve_images(), "model.convolve_images",
-       "needs the form mlp or layers; a graph has only its own nodes"},
-      {!spec.normalize().masks().empty() && !spec.normalize().by_use(), "normalize.masks",
-       "needs normalize.by_use"},
-      {sac && spec.model().has_log_std(), "model.log_std",
-       "cannot be set under sac, whose noise depends on the observation; see sac.target_entropy"},
-      {sac && spec.model().has_graph() && !spec.model().graph().output_layers(),
-       "model.graph.output_layers", "must be true under sac, which adds layers of its own"},
-      {sac && !spec.normalize().actions(), "normalize.actions",
-       "must be true under sac, whose actions are learned from -1 to 1"},
-      {sac && spec.sac().atoms() != 1 && !spec.normalize().rewards(), "sac.atoms",
-       "must be 1 when normalize.rewards is false, since the returns then have no known range"},
-      {spec.sac().batch_size() % spec.rollout().shards() != 0, "sac.batch_size",
-       "must be a multiple of rollout.shards, since each shard draws an equal part"},
-      {spec.sac().batch_norm() && spec.sac().batch_size() < 4 * spec.rollout().shards(),
-       "sac.batch_size", "must be at least 4 for each shard, unless sac.batch_norm is false"},
-      {reproducible && spec.env().seed_once(), "env.seed_once",
-       "cannot be set when execution.reproducible is true: a crash would change the result"},
-      {reproducible && (spec.env().has_vector() || spec.env().has_envpool()),
-       "execution.reproducible",
-       "cannot be true for env.vector or env.envpool: a crash would change the result"},
-      {!spec.has_evaluation() && spec.stop().has_evaluation_return(), "stop.evaluation_return",
-       "needs evaluations; add `evaluation: {}`"},
-      {!spec.has_evaluation() && spec.stop().has_patience(), "stop.patience",
-       "needs evaluations; add `evaluation: {}`"},
-  };
-  for (const auto& conflict : conflicts) {
-    if (conflict.holds) return Fault(conflict.path, conflict.message);
-  }
-  const int64_t samples = int64_t{spec.rollout().envs_per_shard()} * spec.rollout().steps();
-  if (IsRecurrent(spec.model()) && spec.ppo().minibatches() > spec.rollout().envs_per_shard()) {
-    return Fault("ppo.minibatches", "is ", spec.ppo().minibatches(),
-                 ", but with a min_gru each is of whole sequences, and a shard has ",
-                 spec.rollout().envs_per_shard(), "; lower it, or raise rollout.envs_per_shard");
-  }
-  if (spec.ppo().minibatches() > samples) {
-    return Fault("ppo.minibatches", "is ", spec.ppo().minibatches(),
-                 ", which is more than a shard's ", samples,
-                 " samples; lower it, or raise rollout.envs_per_shard or rollout.steps");
-  }
-  if (spec.ppo().normalize_advantages() && samples == 1) {
-    return Fault("ppo.normalize_advantages",
-                 "makes the advantage of a shard's only sample 0; turn it off, or raise "
-                 "rollout.envs_per_shard or rollout.steps");
-  }
-  return absl::OkStatus();
-}
-
 }  // namespace
 
 absl::StatusOr<v1::JobSpec> ResolveJob(v1::JobSpec spec) {
   // Options are the only part that can nest without end, so they go before anything else recurses.
   ELIGO_RETURN_IF_ERROR(CheckOptions(spec.env().options(), "env.options", 2));
   ELIGO_RETURN_IF_ERROR(CheckOptions(spec.evaluation().options(), "evaluation.options", 2));
+  for (const v1::Stage& stage : spec.curriculum()) {
+    ELIGO_RETURN_IF_ERROR(CheckOptions(stage.options(), "curriculum", 2));
+  }
   if (spec.ByteSizeLong() > kMaxJobBytes) return Fault("", "is over the limit of 1 MiB");
   ApplyDefaults(spec);
   if (const v1::EvaluationSpec& given = spec.evaluation();
@@ -385,7 +299,7 @@ absl::StatusOr<v1::JobSpec> ResolveJob(v1::JobSpec spec) {
   ELIGO_RETURN_IF_ERROR(ResolveMessage(spec, ""));
   ELIGO_RETURN_IF_ERROR(CheckMetrics(spec.env()));
   if (spec.env().has_builtin() || spec.env().has_plugin()) {
-    ELIGO_RETURN_IF_ERROR(DropGymnasiumFields(*spec.mutable_env()));
+    ELIGO_RETURN_IF_ERROR(DropGymnasiumFields(*spec.mutable_env(), spec.imitation().has_teacher()));
     DropOptionNotes(spec);
   }
   if (!spec.env().has_vector()) ELIGO_RETURN_IF_ERROR(DropVectorFields(*spec.mutable_env()));

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "absl/log/absl_check.h"
+#include "core/job/starting_defaults.h"
 #include "google/protobuf/text_format.h"
 
 namespace eligo {
@@ -30,7 +31,7 @@ v1::JobSpec SacDefaults(const v1::JobSpec& job) {
   v1::JobSpec defaults;
   ABSL_CHECK(google::protobuf::TextFormat::ParseFromString(kFixed, &defaults));
   // The high rate is for the default model, whose layers are all normalised, and for a new start.
-  if (job.model().form_case() != v1::ModelSpec::FORM_NOT_SET || job.model().has_init_from()) {
+  if (job.model().form_case() != v1::ModelSpec::FORM_NOT_SET || FineTunes(job)) {
     defaults.mutable_optimizer()->mutable_learning_rate()->set_start(1e-3);
   }
   const v1::RolloutSpec& given = job.rollout();

@@ -82,6 +82,9 @@ std::vector<Secret> LeaveOutSecrets(v1::JobSpec& job) {
   };
   if (job.has_env()) leave_out(*job.mutable_env(), "env");
   if (job.has_evaluation()) leave_out(*job.mutable_evaluation(), "evaluation");
+  for (int i = 0; v1::Stage& stage : *job.mutable_curriculum()) {
+    leave_out(stage, absl::StrCat("curriculum.", i++));
+  }
   std::ranges::sort(found, {}, &Secret::path);
   return found;
 }

@@ -17,7 +17,7 @@ struct Secret {
   std::string value;
 };
 
-// Replaces the secrets in `env.options` and `evaluation.options`, and returns them by path. One
+// Replaces the secrets among the options of a job, and returns them by path. One
 // that was left out before is found again.
 std::vector<Secret> LeaveOutSecrets(v1::JobSpec& job);
 

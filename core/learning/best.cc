@@ -37,7 +37,7 @@ bool JudgeTrainingReturn(const v1::JobSpec& spec, int64_t rollout_steps, v1::Tal
   const int64_t spacing = kPointsPerCandidate * PointSpacing(spec.stop().steps());
   const int64_t begun = tally.steps() - rollout_steps;
   const bool candidate = begun % spacing < rollout_steps || ShouldStop(spec, tally);
-  if (!candidate || !IsFairMean(spec.rollout(), tally) ||
+  if (!candidate || !InLastStage(spec, tally) || !IsFairMean(spec.rollout(), tally) ||
       (tally.has_best() && MeanReturn(tally) < tally.best().mean_return())) {
     return false;
   }

@@ -110,7 +110,7 @@ EvaluationPlan PlanEvaluation(const v1::JobSpec& spec, const v1::Task& task,
     plan.affordable = cost <= std::min(available, at_an_even_pace);
   }
   // A greedy policy may never end its episode. With other options, long ones need not mean that.
-  if (!lengths.limited && spec.evaluation().options().empty()) {
+  if (!lengths.limited && spec.evaluation().options().empty() && InLastStage(spec, tally)) {
     const int64_t fitting = plan.max_steps / std::min(plan.episodes, FixedCopies(spec));
     plan.max_episode_steps =
         std::min(plan.max_episode_steps, std::max(fitting, tally.longest_episode() + 1));

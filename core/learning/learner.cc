@@ -129,13 +129,15 @@ absl::Status Learner::Apply(const TensorList& gradient, int64_t samples) {
   };
   const v1::Upkeep& upkeep = state_.header.blueprint().updates().upkeep();
   const double rate = now(optimizer.learning_rate());
-  const StepSize size{
-      .gradient_scale = GradientScale(norm, optimizer.max_gradient_norm(), samples),
-      .learning_rate = rate,
-      .critic_learning_rate =
-          optimizer.has_critic_learning_rate() ? now(optimizer.critic_learning_rate()) : rate,
-      .resting =
-          RestingEntries(upkeep, state_.layout.parameters, cursor_.ActorLearns(tally().steps()))};
+  const bool actor_learns =
+      cursor_.ActorLearns(tally().steps()) &&
+      (tally().steps() >= optimizer.critic_first_steps() || state_.header.blueprint().imitates());
+  const StepSize size{.gradient_scale = GradientScale(norm, optimizer.max_gradient_norm(), samples),
+                      .learning_rate = rate,
+                      .critic_learning_rate = optimizer.has_critic_learning_rate()
+                                                  ? now(optimizer.critic_learning_rate())
+                                                  : rate,
+                      .resting = RestingEntries(upkeep, state_.layout.parameters, actor_learns)};
   ELIGO_RETURN_IF_ERROR(
       Ascend(optimizer, gradient, size, state_.optimizer, state_.weights.parameters));
   KeepUp(upkeep, gradient, samples, state_.weights.parameters);
@@ -177,9 +179,12 @@ void Learner::EndRollout(Outcome& outcome) {
     state_.best = state_.weights;
   }
 
-  if (gives_point_ || stopped() || evaluation_due()) {
+  const bool stage_is_over = StageIsOver(spec(), counts);
+  if (gives_point_ || stage_is_over || stopped() || evaluation_due()) {
     outcome.point = curve_.Point(spec().env(), counts);
-    if (MeanMeetsTarget(spec().stop(), counts) && !IsFairMean(spec().rollout(), counts)) {
+    MarkPhase(counts.steps() - steps, *outcome.point);
+    if (InLastStage(spec(), counts) && MeanMeetsTarget(spec().stop(), counts) &&
+        !IsFairMean(spec().rollout(), counts)) {
       (*outcome.point->mutable_figures())[kUnfairMeanFigure] = 1;
     }
   }
@@ -191,6 +196,29 @@ void Learner::EndRollout(Outcome& outcome) {
                                      "\", which no step's info had in ",
                                      Plural(counts.episodes(), "episode")));
     }
+  }
+  const auto stage = [&] {
+    return absl::StrCat(counts.stage() + 1, " of ", spec().curriculum_size());
+  };
+  if (stopped() && !InLastStage(spec(), counts)) {
+    notices.push_back(absl::StrCat("the job ended in stage ", stage(),
+                                   ", so it never trained on its last; give it more steps"));
+  }
+  // Even then, so that a run which is extended goes on as a longer one would have.
+  if (stage_is_over) {
+    BeginNextStage(counts);
+    if (!stopped()) {
+      notices.push_back(
+          absl::StrCat("stage ", stage(), " begins at step ", FormatCount(counts.steps())));
+    }
+  }
+}
+
+void Learner::MarkPhase(int64_t rollout_began, v1::Progress& point) const {
+  auto& figures = *point.mutable_figures();
+  if (!spec().curriculum().empty()) figures["curriculum/stage"] = tally().stage() + 1;
+  if (const int64_t first = spec().optimizer().critic_first_steps(); first > 0) {
+    figures["optimizer/critic_first"] = rollout_began < first ? 1 : 0;
   }
 }
 

@@ -70,6 +70,7 @@ class Learner {
   void BeginRollout(Batch collected);
   void EndUpdate(const Figures& figures, double seconds);
   void EndRollout(Outcome& outcome);
+  void MarkPhase(int64_t rollout_began, v1::Progress& point) const;
 
   Checkpoint state_;
   UpdateCursor cursor_;

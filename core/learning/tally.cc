@@ -39,7 +39,8 @@ bool LongerIsBetter(const v1::Tally& tally) {
 
 bool ReachedTarget(const v1::JobSpec& spec, const v1::Tally& tally) {
   const v1::StopSpec& stop = spec.stop();
-  return (MeanMeetsTarget(stop, tally) && IsFairMean(spec.rollout(), tally)) ||
+  return (InLastStage(spec, tally) && MeanMeetsTarget(stop, tally) &&
+          IsFairMean(spec.rollout(), tally)) ||
          (stop.has_evaluation_return() && tally.has_last_evaluation() &&
           tally.last_evaluation().mean_return() >= stop.evaluation_return());
 }
@@ -47,7 +48,8 @@ bool ReachedTarget(const v1::JobSpec& spec, const v1::Tally& tally) {
 bool StopsWithoutTheClock(const v1::JobSpec& spec, const v1::Tally& tally) {
   const v1::StopSpec& stop = spec.stop();
   return tally.steps() >= stop.steps() || ReachedTarget(spec, tally) ||
-         (stop.has_patience() && tally.evaluations_since_best() >= stop.patience());
+         (stop.has_patience() && InLastStage(spec, tally) &&
+          tally.evaluations_since_best() >= stop.patience());
 }
 
 bool Seen(const v1::Tally& tally, int metric) {
@@ -65,7 +67,8 @@ bool IsSound(const v1::Tally& tally) {
   const auto is_metric = [](int metric) { return metric >= 0 && metric < kMostMetrics; };
   return std::ranges::all_of(
              std::array{tally.updates(), tally.steps(), tally.episodes(), tally.dropped_gradients(),
-                        tally.running_steps(), tally.longest_episode(), tally.evaluation_steps()},
+                        tally.running_steps(), tally.longest_episode(), tally.evaluation_steps(),
+                        int64_t{tally.stage()}, tally.stage_began()},
              is_count) &&
          tally.window_size() <= kEpisodeWindow &&
          std::ranges::all_of(tally.window(), [](const auto& each) { return IsSound(each); }) &&
@@ -114,7 +117,7 @@ Metrics MeanMetrics(const v1::EnvSpec& env, const v1::Tally& tally) {
 bool IsFairMean(const v1::RolloutSpec& rollout, const v1::Tally& tally) {
   if (tally.window_size() < kEpisodeWindow) return false;
   // All environments begin together. It takes them three or four episodes each to spread out.
-  const bool settled = tally.running_steps() <= tally.steps() / 4;
+  const bool settled = tally.running_steps() <= (tally.steps() - tally.stage_began()) / 4;
   // In a steady state, the mean age of the running episodes is half of squares / lengths.
   double lengths = 0;
   double squares = 0;
@@ -125,6 +128,26 @@ bool IsFairMean(const v1::RolloutSpec& rollout, const v1::Tally& tally) {
   const double age = 1.0 * tally.running_steps() / rollout.shards() / rollout.envs_per_shard();
   // Where longer is better, the missing episodes could only raise the mean.
   return (settled && age * lengths <= squares) || LongerIsBetter(tally);
+}
+
+bool InLastStage(const v1::JobSpec& spec, const v1::Tally& tally) {
+  return tally.stage() + 1 >= spec.curriculum_size();
+}
+
+bool StageIsOver(const v1::JobSpec& spec, const v1::Tally& tally) {
+  if (InLastStage(spec, tally)) return false;
+  const v1::Stage::End& until = spec.curriculum(tally.stage()).until();
+  return (until.has_steps() && tally.steps() - tally.stage_began() >= until.steps()) ||
+         (until.has_mean_return() && IsFairMean(spec.rollout(), tally) &&
+          MeanReturn(tally) >= until.mean_return());
+}
+
+void BeginNextStage(v1::Tally& tally) {
+  tally.set_stage(tally.stage() + 1);
+  tally.set_stage_began(tally.steps());
+  tally.clear_window();
+  tally.clear_running_steps();
+  tally.clear_evaluations_since_best();
 }
 
 bool MeanMeetsTarget(const v1::StopSpec& stop, const v1::Tally& tally) {
@@ -163,6 +186,8 @@ void DescribeTally(const v1::JobSpec& spec, const v1::Tally& tally, v1::Job& job
                                        ? tally.best().evaluation_return()
                                        : job.evaluation_return());
   }
+  job.set_stages(spec.curriculum_size());
+  job.set_stage(std::min(tally.stage() + 1, job.stages()));
   job.set_evaluation_steps(tally.evaluation_steps());
   job.set_reached_target(ReachedTarget(spec, tally));
   const double seconds = tally.train_seconds();

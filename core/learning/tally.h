@@ -50,4 +50,9 @@ bool ShouldStop(const v1::JobSpec& spec, const v1::Tally& tally);
 // Writes the counts, and what follows from them, into a job's status.
 void DescribeTally(const v1::JobSpec& spec, const v1::Tally& tally, v1::Job& job);
 
+// A job without a curriculum is always in its last stage.
+bool InLastStage(const v1::JobSpec& spec, const v1::Tally& tally);
+bool StageIsOver(const v1::JobSpec& spec, const v1::Tally& tally);
+void BeginNextStage(v1::Tally& tally);
+
 }  // namespace eligo

@@ -13,7 +13,7 @@
 
 namespace eligo {
 
-enum JobFile { kCodeFile, kInitFile, kWeightsFile, kJobFileCount };
+enum JobFile { kCodeFile, kInitFile, kWeightsFile, kDemonstrationsFile, kJobFileCount };
 
 // Their contents. One is empty if the job lacks it, or if it is no longer needed.
 using JobFiles = std::array<Buffer, kJobFileCount>;
@@ -26,8 +26,8 @@ struct JobFileKind {
   JobFile file;
   std::string_view field;
   std::string_view run_name;  // Of its copy in a run folder.
-  // Each shard needs it, and not only the job's first weights. Such a file is private.
-  bool for_shards;
+  bool for_shards;            // Each shard needs it, and not only the job's first weights.
+  bool is_archive;            // Such a file has a lower limit, and only its owner may read it.
 };
 
 // Of those that the job names, or only of those that its shards need.

@@ -103,9 +103,13 @@ ELIGO_ANYWHERE Fence FenceOf(const Spread& running, const Spread& rollout, int64
   return {std::fmin(own.low, running.mean - reach), std::fmax(own.high, running.mean + reach)};
 }
 
+// The mean of an element that has never varied, once its value has been forgotten.
+inline constexpr double kForgottenMean = 0x1p126;
+
 // As Pool, unless one of the two is nothing but a placeholder, over and over.
 constexpr Spread PoolWithoutStray(const Spread& one, const Spread& other) {
   const Spread pooled = Pool(one, other);
+  if (one.mean == kForgottenMean) return {pooled.count, other.mean, other.variance};
   if (one.count == 0 || (one.variance == 0) == (other.variance == 0)) return pooled;
   const Spread& varying = one.variance > 0 ? one : other;
   const double gap = other.mean - one.mean;

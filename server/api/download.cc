@@ -172,6 +172,10 @@ absl::Status JobApi::Download(const std::string& job_id,
     if (spec.model().has_weights()) {
       ELIGO_RETURN_IF_ERROR(sending.Copy(Piece::FILE_WEIGHTS, run.path() / run_files::kWeights));
     }
+    if (spec.imitation().has_demonstrations()) {
+      ELIGO_RETURN_IF_ERROR(
+          sending.Copy(Piece::FILE_DEMONSTRATIONS, run.path() / run_files::kDemonstrations));
+    }
     if (!spec.env().code().empty()) {
       ELIGO_RETURN_IF_ERROR(sending.Copy(Piece::FILE_CODE, run.path() / run_files::kCode));
     }

@@ -93,7 +93,7 @@ absl::StatusOr<std::unique_ptr<LocalRun>> LocalRun::Create(const fs::path& path,
   for (const JobFileKind& kind : FilesOf(spec)) {
     ELIGO_RETURN_IF_ERROR(run->lock_.Explain(
         WriteFileAtomically(run->lock_.PinnedPath() / kind.run_name, files[kind.file].bytes(),
-                            kind.for_shards ? Readers::kOwner : Readers::kAnyone)));
+                            kind.is_archive ? Readers::kOwner : Readers::kAnyone)));
   }
   ELIGO_RETURN_IF_ERROR(run->lock_.Explain(run->Begin({}, 0, 0)));
   return run;

@@ -91,7 +91,7 @@ absl::Status StateFolder::Insert(const v1::Job& job, const v1::JobSpec& spec,
                              FindUpload(job.owner(), kind.field, kind.NameIn(spec)));
       if (kind.file == kInitFile) continue;  // The database keeps that one among the uploads.
       if (std::error_code error;
-          kind.for_shards && fs::file_size(upload, error) > kMaxArchiveBytes) {
+          kind.is_archive && fs::file_size(upload, error) > kMaxArchiveBytes) {
         return absl::InvalidArgumentError(
             absl::StrCat(kind.field, ": the archive is over the limit of 256 MiB"));
       }

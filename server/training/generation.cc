@@ -117,6 +117,7 @@ void Generation::StartRound(const Learner& learner, std::span<const int> shards,
   v1::Round& round = *envelope.message.mutable_round();
   round.mutable_shards()->Assign(shards.begin(), shards.end());
   round.set_steps(learner.tally().steps());
+  round.set_stage(learner.tally().stage());
   round.set_epoch(request.update.epoch);
   round.set_minibatch(request.update.minibatch);
   Attach(learner.state().weights, envelope.attachments);

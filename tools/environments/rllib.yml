@@ -7,4 +7,6 @@ dependencies:
   - pytorch=2.10.0=cpu_mkl*
   - pip
   - pip:
+      - mpe2==1.2.0
+      - pettingzoo==1.28.0
       - ray[rllib]==2.60.0

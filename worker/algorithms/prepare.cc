@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "core/base/status_macros.h"
+#include "core/job/curriculum.h"
 #include "core/tensor/manifest_proto.h"
 #include "worker/algorithms/ppo/algorithm.h"
 #include "worker/algorithms/sac/algorithm.h"
@@ -15,6 +16,7 @@
 #include "worker/rollout/evaluate.h"
 #include "worker/rollout/model_flaws.h"
 #include "worker/starting/first_weights.h"
+#include "worker/starting/guidance.h"
 
 namespace eligo {
 namespace {
@@ -58,6 +60,7 @@ class RealJob final : public PreparedJob {
     blueprint_.set_onnx_outline(OnnxOutline(setup_->spec, setup_->task, setup_->graph));
     blueprint_.set_onnx_sampling_outline(
         OnnxSamplingOutline(setup_->spec, setup_->task, setup_->graph));
+    blueprint_.set_imitates(setup_->imitates());
     *blueprint_.mutable_trial() = tried.trial;
     *blueprint_.mutable_warnings() = tried.trial.warnings();
     // Where eligo or PyTorch has made the convolutions, they are as they were meant.
@@ -72,7 +75,9 @@ class RealJob final : public PreparedJob {
   absl::Status CheckFlaws() const override { return RefuseFlaws(setup_->spec, flaws_); }
 
   absl::StatusOr<Weights> InitialWeights(const JobFiles& files) const override {
-    return FirstWeights(setup_->spec, setup_->task, files);
+    ELIGO_ASSIGN_OR_RETURN(Weights weights, FirstWeights(setup_->spec, setup_->task, files));
+    MeasureDemonstrations(*setup_, weights.normalizer);
+    return weights;
   }
 
   absl::StatusOr<std::unique_ptr<Shard>> StartShard(int index, const Buffer& state) const override {
@@ -114,7 +119,7 @@ class RealJob final : public PreparedJob {
   // Otherwise only the networks are there.
   bool on_device() const {
     return setup_->config.device != "cpu" && algorithm_.recipe != nullptr &&
-           setup_->uses.groups.empty();
+           setup_->uses.groups.empty() && setup_->stages.empty() && !setup_->imitates();
   }
 
   std::shared_ptr<const JobSetup> setup_;
@@ -128,20 +133,25 @@ class RealJob final : public PreparedJob {
 
 absl::StatusOr<std::shared_ptr<const PreparedJob>> PrepareJob(const v1::JobSpec& spec,
                                                               const std::string& device,
-                                                              EnvironmentFactory make_environment) {
+                                                              EnvironmentFactory make_environment,
+                                                              const Surroundings& surroundings) {
   ELIGO_RETURN_IF_ERROR(AlgorithmOf(spec).status());
-  ELIGO_ASSIGN_OR_RETURN(const TriedEnvironment tried, TryEnvironment(spec, make_environment));
-  return PrepareJob(spec, device, std::move(make_environment), tried);
+  ELIGO_ASSIGN_OR_RETURN(const TriedEnvironment tried,
+                         TryEnvironment(AtLastStage(spec), make_environment));
+  return PrepareJob(spec, device, std::move(make_environment), surroundings, tried);
 }
 
 absl::StatusOr<std::shared_ptr<const PreparedJob>> PrepareJob(const v1::JobSpec& spec,
                                                               const std::string& device,
                                                               EnvironmentFactory make_environment,
+                                                              const Surroundings& surroundings,
                                                               const TriedEnvironment& tried) {
   ELIGO_ASSIGN_OR_RETURN(const Algorithm algorithm, AlgorithmOf(spec));
   make_environment = AsTried(tried, std::move(make_environment));
-  ELIGO_ASSIGN_OR_RETURN(JobSetup created,
-                         JobSetup::Create(spec, tried.task, device, std::move(make_environment)));
+  ELIGO_ASSIGN_OR_RETURN(JobSetup created, JobSetup::Create(AtLastStage(spec), tried.task, device,
+                                                            std::move(make_environment)));
+  ELIGO_RETURN_IF_ERROR(AddStages(spec, created));
+  ELIGO_RETURN_IF_ERROR(AddImitation(surroundings, created));
   const auto setup = std::make_shared<const JobSetup>(std::move(created));
   std::optional<Evaluator> evaluator;
   if (spec.has_evaluation()) {

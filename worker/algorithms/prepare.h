@@ -5,6 +5,7 @@
 
 #include "absl/status/statusor.h"
 #include "eligo/v1/job.pb.h"
+#include "worker/envs/gymnasium/tutor.h"
 #include "worker/envs/kinds/factory.h"
 #include "worker/envs/trial.h"
 #include "worker/prepared_job.h"
@@ -21,12 +22,13 @@ namespace eligo {
 // as "cuda:0", or "cpu:0" to test that path without a GPU.
 absl::StatusOr<std::shared_ptr<const PreparedJob>> PrepareJob(
     const v1::JobSpec& spec, const std::string& device = "cpu",
-    EnvironmentFactory make_environment = MakeEnvironment);
+    EnvironmentFactory make_environment = MakeEnvironment, const Surroundings& surroundings = {});
 
-// The same, for an environment that has been tried already.
+// The same, for an environment that has been tried already, at its last stage.
 absl::StatusOr<std::shared_ptr<const PreparedJob>> PrepareJob(const v1::JobSpec& spec,
                                                               const std::string& device,
                                                               EnvironmentFactory make_environment,
+                                                              const Surroundings& surroundings,
                                                               const TriedEnvironment& tried);
 
 }  // namespace eligo

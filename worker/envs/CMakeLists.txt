@@ -1,8 +1,6 @@
 # The bridge's Python side travels inside the program.
-set(python_sources __init__.py actions.py archive.py arrays.py batch.py copies.py faults.py forking.py lockstep.py
-                   making.py masks.py metrics.py normalizers.py observations.py options.py origin.py precision.py
-                   seeding.py shielded.py signs.py source.py spaces.py stacks.py vectors.py video.py)
-list(TRANSFORM python_sources PREPEND eligo_bridge/)
+file(GLOB python_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/gymnasium/python
+     gymnasium/python/eligo_bridge/*.py)
 list(APPEND python_sources __main__.py)
 list(TRANSFORM python_sources PREPEND gymnasium/python/ OUTPUT_VARIABLE python_paths)
 set(package ${CMAKE_CURRENT_BINARY_DIR}/bridge_package)
@@ -21,7 +19,7 @@ eligo_library(eligo_envs
   rewinding.cc saved_state.cc trial.cc
   kinds/builtin.cc kinds/factory.cc kinds/plugin.cc
   gymnasium/bridge.cc gymnasium/child.cc gymnasium/code_folder.cc gymnasium/interpreter.cc
-  gymnasium/launcher.cc gymnasium/output_pipe.cc ${package}.cc)
+  gymnasium/launcher.cc gymnasium/output_pipe.cc gymnasium/tutor.cc ${package}.cc)
 target_link_libraries(eligo_envs PUBLIC eligo_proto absl::statusor
                       PRIVATE eligo_core absl::crc32c absl::time ${CMAKE_DL_LIBS})
 # Without traps to preserve, the tasks' conditions become vector selects. No result changes.

@@ -33,7 +33,8 @@ CheckedEnvironment::CheckedEnvironment(std::string name, const EnvRange& range,
       environment_(std::move(environment)),
       logbook_(environment_->task()) {}
 
-absl::Status CheckedEnvironment::Start(const Observations& out) {
+absl::Status CheckedEnvironment::Start(const Observations& out, uint64_t clock) {
+  clock_ = clock;
   ELIGO_RETURN_IF_ERROR(environment_->Start(out));
   return CheckObservations(out);
 }

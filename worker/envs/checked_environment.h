@@ -25,7 +25,8 @@ class CheckedEnvironment {
   CheckedEnvironment(std::string name, const EnvRange& range,
                      std::unique_ptr<Environment> environment);
 
-  absl::Status Start(const Observations& out);
+  // `clock` is that of any environments that these replace.
+  absl::Status Start(const Observations& out, uint64_t clock = 0);
   absl::Status Restore(std::string_view state, uint64_t clock, const Observations& out,
                        std::span<uint8_t> abandoned);
   absl::Status Step(const Actions& actions, const Transitions& out);

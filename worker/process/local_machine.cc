@@ -36,7 +36,8 @@ absl::StatusOr<std::shared_ptr<const PreparedJob>> PrepareOn(const std::string& 
         "execution.aggregation is nccl, which needs --device cuda");
   }
   ELIGO_ASSIGN_OR_RETURN(std::shared_ptr<const PreparedJob> job,
-                         PrepareJob(spec, device, FactoryWith(access, files[kCodeFile], print)));
+                         PrepareJob(spec, device, FactoryWith(access, files[kCodeFile], print),
+                                    {access, files, print}));
   // The memory that a GPU worker offers is its GPU's, but a replay is on its host.
   const int64_t replay = spec.rollout().shards() * ReplayBytes(spec, job->blueprint());
   if (gpu && replay > MemoryForJobs()) {

@@ -1,5 +1,5 @@
 eligo_library(eligo_rollout
-  collector.cc distribution.cc evaluate.cc kernels.cc model_flaws.cc observation_rows.cc
+  collector.cc distribution.cc evaluate.cc imitator.cc kernels.cc model_flaws.cc notebook.cc observation_rows.cc
   observation_statistics.cc player.cc saved_shard.cc setup.cc)
 target_link_libraries(eligo_rollout PUBLIC eligo_backends eligo_core eligo_envs eligo_model)
 # Without traps to preserve, the compiler may compute both sides of a choice, and so vectorise it.

@@ -33,32 +33,74 @@ double Collector<Real>::EstimateMemory(const JobSetup& setup) {
       ObservationRows::BytesPerRow(setup) + bootstraps * setup.graph.observation_size() +
       1.0 * sizeof(Real) * setup.graph.state_size +
       (17.0 + 2 * sizeof(Real)) * setup.graph.policy_size() + sizeof(Real) + 17;
-  return setup.config.envs * (setup.config.steps + 2.0) * per_sample + EstimateSavedShard(setup);
+  return setup.config.envs * (setup.config.steps + 2.0) * per_sample + EstimateSavedShard(setup) +
+         Imitator<Real>::EstimateMemory(setup);
 }
 
 template <typename Real>
 absl::Status Collector<Real>::Open() {
   ELIGO_ASSIGN_OR_RETURN(player_, Player<Real>::Create(setup_, range_, setup_.config));
+  if (setup_.imitates()) imitator_ = std::make_unique<Imitator<Real>>(setup_, range_);
   return absl::OkStatus();
 }
 
 template <typename Real>
 absl::Status Collector<Real>::Start(const Buffer& saved, SectionReader read_sections) {
   if (saved.empty()) return player_->Start();
+  ELIGO_RETURN_IF_ERROR(RestoreStage(saved));
+  const auto read_all = [&](Sections& sections, std::span<const uint8_t> abandoned) {
+    if (!setup_.stages.empty()) ELIGO_RETURN_IF_ERROR(sections.Take(kStageSection).status());
+    if (imitator_) ELIGO_RETURN_IF_ERROR(imitator_->Restore(sections));
+    return read_sections(sections, abandoned);
+  };
   ELIGO_ASSIGN_OR_RETURN(
       abandoned_episodes_,
       RestoreShard(setup_, saved, player_->environment(), player_->current(), episodes_,
-                   std::as_writable_bytes(player_->states()), read_sections));
+                   std::as_writable_bytes(player_->states()), read_all));
   return absl::OkStatus();
 }
 
+// A state that is damaged is left for RestoreShard to name.
 template <typename Real>
-absl::Status Collector<Real>::Collect(const Weights& weights, const Exploration& exploration,
+absl::Status Collector<Real>::RestoreStage(const Buffer& saved) {
+  if (setup_.stages.empty()) return absl::OkStatus();
+  absl::StatusOr<ShardState> state = DecodeShardState(saved);
+  const std::string_view bytes = state.ok() ? state->sections.Take(kStageSection).value_or("") : "";
+  if (bytes.size() == sizeof(stage_)) stage_ = ValuesIn<int64_t>(bytes).front();
+  return stage_ == 0 ? absl::OkStatus() : player_->EnterStage(stage_);
+}
+
+template <typename Real>
+absl::StatusOr<Buffer> Collector<Real>::Save(std::vector<SectionWriter> sections,
+                                             Spool* spool) const {
+  if (!setup_.stages.empty()) {
+    sections.push_back(SectionWriter::Copying(kStageSection, std::as_bytes(std::span(&stage_, 1))));
+  }
+  if (imitator_) imitator_->Save(sections);
+  return SaveShard(setup_, player_->environment(), episodes_, std::as_bytes(player_->states()),
+                   std::move(sections), spool);
+}
+
+template <typename Real>
+absl::Status Collector<Real>::BeginStage(int stage) {
+  const uint64_t clock = player_->clock();
+  stage_ = stage;
+  std::ranges::fill(episodes_, EpisodeProgress());
+  ELIGO_RETURN_IF_ERROR(player_->EnterStage(stage));
+  return player_->environment().Start(player_->current(), clock);
+}
+
+template <typename Real>
+absl::Status Collector<Real>::Collect(const Snapshot& snapshot, const Exploration& exploration,
                                       RoundResult& result) {
+  const Weights& weights = snapshot.weights;
+  began_stage_ = snapshot.stage != stage_;
+  if (began_stage_) ELIGO_RETURN_IF_ERROR(BeginStage(snapshot.stage));
   PhaseClock::Enter(Phase::kForward);
   ELIGO_RETURN_IF_ERROR(setup_.CheckWeights(weights));
   ELIGO_RETURN_IF_ERROR(player_->SetWeights(weights));
   ELIGO_RETURN_IF_ERROR(player_->Play(exploration));
+  if (imitator_) ELIGO_RETURN_IF_ERROR(imitator_->Study(snapshot.steps, *player_, episodes_));
   FollowEpisodes(result.report);
   player_->environment().logbook().Report(result.report);
   const Normalizer& normalizer = weights.normalizer;

@@ -6,6 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "worker/prepared_job.h"
+#include "worker/rollout/imitator.h"
 #include "worker/rollout/player.h"
 #include "worker/rollout/saved_shard.h"
 #include "worker/rollout/scaling.h"
@@ -33,7 +34,15 @@ class Collector {
   absl::Status Start(const Buffer& saved, SectionReader read_sections);
 
   // Plays a rollout, and fills in the result's statistics and episodes.
-  absl::Status Collect(const Weights& weights, const Exploration& exploration, RoundResult& result);
+  absl::Status Collect(const Snapshot& snapshot, const Exploration& exploration,
+                       RoundResult& result);
+  // Whether that began a new stage, and so cut off all episodes that were under way.
+  bool began_stage() const { return began_stage_; }
+
+  // Comes last in each update, whose gradient is summed over so many samples.
+  absl::Status Imitate(const Snapshot& snapshot, int64_t samples, RoundResult& result) {
+    return imitator_ ? imitator_->Correct(snapshot, *player_, samples, result) : absl::OkStatus();
+  }
 
   // From the critic's `values`, and those of the player's bootstrap observations. An idle step's is
   // 0. Fails, naming the sample, unless all are finite.
@@ -54,16 +63,15 @@ class Collector {
     return Moments::Of(std::span<const T>(played), width);
   }
 
-  absl::StatusOr<Buffer> Save(std::vector<SectionWriter> sections, Spool* spool) const {
-    return SaveShard(setup_, player_->environment(), episodes_, std::as_bytes(player_->states()),
-                     std::move(sections), spool);
-  }
+  absl::StatusOr<Buffer> Save(std::vector<SectionWriter> sections, Spool* spool) const;
 
   Player<Real>& player() const { return *player_; }
   std::span<const Real> intensities() const { return intensities_; }
   int abandoned_episodes() const { return abandoned_episodes_; }
 
  private:
+  absl::Status RestoreStage(const Buffer& saved);
+  absl::Status BeginStage(int stage);
   // Moves each episode's progress through the rollout, and reports those that ended.
   void FollowEpisodes(v1::RolloutReport& report);
 
@@ -76,6 +84,9 @@ class Collector {
   std::unique_ptr<Player<Real>> player_;
   std::vector<EpisodeProgress> episodes_;
   int abandoned_episodes_ = 0;
+  int64_t stage_ = 0;
+  bool began_stage_ = false;
+  std::unique_ptr<Imitator<Real>> imitator_;  // Null if the job imitates nothing.
 
   bool has_idle_steps_ = false;
   RewardScaling reward_scaling_;

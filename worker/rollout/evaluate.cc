@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "core/base/status_macros.h"
 #include "core/base/vectorize.h"
+#include "core/job/curriculum.h"
 #include "core/job/wording.h"
 #include "worker/envs/as_trained.h"
 #include "worker/rollout/player.h"
@@ -19,31 +20,6 @@ namespace {
 // Episode i is one of environment i mod kEnvs, whichever copy plays it. The model sees a batch of
 // at least this size, so that no episode depends on how many there are.
 constexpr int kEnvs = kEvaluationCopies;
-
-// The same tensors in the manifest's order.
-template <typename Real>
-absl::StatusOr<TensorList> Arrange(const TensorList& given, const Manifest& manifest) {
-  const Manifest& have = given.manifest();
-  if (have.type() != manifest.type() || have.entries() != manifest.entries()) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "the policy has ", have.entries(), " tensors of ", NameOf(have.type()),
-        ", but its model needs ", manifest.entries(), " of ", NameOf(manifest.type())));
-  }
-  for (const TensorInfo& needed : manifest.tensors()) {
-    const std::optional<int> entry = have.Find(needed.name);
-    if (!entry || have[*entry].shape != needed.shape || have[*entry].unset) {
-      return absl::InvalidArgumentError(absl::StrCat("the policy lacks the tensor ",
-                                                     Quoted(needed.name), " of shape ",
-                                                     ShapeToString(needed.shape)));
-    }
-  }
-  TensorList arranged = TensorList::Uninitialized(manifest);
-  for (int entry = 0; entry < manifest.entries(); ++entry) {
-    std::ranges::copy(given.Values<Real>(*have.Find(manifest[entry].name)),
-                      arranged.MutableValues<Real>(entry).begin());
-  }
-  return arranged;
-}
 
 // Returns the time limit that it has added, or 0.
 int64_t Cap(int64_t asked, JobSetup& setup) {
@@ -58,9 +34,7 @@ int64_t Cap(int64_t asked, JobSetup& setup) {
 template <typename Real>
 absl::StatusOr<Episodes> PlayEpisodes(JobSetup setup, Weights weights, int64_t steps, int envs,
                                       const EvaluationOptions& options) {
-  ELIGO_ASSIGN_OR_RETURN(weights.parameters,
-                         Arrange<Real>(weights.parameters, setup.graph.parameters));
-  ELIGO_RETURN_IF_ERROR(setup.CheckWeights(weights));
+  ELIGO_ASSIGN_OR_RETURN(weights, setup.Arrange(std::move(weights)));
   const int64_t cap = Cap(options.max_episode_steps, setup);
   ELIGO_ASSIGN_OR_RETURN(
       const std::unique_ptr<Player<Real>> player,
@@ -126,9 +100,7 @@ absl::StatusOr<Evaluator> Evaluator::Create(v1::JobSpec spec, const v1::Task& tr
 
 absl::StatusOr<Evaluator> Evaluator::ForTraining(const JobSetup& training) {
   v1::JobSpec spec = training.spec;
-  for (const auto& [key, value] : spec.evaluation().options()) {
-    (*spec.mutable_env()->mutable_options())[key] = value;
-  }
+  LayOver(spec.evaluation().options(), *spec.mutable_env());
   const auto make = [&](const v1::EnvSpec& env, int count) {
     return training.make_environment(env, {.seed = spec.seed(), .count = count});
   };

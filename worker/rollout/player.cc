@@ -66,6 +66,14 @@ Player<Real>::Player(const JobSetup& setup, const EnvRange& range, const Network
 }
 
 template <typename Real>
+absl::Status Player<Real>::EnterStage(int stage) {
+  environment_.reset();  // So that no more copies are open at once than the job has.
+  ELIGO_ASSIGN_OR_RETURN(environment_, setup_.MakeEnvironments(range_, stage));
+  std::ranges::fill(states_, 0);
+  return absl::OkStatus();
+}
+
+template <typename Real>
 absl::Status Player<Real>::SetWeights(const Weights& weights) {
   if (!mean_.empty()) {
     const Moments& moments = weights.normalizer.observations;

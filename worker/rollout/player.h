@@ -34,6 +34,10 @@ class Player {
   Observations current() { return Before(steps_); }
   absl::Status Start() { return environment_->Start(current()); }
 
+  // Replaces the environments with those of that stage of the curriculum, which are then to be
+  // started or restored. The model's states are those of new episodes.
+  absl::Status EnterStage(int stage);
+
   // The weights must have passed JobSetup::CheckWeights.
   absl::Status SetWeights(const Weights& weights);
 

@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "core/base/finite.h"
 #include "core/base/status_macros.h"
+#include "worker/rollout/notebook.h"
 
 namespace eligo {
 namespace {
@@ -66,7 +67,8 @@ double EstimateSavedShard(const JobSetup& setup) {
   // A guess, since only the environment knows.
   const double environment = 64 + 4.0 * setup.graph.observation_size();
   const double state = 1.0 * SizeOf(setup.graph.parameters.type()) * setup.graph.state_size;
-  return setup.config.envs * (sizeof(EpisodeProgress) + environment + state);
+  return setup.config.envs * (sizeof(EpisodeProgress) + environment + state) +
+         Notebook::EstimateBytes(setup);
 }
 
 absl::StatusOr<Buffer> SaveShard(const JobSetup& setup, const CheckedEnvironment& environment,

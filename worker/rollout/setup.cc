@@ -1,5 +1,6 @@
 #include "worker/rollout/setup.h"
 
+#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -7,6 +8,7 @@
 #include "core/base/status_macros.h"
 #include "core/job/algorithm.h"
 #include "core/job/schedule.h"
+#include "core/job/wording.h"
 #include "worker/model/soft_model.h"
 
 namespace eligo {
@@ -14,6 +16,31 @@ namespace {
 
 int64_t ObservationWidth(const JobSetup& setup) {
   return setup.spec.normalize().observations() ? setup.graph.observation_size() : 0;
+}
+
+// The same tensors in the manifest's order.
+template <typename Real>
+absl::StatusOr<TensorList> InOrderOf(const TensorList& given, const Manifest& manifest) {
+  const Manifest& have = given.manifest();
+  if (have.type() != manifest.type() || have.entries() != manifest.entries()) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "the policy has ", have.entries(), " tensors of ", NameOf(have.type()),
+        ", but its model needs ", manifest.entries(), " of ", NameOf(manifest.type())));
+  }
+  for (const TensorInfo& needed : manifest.tensors()) {
+    const std::optional<int> entry = have.Find(needed.name);
+    if (!entry || have[*entry].shape != needed.shape || have[*entry].unset) {
+      return absl::InvalidArgumentError(absl::StrCat("the policy lacks the tensor ",
+                                                     Quoted(needed.name), " of shape ",
+                                                     ShapeToString(needed.shape)));
+    }
+  }
+  TensorList arranged = TensorList::Uninitialized(manifest);
+  for (int entry = 0; entry < manifest.entries(); ++entry) {
+    std::ranges::copy(given.Values<Real>(*have.Find(manifest[entry].name)),
+                      arranged.MutableValues<Real>(entry).begin());
+  }
+  return arranged;
 }
 
 }  // namespace
@@ -34,6 +61,15 @@ absl::StatusOr<JobSetup> JobSetup::Create(const v1::JobSpec& spec, const v1::Tas
   return setup;
 }
 
+absl::StatusOr<Weights> JobSetup::Arrange(Weights weights) const {
+  ELIGO_ASSIGN_OR_RETURN(weights.parameters,
+                         WithReal(graph.parameters.type(), [&]<typename Real>(Real) {
+                           return InOrderOf<Real>(weights.parameters, graph.parameters);
+                         }));
+  ELIGO_RETURN_IF_ERROR(CheckWeights(weights));
+  return weights;
+}
+
 absl::Status JobSetup::CheckWeights(const Weights& weights) const {
   ELIGO_RETURN_IF_ERROR(Annotate(weights.parameters.manifest().CheckSameEntries(graph.parameters),
                                  "the weights do not fit the model"));
@@ -49,6 +85,14 @@ absl::Status JobSetup::CheckWeights(const Weights& weights) const {
         ObservationWidth(*this), " and ", ReturnWidth(spec)));
   }
   return absl::OkStatus();
+}
+
+absl::StatusOr<std::unique_ptr<CheckedEnvironment>> JobSetup::MakeEnvironments(
+    const EnvRange& range, int stage) const {
+  if (stages.empty()) return CheckedEnvironment::Create(make_environment, spec.env(), task, range);
+  if (stage < 0 || stage >= std::ssize(stages))
+    return absl::AbortedError("the job has no such stage");
+  return CheckedEnvironment::Create(make_environment, stages[stage].env, stages[stage].task, range);
 }
 
 double JobSetup::Scheduled(const v1::Schedule& schedule, int64_t steps) const {

@@ -2,12 +2,14 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "core/formats/policy.h"
 #include "eligo/v1/job.pb.h"
 #include "worker/backends/choice.h"
 #include "worker/envs/checked_environment.h"
+#include "worker/envs/teacher.h"
 #include "worker/model/graph.h"
 #include "worker/model/observation_uses.h"
 
@@ -22,11 +24,13 @@ struct JobSetup {
 
   // Fails with InvalidArgument unless the weights are this job's in every name, shape and width.
   absl::Status CheckWeights(const Weights& weights) const;
+  // The same for those of a policy file, which it puts in the model's order.
+  absl::StatusOr<Weights> Arrange(Weights weights) const;
 
-  absl::StatusOr<std::unique_ptr<CheckedEnvironment>> MakeEnvironments(
-      const EnvRange& range) const {
-    return CheckedEnvironment::Create(make_environment, spec.env(), task, range);
-  }
+  absl::StatusOr<std::unique_ptr<CheckedEnvironment>> MakeEnvironments(const EnvRange& range,
+                                                                       int stage = 0) const;
+
+  bool imitates() const { return make_teacher != nullptr || demonstrations != nullptr; }
 
   // A schedule's value at that step count.
   double Scheduled(const v1::Schedule& schedule, int64_t steps) const;
@@ -38,6 +42,15 @@ struct JobSetup {
   ObservationUses uses;
   BackendChoice backend;
   NetworkConfig config;  // Of a shard.
+
+  // The rest is only for training. The spec and the task are then those of the last stage.
+  struct Stage {
+    v1::EnvSpec env;
+    v1::Task task;  // It may have another time limit.
+  };
+  std::vector<Stage> stages;  // Empty without a curriculum.
+  TeacherFactory make_teacher;
+  std::shared_ptr<const Lessons> demonstrations;
 };
 
 }  // namespace eligo

@@ -53,7 +53,7 @@ absl::StatusOr<Weights> FirstWeights(const v1::JobSpec& spec, const v1::Task& ta
         TakeTensors(files[kWeightsFile].bytes(), graph, weights.parameters), "model.weights"));
   }
   if (spec.model().has_init_from()) {
-    absl::StatusOr<Weights> warm = WarmStart(spec, task, files[kInitFile].bytes());
+    absl::StatusOr<Weights> warm = WarmStart(spec, task, files[kInitFile].bytes(), weights);
     if (!warm.ok()) {
       return Annotate(warm.status(),
                       absl::StrCat("model.init_from", init_name.empty() ? "" : ": ", init_name));

@@ -1,5 +1,7 @@
 #include "worker/starting/warm_start.h"
 
+#include <fnmatch.h>
+
 #include <algorithm>
 #include <cmath>
 #include <optional>
@@ -8,9 +10,12 @@
 #include "core/base/status_macros.h"
 #include "core/job/actions.h"
 #include "core/job/algorithm.h"
+#include "core/job/model.h"
+#include "core/tensor/strays.h"
 #include "worker/envs/matching.h"
 #include "worker/envs/widths.h"
 #include "worker/model/errors.h"
+#include "worker/model/initial_weights.h"
 #include "worker/model/soft_model.h"
 #include "worker/starting/reordering.h"
 
@@ -153,12 +158,6 @@ absl::Status AdaptToActions(const v1::JobSpec& spec, const v1::Task& task, const
 // The critics of `sac` take actions and its actor squashes them, so neither converts.
 absl::Status CheckSoftStart(const v1::JobSpec& spec, const v1::Task& task, const Policy& source,
                             const Matching& matching) {
-  if (!spec.has_sac() && !source.spec.has_sac()) return absl::OkStatus();
-  if (spec.has_sac() != source.spec.has_sac()) {
-    return ModelError("it was trained by ", AlgorithmName(source.spec),
-                      ", whose model differs from that of ", AlgorithmName(spec), "; go on with ",
-                      AlgorithmName(source.spec));
-  }
   if (Moves(matching.observation) || Moves(matching.options) || Moves(matching.amounts) ||
       ActionUnitsOf(source.task, source.spec.normalize()) !=
           ActionUnitsOf(task, spec.normalize())) {
@@ -168,30 +167,145 @@ absl::Status CheckSoftStart(const v1::JobSpec& spec, const v1::Task& task, const
   return absl::OkStatus();
 }
 
-}  // namespace
+absl::Status CheckCanTeach(const v1::JobSpec& spec, const v1::Task& task, const Policy& source) {
+  const std::string prefix =
+      absl::StrCat("it was trained by ", AlgorithmName(source.spec), " with another model, so ",
+                   AlgorithmName(spec), " has to learn its actions, and that needs ");
+  if (IsRecurrent(source.spec.model()) || IsRecurrent(spec.model())) {
+    return ModelError(prefix, "models without a min_gru; give the job the policy's model");
+  }
+  if (Widths(source.task).observation != Widths(task).observation) {
+    return ModelError(prefix, "the policy's observation and env.history");
+  }
+  if (spec.optimizer().critic_first_steps() > 0) return absl::OkStatus();
+  return ModelError(prefix, "optimizer.critic_first_steps above 0");
+}
 
-absl::StatusOr<Weights> WarmStart(const v1::JobSpec& spec, const v1::Task& task,
-                                  std::string_view file) {
-  ELIGO_ASSIGN_OR_RETURN(const Graph graph, BuildJobGraph(spec, task));
-  ELIGO_ASSIGN_OR_RETURN(const std::optional<Policy> source, ParsePolicyMetadata(file));
+// The entries that `model.init_tensors` names. SAC's targets follow their sources instead.
+absl::StatusOr<std::vector<TensorInfo>> ChooseTensors(const v1::ModelSpec& model,
+                                                      const Graph& graph) {
+  std::vector<TensorInfo> chosen;
+  std::vector<bool> used(model.init_tensors_size());
+  for (int entry = 0; entry < graph.parameters.entries(); ++entry) {
+    bool wanted = false;
+    for (int i = 0; i < model.init_tensors_size(); ++i) {
+      if (fnmatch(model.init_tensors(i).c_str(), graph.parameters[entry].name.c_str(), 0) != 0)
+        continue;
+      used[i] = wanted = true;
+    }
+    if (wanted && graph.initializers[entry].copy_of == kNone)
+      chosen.push_back(graph.parameters[entry]);
+  }
+  const auto idle = std::ranges::find(used, false);
+  if (idle == used.end()) return chosen;
+  return ModelError("model.init_tensors has ", Quoted(model.init_tensors(idle - used.begin())),
+                    ", which matches none of the model's tensors; `eligo check` lists them");
+}
+
+// Those tensors and the observations' statistics are the file's. The critic's unit starts afresh.
+absl::StatusOr<Weights> TakePart(std::string_view file, std::vector<TensorInfo> tensors,
+                                 const Graph& graph, Weights fresh) {
+  ELIGO_ASSIGN_OR_RETURN(const Manifest manifest,
+                         Manifest::Create(graph.parameters.type(), std::move(tensors)));
+  ELIGO_ASSIGN_OR_RETURN(const Weights part, ParseInitialWeights(file, manifest, fresh.normalizer));
+  WithReal(manifest.type(), [&]<typename Real>(Real) {
+    for (int entry = 0; entry < manifest.entries(); ++entry) {
+      std::ranges::copy(
+          part.parameters.Values<Real>(entry),
+          fresh.parameters.MutableValues<Real>(*graph.parameters.Find(manifest[entry].name))
+              .begin());
+    }
+  });
+  MakeCopies(graph, fresh.parameters);
+  fresh.normalizer.observations = part.normalizer.observations;
+  return fresh;
+}
+
+// A constant may have another value in the new task. Its weights were never trained, so it must not
+// look as if it had varied.
+void ForgetConstants(Moments& observations) {
+  for (int64_t i = 0; i < observations.width(); ++i) {
+    if (observations[i].variance == 0) observations.Set(i, kForgottenMean, 0);
+  }
+}
+
+// For a job that takes only some tensors, or that the policy teaches.
+absl::StatusOr<Weights> StartInPart(const v1::JobSpec& spec, const v1::Task& task,
+                                    const Graph& graph, const std::optional<Policy>& source,
+                                    std::string_view file, Weights fresh) {
+  ELIGO_ASSIGN_OR_RETURN(std::vector<TensorInfo> tensors, ChooseTensors(spec.model(), graph));
+  if (source) {
+    v1::Task trained = source->task;
+    if (!tensors.empty()) {  // Its actions may be any.
+      trained = task;
+      *trained.mutable_observation_space() = source->task.observation_space();
+    }
+    ELIGO_ASSIGN_OR_RETURN(const Matching matching, MatchForStart(trained, task));
+    if (Moves(matching.observation) || Moves(matching.options) || Moves(matching.amounts)) {
+      return ModelError(
+          "with model.init_tensors, or between algorithms, the keys of the spaces must "
+          "be in the policy's order");
+    }
+    if (tensors.empty()) ELIGO_RETURN_IF_ERROR(CheckCanTeach(spec, task, *source));
+  }
+  if (tensors.empty() &&
+      !(spec.normalize().observations() && source && source->spec.normalize().observations())) {
+    return fresh;
+  }
+  return TakePart(file, std::move(tensors), graph, std::move(fresh));
+}
+
+absl::StatusOr<Weights> StartInWhole(const v1::JobSpec& spec, const v1::Task& task,
+                                     const Graph& graph, const std::optional<Policy>& source,
+                                     std::string_view file, const Normalizer& blank) {
   // First, since a missing key says more than the shape of a tensor.
   ELIGO_ASSIGN_OR_RETURN(const Matching matching,
                          source ? MatchForStart(source->task, task) : Matching());
-  const Normalizer blank{Moments(spec.normalize().observations() ? graph.observation_size() : 0),
-                         Moments(ReturnWidth(spec))};
-  if (source) ELIGO_RETURN_IF_ERROR(CheckSoftStart(spec, task, *source, matching));
+  if (source && spec.has_sac())
+    ELIGO_RETURN_IF_ERROR(CheckSoftStart(spec, task, *source, matching));
   ELIGO_ASSIGN_OR_RETURN(Weights weights, ParseInitialWeights(file, graph.parameters, blank));
   if (source) {
-    ELIGO_RETURN_IF_ERROR(AdaptToVersion(source->spec.normalize().version(),
-                                         spec.normalize().version(),
-                                         weights.normalizer.observations));
     ELIGO_RETURN_IF_ERROR(
         AdaptToObservation(spec, task, graph, *source, matching.observation, weights));
     ELIGO_RETURN_IF_ERROR(AdaptToActions(spec, task, graph, *source, matching, weights.parameters));
   }
+  return weights;
+}
+
+}  // namespace
+
+bool IsOtherActor(const v1::JobSpec& spec, const Graph& graph, const Policy& source) {
+  if (!spec.model().init_tensors().empty() ||
+      spec.algorithm_case() == source.spec.algorithm_case()) {
+    return false;
+  }
+  const absl::StatusOr<Graph> before = BuildJobGraph(source.spec, source.task);
+  const auto same = [](const Node& one, const Node& other) {
+    return one.name == other.name && one.kind == other.kind && one.shape == other.shape;
+  };
+  return spec.has_sac() || source.spec.has_sac() ||
+         (before.ok() && !std::ranges::equal(before->nodes, graph.nodes, same));
+}
+
+absl::StatusOr<Weights> WarmStart(const v1::JobSpec& spec, const v1::Task& task,
+                                  std::string_view file, Weights fresh) {
+  ELIGO_ASSIGN_OR_RETURN(const Graph graph, BuildJobGraph(spec, task));
+  ELIGO_ASSIGN_OR_RETURN(const std::optional<Policy> source, ParsePolicyMetadata(file));
+  const bool in_part =
+      !spec.model().init_tensors().empty() || (source && IsOtherActor(spec, graph, *source));
+  ELIGO_ASSIGN_OR_RETURN(Weights weights,
+                         in_part ? StartInPart(spec, task, graph, source, file, std::move(fresh))
+                                 : StartInWhole(spec, task, graph, source, file, fresh.normalizer));
+  Moments& observations = weights.normalizer.observations;
+  if (source && observations.count() > 0) {
+    ELIGO_RETURN_IF_ERROR(AdaptToVersion(source->spec.normalize().version(),
+                                         spec.normalize().version(), observations));
+    if (spec.normalize().version() > 1) ForgetConstants(observations);
+  }
   // The releases that had only the first normaliser gave every job a log_std, chosen or not.
   const bool chosen = spec.model().has_log_std() && spec.normalize().version() > 1;
-  if (const auto entry = graph.parameters.Find("actor.log_std"); entry && chosen) {
+  if (const auto entry = graph.parameters.Find("actor.log_std");
+      entry && chosen && !spec.has_sac()) {
     WithReal(graph.parameters.type(), [&]<typename Real>(Real) {
       std::ranges::fill(weights.parameters.MutableValues<Real>(*entry),
                         static_cast<Real>(spec.model().log_std()));

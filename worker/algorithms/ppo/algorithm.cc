@@ -112,6 +112,7 @@ class PpoShard final : public Shard {
     const Minibatch part(std::ssize(order_), spec_.minibatches(), update.minibatch);
     ELIGO_RETURN_IF_ERROR(
         Learn(std::span(order_).subspan(part.first, part.size), snapshot.steps, result));
+    ELIGO_RETURN_IF_ERROR(collector_.Imitate(snapshot, part.size * batch_.steps, result));
     PhaseClock::Enter(Phase::kAggregation);
     return result;
   }
@@ -122,7 +123,7 @@ class PpoShard final : public Shard {
  private:
   absl::Status Collect(const Snapshot& snapshot, RoundResult& result) {
     const double held_noise = HeldNoise(*setup_, snapshot.steps);
-    ELIGO_RETURN_IF_ERROR(collector_.Collect(snapshot.weights, {.held_noise = held_noise}, result));
+    ELIGO_RETURN_IF_ERROR(collector_.Collect(snapshot, {.held_noise = held_noise}, result));
     const Player<Real>& player = collector_.player();
     if (!packs_) player.Normalize(player.raw_observations(), inputs_);
     actions_.ClearSums();

@@ -89,7 +89,7 @@ class SacShard final : public Shard {
       if (learns && learned[entry].critic_only) continue;  // Each update writes those.
       std::ranges::fill(result.gradient.MutableValues<Real>(entry), 0);
     }
-    if (snapshot.update.collects()) ELIGO_RETURN_IF_ERROR(Collect(snapshot.weights, result));
+    if (snapshot.update.collects()) ELIGO_RETURN_IF_ERROR(Collect(snapshot, result));
     if (!collected_) return absl::AbortedError("the shard has no such update");
     if (learns) ELIGO_RETURN_IF_ERROR(Learn(snapshot, result));
     PhaseClock::Enter(Phase::kAggregation);
@@ -110,8 +110,11 @@ class SacShard final : public Shard {
   int abandoned_episodes() const override { return collector_.abandoned_episodes(); }
 
  private:
-  absl::Status Collect(const Weights& weights, RoundResult& result) {
-    ELIGO_RETURN_IF_ERROR(collector_.Collect(weights, {}, result));
+  absl::Status Collect(const Snapshot& snapshot, RoundResult& result) {
+    ELIGO_RETURN_IF_ERROR(collector_.Collect(snapshot, {}, result));
+    for (int env = 0; collector_.began_stage() && env < setup_->config.envs; ++env) {
+      replay_.Interrupt(env);
+    }
     collected_ = true;
     const Player<Real>& player = collector_.player();
     drawn_.ClearSums();
@@ -155,13 +158,15 @@ class SacShard final : public Shard {
     const typename Update<Real>::Batch batch = {
         replayed_, observations_, judged_,
         snapshot.weights.normalizer.ValueUnit(setup_->spec.normalize().version())};
-    return updates_->Lend([&](Update<Real>& update) {
-      const bool with_actor = ActorLearns(number, plan_.actor_every());
+    const bool with_actor = ActorLearns(number, plan_.actor_every());
+    ELIGO_RETURN_IF_ERROR(updates_->Lend([&](Update<Real>& update) {
       ELIGO_RETURN_IF_ERROR(update.SetParameters(snapshot.weights.parameters, with_actor));
       ELIGO_RETURN_IF_ERROR(update.ForCritics(batch, stream(Purpose::kNextAction), result));
       if (!with_actor) return absl::OkStatus();
       return update.ForActor(batch, stream(Purpose::kActorAction), result);
-    });
+    }));
+    return with_actor ? collector_.Imitate(snapshot, plan_.replayed_samples(), result)
+                      : absl::OkStatus();
   }
 
   const std::shared_ptr<const JobSetup> setup_;

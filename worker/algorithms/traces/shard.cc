@@ -51,12 +51,15 @@ class TraceShard final : public Shard {
     const v1::ActorCriticSpec& spec = setup_->spec.actor_critic();
     RoundResult result = {.gradient = TensorList::Uninitialized(setup_->graph.gradient)};
     ELIGO_RETURN_IF_ERROR(collector_.Collect(
-        snapshot.weights, {.temperature = setup_->Scheduled(spec.temperature(), snapshot.steps)},
-        result));
+        snapshot, {.temperature = setup_->Scheduled(spec.temperature(), snapshot.steps)}, result));
+    if (collector_.began_stage()) {
+      ELIGO_RETURN_IF_ERROR(traces_->Restore(std::vector<Real>(envs_ * LayoutOf(*setup_).size)));
+    }
     ELIGO_RETURN_IF_ERROR(Criticize());
     PhaseClock::Enter(Phase::kBackward);
     FindActorGradient(setup_->Scheduled(spec.entropy_weight(), snapshot.steps), result.report);
     ELIGO_RETURN_IF_ERROR(traces_->Learn({TermsOf(kActor), TermsOf(kCritic)}, result.gradient));
+    ELIGO_RETURN_IF_ERROR(collector_.Imitate(snapshot, samples_, result));
     if (MeasuresTraces(*setup_, snapshot.steps)) {
       ELIGO_ASSIGN_OR_RETURN(const double sum, traces_->SquareSum());
       ReportFigure(kTraceFigure, {sum, 1.0 * setup_->config.envs}, result.report);

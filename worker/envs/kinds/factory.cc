@@ -24,34 +24,10 @@ const google::protobuf::FieldDescriptor* KindField(const v1::EnvSpec& spec) {
   return v1::EnvSpec::descriptor()->FindFieldByNumber(spec.kind_case());
 }
 
-absl::Status CheckAllowed(const v1::EnvSpec& spec, const EnvAccess& access) {
-  const std::string code = spec.code().empty() ? "" : absl::StrCat("code:", spec.code(0), ":");
-  const std::string name = absl::StrCat(code, KindField(spec)->name(), ":", NameOf(spec));
-  // A glob would see only what comes before it.
-  if (name.find('\0') != name.npos) return absl::InvalidArgumentError("it holds a null character");
-  const auto matches = [&](const std::string& glob) {
-    return (code.empty() || glob.starts_with("code:")) &&
-           fnmatch(glob.c_str(), name.c_str(), 0) == 0;
-  };
-  if (std::ranges::any_of(access.allowed, matches)) return absl::OkStatus();
-  if (!code.empty()) {
-    return absl::FailedPreconditionError(
-        "the job brings its own code, which is not allowed here; if you trust it, add --allow-env "
-        "'code:*'");
-  }
-  // The name comes from a stranger, and the flag may be pasted into a shell.
-  const std::string glob = absl::StrReplaceAll(
-      name,
-      {{"\\", "\\\\"}, {"*", "\\*"}, {"?", "\\?"}, {"[", "\\["}, {"'", "'\\''"}, {"\n", "?"}});
-  return absl::FailedPreconditionError(
-      absl::StrCat("it is code, and is not allowed here; if you trust it, add --allow-env '",
-                   Printable(glob, 512), "'"));
-}
-
 absl::StatusOr<std::unique_ptr<Simulator>> MakeSimulator(
     const v1::EnvSpec& spec, const EnvRange& range, const std::shared_ptr<Launcher>& launcher) {
   const EnvAccess& access = launcher->access();
-  ELIGO_RETURN_IF_ERROR(CheckAllowed(spec, access));
+  ELIGO_RETURN_IF_ERROR(CheckAllowed(KindField(spec)->name(), NameOf(spec), spec, access));
   ELIGO_ASSIGN_OR_RETURN(const v1::EnvSpec filled, WithVariables(spec));
   return spec.has_plugin() ? MakePlugin(filled, range, access.plugin_dirs)
                            : MakeGymnasium(filled, range, launcher);
@@ -75,6 +51,31 @@ absl::StatusOr<std::unique_ptr<Environment>> MakeBare(const v1::EnvSpec& spec,
 }
 
 }  // namespace
+
+absl::Status CheckAllowed(std::string_view kind, std::string_view what, const v1::EnvSpec& spec,
+                          const EnvAccess& access) {
+  const std::string code = spec.code().empty() ? "" : absl::StrCat("code:", spec.code(0), ":");
+  const std::string name = absl::StrCat(code, kind, ":", what);
+  // A glob would see only what comes before it.
+  if (name.find('\0') != name.npos) return absl::InvalidArgumentError("it holds a null character");
+  const auto matches = [&](const std::string& glob) {
+    return (code.empty() || glob.starts_with("code:")) &&
+           fnmatch(glob.c_str(), name.c_str(), 0) == 0;
+  };
+  if (std::ranges::any_of(access.allowed, matches)) return absl::OkStatus();
+  if (!code.empty()) {
+    return absl::FailedPreconditionError(
+        "the job brings its own code, which is not allowed here; if you trust it, add --allow-env "
+        "'code:*'");
+  }
+  // The name comes from a stranger, and the flag may be pasted into a shell.
+  const std::string glob = absl::StrReplaceAll(
+      name,
+      {{"\\", "\\\\"}, {"*", "\\*"}, {"?", "\\?"}, {"[", "\\["}, {"'", "'\\''"}, {"\n", "?"}});
+  return absl::FailedPreconditionError(
+      absl::StrCat("it is code, and is not allowed here; if you trust it, add --allow-env '",
+                   Printable(glob, 512), "'"));
+}
 
 EnvironmentFactory FactoryWith(EnvAccess access, Buffer code, Printer print) {
   return

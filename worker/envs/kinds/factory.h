@@ -22,4 +22,9 @@ EnvironmentFactory FactoryWith(EnvAccess access, Buffer code = {}, Printer print
 absl::StatusOr<std::unique_ptr<Environment>> MakeEnvironment(const v1::EnvSpec& spec,
                                                              const EnvRange& range);
 
+// Fails with FailedPrecondition unless `--allow-env` allows "KIND:WHAT" to run, with the code that
+// the environment's job brings.
+absl::Status CheckAllowed(std::string_view kind, std::string_view what, const v1::EnvSpec& spec,
+                          const EnvAccess& access);
+
 }  // namespace eligo

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from eligo._policy import Policy
     from eligo._records import Evaluation, Event, Job, Platform, Progress, Recovery, Score, Worker
     from eligo._run import Run
+    from eligo._submit import submit
     from eligo._sweep import SweepResult, sweep
     from eligo._train import train
 
@@ -30,6 +31,7 @@ __all__ = [
     "Score",
     "SweepResult",
     "Worker",
+    "submit",
     "sweep",
     "train",
 ]
@@ -41,6 +43,7 @@ _MODULES = dict.fromkeys(__all__, "_records") | {
     "Policy": "_policy",
     "Run": "_run",
     "SweepResult": "_sweep",
+    "submit": "_submit",
     "sweep": "_sweep",
     "train": "_train",
 }

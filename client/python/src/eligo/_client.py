@@ -89,9 +89,9 @@ class Client:
         `request_id` makes no second job, and neither do this method's own retries.
         """
         spec, folder = self._parse(job, overrides)
-        for field in _named_files(spec):
-            contents = (folder / getattr(spec.model, field)).read_bytes()
-            setattr(spec.model, field, self._upload(contents))
+        for section, field in _named_files(spec):
+            own = getattr(spec, section)
+            setattr(own, field, self._upload(_contents(folder / getattr(own, field))))
         archive = _take_code(spec, folder)
         fields = {"spec": spec, "request_id": request_id or uuid.uuid4().hex}
         fields |= {"priority": priority, "tags": as_list(tags)}
@@ -134,11 +134,12 @@ class Client:
 
     def _has_spec(self, job: Job, typed: Any, folder: Path, packer: Callable[..., bytes]) -> bool:
         stored, spec = self._channel.call("GetJob", job_id=job.job_id).spec, deepcopy(typed)
-        for field in _named_files(spec):
-            if (source := folder / getattr(spec.model, field)).exists():
-                setattr(spec.model, field, sha256(source.read_bytes()).hexdigest())
+        for section, field in _named_files(spec):
+            own = getattr(spec, section)
+            if (source := folder / getattr(own, field)).exists():
+                setattr(own, field, sha256(_contents(source)).hexdigest())
             else:  # It has gone, and the job has its own copy.
-                setattr(spec.model, field, getattr(stored.model, field))
+                setattr(own, field, getattr(getattr(stored, section), field))
         if spec.env.code:
             spec.env.code[:] = [sha256(packer(*spec.env.code)).hexdigest()]
         return bool(stored == spec)
@@ -327,8 +328,14 @@ def _id(job: Job | str) -> str:
     return job.job_id if isinstance(job, Job) else job
 
 
-def _named_files(spec: Any) -> list[str]:
-    return [field for field in ("init_from", "weights") if spec.model.HasField(field)]
+def _named_files(spec: Any) -> list[tuple[str, str]]:
+    """The section and the field of each, but for `env.code`."""
+    fields = [("model", "init_from"), ("model", "weights"), ("imitation", "demonstrations")]
+    return [(section, field) for section, field in fields if getattr(spec, section).HasField(field)]
+
+
+def _contents(path: Path) -> bytes:
+    return pack(path, ["."]) if path.is_dir() else path.read_bytes()
 
 
 def _take_code(spec: Any, folder: Path) -> bytes:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from eligo._archive import pack
-from eligo._environment import describe
+from eligo._environment import describe, describe_teacher
 from eligo._job import StrPath, overrides_of
 from eligo._modules.settings import module_in, with_translation, without_module
 from eligo._options import in_order_for
@@ -36,27 +36,58 @@ def compose(
         settings = with_translation(settings, module, job, overrides, scratch, resume=resume)
     if steps is not None:
         settings = settings | {"stop": {**(settings.get("stop") or {}), "steps": steps}}
-    if isinstance(environment, Mapping):
-        return _merge(environment, settings), {}
     if isinstance(environment, os.PathLike) or (
         isinstance(environment, str)
         and (environment.endswith(_JOB_FILES) or os.path.isfile(environment))
     ):
+        settings, pickled = _with_imitation(settings, alone=False)
+        if pickled:
+            raise TypeError(
+                "beside a job file, the teacher must be in a module that is as it was imported; or"
+                " pass the environment itself"
+            )
         return environment, overrides_of(settings)
 
-    env = settings.get("env", {})
+    is_job = isinstance(environment, Mapping)
+    job = _merge(environment if is_job else {}, settings)
+    env = job.get("env", {})
     if not isinstance(env, Mapping):
         raise TypeError("`env` is for the rest of that section of a job, such as {'options': {…}}")
     code = env.get("code", [])
     code = [code] if isinstance(code, str | os.PathLike) else code
-    named, pickled = describe(environment, env.get("options") or {}, alone=remote and not code)
-    env = {**env, **named}
-    if isinstance(env.get("options"), Mapping):
-        env["options"] = in_order_for(environment, env["options"])
+    job, pickled = _with_imitation(job, alone=remote and not code)
+    if is_job and not pickled:
+        return job, {}
+    if not is_job:
+        named, own = describe(environment, env.get("options") or {}, alone=remote and not code)
+        env, pickled = {**env, **named}, pickled | own
+        if isinstance(env.get("options"), Mapping):
+            env["options"] = in_order_for(environment, env["options"])
     if code or pickled:
         (scratch / "code.zip").write_bytes(pack(Path(), code, pickled))
-        env["code"] = [scratch / "code.zip"]
-    return _merge({}, settings | {"env": env}), {}
+        env = {**env, "code": [scratch / "code.zip"]}
+    return job | {"env": env}, {}
+
+
+def _with_imitation(
+    settings: dict[str, Any], *, alone: bool
+) -> tuple[dict[str, Any], dict[str, bytes]]:
+    """Names what the section holds as objects, and returns what to add to the archive."""
+    imitation, pickled = settings.get("imitation"), {}
+    if not isinstance(imitation, Mapping):
+        return settings, {}
+    imitation = dict(imitation)
+    if not isinstance(teacher := imitation.get("teacher", ""), str):
+        imitation["teacher"], pickled = describe_teacher(teacher, alone=alone)
+    if isinstance(logs := imitation.get("demonstrations"), str | os.PathLike):
+        imitation["demonstrations"] = Path(logs).expanduser().absolute()
+    elif hasattr(logs, "storage"):  # A MinariDataset.
+        if len(logs) != logs.storage.total_episodes:
+            raise ValueError(
+                "a part of a Minari dataset cannot be sent; save it as a dataset first"
+            )
+        imitation["demonstrations"] = Path(logs.storage.data_path).absolute()
+    return settings | {"imitation": imitation}, pickled
 
 
 def _merge(job: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -48,6 +48,18 @@ def describe(
     return {kind: f"__main__:{name}"}, {_PICKLE: pickled}
 
 
+def describe_teacher(teacher: Any, *, alone: bool) -> tuple[str, dict[str, bytes]]:
+    """The same for `imitation.teacher`, which travels as a function that makes an environment does."""
+    if not callable(teacher):
+        raise TypeError(
+            f"the teacher must be a function, a class or 'module:name', not {teacher!r}"
+        )
+    named, pickles = describe(teacher, ("num_envs",), alone=alone)
+    name = named["factory"].replace("__main__:", "__teacher__:").replace(":environment", ":teacher")
+    names = {_PICKLE: _PICKLE.replace("__main__", "__teacher__"), _CHANGES: f"{_CHANGES}.pickle"}
+    return name, {names[file]: pickled for file, pickled in pickles.items()}
+
+
 def _describe_id(name: str, alone: bool) -> tuple[dict[str, str], dict[str, bytes]]:
     spec = _registry.find_spec(name)
     if spec is None:

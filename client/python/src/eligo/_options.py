@@ -21,9 +21,18 @@ def marked_at(path: str, value: Any) -> Any:
     """For the value of that dotted field of a job. The whole job has an empty path."""
     if path.startswith(tuple(f"{section}." for section in _SECTIONS)):
         return _marked(value, path)
+    if path == "curriculum" and isinstance(value, list | tuple):
+        return [_marked_stage(stage, f"{path}[{i}]") for i, stage in enumerate(value)]
     if isinstance(value, Mapping) and any(section.startswith(path) for section in _SECTIONS):
         return {key: marked_at(f"{path}.{key}".lstrip("."), part) for key, part in value.items()}
     return value
+
+
+def _marked_stage(stage: Any, path: str) -> Any:
+    if not isinstance(stage, Mapping) or not isinstance(options := stage.get("options"), Mapping):
+        return stage
+    marked = {key: _marked(value, f"{path}.options.{key}") for key, value in options.items()}
+    return {**stage, "options": marked}
 
 
 def in_order_for(environment: Any, options: Mapping[str, Any]) -> Mapping[str, Any]:

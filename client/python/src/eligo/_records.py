@@ -43,6 +43,8 @@ class Job:
     priority: int = field(default=0, repr=False)
     tags: tuple[str, ...] = field(default=(), repr=False)
     evaluation_steps: int = field(default=0, repr=False)
+    stage: int = field(default=0, repr=False)
+    stages: int = field(default=0, repr=False)
 
 
 class Progress(TypedDict):

@@ -14,6 +14,7 @@ NAMES = {
     KINDS["FILE_JOB"].number: "job.yaml",
     KINDS["FILE_INIT"].number: "init.safetensors",
     KINDS["FILE_WEIGHTS"].number: "weights.safetensors",
+    KINDS["FILE_DEMONSTRATIONS"].number: "demonstrations.zip",
     KINDS["FILE_CODE"].number: "code.zip",
     KINDS["FILE_POLICY"].number: "policy.safetensors",
     KINDS["FILE_BEST"].number: "best.safetensors",
@@ -25,7 +26,8 @@ NAMES = {
     KINDS["FILE_TENSORBOARD"].number: "tensorboard/events.out.tfevents.0000000000.eligo.000000",
 }
 MAY_HOLD_SECRETS = {
-    KINDS[name].number for name in ("FILE_JOB", "FILE_CODE", "FILE_CHECKPOINT", "FILE_REPLAY")
+    KINDS[name].number
+    for name in ("FILE_JOB", "FILE_CODE", "FILE_DEMONSTRATIONS", "FILE_CHECKPOINT", "FILE_REPLAY")
 }
 
 

@@ -19,7 +19,13 @@ each line, and closes the socket when it is done:
     advance                 carries out the orders in the shared memory
     flaws                   answers with what a trial has shown to be wrong, as a Trial's warnings
 
-Only the last two follow attach. Names and paths are in hex, and may be empty.
+    teach STEPS ENVS HISTORY TASK
+                            in place of begin: NAME is a teacher, for rollouts of that size
+    demonstrate FILE HISTORY TASK
+                            in place of begin: reads demonstrations. Both answer with a number of rows
+    fill SEED               after either, writes those rows in the shared memory: see lessons.py
+
+Only advance and flaws follow attach. Names and paths are in hex, and may be empty.
 
 The answer is a line that starts with ".". Otherwise it runs to the end of the stream: after "?",
 what this machine lacks; after "!", what went wrong; or else the stack at a crash or a time-out.
@@ -41,6 +47,7 @@ from eligo_bridge.faults import explain, lacking, require
 
 if TYPE_CHECKING:
     from eligo_bridge.batch import Batch
+    from eligo_bridge.lessons import Lessons
     from eligo_bridge.source import Source
 
 
@@ -98,6 +105,16 @@ def begin(argument: str, source: Source, memory: int) -> Batch:
     return kind(spec, int(count), masked, source, memory)
 
 
+def open_tutor(command: str, argument: str, source: Source, memory: int) -> Lessons:
+    from eligo_bridge.demonstrations import Demonstrations
+    from eligo_bridge.teaching import Teaching
+
+    *words, history, task = argument.split(" ", 3 if command == "teach" else 2)
+    if command == "teach":
+        return Teaching(json.loads(task), int(history), memory, source, *map(int, words))
+    return Demonstrations(json.loads(task), int(history), memory, path_of(words[0]))
+
+
 def keep_advancing(batch: Batch, link: int) -> None:
     """Without the layers of a text file, which would cost as much as a cheap step."""
     # A process that waits in read is also woken, for nothing, when eligo takes its answer.
@@ -131,6 +148,11 @@ def serve(descriptor: int, memory: int) -> None:
                     link.sendall(b".yes\n")
                     forking.multiply(link, descriptor, memory)
                     continue
+            elif name in ("teach", "demonstrate"):
+                tutor = open_tutor(name, argument, source, memory)
+                answer = str(tutor.rows)
+            elif name == "fill":
+                tutor.fill(int(argument))
             elif batch is None:
                 batch = begin(argument, source, memory)
             elif name == "make":

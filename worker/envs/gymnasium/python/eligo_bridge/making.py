@@ -88,7 +88,9 @@ def find_factory(name: str) -> Any:
     module, _, function = name.partition(":")
     if not module or not function:
         raise Fault("it must be module:function")
-    factory = getattr(importlib.import_module(module), function, None)
+    factory: Any = importlib.import_module(module)
+    for part in function.split("."):
+        factory = getattr(factory, part, None)
     if not callable(factory):
         raise Fault(f"the module {module} has no function {function}; it is {file_of(module)}")
     return factory

@@ -14,15 +14,15 @@ from typing import Any
 from eligo_bridge import making
 from eligo_bridge.faults import Fault, Lack
 
-# What `eligo.train` calls the class or function that it pickles, and that file in the archive.
-PICKLED = "__main__"
-PICKLES = "__main__.*.pickle"
+# The modules that `eligo.train` names for an environment and for a teacher that it has pickled.
+PICKLED = ("__main__", "__teacher__")
+PICKLES = "{}.*.pickle"  # Such a module's file in the archive.
 # Beside an environment that is named: loading it repeats what the script did to its modules.
 CHANGES = "__changes__.*.pickle"
 
 
 class Source:
-    """`name` is the job's `env.gymnasium` or `env.factory`. The paths may be empty."""
+    """`name` is the job's `env.gymnasium`, `env.factory` or teacher. The paths may be empty."""
 
     def __init__(self, name: str, job_folder: str, archive: str) -> None:
         self.module = name.partition(":")[0] if ":" in name else ""
@@ -36,9 +36,10 @@ class Source:
             self.folders += beside
             sys.path += beside  # Last, so that a stray file never stands in for a package.
         self.modules_before = set(sys.modules)
-        if self.module == PICKLED:
+        if self.module in PICKLED:
+            found = unpacked.glob(PICKLES.format(self.module)) if unpacked else ()
             self.module = ""
-            self.pickled = unpickle(next(unpacked.glob(PICKLES), None) if unpacked else None)
+            self.pickled = unpickle(next(iter(found), None))
         elif self.module:
             with self.explained():
                 importlib.import_module(self.module)
@@ -94,7 +95,8 @@ def is_loose(file: str) -> bool:
 
 
 def has_only_pickles(folder: Path) -> bool:
-    return all(path.match(PICKLES) or path.match(CHANGES) for path in folder.iterdir())
+    patterns = [CHANGES, *map(PICKLES.format, PICKLED)]
+    return all(any(map(path.match, patterns)) for path in folder.iterdir())
 
 
 def unpickle(path: Path | None) -> Any:

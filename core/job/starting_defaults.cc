@@ -1,0 +1,33 @@
+#include "core/job/starting_defaults.h"
+
+#include <algorithm>
+#include <cstdint>
+
+namespace eligo {
+namespace {
+
+constexpr int64_t kImitationSteps = 6000;
+constexpr int64_t kFineTuningCriticSteps = 3000;
+constexpr int64_t kFadingSteps = 20'000;
+constexpr double kImitationWeight = 0.3;
+
+}  // namespace
+
+void AddStartingDefaults(const v1::JobSpec& job, v1::JobSpec& defaults) {
+  if (!StartsWell(job)) return;
+  const int64_t steps = std::max<int64_t>(job.stop().steps(), 1);
+  // A short job does little but imitate, which gives more for its steps than rewards do.
+  const int64_t first = job.optimizer().has_critic_first_steps()
+                            ? job.optimizer().critic_first_steps()
+                        : job.has_imitation() ? std::min(kImitationSteps, steps - steps / 4)
+                                              : std::min(kFineTuningCriticSteps, steps / 4);
+  defaults.mutable_optimizer()->set_critic_first_steps(first);
+  if (!job.has_imitation()) return;
+  v1::Schedule& weight = *defaults.mutable_imitation()->mutable_weight();
+  weight.set_start(kImitationWeight);
+  weight.set_end(0);
+  weight.set_steps(std::max(kFadingSteps, 2 * std::min(first, INT64_MAX / 2)));
+  if (!job.has_sac() && !FineTunes(job)) defaults.mutable_model()->set_log_std(kImitationLogStd);
+}
+
+}  // namespace eligo
