@@ -16,12 +16,43 @@
 #include "core/tensor/optimizer.h"
 #include "worker/algorithms/prepare.h"
 #include "worker/envs/conformance.h"
+#include "worker/games/game.h"
 #include "worker/model/describe.h"
 #include "worker/model/soft_model.h"
 #include "worker/process/local_machine.h"
 
 namespace eligo::cli {
 namespace {
+
+// The job's model, or those of a game's roles.
+struct Models {
+  static absl::StatusOr<Models> Of(const v1::JobSpec& spec, const v1::Task& task,
+                                   const std::string& device) {
+    if (!task.has_game()) {
+      ELIGO_ASSIGN_OR_RETURN(const JobSetup setup, JobSetup::Create(spec, task, device, {}));
+      return Models{setup, setup.backend, {{"", setup.graph}}};
+    }
+    ELIGO_ASSIGN_OR_RETURN(const Game game, Game::Create({.spec = spec, .task = task}, device));
+    Models models = {game.table, game.roles[0].setup.backend};
+    for (int i = 0; const v1::Role& role : game.described) {
+      models.graphs.emplace_back(absl::StrCat(role.name(), "/"), game.roles[i++].setup.graph);
+    }
+    return models;
+  }
+
+  std::vector<NodeSummary> Nodes() const {
+    std::vector<NodeSummary> nodes;
+    for (const auto& [prefix, graph] : graphs) {
+      for (const NodeSummary& node : SummarizeNodes(graph))
+        nodes.emplace_back(node).name.insert(0, prefix);
+    }
+    return nodes;
+  }
+
+  JobSetup whole;  // Its manifests have all tensors.
+  BackendChoice backend;
+  std::vector<std::pair<std::string, Graph>> graphs;  // Each after the prefix of its names.
+};
 
 struct Sizes {
   Sizes(const v1::Blueprint& blueprint, const JobSetup& setup) {
@@ -46,14 +77,14 @@ struct Sizes {
   int64_t replay;  // It is part of the memory, and lies beside the checkpoints.
 };
 
-void PrintForScripts(const JobInput& job, const v1::Blueprint& blueprint, const JobSetup& setup,
+void PrintForScripts(const JobInput& job, const v1::Blueprint& blueprint, const Models& models,
                      const std::vector<Finding>& findings,
                      const std::vector<std::string>& warnings) {
-  const Graph& graph = setup.graph;
-  const Sizes sizes(blueprint, setup);
+  const Graph& graph = models.whole.graph;
+  const Sizes sizes(blueprint, models.whole);
   Json value = {{"spec", ToJson(job.spec, /*with_zeros=*/false)},
                 {"backend", blueprint.backend()},
-                {"backend_reason", setup.backend.reason},
+                {"backend_reason", models.backend.reason},
                 {"parameters", graph.parameters.total_size()},
                 {"memory_bytes", sizes.memory},
                 {"worker_memory_bytes", sizes.worker},
@@ -65,7 +96,7 @@ void PrintForScripts(const JobInput& job, const v1::Blueprint& blueprint, const 
     value["tensors"].push_back(
         {{"name", tensor.name}, {"shape", tensor.shape}, {"learned", !tensor.unset}});
   }
-  for (const NodeSummary& node : SummarizeNodes(graph)) {
+  for (const NodeSummary& node : models.Nodes()) {
     value["nodes"].push_back({{"name", node.name},
                               {"operation", node.kind},
                               {"inputs", node.inputs},
@@ -75,6 +106,11 @@ void PrintForScripts(const JobInput& job, const v1::Blueprint& blueprint, const 
                               {"parameters", node.parameters}});
   }
   value["task"] = ToJson(blueprint.task());
+  for (const v1::Role& role : blueprint.roles()) {
+    value["policies"][std::string(role.name())] =
+        std::vector<std::string>(role.agents().begin(), role.agents().end());
+    value["rivals"] = blueprint.rivals();
+  }
   if (const std::string& file = blueprint.trial().file(); !file.empty()) {
     value["environment_file"] = file;
   }
@@ -85,14 +121,14 @@ void PrintForScripts(const JobInput& job, const v1::Blueprint& blueprint, const 
   PrintJson(value);
 }
 
-void PrintForPeople(const JobInput& job, const v1::Blueprint& blueprint, const JobSetup& setup,
+void PrintForPeople(const JobInput& job, const v1::Blueprint& blueprint, const Models& models,
                     const std::vector<Finding>& findings) {
-  const Graph& graph = setup.graph;
+  const Graph& graph = models.whole.graph;
   Print(Printable(FormatJob(job.typed), SIZE_MAX) + "\n");
 
   std::vector<std::vector<std::string>> rows = {
       {"NODE", "OPERATION", "INPUTS", "SHAPE", "USED BY", "PARAMETERS"}};
-  for (const NodeSummary& node : SummarizeNodes(graph)) {
+  for (const NodeSummary& node : models.Nodes()) {
     rows.push_back({node.name, node.kind, absl::StrJoin(node.inputs, ", "),
                     ShapeToString(node.shape), node.heads,
                     node.tensors.empty() ? "" : FormatCount(node.parameters)});
@@ -107,7 +143,7 @@ void PrintForPeople(const JobInput& job, const v1::Blueprint& blueprint, const J
   PrintTable(rows);
   Print("\n");
 
-  const Sizes sizes(blueprint, setup);
+  const Sizes sizes(blueprint, models.whole);
   PrintTable({{"parameters", absl::StrCat(FormatCount(graph.parameters.total_size()), " in ",
                                           NameOf(graph.parameters.type()))},
               {"memory", absl::StrCat("about ", FormatBytes(sizes.memory), "; as a service, ",
@@ -117,7 +153,16 @@ void PrintForPeople(const JobInput& job, const v1::Blueprint& blueprint, const J
                                           sizes.replay > 0 ? ", beside a replay of up to " +
                                                                  FormatBytes(sizes.replay)
                                                            : "")},
-              {"backend", absl::StrCat(blueprint.backend(), ": ", setup.backend.reason)}});
+              {"backend", absl::StrCat(blueprint.backend(), ": ", models.backend.reason)}});
+
+  if (!blueprint.roles().empty()) {
+    rows = {{"POLICY", blueprint.rivals() ? "AGENTS, WHICH ARE RIVALS" : "AGENTS"}};
+    for (const v1::Role& role : blueprint.roles()) {
+      rows.push_back({std::string(role.name()), Printable(absl::StrJoin(role.agents(), ", "))});
+    }
+    Print("\n");
+    PrintTable(rows);
+  }
 
   if (findings.empty()) return;
   Print("\n");
@@ -133,7 +178,7 @@ std::optional<std::string> SuggestSac(const v1::JobSpec& spec, const v1::Task& t
                                       const std::vector<Finding>& findings) {
   constexpr double kSlowStep = 0.005;
   if (findings.empty() || findings.front().step_seconds < kSlowStep || spec.has_sac() ||
-      IsRecurrent(spec.model()) || !CheckSoftActions(task).ok()) {
+      task.has_game() || IsRecurrent(spec.model()) || !CheckSoftActions(task).ok()) {
     return std::nullopt;
   }
   return std::format(
@@ -166,8 +211,8 @@ int Check(const CheckArguments& arguments, bool json) {
   if (status.ok()) status = CheckInitialWeights(*job, (*prepared)->blueprint());
   if (!status.ok()) return Refuse(Annotate(status, job->label));
   const v1::Blueprint& blueprint = (*prepared)->blueprint();
-  const auto setup = JobSetup::Create(job->spec, blueprint.task(), device, make_environment);
-  if (!setup.ok()) return Refuse(Annotate(setup.status(), job->label));
+  const absl::StatusOr<Models> models = Models::Of(job->spec, blueprint.task(), device);
+  if (!models.ok()) return Refuse(Annotate(models.status(), job->label));
 
   absl::StatusOr<std::vector<Finding>> findings = std::vector<Finding>();
   if (!job->spec.env().has_builtin() && !arguments.dot) {
@@ -186,11 +231,11 @@ int Check(const CheckArguments& arguments, bool json) {
   if (const auto advice = SuggestSac(job->spec, blueprint.task(), *findings))
     warnings.push_back(*advice);
   if (arguments.dot) {
-    Print(ToDot(setup->graph));
+    for (const auto& [prefix, graph] : models->graphs) Print(ToDot(graph));
   } else if (json) {
-    PrintForScripts(*job, blueprint, *setup, *findings, warnings);
+    PrintForScripts(*job, blueprint, *models, *findings, warnings);
   } else {
-    PrintForPeople(*job, blueprint, *setup, *findings);
+    PrintForPeople(*job, blueprint, *models, *findings);
   }
   for (const std::string& warning : warnings) Say(absl::StrCat("note: ", warning));
   return kDone;

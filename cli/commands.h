@@ -54,6 +54,8 @@ struct EvalArguments {
   int envs = 0;  // 0 is the default, here and for the next.
   int64_t max_episode_steps = 0;
   std::string episodes_csv;
+  std::string opponent;
+  std::string opponent_code;
   EnvAccess access;
 };
 int Eval(const EvalArguments& arguments, bool json);
@@ -62,6 +64,7 @@ struct ExportArguments {
   std::string policy;
   std::string onnx;
   bool parts = false;
+  std::string role;
 };
 int Export(const ExportArguments& arguments, bool json);
 

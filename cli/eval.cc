@@ -22,7 +22,9 @@
 #include "core/job/job_file.h"
 #include "core/job/secrets.h"
 #include "core/job/wording.h"
+#include "worker/envs/gymnasium/tutor.h"
 #include "worker/envs/kinds/factory.h"
+#include "worker/games/scoring.h"
 #include "worker/rollout/evaluate.h"
 
 namespace eligo::cli {
@@ -86,6 +88,37 @@ int64_t EpisodeCapOf(const Policy& policy) {
                                       : DefaultEpisodeCap(policy.longest_episode);
 }
 
+absl::StatusOr<Opponent> FunctionOpponent(const v1::EnvSpec& env, const EvalArguments& arguments) {
+  v1::EnvSpec own;
+  own.set_timeout_seconds(env.timeout_seconds());
+  if (!arguments.opponent_code.empty()) own.add_code(arguments.opponent_code);
+  Surroundings surroundings = {.access = arguments.access};
+  ELIGO_ASSIGN_OR_RETURN(surroundings.files[kCodeFile], TakeCode(own, "", ""));
+  return [=, name = arguments.opponent](const Game& game, const EnvRange& range) {
+    return MakeFunctionMind(game, range, [&](const v1::Task& task) {
+      return PythonOpponents(name, own, task, surroundings);
+    });
+  };
+}
+
+// Null if the policy has every seat.
+absl::StatusOr<Opponent> OpponentOf(const Policy& policy, const EvalArguments& arguments) {
+  const std::string& name = arguments.opponent;
+  if (!policy.task.has_game() && !name.empty()) {
+    return absl::InvalidArgumentError("it has one agent, and so cannot have an opponent");
+  }
+  if (name == "random" || (name.empty() && policy.rivals)) return RandomOpponent();
+  if (name == "self" || name.empty()) return nullptr;
+  if (name.find(':') != name.npos && !std::filesystem::exists(name))
+    return FunctionOpponent(policy.spec.env(), arguments);
+  const absl::StatusOr<std::string> file = ReadFile(name, kMaxPolicyBytes);
+  absl::StatusOr<Policy> other = file.ok() ? ParsePolicy(*file) : file.status();
+  if (!other.ok())
+    return Annotate(other.status(),
+                    "the opponent must be random, self, a policy file or module:function");
+  return PolicyOpponent(*std::move(other), arguments.sample);
+}
+
 absl::StatusOr<Episodes> Play(const Evaluator& evaluator, const Policy& policy,
                               const EvalArguments& arguments) {
   ProgressDisplay display(/*first_at=*/absl::Now() + absl::Seconds(1));
@@ -134,6 +167,7 @@ void Advise(const Policy& policy, const v1::Evaluation& score, std::optional<boo
                      "; --max-episode-steps changes that"));
   }
   const bool other_task = same_code == false || !arguments.overrides.empty() ||
+                          !arguments.opponent.empty() ||
                           !policy.spec.evaluation().options().empty();
   if (arguments.sample || !policy.mean_return || other_task) return;
   const double error = score.std_return() / std::sqrt(score.episodes());
@@ -152,6 +186,7 @@ std::optional<bool> IsSameCode(const Policy& policy, const v1::Trial& trial) {
 
 void PrintScore(const v1::Evaluation& score, std::optional<bool> same_code, bool json) {
   if (json) {
+    const auto count = [&](int64_t games) { return score.has_wins() ? Json(games) : Json(); };
     return PrintJson({{"episodes", score.episodes()},
                       {"mean_return", score.mean_return()},
                       {"std_return", score.std_return()},
@@ -159,6 +194,9 @@ void PrintScore(const v1::Evaluation& score, std::optional<bool> same_code, bool
                       {"max_return", score.max_return()},
                       {"mean_episode_length", score.mean_episode_length()},
                       {"cut_episodes", score.cut_episodes()},
+                      {"wins", count(score.wins())},
+                      {"draws", count(score.draws())},
+                      {"losses", count(score.losses())},
                       {"same_code", same_code ? Json(*same_code) : Json()},
                       {"metrics", Metrics(score.metrics().begin(), score.metrics().end())}});
   }
@@ -178,9 +216,10 @@ absl::Status Score(const Policy& policy, const EvalArguments& arguments, bool js
                         absl::StrCat(code.status().message(),
                                      "; name the environment's files with --set 'env.code=[…]'"));
   }
-  ELIGO_ASSIGN_OR_RETURN(
-      const Evaluator evaluator,
-      Evaluator::Create(spec, policy.task, FactoryWith(arguments.access, *code)));
+  ELIGO_ASSIGN_OR_RETURN(const Opponent opponent, OpponentOf(policy, arguments));
+  ELIGO_ASSIGN_OR_RETURN(const Evaluator evaluator,
+                         Evaluator::Create(spec, policy.task, FactoryWith(arguments.access, *code),
+                                           PlayingAgainst(opponent)));
   for (const std::string& warning : evaluator.survey().warnings()) Say("note: " + warning);
   const std::optional<bool> same_code = IsSameCode(policy, evaluator.survey());
   if (same_code == false)

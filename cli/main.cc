@@ -206,6 +206,13 @@ class CommandLine {
     eval.add_option("--episodes-csv", eval_.episodes_csv, "Write a row for each episode")
         ->type_name("FILE")
         ->check(NotEmpty);
+    eval.add_option("--opponent", eval_.opponent,
+                    "For the other seats of a game: random, self, a policy file or module:function")
+        ->check(NotEmpty);
+    eval.add_option("--opponent-code", eval_.opponent_code,
+                    "A file or folder with that function's module")
+        ->type_name("PATH")
+        ->check(NotEmpty);
     eval.add_option("--video", eval_.access.video, "Film the first episode, as .mp4 or .gif")
         ->type_name("FILE")
         ->check(NotEmpty);
@@ -277,6 +284,8 @@ class CommandLine {
         ->type_name("FILE")
         ->required()
         ->check(NotEmpty);
+    exporting.add_option("--role", export_.role, "Which of a game's policies, if it has several")
+        ->type_name("NAME");
     exporting.add_flag("--parts", export_.parts,
                        "Take each array of a Dict or Tuple observation as an input, by name");
 

@@ -189,11 +189,16 @@ std::string DescribeProgress(const v1::Job& job) {
 }
 
 std::string DescribeScore(const v1::Evaluation& score) {
+  const std::string games =
+      score.has_wins()
+          ? absl::StrCat("; ", FormatCount(score.wins()), " won, ", FormatCount(score.draws()),
+                         " drawn, ", FormatCount(score.losses()), " lost")
+          : "";
   return absl::StrCat(
       "mean return ", FormatScore(score.mean_return()), " ± ", FormatScore(score.std_return()),
       " over ", Plural(score.episodes(), "episode"), ", from ", FormatScore(score.min_return()),
       " to ", FormatScore(score.max_return()),
-      score.cut_episodes() > 0 ? absl::StrCat("; ", score.cut_episodes(), " cut off") : "");
+      score.cut_episodes() > 0 ? absl::StrCat("; ", score.cut_episodes(), " cut off") : "", games);
 }
 
 std::vector<std::vector<std::string>> MetricRows(

@@ -14,6 +14,7 @@
 #include "server/events/new_job.h"
 #include "server/store/run_folder.h"
 #include "worker/export/onnx_policy.h"
+#include "worker/games/roles.h"
 
 namespace eligo::cli {
 namespace {
@@ -29,7 +30,12 @@ int Finish(const absl::Status& status, const std::string& kind, const std::strin
 
 absl::Status WriteModel(const ExportArguments& arguments) {
   ELIGO_ASSIGN_OR_RETURN(const std::string file, ReadFile(arguments.policy, kMaxPolicyBytes));
-  const absl::StatusOr<Policy> policy = ParsePolicy(file);
+  absl::StatusOr<Policy> policy = ParsePolicy(file);
+  if (policy.ok() && policy->task.has_game()) {
+    policy = PolicyOfRole(*policy, arguments.role);
+  } else if (policy.ok() && !arguments.role.empty()) {
+    policy = absl::InvalidArgumentError("it has one agent, and so no roles");
+  }
   const absl::StatusOr<std::string> model =
       policy.ok() ? ExportOnnx(*policy, arguments.parts) : policy.status();
   if (!model.ok()) return Annotate(model.status(), arguments.policy);

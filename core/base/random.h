@@ -48,8 +48,9 @@ enum class Purpose : uint32_t {
   kReplay = 8,
   kNextAction = 9,
   kActorAction = 10,
-  kLessons = 11,  // index: a shard's first environment; step: the update's place in the job
-  kTeacher = 12,  // index: a shard's first environment; step: the rollout's first
+  kLessons = 11,   // index: a shard's first environment; step: the update's place in the job
+  kTeacher = 12,   // index: a shard's first environment; step: the rollout's first
+  kOpponent = 13,  // index: the environment; step: the episode's number
 };
 
 // The draws of one seed, purpose, index and step. Holds 2^30 words.

@@ -127,6 +127,7 @@ absl::StatusOr<std::optional<Policy>> LoadMetadata(std::map<std::string, std::st
   if (double mean = 0; absl::SimpleAtod(metadata["eligo.mean_return"], &mean)) {
     policy.mean_return = mean;
   }
+  policy.rivals = metadata.contains("eligo.rivals");
   policy.code_sha256 = metadata["eligo.code_sha256"];
   return policy;
 }
@@ -157,6 +158,11 @@ absl::Status WritePolicy(const std::filesystem::path& path, const Policy& policy
   file.metadata["eligo.longest_episode"] = absl::StrCat(policy.longest_episode);
   file.metadata["eligo.onnx"] = absl::Base64Escape(policy.onnx_outline);
   file.metadata["eligo.onnx_sampling"] = absl::Base64Escape(policy.onnx_sampling_outline);
+  for (int i = 0; const v1::Role& role : policy.roles) {
+    ELIGO_RETURN_IF_ERROR(
+        MessageToJsonString(role, &file.metadata[absl::StrCat("eligo.role.", i++)], options));
+  }
+  if (policy.rivals) file.metadata["eligo.rivals"] = "true";
   if (policy.spec.has_actor_critic()) {
     file.metadata["eligo.temperature"] =
         std::format("{}", ScheduleValue(policy.spec.actor_critic().temperature(), policy.steps,

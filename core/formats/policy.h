@@ -10,6 +10,7 @@
 #include "core/tensor/normalizer.h"
 #include "core/tensor/tensor_list.h"
 #include "eligo/v1/job.pb.h"
+#include "eligo/v1/round.pb.h"
 #include "eligo/v1/task.pb.h"
 
 namespace eligo {
@@ -34,11 +35,13 @@ struct Policy {
   std::optional<double> mean_return;
   std::string code_sha256;      // Of its environment, as the trial has it.
   int64_t longest_episode = 0;  // In training.
+  bool rivals = false;          // As its blueprint has it.
   // The rest is only written, for other languages to read.
   bool observations_look_batched = false;  // As the trial has it.
   std::optional<double> evaluation_return;
   std::string onnx_outline;  // As its blueprint has it, and the next too.
   std::string onnx_sampling_outline;
+  google::protobuf::RepeatedPtrField<v1::Role> roles;
 };
 
 // Replaces the file atomically.

@@ -48,6 +48,11 @@ std::string FixedCells(const v1::Evaluation& point) {
 Metrics FiguresOf(const v1::Evaluation& point) {
   Metrics figures;
   for (const auto& [key, mean] : point.metrics()) figures[absl::StrCat(kMetricPrefix, key)] = mean;
+  if (point.has_wins()) {
+    figures["games/wins"] = point.wins();
+    figures["games/draws"] = point.draws();
+    figures["games/losses"] = point.losses();
+  }
   return figures;
 }
 

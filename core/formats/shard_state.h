@@ -25,6 +25,7 @@ inline constexpr std::string_view kEnvironmentSection = "environment";
 inline constexpr std::string_view kTracesSection = "traces";
 inline constexpr std::string_view kStatesSection = "states";  // Only of a recurrent model.
 inline constexpr std::string_view kStageSection = "stage";    // Only under a curriculum.
+inline constexpr std::string_view kGameSection = "game";      // A GameState.
 
 // What must be the same for a state to be taken up.
 struct ShardIdentity {

@@ -1,11 +1,16 @@
 #include "core/job/combinations.h"
 
+#include <algorithm>
+#include <map>
 #include <string>
 
+#include "absl/strings/ascii.h"
 #include "core/base/status_macros.h"
 #include "core/job/fault.h"
+#include "core/job/limits.h"
 #include "core/job/model.h"
 #include "core/job/schema.h"
+#include "core/job/wording.h"
 
 namespace eligo {
 namespace {
@@ -29,6 +34,20 @@ absl::Status CheckCurriculum(const v1::JobSpec& spec) {
   return absl::OkStatus();
 }
 
+absl::Status CheckPolicies(const v1::AgentsSpec& agents) {
+  const auto plain = [](char c) { return absl::ascii_isalnum(c) || c == '_'; };
+  const std::map<std::string, v1::AgentsSpec::Patterns> sorted(agents.policies().begin(),
+                                                               agents.policies().end());
+  for (const auto& [name, patterns] : sorted) {
+    if (name.empty() || name.size() > kMaxPolicyNameBytes || !std::ranges::all_of(name, plain)) {
+      return Fault("agents.policies", "has ", Quoted(name), ", but a policy's name is up to ",
+                   kMaxPolicyNameBytes, " letters, digits and underscores");
+    }
+    if (patterns.values().empty()) return Fault("agents.policies", Quoted(name), " names no agent");
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::Status CheckCombination(const v1::JobSpec& spec) {
@@ -38,11 +57,29 @@ absl::Status CheckCombination(const v1::JobSpec& spec) {
   const bool stale = execution.max_staleness() > 0;
   const bool reproducible = execution.reproducible();
   const bool sac = spec.has_sac();
+  const bool game = spec.env().has_pettingzoo();
+  constexpr std::string_view kStreams =
+      "cannot be used with env.pettingzoo: it needs rollouts in which every agent acts in every "
+      "step; use ppo";
+  constexpr std::string_view kOneAgent = "is for one agent, and cannot be used with env.pettingzoo";
   const struct {
     bool holds;
     std::string_view path;
     std::string_view message;
   } conflicts[] = {
+      {!game && spec.has_agents(), "agents", "needs env.pettingzoo"},
+      {game && !spec.has_ppo(), sac ? "sac" : "actor_critic", kStreams},
+      {game && IsRecurrent(spec.model()), "model",
+       "has a min_gru, which cannot be used with env.pettingzoo; put what an agent must remember "
+       "in its observation"},
+      {game && spec.model().has_weights(), "model",
+       "is a PyTorch module or has `weights`, which cannot be used with env.pettingzoo; write it "
+       "as `layers` or as a `graph`"},
+      {game && spec.env().has_history(), "env.history", kOneAgent},
+      {game && spec.has_imitation(), "imitation", kOneAgent},
+      {game && !spec.model().init_tensors().empty(), "model.init_tensors", kOneAgent},
+      {game && spec.env().action_mask() == v1::MASK_SOURCE_METHOD, "env.action_mask",
+       "cannot be method under env.pettingzoo, whose masks are in the observation or in info"},
       {simd && execution.precision() == v1::PRECISION_FLOAT64, "execution.precision",
        "is float64, but the simd backend has only float32; set execution.backend to auto or torch"},
       {simd && execution.device() == v1::DEVICE_CUDA, "execution.device",
@@ -102,6 +139,7 @@ absl::Status CheckCombination(const v1::JobSpec& spec) {
     if (conflict.holds) return Fault(conflict.path, conflict.message);
   }
   ELIGO_RETURN_IF_ERROR(CheckCurriculum(spec));
+  ELIGO_RETURN_IF_ERROR(CheckPolicies(spec.agents()));
   const int64_t samples = int64_t{spec.rollout().envs_per_shard()} * spec.rollout().steps();
   if (IsRecurrent(spec.model()) && spec.ppo().minibatches() > spec.rollout().envs_per_shard()) {
     return Fault("ppo.minibatches", "is ", spec.ppo().minibatches(),

@@ -14,4 +14,8 @@ inline constexpr size_t kMaxNameBytes = 128;
 inline constexpr int kMaxMetrics = 64;
 inline constexpr size_t kMaxMetricKeyBytes = 120;
 
+// Of a game.
+inline constexpr int kMaxPolicies = 64;
+inline constexpr size_t kMaxPolicyNameBytes = 64;
+
 }  // namespace eligo

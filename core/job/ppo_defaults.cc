@@ -23,6 +23,20 @@ constexpr std::string_view kAtEveryBudget = R"(
     }
     optimizer { beta2: 0.99 max_gradient_norm: 0.5 })";
 
+// Rivals have to learn more than one way to play, and so need a larger model.
+constexpr std::string_view kForGames = R"(
+    model {
+      layers {
+        shared: [{flatten {}}]
+        actor: [{linear {size: 128}}, {relu {}}, {linear {size: 128}}, {relu {}}]
+        critic: [{linear {size: 128}}, {layer_norm {}}, {relu {}},
+                 {linear {size: 128}}, {layer_norm {}}, {relu {}}]
+      }
+    }
+    optimizer { beta2: 0.99 max_gradient_norm: 0.5 })";
+constexpr double kRivalsEntropyWeight = 0.1;
+constexpr double kLastRivalsEntropyWeight = 0.02;
+
 // With few steps to spend, a job learns after each few, and for longer from each.
 struct Regime {
   int64_t budget;   // The largest that it is for.
@@ -149,8 +163,10 @@ void SetExploration(const v1::JobSpec& job, v1::PpoSpec& ppo) {
 }  // namespace
 
 v1::JobSpec PpoDefaults(const v1::JobSpec& job) {
+  const bool game = job.env().has_pettingzoo();
   v1::JobSpec defaults;
-  ABSL_CHECK(google::protobuf::TextFormat::ParseFromString(kAtEveryBudget, &defaults));
+  ABSL_CHECK(
+      google::protobuf::TextFormat::ParseFromString(game ? kForGames : kAtEveryBudget, &defaults));
   const int64_t budget =
       HasTarget(job.stop()) ? std::min(StepsOf(job), kBudgetWithTarget) : StepsOf(job);
   const Regime& regime = *std::ranges::lower_bound(kRegimes, budget, {}, &Regime::budget);
@@ -161,6 +177,11 @@ v1::JobSpec PpoDefaults(const v1::JobSpec& job) {
   defaults.mutable_model()->set_input_variance(regime.input_variance);
   *defaults.mutable_optimizer()->mutable_learning_rate() =
       Falling(job, FineTunes(job) ? kFineTuningRate : regime.learning_rate, kLastRate);
+  if (game) {
+    v1::Schedule& entropy = *defaults.mutable_agents()->mutable_entropy_weight();
+    entropy = Falling(job, kRivalsEntropyWeight, 0);
+    entropy.set_end(kLastRivalsEntropyWeight);
+  }
   return defaults;
 }
 

@@ -62,6 +62,10 @@ absl::StatusOr<Learner::Outcome> Learner::Learn(Batch batch, double seconds) {
     counts.set_dropped_gradients(counts.dropped_gradients() + 1);
   }
   const Figures figures = std::move(batch.figures);
+  if (const auto rating = figures.find(kRatingFigure);
+      rating != figures.end() && std::isfinite(rating->second.value())) {
+    counts.set_rating(rating->second.value());
+  }
   if (cursor_.at_boundary()) BeginRollout(std::move(batch));
   EndUpdate(figures, seconds);
   if (cursor_.at_boundary()) EndRollout(outcome);

@@ -20,6 +20,8 @@ inline constexpr size_t kMaxFigures = 128;
 inline constexpr char kTdErrorFigure[] = "rollout/td_error";  // Its magnitude.
 inline constexpr char kEntropyFigure[] = "rollout/entropy";
 inline constexpr char kTraceFigure[] = "traces/squared_norm";
+// Under self-play, it chooses the best policy.
+inline constexpr char kRatingFigure[] = "opponents/rating";
 
 // The steps between the points of a learning curve. It also has at least one a second. A figure
 // that is costly need not be measured more often.

@@ -49,7 +49,11 @@ absl::StatusOr<Layout> Layout::Of(const v1::JobSpec& spec, const v1::Blueprint& 
     return absl::InvalidArgumentError("a parameter has no values");
   }
   ELIGO_RETURN_IF_ERROR(CheckUpkeep(blueprint.updates().upkeep(), layout));
-  const int64_t observation = ElementCount(blueprint.task().observation_shape());
+  const auto width = [](const v1::Task& task) {
+    return std::clamp<int64_t>(ElementCount(task.observation_shape()), 0, kMaxParameters + 1);
+  };
+  int64_t observation = blueprint.roles().empty() ? width(blueprint.task()) : 0;
+  for (const v1::Role& role : blueprint.roles()) observation += width(role.task());
   if (observation < 1 || observation > kMaxParameters) {
     return absl::InvalidArgumentError(absl::StrCat("an observation has ", observation, " values"));
   }

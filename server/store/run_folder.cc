@@ -161,9 +161,11 @@ absl::Status RunFolder::Publish(const Checkpoint& checkpoint) const {
                 .mean_return = MeanReturn(tally),
                 .code_sha256 = header.blueprint().trial().code_sha256(),
                 .longest_episode = tally.longest_episode(),
+                .rivals = header.blueprint().rivals(),
                 .observations_look_batched = header.blueprint().trial().observations_look_batched(),
                 .onnx_outline = header.blueprint().onnx_outline(),
-                .onnx_sampling_outline = header.blueprint().onnx_sampling_outline()};
+                .onnx_sampling_outline = header.blueprint().onnx_sampling_outline(),
+                .roles = header.blueprint().roles()};
   ELIGO_RETURN_IF_ERROR(WritePolicy(path_ / run_files::kPolicy, policy));
   if (tally.has_best()) {
     const v1::Best& best = tally.best();

@@ -23,6 +23,7 @@
 // NOLINTBEGIN: the flags' macros.
 ABSL_FLAG(std::string, server, "", "The coordinator");
 ABSL_FLAG(std::string, tls_ca, "", "As the real worker's");
+ABSL_FLAG(std::vector<std::string>, allow_env, {}, "As the real worker's");
 ABSL_FLAG(std::string, name, "trick", "What the worker calls itself");
 ABSL_FLAG(int, count, 1, "Be this many workers, each with a thread and a connection of its own");
 ABSL_FLAG(int64_t, hang_after, -1, "Never come back from a shard's round after this many");
@@ -155,7 +156,7 @@ class TrickJob final : public PreparedJob {
 };
 
 void Work(int index) {
-  WorkerOptions options = LocalWorkerOptions();
+  WorkerOptions options = LocalWorkerOptions({.allowed = absl::GetFlag(FLAGS_allow_env)});
   options.name = absl::GetFlag(FLAGS_name) + (index > 0 ? absl::StrCat(".", index) : "");
   if (absl::GetFlag(FLAGS_gpu)) {
     options.platform.set_device("cuda");

@@ -29,6 +29,21 @@ def test_the_tutorial_ends_with_a_good_policy_that_onnx_plays_too(scripts):
     assert watts > 3000 and exported == pytest.approx(watts)
 
 
+def test_the_thermostats_pupil_outgrows_it(scripts):
+    text = "\n".join(blocks("docs/starting.md", "python"))
+    last = """
+room, total = Room(), 0
+for seed in range(100):
+    observation, _ = room.reset(seed=seed)
+    for _ in range(48):
+        observation, reward, *_ = room.step([thermostat(observation)])
+        total += reward / 100
+print([float(total), run.evaluate().mean_return, later.evaluate().mean_return])"""
+    printed = scripts.run(scripts.write(text + last, before="")).stdout
+    rule, pupil, later = json.loads(printed.splitlines()[-1])
+    assert rule == pytest.approx(-34, abs=2) and pupil > -10 and later > -10
+
+
 def table(heading):
     """From each row's first cell, without its backticks, to the code in eligo's cell."""
     page = (ROOT / "docs/stable-baselines3.md").read_text()

@@ -8,6 +8,7 @@
 #include "core/base/status_macros.h"
 #include "core/job/curriculum.h"
 #include "core/tensor/manifest_proto.h"
+#include "worker/algorithms/game_job.h"
 #include "worker/algorithms/ppo/algorithm.h"
 #include "worker/algorithms/sac/algorithm.h"
 #include "worker/algorithms/traces/algorithm.h"
@@ -20,9 +21,6 @@
 
 namespace eligo {
 namespace {
-
-// Saturates low enough that the figures of a job's 4,096 shards can be added twice over.
-int64_t CappedBytes(double estimate) { return static_cast<int64_t>(std::min(estimate, 0x1p49)); }
 
 // The one place that chooses among the algorithms.
 absl::StatusOr<Algorithm> AlgorithmOf(const v1::JobSpec& spec) {
@@ -81,10 +79,7 @@ class RealJob final : public PreparedJob {
   }
 
   absl::StatusOr<std::unique_ptr<Shard>> StartShard(int index, const Buffer& state) const override {
-    if (const int shards = setup_->spec.rollout().shards(); index < 0 || index >= shards) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("there is no shard ", index, " in a job of ", shards));
-    }
+    ELIGO_RETURN_IF_ERROR(CheckShardIndex(setup_->spec, index));
     absl::StatusOr<std::unique_ptr<Shard>> shard =
         on_device() ? device::DeviceShard::Start(setup_, algorithm_.recipe(*setup_), index, state)
                     : algorithm_.start_shard(setup_, index, state);
@@ -101,18 +96,7 @@ class RealJob final : public PreparedJob {
   absl::StatusOr<v1::Evaluation> Evaluate(const Snapshot& snapshot, const EvaluationPlan& plan,
                                           const std::atomic<bool>& dropped) const override {
     if (!evaluator_) return absl::AbortedError("the job has no evaluation");
-    EvaluationOptions options = evaluator_->OptionsOf(plan);
-    int64_t played = 0;
-    options.watch = [&](int, int64_t steps) {
-      played = steps;
-      return !dropped;
-    };
-    const absl::StatusOr<Episodes> episodes =
-        evaluator_->Play(snapshot.weights, snapshot.steps, options);
-    if (!episodes.ok()) return Annotate(episodes.status(), "evaluation");
-    v1::Evaluation evaluation = evaluator_->Summarize(*episodes);
-    evaluation.set_steps(played);
-    return evaluation;
+    return evaluator_->Judge(snapshot.weights, snapshot.steps, plan, dropped);
   }
 
  private:
@@ -148,6 +132,7 @@ absl::StatusOr<std::shared_ptr<const PreparedJob>> PrepareJob(const v1::JobSpec&
                                                               const TriedEnvironment& tried) {
   ELIGO_ASSIGN_OR_RETURN(const Algorithm algorithm, AlgorithmOf(spec));
   make_environment = AsTried(tried, std::move(make_environment));
+  if (tried.task.has_game()) return PrepareGame(spec, device, std::move(make_environment), tried);
   ELIGO_ASSIGN_OR_RETURN(JobSetup created, JobSetup::Create(AtLastStage(spec), tried.task, device,
                                                             std::move(make_environment)));
   ELIGO_RETURN_IF_ERROR(AddStages(spec, created));

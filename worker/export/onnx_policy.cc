@@ -5,6 +5,7 @@
 #include <functional>
 #include <limits>
 #include <map>
+#include <nlohmann/json.hpp>
 #include <optional>
 #include <utility>
 
@@ -80,6 +81,9 @@ class Choices {
   int64_t width_;
 };
 
+// The greedy action, alone or with the options' probabilities; or a drawn one with its value.
+enum class Outputs : uint8_t { kGreedy, kProbabilities, kSampling };
+
 class Exporter {
  public:
   // Without weights, it makes the outline.
@@ -93,7 +97,8 @@ class Exporter {
         real_(onnx::RealType(graph)) {}
 
   absl::StatusOr<std::string> Run(const std::map<std::string, std::string>& metadata,
-                                  bool sampling = false) {
+                                  Outputs outputs = Outputs::kGreedy) {
+    const bool sampling = outputs == Outputs::kSampling;
     ELIGO_ASSIGN_OR_RETURN(Value x, Observe());
     if (spec_.normalize().observations()) x = Normalize(x);
     const auto tensor = std::bind_front(&Exporter::TensorOf, this);
@@ -109,6 +114,7 @@ class Exporter {
                               : onnx::AddActionValue(*graph_.soft, task_, x, action, tensor, out_);
       out_.Output("value", out_.Reshape(value, {}), real_, {});
     }
+    if (outputs == Outputs::kProbabilities && task_.has_discrete()) AddProbabilities();
     if (graph_.state_size > 0) {
       out_.Input("state", real_, {graph_.state_size});
       out_.Output("next_state", heads.back(), real_, {graph_.state_size});
@@ -337,11 +343,22 @@ class Exporter {
       const Value never = out_.Real(real_, -std::numeric_limits<double>::infinity());
       logits = out_.Apply("Where", {mask, logits, never});
     }
+    legal_logits_ = logits;
     if (choices.ragged()) {
       logits = out_.Apply("Gather", {logits, out_.Integers(choices.Options())}, {{"axis", 1}});
     }
     return out_.Apply("ArgMax", {out_.Reshape(logits, {choices.count(), choices.width()})},
                       {{"axis", 2}, {"keepdims", 0}});
+  }
+
+  // Of each option, choice after choice.
+  void AddProbabilities() {
+    Columns logits = {legal_logits_, static_cast<int64_t>(Widths(task_).options)};
+    std::vector<Value> parts;
+    for (const int size : task_.discrete().sizes())
+      parts.push_back(out_.Apply("Softmax", {Take(logits, size)}));
+    const Value all = parts.size() > 1 ? out_.Apply("Concat", parts, {{"axis", 1}}) : parts.front();
+    out_.Output("probabilities", all, real_, {logits.size});
   }
 
   // In float32, and finite even where the bounds are not.
@@ -378,6 +395,7 @@ class Exporter {
   const bool parts_;
   const Type real_;
   onnx::Graph out_;
+  Value legal_logits_;
   std::map<int, Value> tensors_;  // By entry.
 };
 
@@ -396,11 +414,11 @@ absl::Status CheckTensors(const Policy& policy, const Graph& graph) {
 }
 
 std::string Outline(const v1::JobSpec& spec, const v1::Task& task, const Graph& graph,
-                    bool sampling) {
+                    Outputs outputs) {
   size_t edges = 0;
   for (const Node& node : graph.nodes) edges += node.inputs.size();
   if (edges > kMaxOutlineBytes / 4) return "";  // Each takes at least four bytes.
-  std::string outline = Exporter(spec, task, graph, nullptr).Run({}, sampling).value_or("");
+  std::string outline = Exporter(spec, task, graph, nullptr).Run({}, outputs).value_or("");
   return outline.size() <= kMaxOutlineBytes ? outline : "";
 }
 
@@ -418,15 +436,23 @@ absl::StatusOr<std::string> ExportOnnx(const Policy& policy, bool parts) {
     metadata["eligo.observation"] =
         DescribeLayout(ObservedArrays(policy.spec, policy.task, graph.parameters));
   }
-  return Exporter(policy.spec, policy.task, graph, &policy.weights, parts).Run(metadata);
+  // A game's best play may be mixed.
+  const bool of_role = !policy.roles.empty();
+  if (of_role) {
+    const auto& agents = policy.roles[0].agents();
+    metadata["eligo.agents"] =
+        nlohmann::json(std::vector<std::string>(agents.begin(), agents.end())).dump();
+  }
+  return Exporter(policy.spec, policy.task, graph, &policy.weights, parts)
+      .Run(metadata, of_role ? Outputs::kProbabilities : Outputs::kGreedy);
 }
 
 std::string OnnxOutline(const v1::JobSpec& spec, const v1::Task& task, const Graph& graph) {
-  return Outline(spec, task, graph, /*sampling=*/false);
+  return Outline(spec, task, graph, Outputs::kGreedy);
 }
 
 std::string OnnxSamplingOutline(const v1::JobSpec& spec, const v1::Task& task, const Graph& graph) {
-  return Outline(spec, task, graph, /*sampling=*/true);
+  return Outline(spec, task, graph, Outputs::kSampling);
 }
 
 }  // namespace eligo

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 
 #include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
 #include "eligo/v1/round.pb.h"
 #include "worker/prepared_job.h"
 #include "worker/rollout/setup.h"
@@ -11,6 +13,19 @@ namespace eligo {
 
 namespace device {
 struct Recipe;
+}
+
+// For a blueprint. It saturates low enough that the figures of a job's 4,096 shards can be added
+// twice over.
+inline int64_t CappedBytes(double estimate) {
+  return static_cast<int64_t>(std::min(estimate, 0x1p49));
+}
+
+inline absl::Status CheckShardIndex(const v1::JobSpec& spec, int index) {
+  const int shards = spec.rollout().shards();
+  if (index >= 0 && index < shards) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat("there is no shard ", index, " in a job of ", shards));
 }
 
 // All that eligo needs of a learning algorithm. Each folder in worker/algorithms/ has one.

@@ -1,5 +1,7 @@
 #include "worker/rollout/evaluate.h"
 
+#include <google/protobuf/util/message_differencer.h>
+
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -32,10 +34,9 @@ int64_t Cap(int64_t asked, JobSetup& setup) {
 }
 
 template <typename Real>
-absl::StatusOr<Episodes> PlayEpisodes(JobSetup setup, Weights weights, int64_t steps, int envs,
-                                      const EvaluationOptions& options) {
+absl::StatusOr<Episodes> PlayEpisodes(const JobSetup& setup, Weights weights, int64_t steps,
+                                      int envs, const EvaluationOptions& options) {
   ELIGO_ASSIGN_OR_RETURN(weights, setup.Arrange(std::move(weights)));
-  const int64_t cap = Cap(options.max_episode_steps, setup);
   ELIGO_ASSIGN_OR_RETURN(
       const std::unique_ptr<Player<Real>> player,
       Player<Real>::Create(setup, {.seed = options.seed, .count = envs, .plays_for = kEnvs},
@@ -53,12 +54,7 @@ absl::StatusOr<Episodes> PlayEpisodes(JobSetup setup, Weights weights, int64_t s
   std::vector<int64_t> playing(envs);  // Each copy's episode.
   std::iota(playing.begin(), playing.end(), 0);
   for (int finished = 0; finished < options.episodes;) {
-    if (playing[0] > 0 && std::cmp_greater((player->clock() + 1) * envs, options.max_steps)) {
-      // Those that ended after an unfinished one go too, since they would be the shorter ones.
-      const int whole = static_cast<int>(std::ranges::min(playing));
-      episodes.DeleteSubrange(whole, options.episodes - whole);
-      break;
-    }
+    if (EndsForLackOfSteps(player->clock() * envs, options, playing, episodes)) break;
     ELIGO_RETURN_IF_ERROR(player->Play({.temperature = temperature, .greedy = !options.sample}));
     for (int env = 0; env < envs; ++env) {
       if (playing[env] >= options.episodes || player->endings()[env] == Ending::kIdle) continue;
@@ -66,7 +62,7 @@ absl::StatusOr<Episodes> PlayEpisodes(JobSetup setup, Weights weights, int64_t s
       episode.set_total_reward(episode.total_reward() + player->rewards()[env]);
       episode.set_length(episode.length() + 1);
       if (player->endings()[env] == Ending::kNone) continue;
-      episode.set_cut(player->endings()[env] == Ending::kTruncated && episode.length() == cap);
+      episode.set_cut(player->endings()[env] == Ending::kTruncated);
       const std::span<const double> metrics = player->environment().unchecked().metrics(env);
       episode.mutable_metrics()->Assign(metrics.begin(), metrics.end());
       playing[env] += envs;
@@ -81,32 +77,51 @@ absl::StatusOr<Episodes> PlayEpisodes(JobSetup setup, Weights weights, int64_t s
 
 }  // namespace
 
+bool EndsForLackOfSteps(int64_t steps, const EvaluationOptions& options,
+                        std::span<const int64_t> playing, Episodes& episodes) {
+  if (playing[0] == 0 || steps + std::ssize(playing) <= options.max_steps) return false;
+  const int whole = static_cast<int>(std::ranges::min(playing));
+  episodes.DeleteSubrange(whole, episodes.size() - whole);
+  return true;
+}
+
 absl::StatusOr<Evaluator> Evaluator::Create(v1::JobSpec spec, const v1::Task& trained,
-                                            const EnvironmentFactory& make_environment) {
+                                            const EnvironmentFactory& make_environment,
+                                            Playing game) {
   ELIGO_ASSIGN_OR_RETURN(const TriedEnvironment tried, SurveyEnvironment(spec, make_environment));
-  const absl::StatusOr<Matching> matching = MatchTasks(trained, tried.task);
-  if (!matching.ok()) {
-    return Annotate(matching.status(), absl::StrCat("the spaces of ", Quoted(NameOf(spec.env())),
-                                                    " have changed since the policy was trained"));
-  }
-  const auto [task, make] = AsTrained(trained, tried.task, *matching, make_environment);
+  const std::string changed = absl::StrCat("spaces of ", Quoted(NameOf(spec.env())),
+                                           " have changed since the policy was trained");
   // Whatever trains the policy, the fastest backend on the CPU plays it.
   spec.mutable_execution()->set_backend(v1::BACKEND_AUTO);
   Evaluator evaluator;
-  ELIGO_ASSIGN_OR_RETURN(evaluator.setup_, JobSetup::Create(spec, task, "cpu", make));
   evaluator.tried_ = tried;
+  if (trained.has_game() || tried.task.has_game()) {
+    if (game == nullptr ||
+        !google::protobuf::util::MessageDifferencer::Equals(trained.game(), tried.task.game())) {
+      return absl::InvalidArgumentError("the agents or the " + changed);
+    }
+    evaluator.setup_ = {.spec = spec, .make_environment = make_environment, .task = tried.task};
+    evaluator.game_ = std::move(game);
+    return evaluator;
+  }
+  const absl::StatusOr<Matching> matching = MatchTasks(trained, tried.task);
+  if (!matching.ok()) return Annotate(matching.status(), "the " + changed);
+  const auto [task, make] = AsTrained(trained, tried.task, *matching, make_environment);
+  ELIGO_ASSIGN_OR_RETURN(evaluator.setup_, JobSetup::Create(spec, task, "cpu", make));
   return evaluator;
 }
 
-absl::StatusOr<Evaluator> Evaluator::ForTraining(const JobSetup& training) {
+absl::StatusOr<Evaluator> Evaluator::ForTraining(const JobSetup& training, Playing game) {
   v1::JobSpec spec = training.spec;
   LayOver(spec.evaluation().options(), *spec.mutable_env());
   const auto make = [&](const v1::EnvSpec& env, int count) {
     return training.make_environment(env, {.seed = spec.seed(), .count = count});
   };
   ELIGO_ASSIGN_OR_RETURN(const auto beside, make(training.spec.env(), CopiesToTry(spec, 1)));
-  absl::StatusOr<Evaluator> evaluator = Create(spec, training.task, training.make_environment);
-  if (evaluator.ok() && !(evaluator->setup_.graph.parameters == training.graph.parameters)) {
+  absl::StatusOr<Evaluator> evaluator =
+      Create(spec, training.task, training.make_environment, std::move(game));
+  if (evaluator.ok() && !training.task.has_game() &&
+      !(evaluator->setup_.graph.parameters == training.graph.parameters)) {
     evaluator = absl::InvalidArgumentError("its spaces are not those of training");
   }
   if (evaluator.ok() && evaluator->tried_.fixed_size && spec.evaluation().has_envs()) {
@@ -131,9 +146,34 @@ EvaluationOptions Evaluator::OptionsOf(const EvaluationPlan& plan) const {
 absl::StatusOr<Episodes> Evaluator::Play(const Weights& weights, int64_t steps,
                                          const EvaluationOptions& options) const {
   if (options.episodes < 1) return absl::InvalidArgumentError("play at least one episode");
-  return WithReal(setup_.graph.parameters.type(), [&]<typename Real>(Real) {
-    return PlayEpisodes<Real>(setup_, weights, steps, CountCopies(options), options);
-  });
+  JobSetup setup = setup_;
+  const int64_t cap = Cap(options.max_episode_steps, setup);
+  const int envs = CountCopies(options);
+  ELIGO_ASSIGN_OR_RETURN(Episodes episodes,
+                         game_ != nullptr
+                             ? game_(setup, weights, envs, options)
+                             : WithReal(setup.graph.parameters.type(), [&]<typename Real>(Real) {
+                                 return PlayEpisodes<Real>(setup, weights, steps, envs, options);
+                               }));
+  // The environment's own limit cuts nothing short.
+  for (v1::Episode& episode : episodes) episode.set_cut(episode.cut() && episode.length() == cap);
+  return episodes;
+}
+
+absl::StatusOr<v1::Evaluation> Evaluator::Judge(const Weights& weights, int64_t steps,
+                                                const EvaluationPlan& plan,
+                                                const std::atomic<bool>& dropped) const {
+  EvaluationOptions options = OptionsOf(plan);
+  int64_t played = 0;
+  options.watch = [&](int, int64_t so_far) {
+    played = so_far;
+    return !dropped;
+  };
+  const absl::StatusOr<Episodes> episodes = Play(weights, steps, options);
+  if (!episodes.ok()) return Annotate(episodes.status(), "evaluation");
+  v1::Evaluation evaluation = Summarize(*episodes);
+  evaluation.set_steps(played);
+  return evaluation;
 }
 
 int Evaluator::CountCopies(const EvaluationOptions& options) const {
@@ -177,6 +217,11 @@ v1::Evaluation Evaluator::Summarize(const Episodes& episodes) const {
   evaluation.set_max_return(best.total_reward());
   evaluation.set_mean_episode_length(mean_of(&v1::Episode::length));
   evaluation.set_cut_episodes(std::ranges::count(episodes, true, &v1::Episode::cut));
+  if (episodes[0].has_outcome()) {
+    evaluation.set_wins(std::ranges::count(episodes, 1, &v1::Episode::outcome));
+    evaluation.set_draws(std::ranges::count(episodes, 0, &v1::Episode::outcome));
+    evaluation.set_losses(std::ranges::count(episodes, -1, &v1::Episode::outcome));
+  }
   const Metrics metrics = MeanMetrics(setup_.spec.env(), episodes);
   evaluation.mutable_metrics()->insert(metrics.begin(), metrics.end());
   return evaluation;

@@ -1,8 +1,10 @@
 // Plays a policy and scores it, for `eval` and during training (docs/evaluation.md).
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
+#include <span>
 
 #include "absl/status/statusor.h"
 #include "core/formats/policy.h"
@@ -27,17 +29,29 @@ struct EvaluationOptions {
   int64_t max_steps = kUnlimitedSteps;
 };
 
+// Whether an evaluation that has taken so many `steps` must end, with the episodes before the first
+// that is unfinished. Those after it go too, since they would be the shorter ones. `playing` is
+// each copy's episode.
+bool EndsForLackOfSteps(int64_t steps, const EvaluationOptions& options,
+                        std::span<const int64_t> playing, Episodes& episodes);
+
 // A job's model and environment, made ready to be played. Thread-safe.
 class Evaluator {
  public:
+  // Plays the episodes in so many copies of the setup's environment, with its time limit.
+  using Playing = std::function<absl::StatusOr<Episodes>(const JobSetup&, const Weights&, int envs,
+                                                         const EvaluationOptions&)>;
+
   // Makes a copy of the job's environment, and fails unless its spaces match those that were
-  // `trained`. Their parts may be in another order, and their bounds may differ.
+  // `trained`. Their parts may be in another order, and their bounds may differ. A `game`
+  // has to be given what plays it, and its spaces must be the very same.
   static absl::StatusOr<Evaluator> Create(v1::JobSpec spec, const v1::Task& trained,
-                                          const EnvironmentFactory& make_environment);
+                                          const EnvironmentFactory& make_environment,
+                                          Playing game = nullptr);
 
   // For the `evaluation` of a job that has one. It tries that its copies can exist beside
   // training's.
-  static absl::StatusOr<Evaluator> ForTraining(const JobSetup& training);
+  static absl::StatusOr<Evaluator> ForTraining(const JobSetup& training, Playing game = nullptr);
   EvaluationOptions OptionsOf(const EvaluationPlan& plan) const;
 
   // Plays in new copies of the environment. Each episode is fixed by the seed and its number, so
@@ -45,6 +59,11 @@ class Evaluator {
   // InvalidArgument if they do not fit the job.
   absl::StatusOr<Episodes> Play(const Weights& weights, int64_t steps,
                                 const EvaluationOptions& options) const;
+
+  // As PreparedJob::Evaluate.
+  absl::StatusOr<v1::Evaluation> Judge(const Weights& weights, int64_t steps,
+                                       const EvaluationPlan& plan,
+                                       const std::atomic<bool>& dropped) const;
 
   // Takes at least one episode. The job's counts are left out.
   v1::Evaluation Summarize(const Episodes& episodes) const;
@@ -56,6 +75,7 @@ class Evaluator {
 
   JobSetup setup_;
   TriedEnvironment tried_;
+  Playing game_;
 };
 
 }  // namespace eligo

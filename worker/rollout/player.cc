@@ -8,7 +8,6 @@
 #include "core/job/actions.h"
 #include "worker/envs/widths.h"
 #include "worker/phase_clock.h"
-#include "worker/rollout/kernels.h"
 
 namespace eligo {
 
@@ -56,14 +55,7 @@ Player<Real>::Player(const JobSetup& setup, const EnvRange& range, const Network
       bootstrap_states_(
           Buffer::Uninitialized((steps_ + 1) * range.count * state_size_ * sizeof(Real))),
       states_(config.envs * state_size_),
-      first_states_(states_.size()) {
-  if (setup.spec.normalize().observations()) {
-    constexpr size_t kValues = 256;
-    mean_.resize(width_ * std::clamp<size_t>(kValues / width_, 1, range.count));
-    scale_.resize(mean_.size());
-    limit_.resize(mean_.size());
-  }
-}
+      first_states_(states_.size()) {}
 
 template <typename Real>
 absl::Status Player<Real>::EnterStage(int stage) {
@@ -75,21 +67,8 @@ absl::Status Player<Real>::EnterStage(int stage) {
 
 template <typename Real>
 absl::Status Player<Real>::SetWeights(const Weights& weights) {
-  if (!mean_.empty()) {
-    const Moments& moments = weights.normalizer.observations;
-    const int version = setup_.spec.normalize().version();
-    all_raw_ = true;
-    for (size_t i = 0; i < width_; ++i) {
-      const Spread seen = moments[i];
-      mean_[i] = seen.mean;
-      scale_[i] = 1 / ObservationUnit(seen, version);
-      limit_[i] = ObservationLimit(seen);
-      all_raw_ &= seen.IsRaw();
-    }
-    for (std::vector<double>* values : {&mean_, &scale_, &limit_}) {
-      for (size_t i = width_; i < values->size(); ++i) (*values)[i] = (*values)[i - width_];
-    }
-  }
+  standardizer_ = {weights.normalizer.observations, setup_.spec.normalize().version(),
+                   static_cast<size_t>(range_.count)};
   return network_->SetParameters(weights.parameters);
 }
 
@@ -165,15 +144,6 @@ auto Player<Real>::Successor(size_t sample) const -> Shown {
   const size_t options = step_masks_ / range_.count;
   return {(cut_off ? last_observations_ : observations_.floats()).subspan(row * width_, width_),
           std::span(cut_off ? last_masks_ : masks_).subspan(row * options, options)};
-}
-
-template <typename Real>
-void Player<Real>::Normalize(std::span<const float> raw, std::span<Real> normalized) const {
-  if (all_raw_) {
-    std::ranges::copy(raw, normalized.begin());
-  } else {
-    Standardize(raw, mean_, scale_, limit_, normalized);
-  }
 }
 
 template <typename Real>

@@ -13,6 +13,7 @@
 #include "worker/rollout/distribution.h"
 #include "worker/rollout/observation_rows.h"
 #include "worker/rollout/setup.h"
+#include "worker/rollout/standardizer.h"
 
 namespace eligo {
 
@@ -77,7 +78,9 @@ class Player {
   }
 
   // As the network gets them, for any number of observations.
-  void Normalize(std::span<const float> raw, std::span<Real> normalized) const;
+  void Normalize(std::span<const float> raw, std::span<Real> normalized) const {
+    standardizer_.Apply(raw, normalized);
+  }
 
   // How many steps each environment has taken.
   uint64_t clock() const { return environment_->clock(); }
@@ -109,11 +112,7 @@ class Player {
   std::unique_ptr<Network<Real>> network_;
   std::unique_ptr<Distribution<Real>> distribution_;
 
-  // The normaliser's, repeated over enough observations to fill a few vectors. Empty if it is off.
-  std::vector<double> mean_;
-  std::vector<double> scale_;
-  std::vector<double> limit_;
-  bool all_raw_ = true;
+  Standardizer standardizer_;
 
   ObservationRows observations_;  // [steps + 1, envs]. The last are the current ones,
   std::vector<float> current_;    // except in a job that packs them.

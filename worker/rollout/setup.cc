@@ -8,6 +8,7 @@
 #include "core/base/status_macros.h"
 #include "core/job/algorithm.h"
 #include "core/job/schedule.h"
+#include "core/job/task.h"
 #include "core/job/wording.h"
 #include "worker/model/soft_model.h"
 
@@ -97,6 +98,13 @@ absl::StatusOr<std::unique_ptr<CheckedEnvironment>> JobSetup::MakeEnvironments(
 
 double JobSetup::Scheduled(const v1::Schedule& schedule, int64_t steps) const {
   return ScheduleValue(schedule, steps, spec.stop().steps());
+}
+
+double JobSetup::HeldNoise(int64_t steps) const {
+  const v1::PpoSpec& ppo = spec.ppo();
+  const bool too_many = ppo.has_held_noise_max_actions() &&
+                        ContinuousOf(task).low_size() > ppo.held_noise_max_actions();
+  return too_many ? 0 : Scheduled(ppo.held_noise(), steps);
 }
 
 }  // namespace eligo

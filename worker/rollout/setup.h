@@ -34,6 +34,8 @@ struct JobSetup {
 
   // A schedule's value at that step count.
   double Scheduled(const v1::Schedule& schedule, int64_t steps) const;
+  // The share of PPO's noise that is held then.
+  double HeldNoise(int64_t steps) const;
 
   v1::JobSpec spec;
   EnvironmentFactory make_environment;

@@ -1,5 +1,7 @@
 #include "worker/starting/first_weights.h"
 
+#include <google/protobuf/util/message_differencer.h>
+
 #include <algorithm>
 #include <vector>
 
@@ -7,6 +9,7 @@
 #include "core/base/text.h"
 #include "core/formats/safetensors.h"
 #include "core/job/algorithm.h"
+#include "worker/games/game.h"
 #include "worker/model/errors.h"
 #include "worker/model/initial_weights.h"
 #include "worker/model/observation_uses.h"
@@ -41,10 +44,51 @@ absl::Status TakeTensors(std::string_view bytes, const Graph& graph, TensorList&
   return absl::OkStatus();
 }
 
+// A game starts only from a policy with the same roles.
+absl::StatusOr<Weights> TakeRoles(const Game& game, std::string_view bytes,
+                                  const Normalizer& blank) {
+  ELIGO_ASSIGN_OR_RETURN(const Policy old, ParsePolicy(bytes));
+  const Roles roles = RolesOf(old.spec, old.task.game()).value_or(Roles());
+  if (!std::ranges::equal(roles, game.described, [](const v1::Role& one, const v1::Role& other) {
+        return google::protobuf::util::MessageDifferencer::Equals(one, other);
+      })) {
+    return ModelError(
+        "its agents, their spaces or the policies that they share are not this job's");
+  }
+  if (old.weights.parameters.manifest().entries() != game.table.graph.parameters.entries() ||
+      old.spec.normalize().actions() != game.table.spec.normalize().actions()) {
+    return ModelError("its model or its normalize.actions is not this job's");
+  }
+  return ParseInitialWeights(bytes, game.table.graph.parameters, blank);
+}
+
+absl::Status AboutInitFile(const absl::Status& status, std::string_view name) {
+  return Annotate(status, absl::StrCat("model.init_from", name.empty() ? "" : ": ", name));
+}
+
+absl::StatusOr<Weights> FirstWeightsOfGame(const v1::JobSpec& spec, const v1::Task& task,
+                                           const JobFiles& files, std::string_view init_name) {
+  ELIGO_ASSIGN_OR_RETURN(const Game game, Game::Create({.spec = spec, .task = task}, "cpu"));
+  std::vector<TensorList> parameters;
+  std::vector<Moments> observations;
+  for (const Game::Role& role : game.roles) {
+    ELIGO_ASSIGN_OR_RETURN(const Weights own, FirstWeights(role.setup.spec, role.setup.task, {}));
+    parameters.push_back(own.parameters);
+    observations.push_back(own.normalizer.observations);
+  }
+  const Normalizer blank = {Game::Join(0, observations), Moments(ReturnWidth(spec))};
+  if (!spec.model().has_init_from())
+    return Weights{Game::Join(game.table.graph.parameters, parameters), blank};
+  absl::StatusOr<Weights> old = TakeRoles(game, files[kInitFile].bytes(), blank);
+  if (!old.ok()) return AboutInitFile(old.status(), init_name);
+  return old;
+}
+
 }  // namespace
 
 absl::StatusOr<Weights> FirstWeights(const v1::JobSpec& spec, const v1::Task& task,
                                      const JobFiles& files, std::string_view init_name) {
+  if (task.has_game()) return FirstWeightsOfGame(spec, task, files, init_name);
   ELIGO_ASSIGN_OR_RETURN(const Graph graph, BuildJobGraph(spec, task));
   ELIGO_ASSIGN_OR_RETURN(const ObservationUses uses, ObservationUses::Of(spec, task, graph));
   Weights weights = {InitialParameters(graph, spec.seed()), BlankNormalizer(spec, graph)};
@@ -54,10 +98,7 @@ absl::StatusOr<Weights> FirstWeights(const v1::JobSpec& spec, const v1::Task& ta
   }
   if (spec.model().has_init_from()) {
     absl::StatusOr<Weights> warm = WarmStart(spec, task, files[kInitFile].bytes(), weights);
-    if (!warm.ok()) {
-      return Annotate(warm.status(),
-                      absl::StrCat("model.init_from", init_name.empty() ? "" : ": ", init_name));
-    }
+    if (!warm.ok()) return AboutInitFile(warm.status(), init_name);
     weights = *std::move(warm);
   }
   for (size_t i = 0; i < uses.raw.size(); ++i) {

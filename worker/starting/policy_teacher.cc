@@ -7,7 +7,7 @@
 #include "core/job/actions.h"
 #include "worker/envs/widths.h"
 #include "worker/rollout/distribution.h"
-#include "worker/rollout/scaling.h"
+#include "worker/rollout/standardizer.h"
 #include "worker/starting/warm_start.h"
 
 namespace eligo {
@@ -20,6 +20,8 @@ class PolicyTeacher final : public Teacher {
       : policy_(std::move(policy)),
         widths_(policy_->task),
         rows_(rows),
+        standardizer_(policy_->weights.normalizer.observations,
+                      policy_->spec.normalize().version()),
         inputs_(rows * widths_.observation),
         distribution_(
             Distribution<Real>::Create(policy_->task, {.count = rows}, 1,
@@ -37,14 +39,9 @@ class PolicyTeacher final : public Teacher {
   }
 
   absl::Status Label(Lessons& lessons, size_t first, uint32_t /*seed*/) override {
-    const Moments& moments = policy_->weights.normalizer.observations;
-    const int version = policy_->spec.normalize().version();
-    for (size_t i = 0; i < inputs_.size(); ++i) {
-      const Spread seen = moments.width() > 0 ? moments[i % widths_.observation]
-                                              : Spread{.variance = Spread::kRawVariance};
-      inputs_[i] = Standardized(lessons.observations[first * widths_.observation + i], seen.mean,
-                                1 / ObservationUnit(seen, version), ObservationLimit(seen));
-    }
+    standardizer_.Apply(
+        std::span(lessons.observations).subspan(first * widths_.observation, inputs_.size()),
+        std::span(inputs_));
     ELIGO_RETURN_IF_ERROR(network_->Act(0, inputs_, {}, outputs_));
     const Actions actions = distribution_->Choose(
         {{.greedy = true}}, outputs_,
@@ -58,6 +55,7 @@ class PolicyTeacher final : public Teacher {
   const std::shared_ptr<const Policy> policy_;
   const Widths widths_;
   const int rows_;
+  const Standardizer standardizer_;
   std::vector<Real> inputs_;
   std::vector<Real> outputs_;
   std::unique_ptr<Distribution<Real>> distribution_;

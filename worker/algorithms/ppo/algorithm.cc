@@ -12,8 +12,10 @@
 #include "core/job/actions.h"
 #include "core/job/model.h"
 #include "core/job/task.h"
+#include "worker/algorithms/ppo/figures.h"
 #include "worker/algorithms/ppo/kernels.h"
 #include "worker/algorithms/ppo/rule.h"
+#include "worker/algorithms/ppo/shuffle.h"
 #include "worker/algorithms/ppo/surrogate.h"
 #include "worker/device/recipe.h"
 #include "worker/phase_clock.h"
@@ -22,20 +24,7 @@
 namespace eligo::ppo {
 namespace {
 
-constexpr char kDivergenceFigure[] = "ppo/kl";
-constexpr char kClippedRatiosFigure[] = "ppo/clipped_ratios";
-constexpr char kExplainedVarianceFigure[] = "ppo/explained_variance";
-constexpr char kDeviationFigure[] = "ppo/action_deviation";
-constexpr char kClippedActionsFigure[] = "ppo/clipped_actions";
-
 int64_t SamplesOf(const JobSetup& setup) { return int64_t{setup.config.envs} * setup.config.steps; }
-
-double HeldNoise(const JobSetup& setup, int64_t steps) {
-  const v1::PpoSpec& spec = setup.spec.ppo();
-  const bool too_many = spec.has_held_noise_max_actions() &&
-                        ContinuousOf(setup.task).low_size() > spec.held_noise_max_actions();
-  return too_many ? 0 : setup.Scheduled(spec.held_noise(), steps);
-}
 
 // A minibatch is of sequences: single samples or, for a recurrent model, whole environments. The
 // network that learns takes the largest, with each sequence as an environment.
@@ -122,7 +111,7 @@ class PpoShard final : public Shard {
 
  private:
   absl::Status Collect(const Snapshot& snapshot, RoundResult& result) {
-    const double held_noise = HeldNoise(*setup_, snapshot.steps);
+    const double held_noise = setup_->HeldNoise(snapshot.steps);
     ELIGO_RETURN_IF_ERROR(collector_.Collect(snapshot, {.held_noise = held_noise}, result));
     const Player<Real>& player = collector_.player();
     if (!packs_) player.Normalize(player.raw_observations(), inputs_);
@@ -211,14 +200,11 @@ class PpoShard final : public Shard {
     return network.BatchValues(targets_);
   }
 
-  // Fisher and Yates's.
   void Shuffle(int epoch) {
     const CheckedEnvironment& environment = collector_.player().environment();
     const uint64_t rollout = environment.clock() / setup_->config.steps - 1;
     RandomStream random = ShuffleStream(environment.range(), rollout, spec_.epochs(), epoch);
-    std::iota(order_.begin(), order_.end(), 0);
-    for (size_t left = order_.size(); left > 1; --left)
-      std::swap(order_[left - 1], order_[random.Bits64() % left]);
+    ShuffleAnew(random, order_);
   }
 
   // Fills the minibatch. A smaller one repeats its last sequence, as samples that count for
@@ -368,7 +354,7 @@ device::Recipe RecipeOf(const JobSetup& setup) {
       .bytes_per_sample = 40 + (8 + 20.0 * setup.graph.policy_size()) / spec.minibatches(),
       .settings =
           [&](int64_t steps) {
-            device::Settings settings = {.held_noise = HeldNoise(setup, steps)};
+            device::Settings settings = {.held_noise = setup.HeldNoise(steps)};
             settings.scheduled[kClip] = setup.Scheduled(spec.clip(), steps);
             settings.scheduled[kEntropyWeight] = setup.Scheduled(spec.entropy_weight(), steps);
             settings.scheduled[kNoiseWeight] = setup.Scheduled(spec.noise_weight(), steps);

@@ -25,14 +25,14 @@ class SharedLessons {
  public:
   // Begins the process's part, which the `command` names.
   static absl::StatusOr<SharedLessons> Open(std::unique_ptr<Interpreter> python,
-                                            std::string_view command, const v1::JobSpec& spec,
+                                            std::string_view command, const v1::EnvSpec& env,
                                             const v1::Task& task) {
     std::string json;
     ELIGO_RETURN_IF_ERROR(google::protobuf::util::MessageToJsonString(
         task, &json, {.preserve_proto_field_names = true}));
-    ELIGO_ASSIGN_OR_RETURN(const std::string answer,
-                           python->Ask(absl::StrCat(command, " ", spec.env().history(), " ", json),
-                                       kPatienceForLoading));
+    ELIGO_ASSIGN_OR_RETURN(
+        const std::string answer,
+        python->Ask(absl::StrCat(command, " ", env.history(), " ", json), kPatienceForLoading));
     SharedLessons shared(std::move(python), task);
     if (!absl::SimpleAtoi(answer, &shared.rows_))
       return absl::InternalError("Python miscounts its rows");
@@ -90,15 +90,12 @@ class SharedLessons {
 
 class PythonTeacher final : public Teacher {
  public:
-  PythonTeacher(std::shared_ptr<Launcher> launcher, SharedLessons shared, const v1::JobSpec& spec)
+  PythonTeacher(std::shared_ptr<Launcher> launcher, SharedLessons shared, std::string name,
+                const v1::EnvSpec& env)
       : launcher_(std::move(launcher)),
         shared_(std::move(shared)),
-        name_(NameForErrors(spec)),
-        patience_(absl::Seconds(spec.env().timeout_seconds())) {}
-
-  static std::string NameForErrors(const v1::JobSpec& spec) {
-    return absl::StrCat("imitation.teacher ", Quoted(spec.imitation().teacher()));
-  }
+        name_(std::move(name)),
+        patience_(absl::Seconds(env.timeout_seconds())) {}
 
   absl::Status Label(Lessons& lessons, size_t first, uint32_t seed) override {
     return Annotate(shared_.Fill(lessons, first, /*shown=*/true, seed, patience_), name_);
@@ -111,31 +108,44 @@ class PythonTeacher final : public Teacher {
   const absl::Duration patience_;
 };
 
-}  // namespace
-
-TeacherFactory PythonTeachers(const v1::JobSpec& spec, const v1::Task& task,
-                              const Surroundings& surroundings) {
+// `kind` is the word for it in `--allow-env` and to Python, and `title` the one in messages.
+TeacherFactory Players(std::string_view kind, std::string_view title, const std::string& name,
+                       const v1::EnvSpec& env, const v1::Task& task,
+                       const Surroundings& surroundings) {
   const auto launcher = std::make_shared<Launcher>(
       surroundings.access, surroundings.files[kCodeFile], surroundings.print);
+  const std::string label = absl::StrCat(title, " ", Quoted(name));
   const auto make = [=](int steps, int envs) -> absl::StatusOr<std::unique_ptr<Teacher>> {
-    const std::string_view name = spec.imitation().teacher();
-    ELIGO_RETURN_IF_ERROR(CheckAllowed("teacher", name, spec.env(), launcher->access()));
+    ELIGO_RETURN_IF_ERROR(CheckAllowed(kind, name, env, launcher->access()));
     v1::EnvSpec module;
     module.set_factory(name);
-    *module.mutable_code() = spec.env().code();
+    *module.mutable_code() = env.code();
     ELIGO_ASSIGN_OR_RETURN(auto python,
                            launcher->Launch(module, {.masks = Masks::kNone}, kPatienceForLoading));
     ELIGO_ASSIGN_OR_RETURN(
         SharedLessons shared,
-        SharedLessons::Open(std::move(python), absl::StrCat("teach ", steps, " ", envs), spec,
+        SharedLessons::Open(std::move(python), absl::StrCat(kind, " ", steps, " ", envs), env,
                             task));
-    return std::make_unique<PythonTeacher>(launcher, std::move(shared), spec);
+    return std::make_unique<PythonTeacher>(launcher, std::move(shared), label, env);
   };
   return [=](int steps, int envs) -> absl::StatusOr<std::unique_ptr<Teacher>> {
     absl::StatusOr<std::unique_ptr<Teacher>> teacher = make(steps, envs);
-    if (!teacher.ok()) return Annotate(teacher.status(), PythonTeacher::NameForErrors(spec));
+    if (!teacher.ok()) return Annotate(teacher.status(), label);
     return teacher;
   };
+}
+
+}  // namespace
+
+TeacherFactory PythonTeachers(const v1::JobSpec& spec, const v1::Task& task,
+                              const Surroundings& surroundings) {
+  return Players("teacher", "imitation.teacher", std::string(spec.imitation().teacher()),
+                 spec.env(), task, surroundings);
+}
+
+TeacherFactory PythonOpponents(const std::string& name, const v1::EnvSpec& env,
+                               const v1::Task& task, const Surroundings& surroundings) {
+  return Players("opponent", "the opponent", name, env, task, surroundings);
 }
 
 absl::StatusOr<Lessons> ReadDemonstrations(const v1::JobSpec& spec, const v1::Task& task,
@@ -148,7 +158,7 @@ absl::StatusOr<Lessons> ReadDemonstrations(const v1::JobSpec& spec, const v1::Ta
   const std::string command =
       absl::StrCat("demonstrate ", absl::BytesToHexString(folder->archive().string()));
   ELIGO_ASSIGN_OR_RETURN(SharedLessons shared,
-                         SharedLessons::Open(std::move(python), command, spec, task));
+                         SharedLessons::Open(std::move(python), command, spec.env(), task));
   Lessons lessons;
   ELIGO_RETURN_IF_ERROR(shared.Fill(lessons, 0, /*shown=*/false, 0, kPatienceForLoading));
   return lessons;

@@ -21,6 +21,10 @@ struct Surroundings {
 // Each teacher has a process. Making one fails with FailedPrecondition unless it is allowed here.
 TeacherFactory PythonTeachers(const v1::JobSpec& spec, const v1::Task& task,
                               const Surroundings& surroundings);
+// The same for the function "module:name" as the opponent in a game, which may keep a state as it
+// likes.
+TeacherFactory PythonOpponents(const std::string& name, const v1::EnvSpec& env,
+                               const v1::Task& task, const Surroundings& surroundings);
 
 // Fails with InvalidArgument, naming the row or the array that does not fit the task.
 absl::StatusOr<Lessons> ReadDemonstrations(const v1::JobSpec& spec, const v1::Task& task,

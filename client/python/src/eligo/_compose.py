@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from eligo._archive import pack
-from eligo._environment import describe, describe_teacher
+from eligo._environment import describe, describe_game, describe_teacher
+from eligo._games import find_game
 from eligo._job import StrPath, overrides_of
 from eligo._modules.settings import module_in, with_translation, without_module
 from eligo._options import in_order_for
@@ -59,7 +60,12 @@ def compose(
     if is_job and not pickled:
         return job, {}
     if not is_job:
-        named, own = describe(environment, env.get("options") or {}, alone=remote and not code)
+        options, alone = env.get("options") or {}, remote and not code
+        game = find_game(environment, options, certain=job.get("agents") is not None)
+        if game is None:
+            named, own = describe(environment, options, alone=alone)
+        else:
+            named, own = describe_game(game, alone=alone)
         env, pickled = {**env, **named}, pickled | own
         if isinstance(env.get("options"), Mapping):
             env["options"] = in_order_for(environment, env["options"])

@@ -33,7 +33,7 @@ def describe(
         )
     kind = "vector" if "num_envs" not in options and _is_batched(environment) else "factory"
     inner = getattr(environment, "func", environment)  # Through a partial.
-    name = getattr(inner, "__name__", "")
+    name = getattr(environment, "__name__", getattr(inner, "__name__", ""))
     module = sys.modules.get(getattr(environment, "__module__", ""))
     by_name = module and getattr(module, name, None) is environment and can_import(module, alone)
     used: set[str] = set()
@@ -48,11 +48,18 @@ def describe(
     return {kind: f"__main__:{name}"}, {_PICKLE: pickled}
 
 
+def describe_game(game: Any, *, alone: bool) -> tuple[dict[str, str], dict[str, bytes]]:
+    if isinstance(game, str):
+        return {"pettingzoo": game}, {}
+    named, pickles = describe(game, ("num_envs",), alone=alone)
+    return {"pettingzoo": named["factory"]}, pickles
+
+
 def describe_teacher(teacher: Any, *, alone: bool) -> tuple[str, dict[str, bytes]]:
-    """The same for `imitation.teacher`, which travels as a function that makes an environment does."""
+    """The same for a teacher or an opponent."""
     if not callable(teacher):
         raise TypeError(
-            f"the teacher must be a function, a class or 'module:name', not {teacher!r}"
+            f"a teacher or an opponent must be a function, a class or 'module:name', not {teacher!r}"
         )
     named, pickles = describe(teacher, ("num_envs",), alone=alone)
     name = named["factory"].replace("__main__:", "__teacher__:").replace(":environment", ":teacher")

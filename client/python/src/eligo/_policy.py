@@ -10,14 +10,16 @@ from typing import Any
 
 import numpy as np
 import onnxruntime
-import safetensors
+import safetensors.numpy
 from numpy.typing import ArrayLike
 
 from eligo._modules.inputs import space_of
 from eligo._modules.trained import TrainedModule
+from eligo._roles import Role, roles_of, unknown_agent
 from eligo._spaces import Array, Leaf, assemble, count_rows, leaves, read_masks
 
 _FORMAT = 2
+_DAMAGE = (LookupError, TypeError, ValueError, AttributeError, StopIteration)
 
 
 class Policy:
@@ -28,22 +30,57 @@ class Policy:
     """
 
     def __init__(self, path: str | os.PathLike[str], *, seed: int | None = None) -> None:
-        metadata, tensors = _read(path)
+        self._begin(path, *_read(path), seed)
+
+    def __getstate__(self) -> Any:
+        """A copy is the policy as it was read, without the memory of any episode."""
+        return self._path, *self._file, self._random, self._role and self._role.name
+
+    def __setstate__(self, state: Any) -> None:
+        *read, role = state
+        self._begin(*read)
+        vars(self).update(vars(self._roles[role]) if role else {})
+
+    def _begin(
+        self, path: Any, metadata: dict[str, str], tensors: dict[str, Array], seed: Any
+    ) -> None:
+        self._file = metadata, tensors
+        self._path, self._tensors, self._random = path, tensors, np.random.default_rng(seed)
+        self._role: Role | None = None
+        self._roles: dict[str, Policy] = {}
+        try:
+            roles = list(roles_of(metadata, tensors))
+        except _DAMAGE as error:
+            raise ValueError(f"{path} has damaged metadata: {error!r}") from error
+        self._by_agent = {agent: role.name for role in roles for agent in role.agents}
+        parts = {role.name: object.__new__(Policy) for role in roles}
+        for role, part in zip(roles, parts.values(), strict=True):
+            vars(part).update(vars(self), _role=role)
+            part._open(role.metadata, role.tensors)
+        self._roles = parts
+        if not roles:
+            self._open(metadata, tensors)
+
+    def _open(self, metadata: dict[str, str], tensors: dict[str, Array]) -> None:
         try:
             self._load(metadata)
-        except (LookupError, TypeError, ValueError, AttributeError, StopIteration) as error:
-            raise ValueError(f"{path} has damaged metadata: {error!r}") from error
+        except _DAMAGE as error:
+            raise ValueError(f"{self._path} has damaged metadata: {error!r}") from error
         self._stack: Array | None = None
         self._state: Array | None = None
-        self._last: dict[
-            str, Array
-        ] = {}  # What the model got last, less what `reset` has forgotten.
-        self._random = np.random.default_rng(seed)
-        self._path, self._metadata, self._tensors = path, metadata, tensors
-        self._greedy = _Model(path, metadata["eligo.onnx"], tensors)
+        # What the model got last, less what `reset` has forgotten.
+        self._last: dict[str, Array] = {}
+        self._metadata, self._tensors = metadata, tensors
+        self._greedy = _Model(self._path, metadata["eligo.onnx"], tensors)
 
     def __call__(
-        self, observation: Any, mask: Any = None, *, sample: bool = False, seed: int | None = None
+        self,
+        observation: Any,
+        mask: Any = None,
+        *,
+        agent: Any = None,
+        sample: bool = False,
+        seed: int | None = None,
     ) -> Any:
         """The greedy action for a raw observation, or the actions for a batch of them.
 
@@ -52,7 +89,12 @@ class Policy:
         A task with masks needs `mask`, as its environment gives it, unless the observation has it
         as "action_mask"; others ignore it. With `env.history` or a `min_gru`, pass each
         observation once, and call `reset` when an episode begins.
+
+        A game's policy needs the `agent` whose observation it is.
         """
+        if self._roles:
+            return self._role_of(agent)(observation, mask, agent=agent, sample=sample, seed=seed)
+        observation, mask = self._seat(observation, mask, agent)
         model = self._sampling if sample else self._greedy
         rows = count_rows(self._actors_leaves, observation, self._look_batched)
         inputs = {"mask": self._mask(observation, mask, rows, "policy")} if self._masked else {}
@@ -70,7 +112,15 @@ class Policy:
         self._last = inputs
         return assemble(self._actions, iter(outputs), rows is not None)
 
-    def value(self, observation: Any, mask: Any = None, *, upcoming: bool | None = None) -> Any:
+    def value(
+        self,
+        observation: Any,
+        mask: Any = None,
+        *,
+        upcoming: bool | None = None,
+        agent: Any = None,
+        state: Any = None,
+    ) -> Any:
         """The discounted return that the critic expects, in the units of the rewards.
 
         For a batch, an array. With `env.history` or a `min_gru`, `upcoming` says whether the
@@ -78,7 +128,11 @@ class Policy:
         be either, so it needs that. This call remembers nothing.
 
         Under `sac` it is the value of the greedy action, so a task with masks needs `mask` too.
+        A game's critic needs the `agent`, and the environment's `state` if it has one.
         """
+        if self._roles:
+            return self._role_of(agent).value(observation, mask, agent=agent, state=state)
+        observation, mask = self._seat(observation, mask, agent, state)
         rows = count_rows(self._actors_leaves, observation, self._look_batched)
         frames = self._encode(observation, rows, for_critic=True)
         inputs = dict(self._last) if self._is_last(frames, upcoming) else self._next_inputs(frames)
@@ -99,6 +153,17 @@ class Policy:
     def tensors(self) -> Mapping[str, Array]:
         """All of the file's, by name."""
         return MappingProxyType(self._tensors)
+
+    @property
+    def roles(self) -> Mapping[str, "Policy"]:
+        """A game's policies, by name. Each is for the agents that share it."""
+        return MappingProxyType(self._roles)
+
+    def save(self, path: str | os.PathLike[str]) -> str | os.PathLike[str]:
+        """Writes the file that it was read from, as that was then, and returns the path."""
+        metadata, tensors = self._file
+        safetensors.numpy.save_file(tensors, os.fspath(path), metadata)
+        return path
 
     def state_dict(self) -> dict[str, Any]:
         """The trained tensors of the module that was the `model`, for its `load_state_dict`."""
@@ -121,7 +186,7 @@ class Policy:
 
     def reset(self, where: ArrayLike | None = None) -> None:
         """Forgets all episodes so far, or those of the rows of a batch where this is true."""
-        if where is None:
+        if where is None or self._roles:
             self._stack, self._state, self._last = None, None, {}
             return
         if self._stack is None and self._state is None:
@@ -137,6 +202,18 @@ class Policy:
             self._stack[rows] = last["observation"][rows, :-1] = self._blank()
         if self._state is not None:
             self._state[rows] = last["state"][rows] = 0
+
+    def _role_of(self, agent: Any) -> "Policy":
+        if str(agent) not in self._by_agent and (agent is not None or len(self._by_agent) > 1):
+            raise unknown_agent(agent, list(self._by_agent))
+        return self._roles[self._by_agent.get(str(agent)) or next(iter(self._roles))]
+
+    def _seat(self, observation: Any, mask: Any, agent: Any, state: Any = None) -> tuple[Any, Any]:
+        if self._role is not None:
+            return self._role.seat(observation, mask, agent, state)
+        if agent is not None or state is not None:
+            raise ValueError("this policy is for one agent, so it takes no `agent` and no `state`")
+        return observation, mask
 
     def _load(self, metadata: dict[str, str]) -> None:
         task = json.loads(metadata["eligo.task"])
@@ -289,7 +366,7 @@ def _read(path: str | os.PathLike[str]) -> tuple[dict[str, str], dict[str, Array
                 raise ValueError(f"{path} is not an eligo policy: it has no job in its metadata")
             if int(metadata["eligo.format"]) > _FORMAT:
                 raise ValueError(f"{path} is from a newer eligo; upgrade this package")
-            if not metadata.get("eligo.onnx"):
+            if not metadata.get("eligo.onnx") and "eligo.role.0" not in metadata:
                 raise ValueError(f"{path} carries no ONNX model; write one with `eligo export`")
             names = file.keys()
             return metadata, {name: file.get_tensor(name) for name in names}

@@ -78,6 +78,10 @@ class Score:
     cut_episodes: int
     metrics: dict[str, float] = field(hash=False)
     same_code: bool | None = None  # As in training. Only `evaluate` says, and only where it knows.
+    # Counts of the games against an opponent.
+    wins: int | None = None
+    draws: int | None = None
+    losses: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,11 +4,15 @@ import csv
 import dataclasses
 import html
 import os
-from collections.abc import Mapping
+import sys
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, cast
 
+from eligo._archive import pack
+from eligo._environment import describe_teacher
 from eligo._job import StrPath, override_file, overrides_of
 from eligo._program import ask
 from eligo._records import Job, Progress, Score, read_job
@@ -70,6 +74,11 @@ class Run:
     def best_policy(self) -> "Policy":
         return _load(self._file(best=True))
 
+    @property
+    def policies(self) -> "Mapping[str, Policy]":
+        """A game's last ones, by the name of their role."""
+        return self.policy.roles
+
     def evaluate(
         self,
         episodes: int = 100,
@@ -80,25 +89,42 @@ class Run:
         env: Mapping[str, Any] | None = None,
         envs: int | None = None,
         max_episode_steps: int | None = None,
+        opponent: "str | os.PathLike[str] | Callable[..., Any] | None" = None,
     ) -> Score:
         """Plays the last policy or the best, as `eligo eval` does.
 
         `env` is laid over the job's, and so is each key of its "options".
+
+        In a game, the policy takes each seat in turn, and the `opponent` has the others: "random",
+        a Policy, or a function of the observation. With "self", the policy has them all. By default
+        rivals meet a random player, and other agents play together.
         """
         flags = [f"--episodes={episodes}", f"--seed={seed}", "--allow-env=*", "--allow-env=code:*"]
         flags += ["--sample"] * sample
         for name, value in (("envs", envs), ("max-episode-steps", max_episode_steps)):
             flags += [f"--{name}={value}"] * (value is not None)
-        with override_file(overrides_of({"env": env} if env else {})) as overrides:
+        with (
+            override_file(overrides_of({"env": env} if env else {})) as overrides,
+            TemporaryDirectory() as scratch,
+        ):
+            flags += _opponent_flags(opponent, Path(scratch))
             score = ask("eval", str(self._file(best)), *flags, f"--set-file={overrides.name}")
         return Score(**{field.name: score[field.name] for field in dataclasses.fields(Score)})
 
-    def export(self, path: StrPath, *, best: bool = False, parts: bool = False) -> Path:
+    def export(
+        self, path: StrPath, *, best: bool = False, parts: bool = False, role: str = ""
+    ) -> Path:
         """Writes the last policy or the best as an ONNX model, and returns its path.
 
-        With `parts`, each array of a Dict or Tuple observation is an input of its own.
+        With `parts`, each array of a Dict or Tuple observation is an input of its own. A game
+        with several policies needs the `role` of one.
         """
-        ask("export", str(self._file(best)), f"--onnx={os.fspath(path)}", *["--parts"] * parts)
+        flags = [
+            f"--onnx={os.fspath(path)}",
+            *["--parts"] * parts,
+            *[f"--role={role}"] * bool(role),
+        ]
+        ask("export", str(self._file(best)), *flags)
         return Path(path)
 
     def _file(self, best: bool) -> Path:
@@ -111,6 +137,23 @@ class Run:
             {key: (int if key in _COUNTS else float)(cell) if cell else None for key, cell in row}
             for row in map(dict.items, csv.DictReader(lines))
         ]
+
+
+def _opponent_flags(opponent: Any, scratch: Path) -> list[str]:
+    if opponent is None:
+        return []
+    if isinstance(opponent, Run):
+        opponent = opponent._file(best=False)
+    if isinstance(opponent, str | os.PathLike):
+        return [f"--opponent={os.fspath(opponent)}"]
+    if isinstance(opponent, getattr(sys.modules.get("eligo._policy"), "Policy", ())):
+        # Its own file may have changed since it was read.
+        return [f"--opponent={opponent.save(scratch / 'opponent.safetensors')}"]
+    name, pickled = describe_teacher(opponent, alone=False)
+    if not pickled:
+        return [f"--opponent={name}"]
+    (scratch / "code.zip").write_bytes(pack(Path(), [], pickled))
+    return [f"--opponent={name}", f"--opponent-code={scratch / 'code.zip'}"]
 
 
 def _load(path: Path) -> "Policy":

@@ -19,11 +19,13 @@ each line, and closes the socket when it is done:
     advance                 carries out the orders in the shared memory
     flaws                   answers with what a trial has shown to be wrong, as a Trial's warnings
 
-    teach STEPS ENVS HISTORY TASK
+    teacher STEPS ENVS HISTORY TASK
                             in place of begin: NAME is a teacher, for rollouts of that size
+    opponent STEPS ENVS HISTORY TASK
+                            the same for the opponent in a game
     demonstrate FILE HISTORY TASK
-                            in place of begin: reads demonstrations. Both answer with a number of rows
-    fill SEED               after either, writes those rows in the shared memory: see lessons.py
+                            in place of begin: reads demonstrations. All three answer with a number of rows
+    fill SEED               after any of them, writes those rows in the shared memory: see lessons.py
 
 Only advance and flaws follow attach. Names and paths are in hex, and may be empty.
 
@@ -100,7 +102,11 @@ def begin(argument: str, source: Source, memory: int) -> Batch:
     masks, count, shielded, text = argument.split(" ", 3)
     mark_trial(masks == "unknown")
     spec, masked = json.loads(text), None if masks == "unknown" else masks == "present"
-    copies = Shielded if shielded == "1" else Copies
+    copies: type[Copies] = Shielded if shielded == "1" else Copies
+    if "pettingzoo" in spec:
+        from eligo_bridge.games import with_tables
+
+        copies = with_tables(copies)
     kind = Lockstep if "vector" in spec or "envpool" in spec else copies
     return kind(spec, int(count), masked, source, memory)
 
@@ -109,9 +115,12 @@ def open_tutor(command: str, argument: str, source: Source, memory: int) -> Less
     from eligo_bridge.demonstrations import Demonstrations
     from eligo_bridge.teaching import Teaching
 
-    *words, history, task = argument.split(" ", 3 if command == "teach" else 2)
-    if command == "teach":
-        return Teaching(json.loads(task), int(history), memory, source, *map(int, words))
+    *words, history, task = argument.split(" ", 2 if command == "demonstrate" else 3)
+    if command != "demonstrate":
+        steps, envs = map(int, words)
+        teaching = Teaching(json.loads(task), int(history), memory, source, steps, envs)
+        teaching.unchecked &= command == "teacher"
+        return teaching
     return Demonstrations(json.loads(task), int(history), memory, path_of(words[0]))
 
 
@@ -148,7 +157,7 @@ def serve(descriptor: int, memory: int) -> None:
                     link.sendall(b".yes\n")
                     forking.multiply(link, descriptor, memory)
                     continue
-            elif name in ("teach", "demonstrate"):
+            elif name in ("teacher", "opponent", "demonstrate"):
                 tutor = open_tutor(name, argument, source, memory)
                 answer = str(tutor.rows)
             elif name == "fill":

@@ -37,11 +37,13 @@ def write_and_note(
 
 
 class Copies(Batch):
+    def make_one(self, **overrides: Any) -> Any:
+        return making.make(self.spec, self.source.pickled, **overrides)
+
     def make(self, seed: int, video: str) -> None:
         seed_globals(seed)
-        make = partial(making.make, self.spec, self.source.pickled)
         with self.source.explained():
-            env = make_recorded(make, video) if video else make()
+            env = make_recorded(self.make_one, video) if video else self.make_one()
         self.envs.append(env)
         first = self.envs[0]
         for name in ("observation_space", "action_space"):

@@ -103,6 +103,11 @@ def call_factory(factory: Any, options: dict[str, Any]) -> Any:
             f"it must return one gymnasium.Env, not {type(env).__name__}; for a VectorEnv, name a"
             " function of num_envs in env.vector, or give eligo.train one that requires num_envs"
         )
+    if any(kind.__name__ in ("AECEnv", "ParallelEnv") for kind in type(env).__mro__):
+        raise Fault(
+            "it returns a PettingZoo environment; name it in env.pettingzoo, or give eligo.train"
+            " agents={}"
+        )
     if not isinstance(env, gymnasium.Env):
         raise Fault(f"it must return one gymnasium.Env, not {type(env).__name__}")
     return env

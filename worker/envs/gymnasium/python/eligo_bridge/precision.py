@@ -20,8 +20,8 @@ TREMOR, MOTION = 1e-5, 1e-2
 
 
 class Precision:
-    def __init__(self, space: Any) -> None:
-        self.boxes = list(boxes_of(space, (), "the observation"))
+    def __init__(self, space: Any, where: str = "the observation") -> None:
+        self.boxes = list(boxes_of(space, (), where))
         self.first: Any = None
         self.moves = False
 
