@@ -28,14 +28,14 @@ def children_seconds() -> float:
 
 
 def tic_tac_toe(train: Callable[..., eligo.Run]) -> dict[str, str]:
-    policy = train("classic/tictactoe-v3", steps=1e6).policy
+    policy = train("classic/tictactoe-v3", steps=5e5).policy
     return {
         f"Lost lines as {a}": str(games.lost_lines(policy, a)) for a in ("player_1", "player_2")
     }
 
 
 def connect_four(train: Callable[..., eligo.Run]) -> dict[str, str]:
-    run = train("classic/connect_four-v3", steps=2e6)
+    run = train("classic/connect_four-v3", steps=2.5e6)
     opponents = {"random": "random", "depth 2": games.look_ahead}
     return {
         f"Wins against {name}": f"{(run.evaluate(1000, opponent=opponent).wins or 0) / 10}%"
@@ -44,7 +44,7 @@ def connect_four(train: Callable[..., eligo.Run]) -> dict[str, str]:
 
 
 def kuhn_poker(train: Callable[..., eligo.Run]) -> dict[str, str]:
-    run = train(games.KuhnPoker, steps=5e5)
+    run = train(games.KuhnPoker, steps=3e5)
     model = onnxruntime.InferenceSession(run.export(run.path / "policy.onnx", parts=True))
 
     def bets(agent: str, card: int, history: int) -> float:
@@ -74,7 +74,7 @@ def own_speed(name: str) -> float:
 def team(name: str) -> Callable[[Callable[..., eligo.Run]], dict[str, str]]:
     def suite(train: Callable[..., eligo.Run]) -> dict[str, str]:
         began = children_seconds()
-        run = train(f"mpe2:{name}", steps=5e5)
+        run = train(f"mpe2:{name}", steps=2e5)
         speed = run.job.steps / (children_seconds() - began)
         return {
             "Training return": f"{run.job.mean_return:.3g}",

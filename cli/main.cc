@@ -3,12 +3,15 @@
 #include <unistd.h>
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
+#include <array>
 #include <csignal>
 #include <cstdlib>
 #include <functional>
 #include <iostream>
 #include <sstream>
 
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "cli/commands.h"
 #include "cli/output.h"
@@ -27,12 +30,13 @@ constexpr int kMaxThreads = 4096;
 std::string NotEmpty(const std::string& text) { return text.empty() ? "it is empty" : ""; }
 
 std::string CheckEnvPattern(const std::string& glob) {
-  const bool sound = glob.starts_with('*') || glob.starts_with("gymnasium:") ||
-                     glob.starts_with("factory:") || glob.starts_with("vector:") ||
-                     glob.starts_with("envpool:") || glob.starts_with("plugin:") ||
-                     glob.starts_with("builtin:") || glob.starts_with("code:");
-  return sound ? ""
-               : "it must start with gymnasium:, factory:, vector:, envpool:, plugin:, code: or *";
+  constexpr std::array kStarts = {
+      "gymnasium:", "factory:",  "vector:", "envpool:", "pettingzoo:", "plugin:", "builtin:",
+      "teacher:",   "opponent:", "code:",   "*"};
+  const auto fits = [&](const char* start) { return glob.starts_with(start); };
+  return std::ranges::any_of(kStarts, fits)
+             ? ""
+             : "it must start with " + absl::StrJoin(kStarts, " or ");
 }
 
 // The parser's own reading of a variable would drop these wherever the flag is given too.

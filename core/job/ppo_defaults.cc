@@ -34,8 +34,9 @@ constexpr std::string_view kForGames = R"(
       }
     }
     optimizer { beta2: 0.99 max_gradient_norm: 0.5 })";
-constexpr double kRivalsEntropyWeight = 0.1;
-constexpr double kLastRivalsEntropyWeight = 0.02;
+constexpr int64_t kDecisionsOfTable = 64;  // In a rollout.
+constexpr double kRivalsEntropyWeight = 0.2;
+constexpr double kLastRivalsEntropyWeight = 0.05;
 
 // With few steps to spend, a job learns after each few, and for longer from each.
 struct Regime {
@@ -169,7 +170,12 @@ v1::JobSpec PpoDefaults(const v1::JobSpec& job) {
       google::protobuf::TextFormat::ParseFromString(game ? kForGames : kAtEveryBudget, &defaults));
   const int64_t budget =
       HasTarget(job.stop()) ? std::min(StepsOf(job), kBudgetWithTarget) : StepsOf(job);
-  const Regime& regime = *std::ranges::lower_bound(kRegimes, budget, {}, &Regime::budget);
+  Regime regime = *std::ranges::lower_bound(kRegimes, budget, {}, &Regime::budget);
+  if (game) {
+    // Python steps a shard's tables in one call, and a decision is cheaper than a step.
+    regime.envs = static_cast<int>(regime.samples / kDecisionsOfTable);
+    regime.epochs = regime.epochs * 2 / 5;
+  }
   SetSizes(job, regime, defaults);
   SetExploration(job, *defaults.mutable_ppo());
   defaults.mutable_ppo()->set_gae_lambda(IsRecurrent(job.model()) ? kRecurrentGaeLambda

@@ -68,7 +68,7 @@ Message& AddMapEntry(Message& message, const Field& map, std::string_view key) {
 
 v1::Value* OptionIn(Message& entry) {
   const Field* value = entry.GetDescriptor()->map_value();
-  if (value->message_type() == nullptr) return nullptr;
+  if (value->message_type() != v1::Value::descriptor()) return nullptr;
   return google::protobuf::DownCastMessage<v1::Value>(
       entry.GetReflection()->MutableMessage(&entry, value));
 }

@@ -13,6 +13,14 @@ constexpr double kImitationWeight = 0.3;
 
 }  // namespace
 
+v1::Schedule FadingWeight(int64_t critic_first_steps) {
+  v1::Schedule weight;
+  weight.set_start(kImitationWeight);
+  weight.set_end(0);
+  weight.set_steps(std::max(kFadingSteps, 2 * std::min(critic_first_steps, INT64_MAX / 2)));
+  return weight;
+}
+
 void AddStartingDefaults(const v1::JobSpec& job, v1::JobSpec& defaults) {
   if (!StartsWell(job)) return;
   const int64_t steps = std::max<int64_t>(job.stop().steps(), 1);
@@ -23,10 +31,7 @@ void AddStartingDefaults(const v1::JobSpec& job, v1::JobSpec& defaults) {
                                               : std::min(kFineTuningCriticSteps, steps / 4);
   defaults.mutable_optimizer()->set_critic_first_steps(first);
   if (!job.has_imitation()) return;
-  v1::Schedule& weight = *defaults.mutable_imitation()->mutable_weight();
-  weight.set_start(kImitationWeight);
-  weight.set_end(0);
-  weight.set_steps(std::max(kFadingSteps, 2 * std::min(first, INT64_MAX / 2)));
+  *defaults.mutable_imitation()->mutable_weight() = FadingWeight(first);
   if (!job.has_sac() && !FineTunes(job)) defaults.mutable_model()->set_log_std(kImitationLogStd);
 }
 

@@ -6,7 +6,7 @@
 namespace eligo {
 
 // Of the noise that a policy has while it imitates, unless the job has a `model.log_std`.
-inline constexpr double kImitationLogStd = -1.6;
+inline constexpr double kImitationLogStd = -1.2;
 
 // Whether all of its first weights are those of a trained policy.
 inline bool FineTunes(const v1::JobSpec& job) {
@@ -15,6 +15,9 @@ inline bool FineTunes(const v1::JobSpec& job) {
 
 // Whether its actor is good before it learns from rewards.
 inline bool StartsWell(const v1::JobSpec& job) { return FineTunes(job) || job.has_imitation(); }
+
+// The default `imitation.weight`.
+v1::Schedule FadingWeight(int64_t critic_first_steps);
 
 // Adds to the defaults of the job's algorithm.
 void AddStartingDefaults(const v1::JobSpec& job, v1::JobSpec& defaults);

@@ -5,7 +5,8 @@ const drawn = runs.filter((run) => run.curves);
 const figures = [...new Set(drawn.flatMap((run) => Object.keys(run.curves)))].filter((name) => name.includes("/"));
 for (const run of drawn) for (const name of figures) run.curves[name] ??= [];
 
-const REMARKS = { evaluation: "On the same episodes each time", env: "Over the last 100 episodes" };
+const REMARKS = { evaluation: "On the same episodes each time", env: "Over the last 100 episodes",
+  opponents: "In training's games against fixed opponents" };
 const figureCard = (name) => [name, name, isScore(name) ? REMARKS[name.split("/")[0]] : "The mean since the point before"];
 const isScore = (name) => Object.hasOwn(REMARKS, name.split("/")[0]);
 const SPIKY = ["td_error", "gradient_norm"];
@@ -75,11 +76,12 @@ function showCharts() {
   const axisButton = (text, across) =>
     button(text, () => view.across === across, () => Object.assign(view, { across, zoom: null }));
   const target = runs.every((run) => run.target === runs[0].target) ? runs[0].target : null;
+  const episodes = figures.includes("opponents/random") ? "games against a random player" : "training episodes";
   const seeds = " Thick lines are medians over seeds, in which a run that has ended keeps its last return.";
   byId("return").append(
     html("div", { class: "bar" },
       html("div", {}, html("h2", {}, "Mean return"),
-        note(`Of the last 100 training episodes.${groups.length < runs.length ? seeds : ""} Drag to zoom.`)),
+        note(`Of the last 100 ${episodes}.${groups.length < runs.length ? seeds : ""} Drag to zoom.`)),
       html("div", { class: "switches" },
         html("div", { class: "switch" }, axisButton("Steps", "steps"), axisButton("Time", "seconds")),
         html("div", { class: "switch" },

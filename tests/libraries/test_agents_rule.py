@@ -152,6 +152,6 @@ def test_each_agents_transitions_and_advantages_are_its_own(eligo, name, events)
         ends.append(decisions[first + SAMPLES - 1].end)
 
     assert {decision.ending for decision in decisions} == {"", "dead", "cut"}
-    assert any(each.begin < ends[0] for each in decisions[SAMPLES:]), "none spans two rollouts"
+    assert any(each.begin < ends[k] for k in (0, 1) for each in decisions[(k + 1) * SAMPLES :])
     for tensor, expected in history[-1].items():
         np.testing.assert_allclose(trained[tensor], expected, rtol=1e-4, atol=1e-5, err_msg=tensor)

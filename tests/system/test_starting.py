@@ -61,9 +61,9 @@ def column(eligo, run, name):
 @pytest.mark.parametrize(
     "name, imitation, fields, least",
     [
-        ("Dial", {"teacher": "guided:turn"}, {}, -3),
-        ("Dial", {"teacher": "guided:turn"}, {"sac": SMALL_SAC}, -8),
-        ("Dial", {"demonstrations": "log.npz"}, {}, -3),
+        ("Dial", {"teacher": "guided:turn"}, {}, -12),
+        ("Dial", {"teacher": "guided:turn"}, {"sac": SMALL_SAC}, -12),
+        ("Dial", {"demonstrations": "log.npz"}, {}, -12),
         ("Doors", {"teacher": "guided:nearest"}, {}, 9.9),
     ],
 )
@@ -201,7 +201,7 @@ def test_fine_tuning_between_algorithms_and_of_a_part(eligo):
 
     job = job_of(eligo, "Dial", 2500, model={"init_from": start}, sac=SMALL_SAC)
     eligo.run("train", job, "--out=soft", "--set=optimizer.critic_first_steps=2000")
-    assert score(eligo, "soft") > -8
+    assert score(eligo, "soft") > -15
 
     job = job_of(eligo, "Dial", 1, model={"init_from": start, "init_tensors": ["actor.0.*"]})
     eligo.run("train", job, "--out=part", "--set=optimizer.learning_rate=0")

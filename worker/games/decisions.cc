@@ -112,8 +112,10 @@ absl::Status DecisionCollector::Collect(const Snapshot& snapshot, std::span<cons
 
   v1::RolloutReport of_tables;  // It would count the actions of seats that wait.
   match_->environment().logbook().Report(of_tables);
-  report.mutable_episodes()->DeleteSubrange(
-      0, std::max(0, report.episodes_size() - kReportedEpisodes));
+  // The learner takes no more episodes than steps, though a seat's turn may never come in some.
+  report.set_episode_count(std::min<int64_t>(report.episode_count(), samples_));
+  const int kept = std::min<int>(kReportedEpisodes, report.episode_count());
+  report.mutable_episodes()->DeleteSubrange(0, std::max(0, report.episodes_size() - kept));
   for (int env = 0; env < range_.count; ++env)
     report.set_running_steps(report.running_steps() + episodes_[env].length);
   if (game_.self_play) figures_[kRatingFigure] = {pool_.Rating(), 1};

@@ -16,6 +16,8 @@ namespace {
 constexpr int kLessons = 64;
 // SAC's tanh reaches a bound only with an infinite mean, which would never come back.
 constexpr double kMostSquashed = 0.99;
+// About 1/σ², so that a miss weighs as it would in a log-probability.
+constexpr double kAmountWeight = 10;
 // For an old policy that teaches a new one, which has no such setting.
 constexpr double kPolicySmoothing = 0.05;
 
@@ -178,13 +180,11 @@ double Imitator<Real>::AmountSlopes(size_t lesson, const Real* means, bool steer
     if (units.scale == 0) continue;
     const double taught = lessons().amounts[lesson * units_.size() + i];
     const double wanted = (taught - units.centre) / units.scale;
-    if (setup_.spec.has_sac()) {
-      slopes[i] = std::clamp(wanted, -kMostSquashed, kMostSquashed) - std::tanh(means[i]);
-    } else {
-      // A mean that is past the bound which the teacher chose gives that very action.
-      slopes[i] = units.ForEnvironment(means[i]) == taught ? 0 : wanted - means[i];
-    }
+    slopes[i] = setup_.spec.has_sac()
+                    ? std::clamp(wanted, -kMostSquashed, kMostSquashed) - std::tanh(means[i])
+                    : wanted - means[i];
     distance += std::abs(slopes[i]);
+    slopes[i] *= kAmountWeight;
     // The critic is to learn about the noise that the actor will go on with.
     if (steers_noise) slopes[units_.size() + i] = (log_std - means[units_.size() + i]) / 10;
   }

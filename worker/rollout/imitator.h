@@ -1,6 +1,6 @@
 // The imitation term of the actor's objective, under any algorithm (docs/starting.md):
 //
-//   Σ over choices and legal options of target·log π  −  ½·Σ over amounts of (mean − action)²
+//   Σ over choices and legal options of target·log π  −  5·Σ over amounts of (mean − action)²
 //
 // `target` is the teacher's option, but for the share that `imitation.smoothing` spreads.
 #pragma once

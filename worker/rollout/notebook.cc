@@ -5,6 +5,7 @@
 #include "core/base/finite.h"
 #include "core/base/random.h"
 #include "core/base/status_macros.h"
+#include "core/job/starting_defaults.h"
 #include "worker/envs/widths.h"
 
 namespace eligo {
@@ -26,21 +27,26 @@ double RowBytes(const Widths& widths) {
   return 4.0 * (widths.observation + widths.action) + widths.mask + 1;
 }
 
+// An old policy that teaches has no such setting.
+v1::Schedule WeightOf(const v1::JobSpec& spec) {
+  return spec.has_imitation() ? spec.imitation().weight()
+                              : FadingWeight(spec.optimizer().critic_first_steps());
+}
+
 }  // namespace
 
 double ImitationWeight(const JobSetup& setup, int64_t steps) {
   if (steps < setup.spec.optimizer().critic_first_steps()) return 1;
-  return setup.spec.has_imitation() ? setup.Scheduled(setup.spec.imitation().weight(), steps) : 0;
+  return setup.Scheduled(WeightOf(setup.spec), steps);
 }
 
 double Notebook::EstimateBytes(const JobSetup& setup) {
   if (setup.make_teacher == nullptr) return 0;
   const v1::JobSpec& spec = setup.spec;
-  const v1::Schedule& weight = spec.imitation().weight();
-  const int64_t steps = std::max(spec.optimizer().critic_first_steps(),
-                                 weight.has_steps() && weight.end() == 0 ? weight.steps()
-                                 : spec.has_imitation()                  ? spec.stop().steps()
-                                                                         : 0);
+  const v1::Schedule weight = WeightOf(spec);
+  const bool ends = weight.has_steps() && weight.end() == 0;
+  const int64_t steps =
+      std::max(spec.optimizer().critic_first_steps(), ends ? weight.steps() : spec.stop().steps());
   const double row = RowBytes(Widths(setup.task));
   return row * setup.config.envs * setup.config.steps +
          std::min(kMostBytes, row * steps / spec.rollout().shards());

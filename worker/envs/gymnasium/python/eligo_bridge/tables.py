@@ -285,6 +285,10 @@ def find_state_space(env: Any) -> Any:
         state = env.state()
     except NotImplementedError:
         return None
+    except AttributeError as error:
+        if "'metadata'" not in str(error):
+            raise
+        return None  # PettingZoo's own method wants that for its NotImplementedError.
     except TypeError:
         if callable(env.unwrapped.state):
             raise
