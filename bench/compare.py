@@ -10,6 +10,7 @@ import platform
 from collections.abc import Callable
 from pathlib import Path
 
+import modules
 import one_thread
 import placement
 import plots
@@ -30,6 +31,7 @@ SUITES: dict[str, Callable[[Options], Result]] = {
     **two_cores.SUITES,
     **placement.SUITES,
     **scaling.SUITES,
+    **modules.SUITES,
     **sac_speed.SUITES,
     **replay.SUITES,
 }

@@ -3,4 +3,5 @@
 import runpy
 from pathlib import Path
 
-globals().update(runpy.run_path(str(Path(__file__).parents[1] / "system/conftest.py")))
+_names = runpy.run_path(str(Path(__file__).parents[1] / "system/conftest.py"))
+globals().update({name: value for name, value in _names.items() if not name.startswith("__")})

@@ -5,19 +5,12 @@ import math
 import numpy as np
 import torch
 from gymnasium import spaces
+from observed import Crowd, pixels, reals
 from torch import nn
 from torch.nn import functional as F
 
 
-def reals(*shape):
-    return spaces.Box(-np.inf, np.inf, shape, np.float32)
-
-
-def pixels(*shape):
-    return spaces.Box(0, 255, shape, np.uint8)
-
-
-ENTITIES = spaces.Dict({"rows": reals(6, 5), "present": spaces.MultiBinary(6)})
+ENTITIES = Crowd.observation_space
 
 
 class Function(nn.Module):

@@ -4,7 +4,7 @@ import math
 import random
 
 import torch
-from networks import reals
+from observed import reals
 from torch import nn
 from torch.nn import functional as F
 

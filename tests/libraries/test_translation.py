@@ -15,6 +15,7 @@ from gymnasium import spaces
 from harness import BIN, ROOT
 from networks import NETWORKS
 from random_modules import FUNCTIONS, random_module
+from torch.utils._pytree import tree_map
 
 sys.path.insert(0, str(ROOT / "worker/envs/gymnasium/python"))
 
@@ -30,6 +31,15 @@ def stacked(samples):
     if isinstance(samples[0], dict):
         return {key: stacked([sample[key] for sample in samples]) for key in samples[0]}
     return np.stack(samples)
+
+
+def in_float64(module, observation):
+    """So that PyTorch's own rounding does not count."""
+    torch.set_default_dtype(torch.float64)
+    try:
+        return module.double()(tree_map(torch.Tensor.double, observation))
+    finally:
+        torch.set_default_dtype(torch.float32)
 
 
 def expect_the_same(module, space, eligo, package):
@@ -64,25 +74,29 @@ def expect_the_same(module, space, eligo, package):
     policy = package.Policy(folder / "policy.safetensors")
     literal = copy.deepcopy(module)
     literal.load_state_dict(policy.state_dict())
-    features = literal(policy.module_input(stacked(samples)))
+    features = in_float64(literal, policy.module_input(stacked(samples)))
     sides = features if isinstance(features, tuple) else (features, features)
-    outputs = {}
+    outputs, sizes, loss = {}, {}, 0
     for name, head, side in zip(("policy", "value"), ("actor", "critic"), sides, strict=True):
         weight, bias = (
             torch.tensor(policy.tensors[f"{head}.output.{x}"]) for x in ("weight", "bias")
         )
-        outputs[name] = side.flatten(1) @ weight.T + bias
-    sum(
-        (y * torch.tensor(batch[name])[:, : y.shape[1]]).sum() for name, y in outputs.items()
-    ).backward()
-    outputs = {name: values.detach().numpy() for name, values in outputs.items()}
+        terms = side.flatten(1)[:, None] * weight
+        output = terms.sum(2) + bias
+        loss += (output * torch.tensor(batch[name])[:, : len(bias)]).sum()
+        outputs[name], sizes[name] = output.detach().numpy(), float(terms.detach().norm())
+    loss.backward()
+
+    def expect_output(name, ours):
+        # If its terms happen to cancel, the error is relative to those.
+        assert relative_error(ours, outputs[name], sizes[name]) < TOLERANCE, name
 
     parameters = dict(literal.named_parameters())
     largest = max(float(p.grad.norm()) for p in parameters.values() if p.grad is not None)
     for backend in ("simd", "torch"):
         ours = safetensors.numpy.load_file(folder / f"{backend}.safetensors")
-        assert relative_error(ours["policy"][:, :ACTIONS], outputs["policy"]) < TOLERANCE, backend
-        assert relative_error(ours["value"], outputs["value"]) < TOLERANCE, backend
+        expect_output("policy", ours["policy"][:, :ACTIONS])
+        expect_output("value", ours["value"])
         for entry in translation.graph["module"]["state"]:
             parameter = parameters.get(entry["key"])
             if parameter is None or not parameter.requires_grad:
@@ -94,13 +108,11 @@ def expect_the_same(module, space, eligo, package):
             # Some gradients are 0 but for rounding, as that of a bias before a softmax.
             assert relative_error(gradient, theirs, largest / 10) < TOLERANCE, (backend, entry)
 
-    assert relative_error(policy(stacked(samples)), outputs["policy"]) < TOLERANCE
+    expect_output("policy", policy(stacked(samples)))
     eligo.run("export", "policy.safetensors", "--onnx=policy.onnx")
     session = onnxruntime.InferenceSession(folder / "policy.onnx")
     flat = batch["observation"].reshape(ROWS, *task["observation_shape"])
-    assert (
-        relative_error(session.run(None, {"observation": flat})[0], outputs["policy"]) < TOLERANCE
-    )
+    expect_output("policy", session.run(None, {"observation": flat})[0])
     return translation
 
 

@@ -1,14 +1,22 @@
 #include "tests/worker/algorithms/literal_model.h"
 
+#include <ATen/ops/avg_pool2d.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/conv1d.h>
 #include <ATen/ops/conv2d.h>
+#include <ATen/ops/elu.h>
+#include <ATen/ops/embedding.h>
 #include <ATen/ops/gelu.h>
 #include <ATen/ops/layer_norm.h>
 #include <ATen/ops/leaky_relu.h>
 #include <ATen/ops/linear.h>
+#include <ATen/ops/max_pool2d.h>
+#include <ATen/ops/silu.h>
+#include <ATen/ops/softplus.h>
+#include <ATen/ops/tensor.h>
 
 #include <algorithm>
+#include <cmath>
 #include <optional>
 #include <stdexcept>
 #include <utility>
@@ -33,9 +41,68 @@ Tensor Conv2d(const v1::Conv2d& spec, const Tensor& x, const Tensor& weight, con
       padding.has_each() ? Widen(padding.each().values()) : std::vector<int64_t>{padding.all()});
 }
 
+Optional Elementwise(const v1::Node& node, const Tensor& x) {
+  if (node.has_tanh()) return x.tanh();
+  if (node.has_relu()) return x.relu();
+  if (node.has_leaky_relu()) return at::leaky_relu(x);
+  if (node.has_gelu()) return at::gelu(x);
+  if (node.has_sigmoid()) return x.sigmoid();
+  if (node.has_elu()) return at::elu(x);
+  if (node.has_silu()) return at::silu(x);
+  if (node.has_softplus()) return at::softplus(x, /*beta=*/1, /*threshold=*/500);
+  if (node.has_exp()) return x.exp();
+  if (node.has_log()) return x.log();
+  if (node.has_sqrt()) return x.sqrt();
+  if (node.has_abs()) return x.abs();
+  if (node.has_reciprocal()) return x.reciprocal();
+  if (node.has_trunc()) return x.trunc();
+  if (node.has_positive()) return x.gt(0).to(at::kDouble);
+  if (node.has_detach()) return x.detach();
+  if (const v1::Clamp& clamp = node.clamp(); node.has_clamp()) {
+    return x.clamp(clamp.has_min() ? clamp.min() : -HUGE_VAL,
+                   clamp.has_max() ? clamp.max() : HUGE_VAL);
+  }
+  return std::nullopt;
+}
+
+// One axis after another, from the last, gives the first of the largest values.
+Tensor Max(const v1::Reduction& spec, Tensor x) {
+  for (int64_t axis = x.dim() - 1, rank = x.dim(); axis >= 0; --axis) {
+    const auto names = [&](int given) { return (given + rank) % rank == axis; };
+    if (spec.axes().empty() || std::ranges::any_of(spec.axes(), names)) {
+      x = std::get<0>(x.max(axis, spec.keep_axes()));
+    }
+  }
+  return x;
+}
+
+// The operations that pick or weigh some of their input's values.
+Optional Selection(const v1::Node& node, const Tensor& x) {
+  if (node.has_max()) return Max(node.max(), x);
+  if (const v1::Slice& slice = node.slice(); node.has_slice()) {
+    return x.slice(slice.axis(), slice.start(),
+                   slice.has_stop() ? slice.stop() : x.size(slice.axis()));
+  }
+  if (node.has_softmax()) {
+    const Tensor none = x.isneginf().all(node.softmax().axis(), /*keepdim=*/true);
+    return x.masked_fill(none, 0).softmax(node.softmax().axis()).masked_fill(none, 0);
+  }
+  if (!node.has_max_pool2d() && !node.has_avg_pool2d()) return std::nullopt;
+  const v1::Pool2d& pool = node.has_max_pool2d() ? node.max_pool2d() : node.avg_pool2d();
+  const auto padding = pool.padding().empty() ? std::vector<int64_t>{0} : Widen(pool.padding());
+  return node.has_max_pool2d()
+             ? at::max_pool2d(x, Widen(pool.kernel()), Widen(pool.stride()), padding)
+             : at::avg_pool2d(x, Widen(pool.kernel()), Widen(pool.stride()), padding);
+}
+
 Tensor Single(const v1::Node& node, const std::vector<Tensor>& inputs, const Optional& weight,
               const Optional& bias) {
   if (node.has_parameter()) return *weight;
+  if (const v1::Constant& constant = node.constant(); node.has_constant()) {
+    const Tensor values =
+        at::tensor(std::vector(constant.values().begin(), constant.values().end()), at::kDouble);
+    return constant.shape().empty() ? values : values.view(Widen(constant.shape()));
+  }
   Tensor x = inputs.front();
   if (node.has_linear()) return at::linear(x, *weight, bias);
   if (node.has_conv1d()) {
@@ -52,11 +119,11 @@ Tensor Single(const v1::Node& node, const std::vector<Tensor>& inputs, const Opt
     return at::layer_norm(x, x.sizes().slice(x.dim() - node.layer_norm().axes()), weight, bias,
                           node.layer_norm().epsilon());
   }
-  if (node.has_tanh()) return x.tanh();
-  if (node.has_relu()) return x.relu();
-  if (node.has_leaky_relu()) return at::leaky_relu(x);
-  if (node.has_gelu()) return at::gelu(x);
-  if (node.has_sigmoid()) return x.sigmoid();
+  if (const Optional result = Elementwise(node, x)) return *result;
+  if (const Optional result = Selection(node, x)) return *result;
+  if (node.has_embedding()) return at::embedding(weight->t(), x.to(at::kLong));
+  if (node.has_where()) return inputs[1].where(x.ne(0), inputs[2]);
+  if (node.has_matmul()) return x.matmul(inputs[1]);
   if (node.has_concat()) return at::cat(inputs, node.concat().axis());
   if (node.has_permute()) return x.permute(Widen(node.permute().axes()));
   if (node.has_reshape()) return x.reshape(Widen(node.reshape().shape()));

@@ -1,6 +1,8 @@
 #include "tests/worker/model/random_graph.h"
 
 #include <algorithm>
+#include <array>
+#include <cmath>
 #include <numeric>
 #include <string>
 #include <utility>
@@ -20,16 +22,42 @@ struct Value {
   Shape shape;
 };
 
+using Function = v1::NoAttributes* (v1::Node::*)();
+
+// Those from kFirstBounded on get values between 0.5 and 3.5, for which they are finite.
+constexpr std::array kFunctions = {&v1::Node::mutable_elu,      &v1::Node::mutable_silu,
+                                   &v1::Node::mutable_softplus, &v1::Node::mutable_abs,
+                                   &v1::Node::mutable_exp,      &v1::Node::mutable_log,
+                                   &v1::Node::mutable_sqrt,     &v1::Node::mutable_reciprocal};
+constexpr int kFirstBounded = 4;
+
+// What may need several nodes, after one for each of kFunctions.
+enum Motif {
+  kDetach = kFunctions.size(),
+  kClamp,
+  kWhere,
+  kMatMul,
+  kSoftmax,
+  kMax,
+  kSlice,
+  kMaxPool,
+  kAvgPool,
+  kEmbedding,
+  kAttention,
+  kMotifs,
+};
+
 // Proposes nodes, and keeps those that fit their inputs.
 class Generator {
  public:
-  explicit Generator(uint64_t seed) : random_(seed, Purpose::kDynamics, 0, 0) {}
+  explicit Generator(uint64_t seed)
+      : random_(seed, Purpose::kDynamics, 0, 0), motif_(seed % kMotifs) {}
 
   RandomGraph Generate() && {
     Shape observation(Between(1, 3));
     for (int64_t& size : observation) size = Between(2, 6);
     values_.push_back({.reference = "observation", .shape = observation});
-    const Value trunk = Grow(values_.front(), Between(0, 5));
+    const Value trunk = AddMotif(motif_, Grow(values_.front(), Between(0, 5)));
     graph_.set_actor(Grow(trunk, Between(0, 4)).reference);
     graph_.set_critic(Grow(trunk, Between(0, 4)).reference);
     graph_.set_output_layers(true);
@@ -55,6 +83,7 @@ class Generator {
 
   Value Grow(Value tip, int nodes) {
     while (nodes > 0) {
+      if (OneIn(16)) tip = AddMotif(Between(0, kMotifs - 1), tip);
       v1::Node node;
       std::vector<Value> inputs = {tip};
       const int choice = Between(0, 18);
@@ -93,7 +122,7 @@ class Generator {
     node.set_name(absl::StrCat("n", graph_.nodes_size()));
     if (signature->weight && node.parameters().empty()) {
       node.set_frozen(OneIn(8));
-      if (!inputs.empty()) layers_.emplace_back(node, shapes[0]);
+      if (!inputs.empty() && !node.has_embedding()) layers_.emplace_back(node, shapes[0]);
     }
     const size_t results = signature->results.size();
     for (size_t i = 0, first = Between(0, results - 1); i < results; ++i) {
@@ -159,9 +188,9 @@ class Generator {
 
   void ProposePure(int choice, const Shape& input, v1::Node& node) {
     if (choice <= 1) {
-      (node.*Pick<v1::NoAttributes* (v1::Node::*)()>(
-                 {&v1::Node::mutable_tanh, &v1::Node::mutable_relu, &v1::Node::mutable_leaky_relu,
-                  &v1::Node::mutable_gelu, &v1::Node::mutable_sigmoid}))();
+      (node.*Pick<Function>({&v1::Node::mutable_tanh, &v1::Node::mutable_relu,
+                             &v1::Node::mutable_leaky_relu, &v1::Node::mutable_gelu,
+                             &v1::Node::mutable_sigmoid}))();
     } else if (choice == 2) {
       std::vector<int> axes(input.size());
       std::iota(axes.begin(), axes.end(), 0);
@@ -201,6 +230,140 @@ class Generator {
     }
   }
 
+  // The node's result, or its first input if it does not fit.
+  Value Then(v1::Node node, const std::vector<Value>& inputs) {
+    return Add(std::move(node), inputs) ? values_.back() : inputs.front();
+  }
+  Value Then(Function function, const std::vector<Value>& inputs) {
+    v1::Node node;
+    (node.*function)();
+    return Then(std::move(node), inputs);
+  }
+
+  Value AddMotif(int motif, Value tip) {
+    if (tip.shape.empty()) tip = Then(&v1::Node::mutable_flatten, {tip});
+    if (motif < kDetach)
+      return Then(kFunctions[motif], {motif < kFirstBounded ? tip : Bounded(tip)});
+    v1::Node node;
+    switch (motif) {
+      case kDetach:
+        return Then(&v1::Node::mutable_multiply, {tip, Then(&v1::Node::mutable_detach, {tip})});
+      case kClamp:
+        if (!OneIn(3)) node.mutable_clamp()->set_min(-0.4);
+        if (!node.has_clamp() || OneIn(2)) node.mutable_clamp()->set_max(0.7);
+        break;
+      case kWhere:
+        return Then(&v1::Node::mutable_where, {Flags(OneIn(2) ? tip : Constant(tip.shape)), tip,
+                                               OneIn(2) ? Constant(tip.shape) : Bounded(tip)});
+      case kMatMul:
+        return AddMatMul(WithRank(tip, Between(2, 3)));
+      case kSoftmax:
+        node.mutable_softmax()->set_axis(AnyAxis(tip.shape));
+        break;
+      case kMax:
+        node.mutable_max()->add_axes(AnyAxis(tip.shape));
+        if (OneIn(3)) node.mutable_max()->add_axes(AnyAxis(tip.shape));
+        node.mutable_max()->set_keep_axes(OneIn(2));
+        break;
+      case kSlice:
+        ProposeSlice(tip.shape, *node.mutable_slice());
+        break;
+      case kMaxPool:
+      case kAvgPool:
+        tip = WithRank(tip, 3);
+        ProposePool(tip.shape,
+                    motif == kMaxPool ? *node.mutable_max_pool2d() : *node.mutable_avg_pool2d());
+        break;
+      case kEmbedding:
+        node.mutable_embedding()->set_count(4);
+        node.mutable_embedding()->set_size(Between(1, 5));
+        return Then(node, {Then(&v1::Node::mutable_trunc, {Bounded(tip)})});
+      default:
+        return AddAttention(WithRank(tip, Between(2, 3)));
+    }
+    return Then(node, {tip});
+  }
+
+  Value Fixed(double value) {
+    v1::Node node;
+    node.mutable_constant()->add_values(value);
+    Add(std::move(node), {});
+    return values_.back();
+  }
+
+  Value Bounded(const Value& input) {
+    v1::Node node;
+    for (const double weight : {3, 1}) node.mutable_weighted_sum()->add_weights(weight);
+    return Then(node, {Then(&v1::Node::mutable_sigmoid, {input}), Fixed(0.5)});
+  }
+
+  // The threshold is not 0, where rounding would decide about values that cancel.
+  Value Flags(const Value& input) {
+    return Then(&v1::Node::mutable_positive, {Then(&v1::Node::mutable_add, {input, Fixed(-0.3)})});
+  }
+
+  Value WithRank(const Value& input, int rank) {
+    if (std::ssize(input.shape) == rank) return input;
+    v1::Node node;
+    for (int64_t rest = ElementCount(input.shape); rank-- > 0;) {
+      const int64_t size = rank == 0 ? rest : std::gcd(rest, int64_t{Between(2, 6)});
+      node.mutable_reshape()->add_shape(size);
+      rest /= size;
+    }
+    return Then(node, {input});
+  }
+
+  Value Transposed(const Value& input) {
+    v1::Node node;
+    if (input.shape.size() == 3) node.mutable_permute()->add_axes(0);
+    for (const int axis : {-1, -2}) node.mutable_permute()->add_axes(axis);
+    return Then(node, {input});
+  }
+
+  // With one learned matrix for all of the input's, on either side.
+  Value AddMatMul(const Value& input) {
+    v1::Node node;
+    v1::Parameter& parameter = *node.mutable_parameter();
+    for (const int64_t size : {input.shape.back(), int64_t{Between(1, 18)}})
+      parameter.add_shape(size);
+    parameter.set_deviation(1 / std::sqrt(input.shape.back()));
+    if (!Add(std::move(node), {})) return input;
+    const Value matrix = values_.back();
+    if (OneIn(2)) return Then(&v1::Node::mutable_matmul, {input, matrix});
+    return Then(&v1::Node::mutable_matmul, {Transposed(matrix), Transposed(input)});
+  }
+
+  // Some scores are masked, and at times all of a row's.
+  Value AddAttention(const Value& input) {
+    const Value keys = Then(&v1::Node::mutable_tanh, {input});
+    const Value scores = Then(&v1::Node::mutable_matmul, {keys, Transposed(keys)});
+    const Value flags = Flags(Constant(scores.shape));
+    const Value masked = Then(&v1::Node::mutable_where, {flags, scores, Fixed(-HUGE_VAL)});
+    values_.resize(values_.size() - 2);  // No later node may take those two, which are not finite.
+    v1::Node node;
+    node.mutable_softmax()->set_axis(-1);
+    return Then(&v1::Node::mutable_matmul, {Then(node, {masked}), input});
+  }
+
+  void ProposeSlice(const Shape& input, v1::Slice& slice) {
+    const int axis = Between(0, input.size() - 1);
+    const int start = Between(0, input[axis] - 1);
+    slice.set_axis(Axis(axis, input));
+    slice.set_start(OneIn(2) ? start : start - input[axis]);
+    if (OneIn(2)) slice.set_stop(Between(start + 1, input[axis]));
+  }
+
+  void ProposePool(const Shape& input, v1::Pool2d& pool) {
+    const bool strided = OneIn(2);
+    for (const int axis : {1, 2}) {
+      const int kernel =
+          Between(std::min<int64_t>(input[axis], 2), std::min<int64_t>(input[axis], 3));
+      pool.add_kernel(kernel);
+      pool.add_padding(Between(0, kernel / 2));
+      if (strided) pool.add_stride(Between(1, 2));
+    }
+  }
+
   // One that broadcasts to the shape.
   Value Constant(const Shape& shape) {
     v1::Node node;
@@ -215,6 +378,7 @@ class Generator {
   }
 
   RandomStream random_;
+  int motif_;  // That ends the trunk, so that each comes once in so many seeds.
   v1::GraphSpec graph_;
   std::vector<Value> values_;
   std::vector<std::pair<v1::Node, Shape>> layers_;  // That own tensors, with their inputs' shapes.

@@ -110,7 +110,8 @@ TEST_P(Rule, HoldsWhenSeveralEpisodesFitInOneRollout) {
 }
 
 TEST_P(Rule, HoldsForEveryActivation) {
-  for (const char* activation : {"relu", "leaky_relu", "gelu", "sigmoid"}) {
+  for (const char* activation :
+       {"relu", "leaky_relu", "gelu", "sigmoid", "elu", "silu", "softplus"}) {
     Check({absl::StrCat("model.mlp.activation=", activation)}, 2);
   }
 }
@@ -236,12 +237,10 @@ TEST_P(Rule, HoldsForRandomGraphs) {
     Tally(spec, SetupOf(spec, "cpu", factory).graph, tally);
   }
 
-  const std::vector<std::string> expected = {
-      "add",     "multiply",   "weighted_sum", "concat",     "split",
-      "sum",     "mean",       "linear",       "conv1d",     "row_conv",
-      "conv2d",  "layer_norm", "parameter",    "tanh",       "relu",
-      "gelu",    "leaky_relu", "sigmoid",      "permute",    "reshape",
-      "flatten", "min_gru",    "frozen",       "used twice", "trunk with two traces"};
+  std::vector<std::string> expected = {"frozen", "used twice", "trunk with two traces"};
+  const auto& operations = *v1::Node::descriptor()->FindOneofByName("operation");
+  for (int i = 0; i < operations.field_count(); ++i)
+    expected.emplace_back(operations.field(i)->name());
   for (const std::string& what : expected) EXPECT_GE(tally[what], 5) << what;
 }
 

@@ -4,7 +4,6 @@ Those that PyTorch itself defines in that way need no entry.
 """
 
 import math
-import string
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -12,6 +11,7 @@ from typing import Any
 import torch
 from torch.nn import functional
 
+from eligo._modules.einsum import einsum
 from eligo._modules.graph import Untranslatable
 
 Tensor = torch.Tensor
@@ -202,43 +202,6 @@ def _matmul(a: Tensor, b: Tensor) -> Tensor:
 
 def _add_product(x: Tensor, a: Tensor, b: Tensor, beta: float = 1, alpha: float = 1) -> Tensor:
     return torch.add(x if beta == 1 else beta * x, a @ b, alpha=alpha)
-
-
-def _einsum(equation: str, operands: Sequence[Tensor], **_: Any) -> Tensor:
-    """Of two operands. PyTorch's own way would fold the batch into a matrix's rows."""
-    given, arrow, wanted = equation.replace(" ", "").partition("->")
-    spare = "".join(letter for letter in string.ascii_letters if letter not in equation)
-    terms = given.split(",")
-    counts = [
-        x.dim() - len(t) + 3 if "..." in t else 0 for t, x in zip(terms, operands, strict=True)
-    ]
-    terms = [
-        t.replace("...", spare[max(counts) - n : max(counts)])
-        for t, n in zip(terms, counts, strict=True)
-    ]
-    wanted = wanted.replace("...", spare[: max(counts)])
-    if not arrow or len(terms) != 2 or any(len(set(term)) < len(term) for term in terms):
-        raise Untranslatable("it needs two operands and '->', and no letter twice in one operand")
-    (left, right), (a, b) = terms, operands
-    depth = [letter for letter in dict.fromkeys(left + right) if letter not in wanted]
-    # The last letter that only one of them has makes its rows or columns. The rest are broadcast.
-    rows = [letter for letter in wanted[1:] if letter not in right][-1:]
-    columns = [letter for letter in wanted[1:] if letter not in left][-1:]
-    stack = [letter for letter in wanted if letter not in rows + columns]
-    sizes = dict(zip(left + right, a.shape + b.shape, strict=True))
-
-    def matrices(x: Tensor, term: str, first: list[str], second: list[str]) -> Tensor:
-        order = stack + first + second
-        x = x.permute([term.index(letter) for letter in order if letter in term])
-        x = x.reshape(
-            [x.shape[[o for o in order if o in term].index(o)] if o in term else 1 for o in order]
-        )
-        x = x.expand(*x.shape[: len(stack)], *(sizes[letter] for letter in first + second))
-        return x.reshape(*x.shape[: len(stack)], math.prod(sizes[letter] for letter in first), -1)
-
-    product = matrices(a, left, rows, depth) @ matrices(b, right, depth, columns)
-    product = product.reshape(*product.shape[:-2], *(sizes[letter] for letter in rows + columns))
-    return product.permute([(stack + rows + columns).index(letter) for letter in wanted])
 
 
 def _linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -451,7 +414,7 @@ REWRITES: dict[str, Callable[..., Any]] = {
     "matmul": _matmul,
     **_named("mm bmm mv dot", torch.matmul),
     **_named("addmm baddbmm", _add_product),
-    "einsum": _einsum,
+    "einsum": einsum,
     "linear": _linear,
     "conv1d": partial(_convolve, torch.conv1d),
     "conv2d": partial(_convolve, torch.conv2d),

@@ -44,7 +44,6 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
 
     def bind(self, tensor: Tensor, value: Value) -> None:
         self._values[id(tensor)] = tensor, value
-        self._writes.note(tensor)
 
     def is_traced(self, tensor: Any) -> bool:
         return id(tensor) in self._values or tensor in self.weights
@@ -56,8 +55,8 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
         return self.value(given) if self.is_traced(given) else given
 
     def call(self, observation: Any) -> Any:
-        """Returns what the module does. Raises Untranslatable, with the place."""
-        with torch.inference_mode(), torch.enable_grad(), plain_attention(), self:
+        """Needs inference mode. Returns what the module does. Raises Untranslatable, with the place."""
+        with torch.enable_grad(), plain_attention(), self:
             return tree_map_only(Tensor, self._writes.current, self._module(observation))
 
     def __torch_dispatch__(self, op: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -91,6 +90,11 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
         if any(isinstance(each, Indexes) for each in given):
             raise Untranslatable(
                 "it uses the indexes of a maximum or a minimum, which a graph lacks"
+            )
+        if any(map(self.weights.is_stray, given)):
+            raise Untranslatable(
+                "it uses a parameter that training would miss; keep layers in an nn.ModuleList"
+                " rather than a list, and call them from a method rather than a stored lambda"
             )
         traced = any(map(self.is_traced, given)) and name not in _FACTORIES
         if op._schema.is_mutable and (traced or target is not args[0]):

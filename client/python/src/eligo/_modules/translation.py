@@ -30,7 +30,8 @@ def translate(module: Any, space: dict[str, Any], history: int | None) -> Transl
     """Leaves the module as it is. Raises Untranslatable."""
     if not isinstance(module, torch.nn.Module):
         raise TypeError(f"model must be a torch.nn.Module or a dict, not {module!r}")
-    with torch.random.fork_rng(devices=[]), torch.no_grad(), torch.device("cpu"):
+    # The copy is made in inference mode too, or the tracer could not stand in for its views.
+    with torch.random.fork_rng(devices=[]), torch.inference_mode(), torch.device("cpu"):
         return _Translator(copy.deepcopy(module).cpu().float(), space, history).run()
 
 

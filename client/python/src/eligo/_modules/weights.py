@@ -35,6 +35,10 @@ class Weights:
     def __contains__(self, tensor: object) -> bool:
         return id(tensor) in self._keys
 
+    def is_stray(self, given: object) -> bool:
+        """Whether it is a parameter to be learned, but not one of this copy of the module."""
+        return isinstance(given, torch.nn.Parameter) and given.requires_grad and given not in self
+
     def with_several_uses(self) -> set[int]:
         return {parameter for parameter, uses in self._uses.items() if len(uses) > 1}
 

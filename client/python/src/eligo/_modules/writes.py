@@ -1,7 +1,7 @@
 """Follows writes in place, as in `x += y` or `mask[:, 0] = False`, without making them."""
 
-from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
 
@@ -10,6 +10,15 @@ import torch
 from eligo._modules.graph import Untranslatable
 
 Tensor = torch.Tensor
+Lazy = Callable[[], Tensor]  # Most of these are never needed.
+
+
+@dataclass
+class _View:
+    tensor: Tensor  # This keeps its id taken.
+    places: Lazy  # Where in the memory each of its elements is.
+    sharers: list["_View"]  # All views of that memory, in one list that they share.
+    current: Lazy | None = None  # What stands for it, once its memory has been written.
 
 
 class Writes:
@@ -18,70 +27,63 @@ class Writes:
     def __init__(self, twin: Callable[[Tensor], Tensor], batch: int) -> None:
         self._twin = twin
         self._batch = batch
-        # For each tensor, by id: itself, its memory, and where in that its elements are.
-        self._places: dict[int, tuple[Tensor, int, Callable[[], Tensor]]] = {}
-        self._sharers: dict[int, list[Tensor]] = defaultdict(list)  # By memory.
-        self._later: dict[int, Callable[[], Tensor]] = {}
+        self._views: dict[int, _View] = {}  # By the tensor's id.
 
     def current(self, tensor: Tensor) -> Tensor:
-        return self._later[id(tensor)]() if id(tensor) in self._later else tensor
-
-    def note(self, tensor: Tensor) -> None:
-        """Of one that has memory of its own."""
-        if id(tensor) not in self._places:
-            self._add(
-                tensor, id(tensor), lambda: torch.arange(tensor.numel()).reshape(tensor.shape)
-            )
+        view = self._views.get(id(tensor))
+        return view.current() if view and view.current else tensor
 
     def note_result(self, op: Any, args: Any, result: Any) -> None:
-        """Those two give either their very argument, or a copy."""
+        # Those two count as views, but give either their very argument or a copy.
         if not op.is_view or op.overloadpacket.__name__ in ("to", "contiguous"):
             return
-        self.note(args[0])
-        _, memory, places = self._places[id(args[0])]
-        several = isinstance(result, list | tuple)
-        for i, view in enumerate(result if several else [result]):
-            if id(view) not in self._places:
-                found = partial(lambda i: op(places(), *args[1:])[i if several else ...], i)
-                self._add(view, memory, found)
+        base, several = self._view_of(args[0]), isinstance(result, list | tuple)
 
-    def _add(self, tensor: Tensor, memory: int, places: Callable[[], Tensor]) -> None:
-        self._places[id(tensor)] = tensor, memory, cache(places)
-        self._sharers[memory].append(tensor)
+        def places(index: int) -> Tensor:
+            return op(base.places(), *args[1:])[index if several else ...]
+
+        for index, tensor in enumerate(result if several else [result]):
+            if id(tensor) not in self._views:
+                self._add(tensor, partial(places, index), base.sharers)
 
     def write(self, target: Tensor, values: Tensor) -> None:
-        self.note(target)
-        _, memory, places = self._places[id(target)]
-        for other in self._sharers[memory]:
-            if other is not target:
-                before = self._later.get(id(other)) or partial(_itself, self._twin(other))
-                merge = partial(self._merged, before, self._places[id(other)][2], values, places)
-                self._later[id(other)] = cache(merge)
-        self._later[id(target)] = partial(_itself, values)
+        written = self._view_of(target)
+        for view in written.sharers:
+            if view is not written:
+                before = view.current or _known(self._twin(view.tensor))
+                view.current = cache(partial(self._merged, view, before, written, values))
+        written.current = _known(values)
 
-    def _merged(
-        self,
-        before: Callable[[], Tensor],
-        places: Callable[[], Tensor],
-        values: Tensor,
-        written: Callable[[], Tensor],
-    ) -> Tensor:
-        own, changed = places(), written()
+    def _view_of(self, tensor: Tensor) -> _View:
+        """One that has not been noted has memory of its own."""
+        if id(tensor) not in self._views:
+            self._add(tensor, lambda: torch.arange(tensor.numel()).reshape(tensor.shape), [])
+        return self._views[id(tensor)]
+
+    def _add(self, tensor: Tensor, places: Lazy, sharers: list[_View]) -> None:
+        sharers.append(_View(tensor, cache(places), sharers))
+        self._views[id(tensor)] = sharers[-1]
+
+    def _merged(self, view: _View, before: Lazy, written: _View, values: Tensor) -> Tensor:
+        own, changed = view.places(), written.places()
         if not torch.isin(own, changed).any():
             return before()
         if torch.equal(own.flatten(), changed.flatten()):
             return values.reshape(own.shape)
-        if own.shape[:1] != (self._batch,) or changed.shape[:1] != (self._batch,):
+        # Each sample takes its elements from the old values and the new, side by side.
+        rows = self._batch if own.shape[:1] == changed.shape[:1] == (self._batch,) else 1
+        old, new = own.reshape(rows, -1)[0], changed.reshape(rows, -1)[0]
+        sources = torch.full((int(max(old.max(), new.max())) + 1,), -1)
+        sources[old] = torch.arange(len(old))
+        sources[new] = torch.arange(len(new)) + len(old)
+        try:
+            both = torch.cat([each.reshape(rows, -1) for each in (before(), values)], 1)
+        except Untranslatable:
             raise Untranslatable(
                 "it reads a tensor that was written in part; use torch.cat instead"
-            )
-        own, changed = own[0].flatten(), changed[0].flatten()
-        sources = torch.full((int(max(own.max(), changed.max())) + 1,), -1)
-        sources[own] = torch.arange(len(own))
-        sources[changed] = torch.arange(len(changed)) + len(own)
-        both = torch.cat([each.reshape(self._batch, -1) for each in (before(), values)], 1)
-        return both.index_select(1, sources[own]).reshape(places().shape)
+            ) from None
+        return both.index_select(1, sources[old]).reshape(own.shape)
 
 
-def _itself(tensor: Tensor) -> Tensor:
-    return tensor
+def _known(tensor: Tensor) -> Lazy:
+    return lambda: tensor
