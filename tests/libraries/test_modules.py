@@ -38,7 +38,7 @@ def server(cluster, tmp_path):
     """The address of one whose worker cannot import PyTorch."""
     (tmp_path / "torch.py").write_text("raise ImportError('this worker has no PyTorch')")
     cluster.eligo.env |= {"ELIGO_PYTHON": sys.executable, "PYTHONPATH": f"{tmp_path}:{SUPPORT}"}
-    cluster.worker("--allow-env", "observed:*")
+    cluster.worker("--allow-env", "factory:observed:*")
     return cluster.address
 
 
@@ -120,7 +120,7 @@ def test_a_run_resumes_with_a_module_that_has_other_weights(train, request, wher
     assert hash_of(resumed) == hash_of(whole)
 
 
-def test_a_module_serves_a_job_file_evaluations_and_a_warm_start(train, eligo):
+def test_a_module_serves_a_job_file_evaluations_and_a_warm_start(train, eligo, python):
     job = eligo.job(**crowd(), model={"mlp": {}, "log_std": -1}, evaluation={"episodes": 2})
     run = train(job, model=DeepSets())
     assert run.evaluations and run.evaluate(3).mean_episode_length == 8
@@ -132,11 +132,12 @@ def test_a_module_serves_a_job_file_evaluations_and_a_warm_start(train, eligo):
     assert hash_of(warm) == hash_of(run)
 
 
-def test_a_sweep_takes_a_module_and_goes_on_with_another(train, package):
+def test_a_sweep_takes_a_module_and_keeps_its_runs(train, package):
     settings = {"vary": {"ppo.epochs": [1, 2]}, "seeds": 1, "steps": 128, "out": "sweep"} | SMALL
-    first, again = (package.sweep(crowd(), model=DeepSets(), **settings) for _ in range(2))
-    hashes = [hash_of(result.runs[0]) for result in first]
-    assert len(set(hashes)) == 2 and hashes == [hash_of(result.runs[0]) for result in again]
+    module = DeepSets()
+    first, again = (package.sweep(crowd(), model=module, **settings) for _ in range(2))
+    assert len({hash_of(result.runs[0]) for result in first}) == 2
+    assert [result.runs[0].path for result in first] == [result.runs[0].path for result in again]
 
 
 def test_a_module_sees_the_history_one_hots_and_raw_integers(train):
@@ -170,15 +171,18 @@ def test_a_module_may_give_the_critic_its_own_parts_but_not_the_actor(train, pac
         train(Market, model=module, env=env)
 
 
-@pytest.mark.parametrize("name", EXTRACTORS)
-def test_another_librarys_extractor_trains_or_is_refused(train, package, name):
-    make, space, refusal = EXTRACTORS[name]
-    settings = {"model": make(), "ppo": {"epochs": 1, "minibatches": 1}, "steps": 64}
-    if refusal is None:
-        assert train(partial(Sampled, space), **settings).job.state == "succeeded"
-        return
-    with pytest.raises(package.Error, match=rf'(?s){refusal}.*File ".*extractors.py", line \d+'):
-        train(partial(Sampled, space), **settings)
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [name for name, (*_, refusal) in EXTRACTORS.items() if not refusal])
+def test_another_librarys_extractor_trains(train, name):
+    make, space, _ = EXTRACTORS[name]
+    run = train(partial(Sampled, space), model=make(), ppo=ALGORITHMS["ppo"])
+    assert run.job.state == "succeeded"
+
+
+def test_a_refusal_comes_before_any_run(train, package, eligo):
+    with pytest.raises(package.Error, match="cannot train this Sequential: dropout in the submodule"):
+        train(eligo.job(), model=nn.Sequential(nn.Linear(4, 4), nn.Dropout()))
+    assert not (eligo.folder / "runs").exists()
 
 
 def test_the_manuals_page_runs(scripts):

@@ -1,21 +1,33 @@
 """What cannot be translated is refused, with the operation, the submodule and the user's line."""
 
-import importlib
+import re
 
 import pytest
 import torch
+from extractors import EXTRACTORS
 from networks import Function
+from observed import reals
 from torch import nn
 from torch.nn import functional as F
+from translating import translated
 
-SPACE = {"box": {"shape": [4, 6]}, "dtype": "float32"}
+SPACE = reals(4, 6)
 
 
-def refusal(module):
-    translation = importlib.import_module("eligo._modules.translation")
-    with pytest.raises(translation.Untranslatable) as caught:
-        translation.translate(module, SPACE, None)
+def refusal(module, space=SPACE):
+    with pytest.raises(Exception) as caught:
+        translated(module, space)
+    assert caught.typename == "Untranslatable"
     return str(caught.value)
+
+
+@pytest.mark.parametrize("name", EXTRACTORS)
+def test_another_librarys_extractor_is_translated_or_refused(package, name):
+    make, space, reason = EXTRACTORS[name]
+    if reason:
+        assert re.match(rf'{reason}.*\n  File ".*extractors.py", line \d+', refusal(make(), space))
+    else:
+        translated(make(), space)
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,8 @@
 """A translated module gives PyTorch's outputs and gradients, on both backends and in ONNX."""
 
 import copy
-import importlib
 import json
 import os
-import sys
 
 import numpy as np
 import onnxruntime
@@ -12,12 +10,11 @@ import pytest
 import safetensors.numpy
 import torch
 from gymnasium import spaces
-from harness import BIN, ROOT
+from harness import BIN
 from networks import NETWORKS
 from random_modules import FUNCTIONS, random_module
 from torch.utils._pytree import tree_map
-
-sys.path.insert(0, str(ROOT / "worker/envs/gymnasium/python"))
+from translating import task_of, translated
 
 ROWS, ACTIONS = 11, 3
 TOLERANCE = 1e-5
@@ -43,11 +40,7 @@ def in_float64(module, observation):
 
 
 def expect_the_same(module, space, eligo, package):
-    describe_task = importlib.import_module("eligo_bridge.spaces").describe_task
-    translate = importlib.import_module("eligo._modules.translation").translate
-    task = describe_task(space, spaces.Box(-np.inf, np.inf, (ACTIONS,)), False)
-    translation = translate(module, task["observation_space"], None)
-
+    task, translation = task_of(space, ACTIONS), translated(module, space)
     space.seed(0)
     samples = [space.sample() for _ in range(ROWS)]
     random = np.random.default_rng(0)

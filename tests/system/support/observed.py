@@ -1,5 +1,7 @@
 """Small tasks whose observations need a certain kind of model. None needs PyTorch."""
 
+import copy
+
 import gymnasium
 import numpy as np
 from gymnasium import spaces
@@ -96,7 +98,7 @@ class Sampled(Quiz):
     """Shows samples of any space."""
 
     def __init__(self, space):
-        self.observation_space = space
+        self.observation_space = copy.deepcopy(space)
 
     def ask(self, random):
         if self.left == 8:
