@@ -111,13 +111,13 @@ def test_what_is_frozen_or_unused_comes_back_as_it_was(train, algorithm):
 
 @pytest.mark.parametrize("where", ["here", "on a server"])
 def test_a_run_resumes_with_a_module_that_has_other_weights(train, request, where):
-    settings = {"optimizer": {"learning_rate": 1e-3}, "actor_critic": {}}
+    settings = {"actor_critic": {}, "steps": 1024, "out": "cut"}
     settings |= {} if where == "here" else {"server": request.getfixturevalue("server")}
     module = DeepSets()
-    whole = train(crowd(), model=module, steps=512, **settings)
-    train(crowd(), model=module, out="cut", **settings)
-    resumed = train(crowd(), model=DeepSets(), steps=512, out="cut", resume=True, **settings)
-    assert hash_of(resumed) == hash_of(whole)
+    cut = train(crowd(pause=1e-3), model=module, callback=lambda _: False, **settings)
+    assert cut.job.steps < 1024
+    resumed = train(crowd(pause=1e-3), model=DeepSets(), resume=True, **settings)
+    assert hash_of(resumed) == hash_of(train(crowd(), model=module, steps=1024, actor_critic={}))
 
 
 def test_a_module_serves_a_job_file_evaluations_and_a_warm_start(train, eligo, python):
@@ -172,7 +172,9 @@ def test_a_module_may_give_the_critic_its_own_parts_but_not_the_actor(train, pac
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [name for name, (*_, refusal) in EXTRACTORS.items() if not refusal])
+@pytest.mark.parametrize(
+    "name", [name for name, (*_, refusal) in EXTRACTORS.items() if not refusal]
+)
 def test_another_librarys_extractor_trains(train, name):
     make, space, _ = EXTRACTORS[name]
     run = train(partial(Sampled, space), model=make(), ppo=ALGORITHMS["ppo"])
@@ -180,7 +182,9 @@ def test_another_librarys_extractor_trains(train, name):
 
 
 def test_a_refusal_comes_before_any_run(train, package, eligo):
-    with pytest.raises(package.Error, match="cannot train this Sequential: dropout in the submodule"):
+    with pytest.raises(
+        package.Error, match="cannot train this Sequential: dropout in the submodule"
+    ):
         train(eligo.job(), model=nn.Sequential(nn.Linear(4, 4), nn.Dropout()))
     assert not (eligo.folder / "runs").exists()
 

@@ -18,7 +18,8 @@ def train(eligo, name, steps, env=None, **fields):
     """Returns the policy's path. The algorithm is PPO unless another is given."""
     env = {"factory": f"observed:{name}"} | (env or {})
     fields |= {} if {"sac", "actor_critic", "ppo"} & set(fields) else {"ppo": {}}
-    job = eligo.job(bare=True, env=env, stop={"steps": steps}, **fields)
+    job = eligo.folder / "job.yaml"
+    job.write_text(yaml.safe_dump({"env": env, "stop": {"steps": steps}} | fields))
     out = eligo.folder / f"run{len(list(eligo.folder.glob('run*')))}"
     eligo.run("train", job, "--out", out, "--threads=1")
     return out / "policy.safetensors"

@@ -12,7 +12,7 @@ namespace {
 
 // Stored policies depend on these, and on AddConvolutions.
 constexpr int64_t kSmallestSide = 8;
-constexpr int64_t kLargestLastSide = 10;
+constexpr int64_t kLargestLastSide = 7;
 constexpr int kImageFeatures = 128;
 
 struct Image {

@@ -1,6 +1,7 @@
 """Small tasks whose observations need a certain kind of model. None needs PyTorch."""
 
 import copy
+import time
 
 import gymnasium
 import numpy as np
@@ -16,13 +17,14 @@ def pixels(*shape):
 
 
 class Quiz(gymnasium.Env):
-    """Each of 8 steps pays 1 for the right answer. `ask` returns the observation and that."""
+    """Each step pays 1 for the right answer. `ask` returns the observation and that."""
 
     action_space = spaces.Discrete(2)
+    length = 8
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        self.left = 8
+        self.left = self.length
         observation, self.answer = self.ask(self.np_random)
         return observation, {}
 
@@ -41,8 +43,8 @@ class Crowd(Quiz):
 
     observation_space = spaces.Dict({"rows": reals(6, 5), "present": spaces.MultiBinary(6)})
 
-    def __init__(self, junk=1.0, amounts=False):
-        self.junk = junk
+    def __init__(self, junk=1.0, amounts=False, pause=0):
+        self.junk, self.pause = junk, pause
         if amounts:
             self.action_space = spaces.Box(-1, 1, (1,))
 
@@ -54,11 +56,15 @@ class Crowd(Quiz):
         return {"rows": rows.astype(np.float32), "present": present.astype(np.int8)}, answer
 
     def pay(self, action):
+        if self.pause:
+            time.sleep(self.pause)
         return super().pay(int(np.ravel(action)[0] > 0))
 
 
 class Dots(Quiz):
-    """Is the red square to the left of the green one?"""
+    """In which quarter of the image is the red square? The green one is a distraction."""
+
+    action_space = spaces.Discrete(4)
 
     def __init__(self, channels_last=True, side=20):
         self.channels_last, self.side = channels_last, side
@@ -66,26 +72,26 @@ class Dots(Quiz):
 
     def ask(self, random):
         image = random.integers(40, size=(3, self.side, self.side), dtype=np.uint8)
-        cell = self.side // 5
-        columns = random.permutation(5)[:2]
-        for channel, left in enumerate(cell * columns):
-            top = random.integers(self.side - cell)
-            image[channel, top : top + cell, left : left + cell] = 255
-        return image.transpose(1, 2, 0) if self.channels_last else image, int(np.argmax(columns))
+        half, size = self.side // 2, self.side // 5
+        quarters = random.integers(4, size=2)
+        for channel, quarter in enumerate(quarters):
+            top, left = half * np.array(divmod(quarter, 2)) + random.integers(half - size, size=2)
+            image[channel, top : top + size, left : left + size] = 255
+        return image.transpose(1, 2, 0) if self.channels_last else image, quarters[0]
 
 
 class Market(Quiz):
     """A hidden trend adds to each reward, whatever the action, and drowns what that earns."""
 
     action_space = spaces.Discrete(4)
+    length = 1
 
     def __init__(self, shows_trend=True):
         parts = {"signal": reals(4)} | ({"trend": reals(1)} if shows_trend else {})
         self.observation_space = spaces.Dict(parts)
 
     def ask(self, random):
-        if self.left == 8:
-            self.trend = random.normal(size=1).astype(np.float32)
+        self.trend = random.normal(size=1).astype(np.float32)
         signal = random.normal(size=4).astype(np.float32)
         parts = {"signal": signal, "trend": self.trend}
         return {key: parts[key] for key in self.observation_space}, signal.argmax()
@@ -101,7 +107,7 @@ class Sampled(Quiz):
         self.observation_space = copy.deepcopy(space)
 
     def ask(self, random):
-        if self.left == 8:
+        if self.left == self.length:
             self.observation_space.seed(int(random.integers(2**31)))
         return self.observation_space.sample(), 0
 
