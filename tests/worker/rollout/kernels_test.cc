@@ -51,9 +51,10 @@ TYPED_TEST(Kernels, StandardizeRepeatsItsStatisticsAndClips) {
   const std::vector<float> x = {1, 2, 100, -100, 3};
   const std::vector<double> mean = {1, 0};
   const std::vector<double> scale = {2, 0.5};
+  const std::vector<double> limit = {10, 20};
   std::vector<TypeParam> y(x.size());
-  Standardize<TypeParam>(x, mean, scale, 10, y);
-  EXPECT_THAT(y, ElementsAre(0, 1, 10, -10, 4));
+  Standardize<TypeParam>(x, mean, scale, limit, y);
+  EXPECT_THAT(y, ElementsAre(0, 1, 10, -20, 4));
 }
 
 }  // namespace

@@ -66,6 +66,24 @@ int GraphWriter::Activate(int input, op::Activation kind) {
   return Add(kind, input, ShapeOf(input));
 }
 
+int GraphWriter::MatMul(int left, int right) {
+  Shape shape = ShapeOf(left);
+  shape.back() = ShapeOf(right).back();
+  const int node = Add(op::MatMul{}, left, shape);
+  graph_.nodes[node].inputs.push_back(right);
+  return node;
+}
+
+int GraphWriter::Softmax(int input) {
+  return Add(op::Softmax{static_cast<int>(ShapeOf(input).size()) - 1}, input, ShapeOf(input));
+}
+
+int GraphWriter::Pool2d(int input, op::Pool2d pool) {
+  Shape shape = ShapeOf(input);
+  for (const int i : {0, 1}) shape[i + 1] = (shape[i + 1] - pool.kernel[i]) / pool.stride[i] + 1;
+  return Add(pool, input, shape);
+}
+
 int GraphWriter::Permute(int input, const std::vector<int64_t>& axes) {
   Shape shape;
   for (const int64_t axis : axes) shape.push_back(ShapeOf(input)[axis]);

@@ -18,6 +18,9 @@ class GraphWriter {
   int Conv2d(int input, int64_t channels, op::Conv2d conv);
   int LayerNorm(int input, int axes = 1, bool learned = true);
   int Activate(int input, op::Activation kind = op::Activation::kTanh);
+  int MatMul(int left, int right);
+  int Softmax(int input);
+  int Pool2d(int input, op::Pool2d pool);
   int Permute(int input, const std::vector<int64_t>& axes);
   int Reshape(int input, Shape shape);
   int Flatten(int input);

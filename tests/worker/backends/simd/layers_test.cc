@@ -70,7 +70,8 @@ TEST(SimdNetwork, MatchesReferenceAtAnyBatchSize) {
 }
 
 TEST(SimdNetwork, MatchesReferenceWithEachActivation) {
-  for (const op::Activation kind : kActivations) {
+  for (const op::Activation kind :
+       {kTanh, kRelu, kLeakyRelu, kGelu, kSigmoid, kElu, kSilu, kSoftplus}) {
     ExpectMatchesReference(Mlp(4, {19, 9}, 3, kind));
     GraphWriter g({4});  // Neither the observation nor an activation may be overwritten.
     ExpectMatchesReference(
@@ -172,6 +173,34 @@ TEST(SimdNetwork, MatchesAnImageWithManyPositions) {
   ExpectMatchesReference(WithHeads(g, g.Conv2d(0, 2, {{2, 2}})), 2, 2);
 }
 
+TEST(SimdNetwork, MatchesAnImageThatIsReadWhereItLies) {
+  GraphWriter g({3, 9, 11});
+  ExpectMatchesReference(WithHeads(g, g.Conv2d(0, 18, {{4, 3}, {2, 3}})), 3, 2);
+}
+
+TEST(SimdNetwork, MatchesPooling) {
+  for (const op::Reduction reduction : {op::Reduction::kMax, op::Reduction::kMean}) {
+    for (const int64_t channels : {1, 5, 19}) {
+      GraphWriter g({2, 6, 5});
+      const int pooled = g.Pool2d(g.Conv2d(0, channels, {}), {reduction, {3, 2}, {2, 1}});
+      ExpectMatchesReference(WithHeads(g, pooled), 3, 2);
+    }
+  }
+}
+
+TEST(SimdNetwork, MatchesAttentionOfAnySize) {
+  for (const auto [rows, width] :
+       std::vector<std::array<int64_t, 2>>{{2, 1}, {3, 17}, {11, 8}, {18, 5}}) {
+    GraphWriter g({rows, 3});
+    const auto heads = [&](const std::vector<int64_t>& axes) {
+      return g.Permute(g.Reshape(g.Linear(0, 2 * width, /*bias=*/false), {rows, 2, width}), axes);
+    };
+    const int queries = heads({1, 0, 2});
+    const int weights = g.Softmax(g.MatMul(queries, heads({1, 2, 0})));
+    ExpectMatchesReference(WithHeads(g, g.MatMul(weights, heads({1, 0, 2}))), 3, 2);
+  }
+}
+
 TEST(SimdNetwork, FollowsPermutesAndReshapes) {
   GraphWriter g({2, 3, 4});
   int node = g.Linear(g.Permute(0, {1, 2, 0}), 5);
@@ -204,6 +233,32 @@ TEST(SimdNetwork, ActivationsAreAccurateAtEveryMagnitude) {
       ASSERT_NEAR(tanh[i], std::tanh(x), 5e-7 * std::abs(std::tanh(x))) << x;
       ASSERT_NEAR(sigmoid[i], 1 / (1 + std::exp(-x)), 3e-7) << x;
       ASSERT_NEAR(gelu[i], x * std::erfc(-x / std::sqrt(2)) / 2, 3e-7 * std::abs(x)) << x;
+    }
+  });
+}
+
+TEST(SimdNetwork, OtherFunctionsAreAccurateAndKeepNan) {
+  const std::pair<op::Activation, double (*)(double)> functions[] = {
+      {kElu, [](double x) { return x > 0 ? x : std::expm1(x); }},
+      {kSoftplus, [](double x) { return std::log1p(std::exp(x)); }},
+      {kExp, [](double x) { return std::exp(x); }},
+      {kLog, [](double x) { return std::log(x); }},
+      {kSqrt, [](double x) { return std::sqrt(x); }},
+      {kReciprocal, [](double x) { return 1 / x; }},
+      {kTrunc, [](double x) { return std::trunc(x); }}};
+  std::vector<float> inputs = {0, std::nanf("")};
+  for (int exponent = -3000; exponent <= 190; ++exponent) {
+    inputs.push_back(std::pow(10.0, exponent / 100.0) * (exponent % 2 == 0 ? 1 : -1));
+  }
+  OnEveryTarget([&] {
+    for (const auto& [kind, function] : functions) {
+      const std::vector<float> outputs = Activations(kind, inputs);
+      for (size_t i = 0; i < inputs.size(); ++i) {
+        const float exact = function(inputs[i]);
+        const float error = std::isfinite(exact) ? 5e-7F * std::abs(exact) : 0;
+        ASSERT_THAT(outputs[i], testing::NanSensitiveFloatNear(exact, error))
+            << static_cast<int>(kind) << " of " << inputs[i];
+      }
     }
   });
 }

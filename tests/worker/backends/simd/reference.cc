@@ -179,11 +179,65 @@ class Tape {
         return x > 0 ? result(x, 1) : result(0, 0);
       case op::Activation::kLeakyRelu:
         return x > 0 ? result(x, 1) : result(op::kLeakySlope * x, op::kLeakySlope);
+      case op::Activation::kElu:
+        return x > 0 ? result(x, 1) : result(std::expm1(x), std::exp(x));
+      case op::Activation::kSilu:
+        return MulAdd(Input(i), Element(op::Activation::kSigmoid, i), zero_);
+      case op::Activation::kSoftplus:
+        return result(std::log1p(std::exp(x)), 1 / (1 + std::exp(-x)));
+      case op::Activation::kExp:
+        return result(std::exp(x), std::exp(x));
       case op::Activation::kGelu:
         break;
+      default:
+        throw std::logic_error("rule_test.cc checks the other functions");
     }
     const double below = std::erfc(-x / std::numbers::sqrt2) / 2;
     return result(x * below, below + x * std::exp(-x * x / 2) / std::sqrt(2 * std::numbers::pi));
+  }
+
+  // Of stacks that are equally high.
+  int Element(op::MatMul /*unused*/, int64_t i) {
+    const int64_t depth = InputShape().back();
+    const int64_t columns = node_->shape.back();
+    const int64_t first = i / (node_->shape.end()[-2] * columns) * depth * columns + i % columns;
+    int sum = zero_;
+    for (int64_t k = 0; k < depth; ++k) {
+      sum = MulAdd(Input(i / columns * depth + k), results_[node_->inputs[1]][first + k * columns],
+                   sum);
+    }
+    return sum;
+  }
+
+  // Over the last axis.
+  int Element(op::Softmax /*unused*/, int64_t i) {
+    const int64_t size = node_->shape.back();
+    if (i % size == 0) {
+      int sum = zero_;
+      for (int64_t k = 0; k < size; ++k) {
+        sum = MulAdd(Constant(1), Element(op::Activation::kExp, i + k), sum);
+      }
+      factor_ = Record({1 / ValueOf(sum), {sum}, {-1 / (ValueOf(sum) * ValueOf(sum))}});
+    }
+    return MulAdd(Element(op::Activation::kExp, i), factor_, zero_);
+  }
+
+  // Without padding.
+  int Element(const op::Pool2d& pool, int64_t i) {
+    const Shape& in = InputShape();
+    const Shape& shape = node_->shape;
+    const int64_t top =
+        i / (shape[1] * shape[2]) * in[1] + i / shape[2] % shape[1] * pool.stride[0];
+    const int64_t corner = top * in[2] + i % shape[2] * pool.stride[1];
+    const int count = pool.kernel[0] * pool.kernel[1];
+    int largest = Input(corner);
+    int mean = zero_;
+    for (int k = 0; k < count; ++k) {
+      const int x = Input(corner + k / pool.kernel[1] * in[2] + k % pool.kernel[1]);
+      if (ValueOf(x) > ValueOf(largest)) largest = x;
+      mean = MulAdd(Constant(1.0 / count), x, mean);
+    }
+    return pool.reduction == op::Reduction::kMax ? largest : mean;
   }
 
   template <typename Other>
