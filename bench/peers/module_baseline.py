@@ -1,7 +1,7 @@
 """PPO on a PyTorch module, in eligo or in Stable-Baselines3. Prints one JSON object.
 
-Both have the same module, settings and thread. The rate is per second of CPU time, of all processes,
-and leaves out the start and the first rollout.
+Both have the same module, settings and thread. The rate is per second of CPU time, of all
+processes, and leaves out the start and the first rollout.
 """
 
 import argparse

@@ -9,7 +9,6 @@ from observed import Crowd, pixels, reals
 from torch import nn
 from torch.nn import functional as F
 
-
 ENTITIES = Crowd.observation_space
 
 

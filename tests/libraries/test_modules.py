@@ -191,7 +191,7 @@ def test_a_refusal_comes_before_any_run(train, package, eligo):
 
 def test_the_manuals_page_runs(scripts):
     text = "\n".join(blocks("docs/pytorch.md", "python"))
-    last = "import json; print(json.dumps([score.mean_return, int(action), int(by_hand), int(served)]))"
+    last = "print([score.mean_return, int(action), int(by_hand), int(served)])"
     printed = scripts.run(scripts.write(text + last, before="")).stdout
     score, *actions = json.loads(printed.splitlines()[-1])
     assert score > 0.85 and len(set(actions)) == 1  # Guessing scores 0.5.

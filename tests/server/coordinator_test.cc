@@ -241,7 +241,9 @@ TEST_F(CoordinatorTest, DismissesAWorkerOfALaterProtocol) {
   hello.message.mutable_hello()->set_slots(1);
   const std::vector<Effect> effects = bare.Handle(event::WorkerSaid{1, hello}, timeline.now());
   const v1::Dismiss& dismiss = std::get<effect::Send>(effects.back()).envelope.message.dismiss();
-  EXPECT_THAT(dismiss.reason(), HasSubstr("speaks protocol 6, and the server speaks protocol 5"));
+  EXPECT_THAT(dismiss.reason(),
+              HasSubstr(absl::StrCat("speaks protocol ", kProtocolVersion + 1,
+                                     ", and the server speaks protocol ", kProtocolVersion)));
   EXPECT_TRUE(dismiss.permanent());
   EXPECT_TRUE(bare.Workers().empty());
 }

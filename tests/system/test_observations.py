@@ -12,6 +12,7 @@ from observed import Crowd, Dots, Market, share_right
 pytestmark = pytest.mark.usefixtures("python")
 
 SMALL = {"shards": 1, "envs_per_shard": 4, "steps": 16}
+STILL = {"learning_rate": 0}  # So that the actions do not collapse into one.
 
 
 def train(eligo, name, steps, env=None, **fields):
@@ -28,7 +29,7 @@ def train(eligo, name, steps, env=None, **fields):
 @pytest.mark.parametrize("channels_last", [True, False])
 def test_a_task_is_learned_from_pixels_with_no_settings(eligo, package, channels_last):
     options = {"channels_last": channels_last}
-    policy = package.Policy(train(eligo, "Dots", 6_000, {"options": options}))
+    policy = package.Policy(train(eligo, "Dots", 2_000, {"options": options}))
     assert policy.tensors["image0.0.weight"].shape == (16, 3, 4, 4)
     assert share_right(policy, Dots(**options)) > 0.9
 
@@ -55,21 +56,23 @@ def test_a_rollout_keeps_pixels_as_bytes(eligo):
         assert status == 0
         return 1024 * usage.ru_maxrss
 
-    added_pixels = 4 * (1024 - 512) * 100 * 100 * 3
-    assert 0.8 < (peak(1024) - peak(512)) / added_pixels < 1.3
+    added_pixels = 4 * (512 - 256) * 100 * 100 * 3
+    assert 0.8 < (peak(512) - peak(256)) / added_pixels < 1.3
 
 
 def test_a_critic_that_sees_a_hidden_parameter_helps(eligo, package):
     def score(env):
-        paths = [train(eligo, "Market", 4_000, env, seed=seed) for seed in range(3)]
+        paths = [train(eligo, "Market", 3_000, env, seed=seed) for seed in range(2)]
         return [share_right(package.Policy(path), Market()) for path in paths]
 
-    assert min(score({"critic_only": ["trend"]})) > max(score({"options": {"shows_trend": False}}))
+    seeing, blind = score({"critic_only": ["trend"]}), score({"options": {"shows_trend": False}})
+    assert min(seeing) > max(blind) + 0.2
 
 
 @pytest.mark.parametrize("algorithm", ["ppo", "actor_critic", "sac"])
 def test_no_policy_asks_for_the_critics_own_parts(eligo, package, algorithm):
-    path = train(eligo, "Market", 128, {"critic_only": ["trend"]}, rollout=SMALL, **{algorithm: {}})
+    env = {"critic_only": ["trend"]}
+    path = train(eligo, "Market", 128, env, rollout=SMALL, optimizer=STILL, **{algorithm: {}})
     policy = package.Policy(path)
     signal = np.random.default_rng(0).normal(size=(50, 4)).astype(np.float32)
     up, down = ({"signal": signal, "trend": np.full((50, 1), x, np.float32)} for x in (1, -1))
@@ -104,5 +107,9 @@ def test_the_manuals_attention_learns_and_ignores_absent_rows(eligo, package):
     )
     policy = package.Policy(path)
     assert share_right(policy, Crowd(1e6)) > 0.85
+    # The flags come first. They are left as they are, and the present rows share their statistics.
+    mean, variance = (policy.tensors[f"normalizer.observations.{x}"] for x in ("mean", "variance"))
+    assert (variance[:6] == -1).all() and (variance[6:].reshape(6, 5) == variance[6:11]).all()
+    np.testing.assert_allclose([mean[6:], variance[6:]], 100, rtol=0.1)
     for name, tensor in package.Policy(other).tensors.items():
         np.testing.assert_array_equal(tensor, policy.tensors[name])

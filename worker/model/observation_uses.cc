@@ -86,14 +86,14 @@ class UseFollower {
   }
   Order ShareColumns() { return Share(input_shape().size() - 1); }
 
-  Order Follow(const op::Reshape&) const { return input().sources; }
-  Order Follow(const op::Permute& permute) const {
+  Order Move(const op::Reshape&) const { return input().sources; }
+  Order Move(const op::Permute& permute) const {
     return Composed(input().sources, SourcesOf(permute, input_shape()));
   }
-  Order Follow(const op::Slice& slice) const {
+  Order Move(const op::Slice& slice) const {
     return Composed(input().sources, SourcesOf(slice, input_shape(), node().shape));
   }
-  Order Follow(const op::Concat&) const {
+  Order Move(const op::Concat&) const {
     Order sources(ElementCount(node().shape), kNone);
     for (size_t which = 0; const Order& places : DestinationsOf(*graph_, node())) {
       for (size_t i = 0; const int64_t element : input(which++).sources) {
@@ -125,7 +125,10 @@ class UseFollower {
     const bool by_rows = ElementCount(input_shape(1 - larger)) < ElementCount(input_shape(larger));
     return Compute(by_rows && input(1 - larger).varies ? larger : kNone);
   }
-  Order Follow(const auto& /*operation*/) { return Compute(); }
+  Order Follow(const auto& operation) {
+    if constexpr (requires { Move(operation); }) return Move(operation);
+    return Compute();
+  }
 
   std::vector<bool>& raw_;
   Order leaders_;

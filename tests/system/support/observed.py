@@ -65,6 +65,7 @@ class Dots(Quiz):
     """In which quarter of the image is the red square? The green one is a distraction."""
 
     action_space = spaces.Discrete(4)
+    length = 1
 
     def __init__(self, channels_last=True, side=20):
         self.channels_last, self.side = channels_last, side

@@ -8,5 +8,5 @@ endfunction()
 eligo_test_library(eligo_random_graph random_graph.cc)
 
 eligo_test(model_test
-  SOURCES build_test.cc operations_test.cc
+  SOURCES build_test.cc observation_uses_test.cc operations_test.cc
   LIBRARIES eligo_random_graph eligo_network)

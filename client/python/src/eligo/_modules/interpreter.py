@@ -1,4 +1,4 @@
-"""Runs a translated graph as docs/models.md defines it, so that it can be held against its module."""
+"""Runs a translated graph as docs/models.md defines it, to hold it against its module."""
 
 from collections.abc import Callable
 from functools import reduce

@@ -1,4 +1,4 @@
-"""The operations of ATen that become nodes. rewrites.py expresses the others in these.
+"""The operations of ATen that become nodes. `rewrites` expresses the others in these.
 
 Each function takes the tracer, the result that PyTorch gave, and the operation's own arguments. It
 returns NotImplemented to leave the case to a rewrite.

@@ -1,7 +1,7 @@
 """Runs a module once, and builds its graph from the operations that PyTorch dispatches.
 
-In inference mode those come whole, as `linear` or `softmax`. That holds in every version of PyTorch,
-and the stack still has the user's line.
+In inference mode those come whole, as `linear` or `softmax`. That holds in every version of
+PyTorch, and the stack still has the user's line.
 """
 
 import sys
@@ -17,7 +17,8 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from eligo._modules.graph import Graph, Operand, Untranslatable, Value
 from eligo._modules.primitives import PRIMITIVES
-from eligo._modules.rewrites import REWRITES, Indexes
+from eligo._modules.rewrites import REWRITES
+from eligo._modules.rewrites.table import Indexes
 from eligo._modules.weights import Weights
 from eligo._modules.writes import Writes
 
@@ -55,7 +56,7 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
         return self.value(given) if self.is_traced(given) else given
 
     def call(self, observation: Any) -> Any:
-        """Needs inference mode. Returns what the module does. Raises Untranslatable, with the place."""
+        """Needs inference mode. Returns the module's result, or raises Untranslatable."""
         with torch.enable_grad(), plain_attention(), self:
             return tree_map_only(Tensor, self._writes.current, self._module(observation))
 

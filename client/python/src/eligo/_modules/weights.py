@@ -94,7 +94,7 @@ class Weights:
         return node
 
     def describe_state(self) -> list[dict[str, Any]]:
-        """The entries of eligo.v1.Module. Buffers and unused parameters get nodes for this alone."""
+        """For eligo.v1.Module. Buffers and unused parameters get nodes for this alone."""
         for key, tensor in self._state.items():
             if id(tensor) in self._sources or tensor.numel() == 0:
                 continue

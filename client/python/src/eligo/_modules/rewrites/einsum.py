@@ -1,4 +1,4 @@
-"""`torch.einsum` as a product of matrices. PyTorch's own way would fold the batch into their rows."""
+"""`torch.einsum` as a product of matrices. PyTorch's own would fold the batch into their rows."""
 
 import math
 import string
