@@ -18,7 +18,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from eligo._modules.graph import Graph, Operand, Untranslatable, Value
 from eligo._modules.primitives import PRIMITIVES
 from eligo._modules.rewrites import REWRITES
-from eligo._modules.rewrites.table import Indexes
+from eligo._modules.rewrites.table import is_stand_in
 from eligo._modules.weights import Weights
 from eligo._modules.writes import Writes
 
@@ -88,7 +88,7 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
         with self:
             args, kwargs = tree_map_only(Tensor, self._writes.current, (args, kwargs))
         given = tree_leaves((args, kwargs))
-        if any(isinstance(each, Indexes) for each in given):
+        if any(map(is_stand_in, given)):
             raise Untranslatable(
                 "it uses the indexes of a maximum or a minimum, which a graph lacks"
             )
@@ -150,7 +150,8 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
 
     def _whereabouts(self) -> tuple[str, str]:
         """The path of the innermost submodule that is running, and the user's innermost line."""
-        frames = [frame for frame, _ in traceback.walk_stack(sys._getframe())]
+        # Not this frame, whose cycle would keep the result alive. PyTorch 2.3 fails on that.
+        frames = [frame for frame, _ in traceback.walk_stack(sys._getframe(1))]
         owners = (id(frame.f_locals.get("self")) for frame in frames)
         path = next((self._paths[owner] for owner in owners if owner in self._paths), "")
         own = next(f for f in frames if not f.f_code.co_filename.startswith(_LIBRARIES))

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from eligo._modules.graph import Untranslatable
 from eligo._modules.rewrites.einsum import einsum
-from eligo._modules.rewrites.table import Indexes, Table, named
+from eligo._modules.rewrites.table import Table, indexes_beside, named
 
 Tensor = torch.Tensor
 
@@ -88,7 +88,7 @@ def _adaptive_pool(kind: str, x: Tensor, sizes: Sequence[int]) -> Any:
             continue
         ends = [(i * size // count, -(-(i + 1) * size // count)) for i in range(count)]
         x = torch.cat([getattr(x.narrow(dim, a, b - a), kind)(dim, True) for a, b in ends], dim)
-    return x if kind == "mean" else (x, Indexes.beside(x))
+    return x if kind == "mean" else (x, indexes_beside(x))
 
 
 def _dropout(x: Tensor, share: float, training: bool) -> Tensor:

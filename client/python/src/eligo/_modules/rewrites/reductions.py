@@ -6,14 +6,14 @@ from typing import Any
 
 import torch
 
-from eligo._modules.rewrites.table import Indexes, Table, named
+from eligo._modules.rewrites.table import Table, indexes_beside, named
 
 Tensor = torch.Tensor
 
 
 def _extreme(sign: int, x: Tensor, dim: int, keepdim: bool = False) -> tuple[Tensor, Tensor]:
     values = x.amax(dim, keepdim) if sign > 0 else x.amin(dim, keepdim)
-    return values, Indexes.beside(values)
+    return values, indexes_beside(values)
 
 
 def _variance(x: Tensor, dim: Any = None, *, correction: Any = None, keepdim: bool = False) -> Any:

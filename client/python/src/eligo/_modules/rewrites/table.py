@@ -9,14 +9,15 @@ Tensor = torch.Tensor
 Table = dict[str, Callable[..., Any]]  # By the operation's name, with or without its overload's.
 
 
-class Indexes(Tensor):  # type: ignore[misc]
-    """Those that `max` and `min` give beside their values. They may only be ignored."""
+def indexes_beside(values: Tensor) -> Tensor:
+    """Stands for those that `max` and `min` give beside their values. They may only be ignored."""
+    indexes = torch.zeros(values.shape, dtype=torch.int64)
+    indexes.is_stand_in = True
+    return indexes
 
-    __torch_function__ = torch._C._disabled_torch_function_impl
 
-    @classmethod
-    def beside(cls, values: Tensor) -> Tensor:
-        return torch.zeros(values.shape, dtype=torch.int64).as_subclass(cls)
+def is_stand_in(given: object) -> bool:
+    return hasattr(given, "is_stand_in")
 
 
 def named(names: str, function: Callable[..., Any]) -> Table:
