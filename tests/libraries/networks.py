@@ -160,6 +160,12 @@ class SharedAndFrozen(nn.Module):
         return self.tied(x).sigmoid() @ self.tied.weight + target, x.detach() * x
 
 
+def other_norms():
+    linear = nn.utils.parametrizations.weight_norm(nn.Linear(7, 5))
+    norm = nn.InstanceNorm1d(3, affine=True)
+    return Function(lambda m, x: m.linear(m.norm(x)).tril(1).triu(-1), linear=linear, norm=norm)
+
+
 def frames(m, x):
     each = m.conv(x.flatten(0, 1)[:, None]).flatten(1)
     return m.time(each.view(len(x), 3, -1).transpose(1, 2))
@@ -194,5 +200,6 @@ NETWORKS = {
         lambda: Function(frames, conv=nn.Conv2d(1, 2, 3), time=nn.Conv1d(8, 4, 2, padding="same")),
         reals(3, 4, 4),
     ),
+    "other norms": (other_norms, reals(3, 7)),
     "written in place": (lambda: Function(written_in_place, linear=nn.Linear(7, 4)), reals(7)),
 }

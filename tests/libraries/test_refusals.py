@@ -1,6 +1,7 @@
 """What cannot be translated is refused, with the operation, the submodule and the user's line."""
 
 import re
+import threading
 
 import pytest
 import torch
@@ -79,6 +80,10 @@ def test_what_forward_does_is_refused(package, function, operation, advice):
     if operation:
         assert said.startswith(f"{operation} in the module's own forward (Function): ")
         assert f'File "{__file__}", line {function.__code__.co_firstlineno},' in said
+
+
+def test_a_module_that_cannot_be_copied_is_refused(package):
+    assert "copy.deepcopy fails" in refusal(Function(lambda _, x: x, lock=threading.Lock()))
 
 
 def test_a_parameter_that_training_would_miss_is_refused(package):

@@ -32,7 +32,11 @@ def translate(module: Any, space: dict[str, Any], history: int | None) -> Transl
         raise TypeError(f"model must be a torch.nn.Module or a dict, not {module!r}")
     # The copy is made in inference mode too, or the tracer could not stand in for its views.
     with torch.random.fork_rng(devices=[]), torch.inference_mode(), torch.device("cpu"):
-        return _Translator(copy.deepcopy(module).cpu().float(), space, history).run()
+        try:
+            own = copy.deepcopy(module).cpu().float()
+        except (TypeError, RuntimeError) as error:
+            raise Untranslatable(f"copy.deepcopy fails on it: {error}") from error
+        return _Translator(own, space, history).run()
 
 
 class _Translator:
@@ -103,7 +107,10 @@ class _Translator:
             tracer.graph.shapes[array.name] = array.shape
             value = Value(array.name, (1, *array.shape), Place(-1 - len(array.shape)))
             tracer.bind(observation[array.name], value)
-        result = tracer.call(self._nest(observation))
+        try:
+            result = tracer.call(self._nest(observation))
+        except RuntimeError as error:
+            raise Untranslatable(f"it fails while it is traced: {error}") from error
         sides = result if isinstance(result, tuple | list) else [result]
         if not all(map(tracer.is_traced, sides)):
             raise Untranslatable(

@@ -55,6 +55,17 @@ def _group_norm(
     return _affine(x, weight, bias, [-1] + [1] * (x.dim() - 2))
 
 
+def _instance_norm(x: Tensor, weight: Any, bias: Any, mean: Any, *options: Any) -> Tensor:
+    if mean is not None:
+        raise Untranslatable("it keeps statistics of earlier calls; leave track_running_stats out")
+    return _group_norm(x, x.shape[1], weight, bias, eps=options[3])
+
+
+def _weight_norm(direction: Tensor, length: Tensor, dim: int = 0) -> Tensor:
+    others = [each for each in range(direction.dim()) if each != dim]
+    return direction * (length / direction.norm(2, others, keepdim=True))
+
+
 def _rms_norm(x: Tensor, shape: Any, weight: Any = None, eps: float | None = None) -> Tensor:
     square = (x * x).mean(list(range(-len(shape), 0)), keepdim=True)
     scale = (square + (torch.finfo(x.dtype).eps if eps is None else eps)).rsqrt()
@@ -130,7 +141,7 @@ def _refuse(reason: str) -> Callable[..., Tensor]:
 
 REWRITES: Table = {
     "matmul": _matmul,
-    **named("mm bmm mv dot", torch.matmul),
+    **named("mm bmm mv dot vdot", torch.matmul),
     **named("addmm baddbmm", _add_product),
     "einsum": einsum,
     "linear": _linear,
@@ -138,6 +149,8 @@ REWRITES: Table = {
     "conv2d": partial(_convolve, torch.conv2d),
     "layer_norm": _layer_norm,
     "group_norm": _group_norm,
+    "instance_norm": _instance_norm,
+    "_weight_norm": _weight_norm,
     "rms_norm": _rms_norm,
     "batch_norm": _batch_norm,
     "embedding": _embedding,

@@ -104,6 +104,8 @@ REWRITES: Table = {
     "roll": _roll,
     "repeat": _repeat,
     "pad": _pad,
+    "tril": lambda x, diagonal=0: x.where(torch.ones(x.shape[-2:]).tril(diagonal) > 0, 0),
+    "triu": lambda x, diagonal=0: x.where(torch.ones(x.shape[-2:]).triu(diagonal) > 0, 0),
     "copy": lambda x, source, *_: source.to(x.dtype).expand(x.shape),
     "fill": lambda x, value: torch.as_tensor(value).to(x.dtype).expand(x.shape),
     "zero": torch.zeros_like,
