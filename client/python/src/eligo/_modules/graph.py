@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 
@@ -35,7 +35,7 @@ class Value:
     place: Place | None  # None if it is the same for all samples.
 
 
-Operand = Value | torch.Tensor | float
+Operand: TypeAlias = Value | torch.Tensor | float
 
 
 class Graph:
@@ -54,8 +54,8 @@ class Graph:
         node = {"inputs": list(inputs), kind: attributes or {}}
         if not keys and repr(node) in self._pure:
             return self._pure[repr(node)]
-        name = stem = keys.get("name", f"{self.scope}/{kind}").replace(":", "_")[-150:]
-        number = 1
+        stem = str(keys.get("name", f"{self.scope}/{kind}")).replace(":", "_")[-150:]
+        name, number = stem, 1
         while name in self.shapes:
             name = f"{stem}_{(number := number + 1)}"
         if not keys:

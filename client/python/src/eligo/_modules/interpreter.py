@@ -5,11 +5,10 @@ from functools import reduce
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch.nn import functional
 
 from eligo._modules.graph import Graph
-
-Tensor = torch.Tensor
 
 # Each takes its attributes, its inputs, and then any weight and bias. All inputs have the batch.
 _OPERATIONS: dict[str, Callable[..., Tensor]] = {

@@ -11,13 +11,12 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import torch
+from torch import Tensor
 
 from eligo._modules.graph import MIXES_SAMPLES, Place, Untranslatable, Value, resized
 
 if TYPE_CHECKING:
     from eligo._modules.tracer import Tracer
-
-Tensor = torch.Tensor
 
 
 def _elementwise(kind: str, *defaults: Any) -> Callable[..., Any]:
@@ -128,7 +127,8 @@ def _matmul(t: "Tracer", out: Tensor, a: Tensor, b: Tensor) -> Any:
         return NotImplemented
     left, right = t.operand(a), t.operand(b)
     places = [each.place if isinstance(each, Value) else None for each in (left, right)]
-    if any(place and place.axis >= -2 for place in places):
+    place: Place | None
+    if any(each and each.axis >= -2 for each in places):
         # The batch may be among the rows, as in x @ weight, if the right is the same for all.
         if places[1] or not places[0] or places[0].axis == -1:
             raise Untranslatable(MIXES_SAMPLES)

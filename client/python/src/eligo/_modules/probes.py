@@ -5,12 +5,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from eligo._modules import interpreter
 from eligo._modules.graph import Graph
 from eligo._modules.inputs import Input
-
-Tensor = torch.Tensor
 
 _MOST_SCALED_PIXEL = 16
 _MOST_COLUMNS = 64  # Of a set, that are tried as its mask.

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
@@ -21,8 +22,6 @@ from eligo._modules.rewrites import REWRITES
 from eligo._modules.rewrites.table import is_stand_in
 from eligo._modules.weights import Weights
 from eligo._modules.writes import Writes
-
-Tensor = torch.Tensor
 
 _LIBRARIES = tuple(f"{Path(file).parent}/" for file in (torch.__file__, Path(__file__).parent))
 # Their results have their argument's shape or type, but none of its values.
@@ -125,7 +124,7 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
         name = op.overloadpacket.__name__
         name = f"__{name[3:]}" if name.startswith("__i") else name.removesuffix("_")
         functional = getattr(torch.ops.aten, name, None)
-        if "out" in kwargs or functional in (None, op.overloadpacket):
+        if "out" in kwargs or functional is None or functional == op.overloadpacket:
             raise Untranslatable("it writes its result in place; assign it instead")
         if target in self.weights:
             raise Untranslatable("it changes a parameter, which only the optimiser may do")

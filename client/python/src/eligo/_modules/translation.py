@@ -6,12 +6,11 @@ from typing import Any
 
 import safetensors.numpy
 import torch
+from torch import Tensor
 
 from eligo._modules import inputs, interpreter, probes
 from eligo._modules.graph import Graph, Place, Untranslatable, Value
 from eligo._modules.tracer import Tracer, plain_attention
-
-Tensor = torch.Tensor
 
 # A dimension is known for the batch by its size, so that is a prime which the module has nowhere.
 _BATCHES = (29, 31, 37, 41, 43, 47)
@@ -42,7 +41,7 @@ def translate(module: Any, space: dict[str, Any], history: int | None) -> Transl
 class _Translator:
     def __init__(self, module: Any, space: dict[str, Any], history: int | None) -> None:
         self._module = module
-        self._nest = lambda tensors: inputs.nested(space, history, lambda one: tensors[one.name])
+        self._space, self._history = space, history
         self._arrays = inputs.arrays_of(space, history)
 
     def run(self) -> Translation:
@@ -76,6 +75,9 @@ class _Translator:
         origin = {"state": described, "scaled_images": scaled}
         spec = {"nodes": graph.nodes, "actor": heads[0], "critic": heads[-1], "module": origin}
         return Translation(spec, weights, masks)
+
+    def _nest(self, by_name: dict[str, Any]) -> Any:
+        return inputs.nested(self._space, self._history, lambda array: by_name[array.name])
 
     def _call(self, observation: dict[str, Tensor]) -> list[Tensor]:
         given = self._nest({name: values.clone() for name, values in observation.items()})

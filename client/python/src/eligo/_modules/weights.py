@@ -6,10 +6,9 @@ from collections.abc import Container
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from eligo._modules.graph import Graph, Shape, Value
-
-Tensor = torch.Tensor
 
 
 class Weights:

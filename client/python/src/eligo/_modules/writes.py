@@ -6,10 +6,10 @@ from functools import cache, partial
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from eligo._modules.graph import Untranslatable
 
-Tensor = torch.Tensor
 Lazy = Callable[[], Tensor]  # Most of these are never needed.
 
 

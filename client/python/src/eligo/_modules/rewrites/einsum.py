@@ -5,11 +5,9 @@ import string
 from collections.abc import Sequence
 from typing import Any
 
-import torch
+from torch import Tensor
 
 from eligo._modules.graph import Untranslatable
-
-Tensor = torch.Tensor
 
 
 def einsum(equation: str, operands: Sequence[Tensor], **_: Any) -> Tensor:

@@ -5,12 +5,11 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch.nn import functional
 
 from eligo._modules.graph import Untranslatable
 from eligo._modules.rewrites.table import Table, named
-
-Tensor = torch.Tensor
 
 
 def _real(x: Any) -> Any:

@@ -6,13 +6,12 @@ from functools import partial
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch.nn import functional
 
 from eligo._modules.graph import Untranslatable
 from eligo._modules.rewrites.einsum import einsum
 from eligo._modules.rewrites.table import Table, indexes_beside, named
-
-Tensor = torch.Tensor
 
 NO_DROPOUT = "dropout is random, so a policy would not repeat; set it to 0, or call module.eval()"
 

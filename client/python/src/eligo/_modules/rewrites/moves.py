@@ -5,12 +5,11 @@ from functools import partial
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch.nn import functional
 
 from eligo._modules.graph import Untranslatable
 from eligo._modules.rewrites.table import Table, named
-
-Tensor = torch.Tensor
 
 
 def _along(x: Tensor, dim: int, change: Callable[[Tensor], Tensor]) -> Tensor:

@@ -5,10 +5,9 @@ from functools import partial
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from eligo._modules.rewrites.table import Table, indexes_beside, named
-
-Tensor = torch.Tensor
 
 
 def _extreme(sign: int, x: Tensor, dim: int, keepdim: bool = False) -> tuple[Tensor, Tensor]:

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch import Tensor
 
-Tensor = torch.Tensor
 Table = dict[str, Callable[..., Any]]  # By the operation's name, with or without its overload's.
 
 
