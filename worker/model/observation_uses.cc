@@ -213,8 +213,9 @@ absl::StatusOr<ObservationUses> ObservationUses::Of(const v1::JobSpec& spec, con
   if (by_use) uses.raw.resize(size);
   const int64_t frames = CountFrames(task);
   for (const ObservationPart& array : ObservationArrays(task)) {
-    if (!(by_use && !array.real) && !(spec.model().convolve_images() && IsConvolved(array)))
-      continue;
+    const bool raw =
+        (by_use && !array.real) || (spec.model().convolve_images() && IsConvolved(array));
+    if (!raw) continue;
     uses.raw.resize(size);
     for (int64_t first = array.start; first < size; first += size / frames) {
       std::fill_n(uses.raw.begin() + first, ElementCount(array.shape), true);

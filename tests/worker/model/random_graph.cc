@@ -231,13 +231,13 @@ class Generator {
   }
 
   // The node's result, or its first input if it does not fit.
-  Value Then(v1::Node node, const std::vector<Value>& inputs) {
-    return Add(std::move(node), inputs) ? values_.back() : inputs.front();
+  Value Then(const v1::Node& node, const std::vector<Value>& inputs) {
+    return Add(node, inputs) ? values_.back() : inputs.front();
   }
   Value Then(Function function, const std::vector<Value>& inputs) {
     v1::Node node;
     (node.*function)();
-    return Then(std::move(node), inputs);
+    return Then(node, inputs);
   }
 
   Value AddMotif(int motif, Value tip) {

@@ -189,11 +189,10 @@ TEST(SimdNetwork, MatchesPooling) {
 }
 
 TEST(SimdNetwork, MatchesAttentionOfAnySize) {
-  for (const auto [rows, width] :
-       std::vector<std::array<int64_t, 2>>{{2, 1}, {3, 17}, {11, 8}, {18, 5}}) {
-    GraphWriter g({rows, 3});
+  for (const Shape& each : std::vector<Shape>{{2, 2, 1}, {3, 2, 17}, {11, 2, 8}, {18, 2, 5}}) {
+    GraphWriter g({each[0], 3});
     const auto heads = [&](const std::vector<int64_t>& axes) {
-      return g.Permute(g.Reshape(g.Linear(0, 2 * width, /*bias=*/false), {rows, 2, width}), axes);
+      return g.Permute(g.Reshape(g.Linear(0, 2 * each[2], /*bias=*/false), each), axes);
     };
     const int queries = heads({1, 0, 2});
     const int weights = g.Softmax(g.MatMul(queries, heads({1, 2, 0})));
