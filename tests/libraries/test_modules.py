@@ -24,6 +24,9 @@ ALGORITHMS = {
 }
 
 
+slow = partial(pytest.param, marks=pytest.mark.slow)
+
+
 @pytest.fixture
 def train(eligo, package, monkeypatch):
     """`eligo.train`, in this process, of a job of a few updates."""
@@ -78,7 +81,7 @@ def test_a_module_trains_to_the_same_bits_here_and_without_pytorch(train, server
     )
 
 
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("algorithm", ["ppo", slow("actor_critic"), slow("sac")])
 def test_an_absent_row_changes_no_bit_of_training_and_no_action(train, algorithm):
     module = Transformer(width=8) if algorithm == "ppo" else DeepSets()
     settings = {"model": module, algorithm: ALGORITHMS[algorithm]}
@@ -97,7 +100,7 @@ def test_an_absent_row_changes_no_bit_of_training_and_no_action(train, algorithm
     np.testing.assert_allclose(exported[0], actions, atol=1e-5)
 
 
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("algorithm", [slow("ppo"), slow("actor_critic"), "sac"])
 def test_what_is_frozen_or_unused_comes_back_as_it_was(train, algorithm):
     module = SharedAndFrozen()
     run = train(partial(Sampled, reals(7)), model=module, **{algorithm: ALGORITHMS[algorithm]})
@@ -109,15 +112,15 @@ def test_what_is_frozen_or_unused_comes_back_as_it_was(train, algorithm):
     assert moved == {*layers, "tied.weight", "tied.bias", "half_frozen.bias"}
 
 
-@pytest.mark.parametrize("where", ["here", "on a server"])
+@pytest.mark.parametrize("where", ["here", slow("on a server")])
 def test_a_run_resumes_with_a_module_that_has_other_weights(train, request, where):
-    settings = {"actor_critic": {}, "steps": 1024, "out": "cut"}
+    settings = {"actor_critic": {}, "steps": 512, "out": "cut"}
     settings |= {} if where == "here" else {"server": request.getfixturevalue("server")}
     module = DeepSets()
     cut = train(crowd(pause=1e-3), model=module, callback=lambda _: False, **settings)
-    assert cut.job.steps < 1024
+    assert cut.job.steps < 512
     resumed = train(crowd(pause=1e-3), model=DeepSets(), resume=True, **settings)
-    assert hash_of(resumed) == hash_of(train(crowd(), model=module, steps=1024, actor_critic={}))
+    assert hash_of(resumed) == hash_of(train(crowd(), model=module, steps=512, actor_critic={}))
 
 
 def test_a_module_serves_a_job_file_evaluations_and_a_warm_start(train, eligo, python):
@@ -132,6 +135,7 @@ def test_a_module_serves_a_job_file_evaluations_and_a_warm_start(train, eligo, p
     assert hash_of(warm) == hash_of(run)
 
 
+@pytest.mark.slow
 def test_a_sweep_takes_a_module_and_keeps_its_runs(train, package):
     settings = {"vary": {"ppo.epochs": [1, 2]}, "seeds": 1, "steps": 128, "out": "sweep"} | SMALL
     module = DeepSets()

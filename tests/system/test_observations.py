@@ -26,7 +26,7 @@ def train(eligo, name, steps, env=None, **fields):
     return out / "policy.safetensors"
 
 
-@pytest.mark.parametrize("channels_last", [True, False])
+@pytest.mark.parametrize("channels_last", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_a_task_is_learned_from_pixels_with_no_settings(eligo, package, channels_last):
     options = {"channels_last": channels_last}
     policy = package.Policy(train(eligo, "Dots", 2_000, {"options": options}))
@@ -36,8 +36,9 @@ def test_a_task_is_learned_from_pixels_with_no_settings(eligo, package, channels
 
 @pytest.mark.parametrize("algorithm", ["actor_critic", "sac"])
 def test_the_other_algorithms_convolve_an_image_with_its_history(eligo, package, algorithm):
+    env = {"history": 2, "options": {"channels_last": algorithm == "sac"}}
     fields = {algorithm: {"updates_per_step": 0.05} if algorithm == "sac" else {}}
-    policy = package.Policy(train(eligo, "Dots", 128, {"history": 2}, rollout=SMALL, **fields))
+    policy = package.Policy(train(eligo, "Dots", 128, env, rollout=SMALL, **fields))
     assert policy.tensors["image0.0.weight"].shape == (16, 6, 4, 4)
 
 
