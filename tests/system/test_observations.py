@@ -1,6 +1,6 @@
 """Images, sets and a critic's own parts, in job files."""
 
-import os
+import sys
 
 import numpy as np
 import pytest
@@ -12,6 +12,13 @@ from observed import Crowd, Dots, Market, share_right
 pytestmark = pytest.mark.usefixtures("python")
 
 SMALL = {"shards": 1, "envs_per_shard": 4, "steps": 16}
+# Prints a command's peak memory. A child of this process would start with this one's.
+PEAK = (
+    sys.executable,
+    "-c",
+    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
+    "print(1024 * resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)",
+)
 STILL = {"learning_rate": 0}  # So that the actions do not collapse into one.
 
 
@@ -52,13 +59,11 @@ def test_a_rollout_keeps_pixels_as_bytes(eligo):
             normalize={"observations": False},
             stop={"steps": 1},
         )
-        process = eligo.start("train", job, "--threads=1")
-        _, status, usage = os.wait4(process.pid, 0)
-        assert status == 0
-        return 1024 * usage.ru_maxrss
+        return int(eligo.run("train", job, "--threads=1", under=PEAK).stdout.splitlines()[-1])
 
     added_pixels = 4 * (512 - 256) * 100 * 100 * 3
-    assert 0.8 < (peak(512) - peak(256)) / added_pixels < 1.3
+    ratio = (peak(512) - peak(256)) / added_pixels
+    assert 0.8 < ratio < 1.3
 
 
 def test_a_critic_that_sees_a_hidden_parameter_helps(eligo, package):
