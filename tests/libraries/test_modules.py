@@ -1,6 +1,7 @@
 """`eligo.train(Env, model=module)`, from the module to the deployed policy."""
 
 import json
+import re
 import sys
 from functools import partial
 
@@ -161,6 +162,16 @@ def test_a_module_sees_the_history_one_hots_and_raw_integers(train):
         assert seen["kind"][0, -1].tolist() == observation["kind"].tolist()
         assert seen["mode"][0, -1].tolist() == np.eye(3)[observation["mode"]].tolist()
         assert logits(module, policy, observation).argmax() == policy(observation)
+
+
+def test_a_mask_may_be_a_column_of_the_rows(train):
+    def forward(m, x):
+        return m.each(x[..., 1:]).masked_fill(x[..., :1] == 1, 0).sum(1)
+
+    run = train(partial(Sampled, reals(4, 3)), model=Function(forward, each=elu(2)))
+    assert re.search(r"column: 0,?\s+absent: 1", (run.path / "job.yaml").read_text())
+    flags, first, second = run.policy.tensors["normalizer.observations.variance"].reshape(4, 3).T
+    assert set(flags) == {-1} and len({*first, *second}) == 2
 
 
 def test_a_module_may_give_the_critic_its_own_parts_but_not_the_actor(train, package):

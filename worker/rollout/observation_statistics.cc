@@ -97,7 +97,7 @@ class Measurement {
     for (size_t sample = 0; sample < endings_.size(); ++sample) {
       if (endings_[sample] == Ending::kIdle) continue;
       for (const auto& [element, flag, absent] : group) {
-        if (flag == kNone || (at(sample, flag) != 0) != absent)
+        if (flag == kNone || at(sample, flag) != (absent ? 1 : 0))
           readings.push_back(at(sample, element));
       }
     }
