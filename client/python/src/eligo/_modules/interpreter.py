@@ -1,15 +1,14 @@
-"""Runs a translated graph as docs/models.md defines it, so that it can be held against its module."""
+"""Runs a translated graph as docs/models.md defines it, to hold it against its module."""
 
 from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch.nn import functional
 
 from eligo._modules.graph import Graph
-
-Tensor = torch.Tensor
 
 # Each takes its attributes, its inputs, and then any weight and bias. All inputs have the batch.
 _OPERATIONS: dict[str, Callable[..., Tensor]] = {

@@ -1,7 +1,7 @@
 """Runs a module once, and builds its graph from the operations that PyTorch dispatches.
 
-In inference mode those come whole, as `linear` or `softmax`. That holds in every version of PyTorch,
-and the stack still has the user's line.
+In inference mode those come whole, as `linear` or `softmax`. That holds in every version of
+PyTorch, and the stack still has the user's line.
 """
 
 import sys
@@ -12,16 +12,16 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from eligo._modules.graph import Graph, Operand, Untranslatable, Value
 from eligo._modules.primitives import PRIMITIVES
-from eligo._modules.rewrites import REWRITES, Indexes
+from eligo._modules.rewrites import REWRITES
+from eligo._modules.rewrites.table import is_stand_in
 from eligo._modules.weights import Weights
 from eligo._modules.writes import Writes
-
-Tensor = torch.Tensor
 
 _LIBRARIES = tuple(f"{Path(file).parent}/" for file in (torch.__file__, Path(__file__).parent))
 # Their results have their argument's shape or type, but none of its values.
@@ -44,7 +44,6 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
 
     def bind(self, tensor: Tensor, value: Value) -> None:
         self._values[id(tensor)] = tensor, value
-        self._writes.note(tensor)
 
     def is_traced(self, tensor: Any) -> bool:
         return id(tensor) in self._values or tensor in self.weights
@@ -56,8 +55,8 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
         return self.value(given) if self.is_traced(given) else given
 
     def call(self, observation: Any) -> Any:
-        """Returns what the module does. Raises Untranslatable, with the place."""
-        with torch.inference_mode(), torch.enable_grad(), plain_attention(), self:
+        """Needs inference mode. Returns the module's result, or raises Untranslatable."""
+        with torch.enable_grad(), plain_attention(), self:
             return tree_map_only(Tensor, self._writes.current, self._module(observation))
 
     def __torch_dispatch__(self, op: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -88,9 +87,14 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
         with self:
             args, kwargs = tree_map_only(Tensor, self._writes.current, (args, kwargs))
         given = tree_leaves((args, kwargs))
-        if any(isinstance(each, Indexes) for each in given):
+        if any(map(is_stand_in, given)):
             raise Untranslatable(
                 "it uses the indexes of a maximum or a minimum, which a graph lacks"
+            )
+        if any(map(self.weights.is_stray, given)):
+            raise Untranslatable(
+                "it uses a parameter that training would miss; keep layers in an nn.ModuleList"
+                " rather than a list, and call them from a method rather than a stored lambda"
             )
         traced = any(map(self.is_traced, given)) and name not in _FACTORIES
         if op._schema.is_mutable and (traced or target is not args[0]):
@@ -120,7 +124,7 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
         name = op.overloadpacket.__name__
         name = f"__{name[3:]}" if name.startswith("__i") else name.removesuffix("_")
         functional = getattr(torch.ops.aten, name, None)
-        if "out" in kwargs or functional in (None, op.overloadpacket):
+        if "out" in kwargs or functional is None or functional == op.overloadpacket:
             raise Untranslatable("it writes its result in place; assign it instead")
         if target in self.weights:
             raise Untranslatable("it changes a parameter, which only the optimiser may do")
@@ -145,7 +149,8 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
 
     def _whereabouts(self) -> tuple[str, str]:
         """The path of the innermost submodule that is running, and the user's innermost line."""
-        frames = [frame for frame, _ in traceback.walk_stack(sys._getframe())]
+        # Not this frame, whose cycle would keep the result alive. PyTorch 2.3 fails on that.
+        frames = [frame for frame, _ in traceback.walk_stack(sys._getframe(1))]
         owners = (id(frame.f_locals.get("self")) for frame in frames)
         path = next((self._paths[owner] for owner in owners if owner in self._paths), "")
         own = next(f for f in frames if not f.f_code.co_filename.startswith(_LIBRARIES))

@@ -6,12 +6,11 @@ from typing import Any
 
 import safetensors.numpy
 import torch
+from torch import Tensor
 
 from eligo._modules import inputs, interpreter, probes
 from eligo._modules.graph import Graph, Place, Untranslatable, Value
 from eligo._modules.tracer import Tracer, plain_attention
-
-Tensor = torch.Tensor
 
 # A dimension is known for the batch by its size, so that is a prime which the module has nowhere.
 _BATCHES = (29, 31, 37, 41, 43, 47)
@@ -30,14 +29,19 @@ def translate(module: Any, space: dict[str, Any], history: int | None) -> Transl
     """Leaves the module as it is. Raises Untranslatable."""
     if not isinstance(module, torch.nn.Module):
         raise TypeError(f"model must be a torch.nn.Module or a dict, not {module!r}")
-    with torch.random.fork_rng(devices=[]), torch.no_grad(), torch.device("cpu"):
-        return _Translator(copy.deepcopy(module).cpu().float(), space, history).run()
+    # The copy is made in inference mode too, or the tracer could not stand in for its views.
+    with torch.random.fork_rng(devices=[]), torch.inference_mode(), torch.device("cpu"):
+        try:
+            own = copy.deepcopy(module).cpu().float()
+        except (TypeError, RuntimeError) as error:
+            raise Untranslatable(f"copy.deepcopy fails on it: {error}") from error
+        return _Translator(own, space, history).run()
 
 
 class _Translator:
     def __init__(self, module: Any, space: dict[str, Any], history: int | None) -> None:
         self._module = module
-        self._nest = lambda tensors: inputs.nested(space, history, lambda one: tensors[one.name])
+        self._space, self._history = space, history
         self._arrays = inputs.arrays_of(space, history)
 
     def run(self) -> Translation:
@@ -72,6 +76,9 @@ class _Translator:
         spec = {"nodes": graph.nodes, "actor": heads[0], "critic": heads[-1], "module": origin}
         return Translation(spec, weights, masks)
 
+    def _nest(self, by_name: dict[str, Any]) -> Any:
+        return inputs.nested(self._space, self._history, lambda array: by_name[array.name])
+
     def _call(self, observation: dict[str, Tensor]) -> list[Tensor]:
         given = self._nest({name: values.clone() for name, values in observation.items()})
         try:
@@ -102,7 +109,10 @@ class _Translator:
             tracer.graph.shapes[array.name] = array.shape
             value = Value(array.name, (1, *array.shape), Place(-1 - len(array.shape)))
             tracer.bind(observation[array.name], value)
-        result = tracer.call(self._nest(observation))
+        try:
+            result = tracer.call(self._nest(observation))
+        except RuntimeError as error:
+            raise Untranslatable(f"it fails while it is traced: {error}") from error
         sides = result if isinstance(result, tuple | list) else [result]
         if not all(map(tracer.is_traced, sides)):
             raise Untranslatable(

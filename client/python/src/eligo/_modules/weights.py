@@ -6,10 +6,9 @@ from collections.abc import Container
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from eligo._modules.graph import Graph, Shape, Value
-
-Tensor = torch.Tensor
 
 
 class Weights:
@@ -34,6 +33,10 @@ class Weights:
 
     def __contains__(self, tensor: object) -> bool:
         return id(tensor) in self._keys
+
+    def is_stray(self, given: object) -> bool:
+        """Whether it is a parameter to be learned, but not one of this copy of the module."""
+        return isinstance(given, torch.nn.Parameter) and given.requires_grad and given not in self
 
     def with_several_uses(self) -> set[int]:
         return {parameter for parameter, uses in self._uses.items() if len(uses) > 1}
@@ -90,7 +93,7 @@ class Weights:
         return node
 
     def describe_state(self) -> list[dict[str, Any]]:
-        """The entries of eligo.v1.Module. Buffers and unused parameters get nodes for this alone."""
+        """For eligo.v1.Module. Buffers and unused parameters get nodes for this alone."""
         for key, tensor in self._state.items():
             if id(tensor) in self._sources or tensor.numel() == 0:
                 continue
