@@ -180,6 +180,10 @@ v1::JobSpec PpoDefaults(const v1::JobSpec& job) {
   SetExploration(job, *defaults.mutable_ppo());
   defaults.mutable_ppo()->set_gae_lambda(IsRecurrent(job.model()) ? kRecurrentGaeLambda
                                                                   : kGaeLambda);
+  if (!job.ppo().has_recompute_advantages() && !job.env().has_builtin() &&
+      !job.env().has_plugin()) {
+    defaults.mutable_ppo()->set_recompute_for_images(false);
+  }
   defaults.mutable_model()->set_input_variance(regime.input_variance);
   *defaults.mutable_optimizer()->mutable_learning_rate() =
       Falling(job, FineTunes(job) ? kFineTuningRate : regime.learning_rate, kLastRate);

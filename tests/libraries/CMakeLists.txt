@@ -13,3 +13,6 @@ foreach(file IN LISTS files)
   add_test(NAME libraries_${name} COMMAND sh -c "exec \"$LIBRARIES_PYTHON\" -B -m pytest -q -m 'not slow' ${file}")
   set_tests_properties(libraries_${name} PROPERTIES ENVIRONMENT ELIGO_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 endforeach()
+add_test(NAME libraries_slow CONFIGURATIONS slow
+         COMMAND sh -c "exec \"$LIBRARIES_PYTHON\" -B -m pytest -q -m slow ${CMAKE_CURRENT_SOURCE_DIR}")
+set_tests_properties(libraries_slow PROPERTIES ENVIRONMENT ELIGO_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY} TIMEOUT 3600)

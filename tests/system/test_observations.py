@@ -38,7 +38,7 @@ def test_a_task_is_learned_from_pixels_with_no_settings(eligo, package, channels
     options = {"channels_last": channels_last}
     policy = package.Policy(train(eligo, "Dots", 2_000, {"options": options}))
     assert policy.tensors["image0.0.weight"].shape == (16, 3, 4, 4)
-    assert share_right(policy, Dots(**options)) > 0.8  # Guessing gets 0.25.
+    assert share_right(policy, Dots(**options)) > 0.95  # Guessing gets 0.25.
 
 
 @pytest.mark.parametrize("algorithm", ["actor_critic", "sac"])

@@ -10,6 +10,7 @@
 #include "core/job/schedule.h"
 #include "core/job/task.h"
 #include "core/job/wording.h"
+#include "worker/model/observation_parts.h"
 #include "worker/model/soft_model.h"
 
 namespace eligo {
@@ -56,6 +57,10 @@ absl::StatusOr<JobSetup> JobSetup::Create(const v1::JobSpec& spec, const v1::Tas
                                .steps = spec.rollout().steps(),
                                .device = device}};
   ELIGO_ASSIGN_OR_RETURN(setup.graph, BuildJobGraph(spec, setup.task));
+  if (spec.ppo().has_recompute_for_images() && !spec.ppo().recompute_for_images() &&
+      std::ranges::any_of(ObservationArrays(task), &ObservationPart::image)) {
+    setup.spec.mutable_ppo()->set_recompute_advantages(false);
+  }
   ELIGO_ASSIGN_OR_RETURN(setup.uses, ObservationUses::Of(spec, setup.task, setup.graph));
   ELIGO_ASSIGN_OR_RETURN(setup.backend,
                          ChooseBackend(spec.execution().backend(), setup.graph, device));

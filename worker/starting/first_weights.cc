@@ -29,7 +29,9 @@ Normalizer BlankNormalizer(const v1::JobSpec& spec, const Graph& graph) {
 // The model must have each of the file's tensors.
 absl::Status TakeTensors(std::string_view bytes, const Graph& graph, TensorList& parameters) {
   ELIGO_ASSIGN_OR_RETURN(const Safetensors file, ParseSafetensors(bytes));
-  for (const auto& [name, tensor] : file.tensors) {
+  for (const auto& named : file.tensors) {
+    const std::string& name = named.first;
+    const StoredTensor& tensor = named.second;
     const std::optional<int> entry = graph.parameters.Find(name);
     if (!entry || graph.parameters[*entry].shape != tensor.shape) {
       return ModelError("the model has no tensor ", Quoted(name), " of shape ",

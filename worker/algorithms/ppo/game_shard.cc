@@ -227,7 +227,10 @@ class GameShard final : public Shard {
       offset += game_->roles[i++].setup.graph.parameters.total_size();
     }
     if (update.minibatch == 0) {
-      if (update.collects() || spec_.ppo().recompute_advantages()) {
+      const auto recomputes = [](const Game::Role& role) {
+        return role.setup.spec.ppo().recompute_advantages();
+      };
+      if (update.collects() || std::ranges::all_of(game_->roles, recomputes)) {
         ELIGO_RETURN_IF_ERROR(Estimate(update.collects() ? &result.report : nullptr));
       }
       const int64_t rollout = snapshot.steps / (std::ssize(successors_) * spec_.rollout().shards());
