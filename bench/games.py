@@ -14,7 +14,7 @@ Board = tuple[int, ...]  # 1 for the player who is to move, -1 for the other, an
 
 
 class KuhnPoker(AECEnv):  # type: ignore[misc]
-    """Each player antes 1 and gets one of three cards. Action 0 checks or folds; 1 bets or calls."""
+    """Each antes 1 and gets one of three cards. Action 0 checks or folds, and 1 bets or calls."""
 
     HISTORIES = ("", "0", "1", "01")
     possible_agents = ("first", "second")
@@ -55,7 +55,7 @@ class KuhnPoker(AECEnv):  # type: ignore[misc]
 
 
 def exploitability(bets: Callable[[str, int, int], float]) -> float:
-    """Half of NashConv. `bets` is the chance of action 1 for an agent, a card and a history's number."""
+    """Half of NashConv. `bets` is the chance of action 1 by agent, card and history."""
     table = {
         (history, card): bets(KuhnPoker.possible_agents[len(history) % 2], card, number)
         for number, history in enumerate(KuhnPoker.HISTORIES)
@@ -126,7 +126,7 @@ def lost_lines(policy: Any, agent: str) -> int:
 
 
 def look_ahead(observation: dict[str, Any]) -> int:
-    """Connect four by a search of depth 2: it wins if it can, and else lets the other not win at once."""
+    """Connect four by a search of depth 2, which breaks ties at random."""
     own, other = (
         sum(1 << int(7 * column + 5 - row) for row, column in np.argwhere(plane))
         for plane in np.moveaxis(observation["observation"], 2, 0)

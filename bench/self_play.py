@@ -11,13 +11,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import eligo
 import games
 import numpy as np
 import onnxruntime
 import pettingzoo
 from results import Rows, table
-
-import eligo
 
 TEAMS = ("mpe/simple_spread-v4", "mpe/simple_speaker_listener-v4")
 
@@ -92,7 +91,7 @@ SUITES = {
 
 
 def measure(suite: str, seed: int, settings: dict[str, Any]) -> dict[str, str]:
-    times = {}
+    times: dict[str, str] = {}
 
     def train(game: Any, steps: float) -> eligo.Run:
         began, clock = children_seconds(), time.monotonic()

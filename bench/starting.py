@@ -42,7 +42,8 @@ def sharer(trials: Trials, name: str) -> Callable[[Sequence[float]], str]:
 
 def log(name: str, folder: Path) -> str:
     """Whole episodes of the rule, in an .npz file."""
-    env, steps = PlayedBy(name, "rule"), []
+    env = PlayedBy(name, "rule")
+    steps: list[dict[str, Any]] = []
     while len(steps) < LOGGED_STEPS:
         env.reset(seed=len(steps))
         over = False

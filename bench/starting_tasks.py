@@ -1,4 +1,4 @@
-"""The applied tasks as the suites in starting.py need them: masked, changed, or played by their rule."""
+"""The applied tasks as starting.py needs them: masked, changed, or played by their rule."""
 
 from typing import Any
 

@@ -140,8 +140,9 @@ def test_a_team_with_different_spaces_learns_on_a_server(eligo, cluster, scripts
     roles, score, steps, returns, refusal = scripts.answer(f"""
         sys.path.append({str(HERE)!r})
         import tabletop
-        run = eligo.train(tabletop.Signal, steps=6000, server={cluster.address!r}, out="run", **SMALL)
-        calls = [run.policy({{"observation": side, "action_mask": [1, 1, 0]}}, agent="caller") for side in (0, 1)]
+        run = eligo.train(tabletop.Signal, steps=6000, server={cluster.address!r}, **SMALL)
+        seen = [{{"observation": side, "action_mask": [1, 1, 0]}} for side in (0, 1)]
+        calls = [run.policy(each, agent="caller") for each in seen]
         try:
             run.export("both.onnx")
         except eligo.Error as error:

@@ -1,4 +1,4 @@
-"""A game's updates against a literal rule, which follows each agent through PettingZoo's own loop."""
+"""A game's updates against a literal rule, which follows PettingZoo's own loop."""
 
 import json
 from pathlib import Path
@@ -14,7 +14,7 @@ GAMMA, LAMBDA, RATE = 0.9, 0.7, 0.5
 
 
 def parallel_events(env, seed, actions):
-    """For each step, what agents are shown: observation, mask, reward and ending, and any action."""
+    """For each step: agents' observations, masks, rewards and endings; the state; the actions."""
     seen, _ = env.reset(seed=seed)
     shown = {agent: (seen[agent], None, 0, "") for agent in env.agents}
     for step, action in enumerate(actions, 1):

@@ -246,8 +246,9 @@ def test_from_python_submitted_swept_and_taught_by_a_policy(eligo, cluster, scri
     states = scripts.answer(f"""
         small = {{"steps": 1000, "rollout": SMALL["rollout"]}}
         server = {cluster.address!r}
-        queued = eligo.submit(Coin, server=server, imitation={{"teacher": lambda coin: 1 - coin}}, **small)
-        first = eligo.train(Coin, imitation={{"teacher": lambda coin: 1 - coin}}, quiet=True, **small)
+        contrary = {{"teacher": lambda coin: 1 - coin}}
+        queued = eligo.submit(Coin, server=server, imitation=contrary, **small)
+        first = eligo.train(Coin, imitation=contrary, quiet=True, **small)
         second = eligo.train(Coin, imitation={{"teacher": first.policy}}, quiet=True, **small)
         sys.path.append({str(SUPPORT)!r})
         import guided, numpy
@@ -256,7 +257,8 @@ def test_from_python_submitted_swept_and_taught_by_a_policy(eligo, cluster, scri
             guided.Dial, seeds=2, quiet=True, imitation={{"demonstrations": "log.npz"}}, **small
         )
         assert [(run.path / "demonstrations.zip").exists() for run in swept.runs] == [True, True]
-        answer(queued.job_id, queued.state, first.job.parameters_sha256, second.policy([0, 1]).tolist())
+        actions = second.policy([0, 1]).tolist()
+        answer(queued.job_id, queued.state, first.job.parameters_sha256, actions)
     """)
     job_id, state, bits, actions = states
     assert (state, actions) == ("queued", [1, 0])

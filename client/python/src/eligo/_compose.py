@@ -79,7 +79,8 @@ def _with_imitation(
     settings: dict[str, Any], *, alone: bool
 ) -> tuple[dict[str, Any], dict[str, bytes]]:
     """Names what the section holds as objects, and returns what to add to the archive."""
-    imitation, pickled = settings.get("imitation"), {}
+    imitation = settings.get("imitation")
+    pickled: dict[str, bytes] = {}
     if not isinstance(imitation, Mapping):
         return settings, {}
     imitation = dict(imitation)
@@ -87,7 +88,7 @@ def _with_imitation(
         imitation["teacher"], pickled = describe_teacher(teacher, alone=alone)
     if isinstance(logs := imitation.get("demonstrations"), str | os.PathLike):
         imitation["demonstrations"] = Path(logs).expanduser().absolute()
-    elif hasattr(logs, "storage"):  # A MinariDataset.
+    elif logs is not None and hasattr(logs, "storage"):  # A MinariDataset.
         if len(logs) != logs.storage.total_episodes:
             raise ValueError(
                 "a part of a Minari dataset cannot be sent; save it as a dataset first"

@@ -59,7 +59,7 @@ def describe_teacher(teacher: Any, *, alone: bool) -> tuple[str, dict[str, bytes
     """The same for a teacher or an opponent."""
     if not callable(teacher):
         raise TypeError(
-            f"a teacher or an opponent must be a function, a class or 'module:name', not {teacher!r}"
+            f"a teacher or an opponent must be a callable or 'module:name', not {teacher!r}"
         )
     named, pickles = describe(teacher, ("num_envs",), alone=alone)
     name = named["factory"].replace("__main__:", "__teacher__:").replace(":environment", ":teacher")

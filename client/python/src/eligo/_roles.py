@@ -1,4 +1,4 @@
-"""The roles in a game's policy file. Each is a policy for one agent, whose observation has more parts."""
+"""The roles in a game's policy file. Each is a policy of its own."""
 
 import itertools
 import json

@@ -4,7 +4,6 @@ import csv
 import dataclasses
 import html
 import os
-import sys
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -146,8 +145,9 @@ def _opponent_flags(opponent: Any, scratch: Path) -> list[str]:
         opponent = opponent._file(best=False)
     if isinstance(opponent, str | os.PathLike):
         return [f"--opponent={os.fspath(opponent)}"]
-    if isinstance(opponent, getattr(sys.modules.get("eligo._policy"), "Policy", ())):
-        # Its own file may have changed since it was read.
+    from eligo._policy import Policy
+
+    if isinstance(opponent, Policy):  # Its own file may have changed since it was read.
         return [f"--opponent={opponent.save(scratch / 'opponent.safetensors')}"]
     name, pickled = describe_teacher(opponent, alone=False)
     if not pickled:

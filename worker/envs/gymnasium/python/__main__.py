@@ -24,8 +24,9 @@ each line, and closes the socket when it is done:
     opponent STEPS ENVS HISTORY TASK
                             the same for the opponent in a game
     demonstrate FILE HISTORY TASK
-                            in place of begin: reads demonstrations. All three answer with a number of rows
-    fill SEED               after any of them, writes those rows in the shared memory: see lessons.py
+                            in place of begin: reads demonstrations
+    fill SEED               those three answer with a number of rows, which this writes in the
+                            shared memory: see lessons.py
 
 Only advance and flaws follow attach. Names and paths are in hex, and may be empty.
 

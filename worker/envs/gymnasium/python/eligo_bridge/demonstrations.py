@@ -117,8 +117,8 @@ def read_array(zipped: zipfile.ZipFile, name: str) -> Any:
         if not name.startswith(("observations", "action", *ENDINGS)):
             return None
         raise Fault(
-            f"its array {name[:-4]!r} cannot be read ({error}); save plain arrays of numbers, with a"
-            " Dict's parts as 'observations.KEY'"
+            f"its array {name[:-4]!r} cannot be read ({error}); save plain arrays of numbers, with"
+            " a Dict's parts as 'observations.KEY'"
         ) from None
 
 

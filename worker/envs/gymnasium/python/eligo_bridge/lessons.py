@@ -1,6 +1,6 @@
 """Observations with the actions to imitate, between a user's arrays and eligo's rows.
 
-Spaces are in the JSON form of eligo.v1.Space. The shared memory holds the number of the row at hand,
+Spaces are in the JSON form of eligo.v1.Space. The shared memory holds the present row's number,
 and then the lists of eligo::Lessons: observations, choices, amounts, masks and moments.
 """
 

@@ -43,7 +43,8 @@ class Seat:
 
     def attach(self, row: Any, mask: Any, in_trial: bool) -> None:
         """Takes its own parts of the table's arrays."""
-        self.head, self.values, self.mask = memoryview(row[:HEAD]), row[None, HEAD:], mask
+        self.head: Any = memoryview(row[:HEAD])
+        self.values, self.mask = row[None, HEAD:], mask
         where = f"the observation of {self.agent!r}"
         self.write = observation_writer(self.observation_space, self.values, where)
         self.highest_masks: dict[str, int] = {}

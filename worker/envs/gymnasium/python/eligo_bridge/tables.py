@@ -1,4 +1,4 @@
-"""A PettingZoo environment as one of Gymnasium's, whose step is that of all agents that are to act."""
+"""A PettingZoo environment as one of Gymnasium's, whose step is that of all agents that act."""
 
 from __future__ import annotations
 

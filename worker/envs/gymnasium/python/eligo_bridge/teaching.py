@@ -123,5 +123,6 @@ def part_of(action: Any, array: Array) -> Any:
     except (LookupError, TypeError, ValueError):
         pass
     raise Fault(
-        f"it returned {action!r:.200}, but {name_of(array)} must be numbers of the shape {array.shape}"
+        f"it returned {action!r:.200}, but {name_of(array)} must be numbers of the shape"
+        f" {array.shape}"
     )
