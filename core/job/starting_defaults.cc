@@ -10,6 +10,8 @@ constexpr int64_t kImitationSteps = 6000;
 constexpr int64_t kFineTuningCriticSteps = 3000;
 constexpr int64_t kFadingSteps = 20'000;
 constexpr double kImitationWeight = 0.3;
+// SAC's usual share would undo a good policy.
+constexpr double kEntropyShare = 0.12;
 
 }  // namespace
 
@@ -30,6 +32,7 @@ void AddStartingDefaults(const v1::JobSpec& job, v1::JobSpec& defaults) {
                         : job.has_imitation() ? std::min(kImitationSteps, steps - steps / 4)
                                               : std::min(kFineTuningCriticSteps, steps / 4);
   defaults.mutable_optimizer()->set_critic_first_steps(first);
+  if (job.has_sac()) defaults.mutable_sac()->set_target_entropy_share(kEntropyShare);
   if (!job.has_imitation()) return;
   *defaults.mutable_imitation()->mutable_weight() = FadingWeight(first);
   if (!job.has_sac() && !FineTunes(job)) defaults.mutable_model()->set_log_std(kImitationLogStd);

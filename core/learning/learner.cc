@@ -14,6 +14,21 @@
 #include "core/learning/upkeep.h"
 
 namespace eligo {
+namespace {
+
+// A pupil's first steps are random, and what it sees there may be of quite another size than what
+// it must learn to tell apart. So at first, the statistics are of its newest steps only.
+void ForgetEarlyPlay(const v1::JobSpec& spec, int64_t steps, Moments& observations) {
+  constexpr double kRemembered = 512;
+  if (!spec.imitation().has_teacher() || spec.model().has_init_from() ||
+      observations.count() <= kRemembered ||
+      steps >= spec.optimizer().critic_first_steps() / 3 * 2) {
+    return;
+  }
+  observations = Moments::FromParts(kRemembered, observations.mean(), observations.variance());
+}
+
+}  // namespace
 
 Checkpoint Learner::Begin(const v1::JobSpec& spec, const v1::Blueprint& blueprint,
                           const v1::Platform& platform, const Layout& layout, Weights weights) {
@@ -171,6 +186,7 @@ void Learner::EndUpdate(const Figures& figures, double seconds) {
 }
 
 void Learner::EndRollout(Outcome& outcome) {
+  ForgetEarlyPlay(spec(), tally().steps(), state_.weights.normalizer.observations);
   for (const Normalizer& shard : collected_.statistics) {
     state_.weights.normalizer.Merge(shard, spec().normalize().version());
   }
