@@ -21,6 +21,10 @@ STAGES = [
 SMALL_SAC = {"critic_hidden": [16], "batch_size": 32, "updates_per_step": 0.5}
 
 
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
 def job_of(eligo, name, steps, **fields):
     env = {"factory": f"guided:{name}"}
     return eligo.job(bare=True, **{"env": env, "stop": {"steps": steps}} | fields)
@@ -85,7 +89,7 @@ def test_the_policy_outgrows_a_poor_teacher(eligo):
     assert score(eligo, "run") > -10  # The teacher has -45.
 
 
-@pytest.mark.parametrize("algorithm", ["ppo", "sac", "actor_critic"])
+@pytest.mark.parametrize("algorithm", ["ppo", "sac", slow("actor_critic")])
 def test_resuming_in_each_phase_and_stage_changes_no_bit(eligo, algorithm):
     job = tiny(eligo, {"teacher": "guided:Smoothed"}, algorithm, curriculum=STAGES)
     for rollouts, threads in ((4, 1), (7, 2), (13, 1), (26, 2)):
@@ -95,7 +99,9 @@ def test_resuming_in_each_phase_and_stage_changes_no_bit(eligo, algorithm):
     assert column(eligo, "run", "curriculum/stage") == [1] * 4 + [2] * 12 + [3] * 10
 
 
-@pytest.mark.parametrize("imitation", [{"teacher": "guided:Smoothed"}, {"demonstrations": "l.npz"}])
+@pytest.mark.parametrize(
+    "imitation", [{"teacher": "guided:Smoothed"}, slow({"demonstrations": "l.npz"})]
+)
 def test_kills_in_each_phase_and_stage_change_no_bit(eligo, cluster, imitation):
     np.savez(eligo.folder / "l.npz", **guided.log())
     job = tiny(eligo, imitation, curriculum=STAGES)
