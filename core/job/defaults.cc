@@ -54,7 +54,9 @@ void ApplyDefaults(v1::JobSpec& job) {
   // A job's own model starts with the same weights under every algorithm.
   if (job.model().form_case() != v1::ModelSpec::FORM_NOT_SET) {
     defaults.mutable_model()->clear_input_variance();
-  } else if (!job.env().has_builtin() && !job.env().has_plugin()) {
+  } else if (!job.env().has_builtin() && !job.env().has_plugin() &&
+             job.normalize().version() != 1) {
+    // That version is for repeating an old run.
     defaults.mutable_model()->set_convolve_images(true);
   }
   if (job.model().graph().has_module() || !job.normalize().masks().empty() ||

@@ -41,7 +41,7 @@ for seed in range(100):
 print([float(total), run.evaluate().mean_return, later.evaluate().mean_return])"""
     printed = scripts.run(scripts.write(text + last, before="")).stdout
     rule, pupil, later = json.loads(printed.splitlines()[-1])
-    assert rule == pytest.approx(-34, abs=2) and pupil > -10 and later > -10
+    assert rule == pytest.approx(-40, abs=2) and pupil > -10 and later > -10
 
 
 def table(heading):

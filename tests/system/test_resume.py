@@ -191,7 +191,8 @@ def test_resume_prefers_the_run_with_the_same_settings(eligo):
 def test_a_warm_start_resumes_without_its_source(eligo, cluster, package):
     eligo.run("train", eligo.job(), "--out=source")
     job = eligo.job(
-        model={"init_from": "source/policy.safetensors"}, optimizer={"learning_rate": 1e-3}
+        model={"init_from": "source/policy.safetensors"},
+        optimizer={"learning_rate": 1e-3, "critic_first_steps": 1024},
     )
     straight = eligo.json("train", job, "--set=stop.steps=8192", "--out=straight")
     eligo.run("train", job)

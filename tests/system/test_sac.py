@@ -236,7 +236,8 @@ def test_init_from_takes_its_own_kind_of_policy(eligo):
     start = "--set=model.init_from=first/policy.safetensors"
     warming = eligo.json("train", tiny(eligo, rollouts=1), start)
     assert warming["parameters_sha256"] == first["parameters_sha256"]
-    refused = eligo.run("train", eligo.job(env=PENDULUM, ppo={}), start, expect=2)
+    untaught = eligo.job(env=PENDULUM, ppo={}, optimizer={"critic_first_steps": 0})
+    refused = eligo.run("train", untaught, start, expect=2)
     assert "it was trained by sac" in refused.stderr
 
 

@@ -148,6 +148,7 @@ def test_a_sweeps_new_points_get_the_defaults_of_its_release(eligo, latest):
     )
     old["ppo"] |= {"gamma": 0.7, "noise_weight": 0}
     old["normalize"]["version"] = 1
+    old["optimizer"]["critic_first_steps"] = 0
     assert new == old
 
     edited = eligo.folder / "sweep.yaml"

@@ -16,6 +16,7 @@ dependencies:
   - hatchling=1
   - tqdm
   - scipy=1
+  - pillow  # Minari imports it without saying so.
   - pip
   - pip:
       - minari[hdf5]==0.6.0

@@ -81,7 +81,7 @@ absl::StatusOr<std::shared_ptr<const PreparedJob>> PrepareGame(const v1::JobSpec
   ELIGO_RETURN_IF_ERROR(AddStages(spec, table));
   ELIGO_ASSIGN_OR_RETURN(Game game, Game::Create(std::move(table), device));
   // A flaw may be what keeps random play from telling.
-  if (const absl::Status found = FindRivalry(game); !found.ok()) {
+  if (absl::Status found = FindRivalry(game); !found.ok()) {
     ELIGO_RETURN_IF_ERROR(RefuseFlaws(spec, tried.flaws));
     return found;
   }

@@ -42,6 +42,7 @@ optimizer:
   beta2: 0.999
   alpha: 0.99
   max_gradient_norm: 1
+  critic_first_steps: 0
 rollout: {shards: 1, envs_per_shard: 16, steps: 8}
 normalize: {observations: true, rewards: true, actions: true, version: 2}
 stop: {steps: 1000}

@@ -217,6 +217,28 @@ void DropConflicts(v1::JobSpec& spec) {
     spec.mutable_normalize()->clear_actions();
     spec.mutable_execution()->clear_max_staleness();
   }
+  if (!spec.model().has_init_from() || env.has_pettingzoo())
+    spec.mutable_model()->clear_init_tensors();
+  if (spec.model().has_graph()) spec.mutable_model()->clear_convolve_images();
+  if (!spec.normalize().masks().empty()) spec.mutable_normalize()->clear_by_use();
+  for (v1::Stage& stage : *spec.mutable_curriculum()) stage.mutable_until()->set_steps(7);
+  if (!spec.curriculum().empty()) spec.mutable_curriculum()->rbegin()->clear_until();
+  if (!spec.curriculum().empty() || spec.has_imitation())
+    spec.mutable_execution()->clear_max_staleness();
+  if (spec.imitation().source_case() == v1::ImitationSpec::SOURCE_NOT_SET) spec.clear_imitation();
+  if (env.has_pettingzoo()) {
+    if (!spec.has_ppo()) spec.mutable_ppo();
+    spec.clear_imitation();
+    env.clear_history();
+    spec.mutable_model()->clear_weights();
+    spec.mutable_execution()->clear_max_staleness();
+    spec.mutable_agents()->clear_pool_share();
+    spec.mutable_agents()->clear_random_share();
+    spec.mutable_agents()->clear_policies();
+    (*spec.mutable_agents()->mutable_policies())["team"].add_values("*: no");
+  } else {
+    spec.clear_agents();
+  }
   if (!spec.has_evaluation()) {
     spec.mutable_stop()->clear_evaluation_return();
     spec.mutable_stop()->clear_patience();

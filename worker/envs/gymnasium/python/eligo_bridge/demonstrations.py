@@ -129,7 +129,7 @@ def read_minari(folder: Path) -> dict[str, Any]:
         <= json.loads((folder / "metadata.json").read_bytes()).keys()
     ):
         raise Fault("the dataset's metadata lacks its spaces")
-    minari = require("minari", 'install "minari[hdf5]"')
+    minari, _ = (require(name, 'install "minari[hdf5]" pillow') for name in ("minari", "PIL"))
     episodes: dict[str, list[Any]] = {}
     size = 0
     for episode in minari.MinariDataset(folder).iterate_episodes():
