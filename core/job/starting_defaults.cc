@@ -15,11 +15,12 @@ constexpr double kEntropyShare = 0.12;
 
 }  // namespace
 
-v1::Schedule FadingWeight(int64_t critic_first_steps) {
+v1::Schedule FadingWeight(int64_t critic_first_steps, int64_t steps) {
   v1::Schedule weight;
   weight.set_start(kImitationWeight);
   weight.set_end(0);
-  weight.set_steps(std::max(kFadingSteps, 2 * std::min(critic_first_steps, INT64_MAX / 2)));
+  weight.set_steps(std::max({int64_t{1}, std::min(kFadingSteps, steps / 2),
+                             2 * std::min(critic_first_steps, INT64_MAX / 2)}));
   return weight;
 }
 
@@ -34,7 +35,7 @@ void AddStartingDefaults(const v1::JobSpec& job, v1::JobSpec& defaults) {
   defaults.mutable_optimizer()->set_critic_first_steps(first);
   if (job.has_sac()) defaults.mutable_sac()->set_target_entropy_share(kEntropyShare);
   if (!job.has_imitation()) return;
-  *defaults.mutable_imitation()->mutable_weight() = FadingWeight(first);
+  *defaults.mutable_imitation()->mutable_weight() = FadingWeight(first, steps);
   if (!job.has_sac() && !FineTunes(job)) defaults.mutable_model()->set_log_std(kImitationLogStd);
 }
 

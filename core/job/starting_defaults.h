@@ -16,8 +16,8 @@ inline bool FineTunes(const v1::JobSpec& job) {
 // Whether its actor is good before it learns from rewards.
 inline bool StartsWell(const v1::JobSpec& job) { return FineTunes(job) || job.has_imitation(); }
 
-// The default `imitation.weight`.
-v1::Schedule FadingWeight(int64_t critic_first_steps);
+// The default `imitation.weight`, of a job of so many steps.
+v1::Schedule FadingWeight(int64_t critic_first_steps, int64_t steps);
 
 // Adds to the defaults of the job's algorithm.
 void AddStartingDefaults(const v1::JobSpec& job, v1::JobSpec& defaults);

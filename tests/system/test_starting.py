@@ -205,7 +205,7 @@ def test_fine_tuning_between_algorithms_and_of_a_part(eligo):
     same = {name.split(".")[0] for name in old if np.array_equal(old[name], held[name])}
     assert "actor" in same and "critic" not in same
 
-    job = job_of(eligo, "Dial", 2500, model={"init_from": start}, sac=SMALL_SAC)
+    job = job_of(eligo, "Dial", 2500, model={"init_from": start}, sac={"critic_hidden": [64, 64]})
     eligo.run("train", job, "--out=soft", "--set=optimizer.critic_first_steps=2000")
     assert score(eligo, "soft") > -15
 

@@ -27,10 +27,11 @@ double RowBytes(const Widths& widths) {
   return 4.0 * (widths.observation + widths.action) + widths.mask + 1;
 }
 
-// An old policy that teaches has no such setting.
+// An old policy that teaches has no such setting. Its weight must not change if the run is
+// extended.
 v1::Schedule WeightOf(const v1::JobSpec& spec) {
   return spec.has_imitation() ? spec.imitation().weight()
-                              : FadingWeight(spec.optimizer().critic_first_steps());
+                              : FadingWeight(spec.optimizer().critic_first_steps(), /*steps=*/0);
 }
 
 }  // namespace

@@ -247,7 +247,7 @@ void DropConflicts(v1::JobSpec& spec) {
 
 TEST(FormatJob, WritesAnyJobSoThatItParsesBackTheSame) {
   int valid = 0;
-  for (int seed = 0; seed < 1500; ++seed) {
+  for (int seed = 0; seed < 2000; ++seed) {
     v1::JobSpec spec;
     RandomFiller(seed).Fill(spec);
     ASSERT_TRUE(spec.ParseFromString(spec.SerializeAsString()));  // A map's keys may have repeated.
