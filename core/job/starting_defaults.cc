@@ -8,6 +8,8 @@ namespace {
 
 constexpr int64_t kImitationSteps = 6000;
 constexpr int64_t kFineTuningCriticSteps = 3000;
+// SAC's critics must learn the worth of every action, from a replay that starts empty.
+constexpr int64_t kSoftCriticSteps = 10'000;
 constexpr int64_t kFadingSteps = 20'000;
 constexpr double kImitationWeight = 0.3;
 // SAC's usual share would undo a good policy.
@@ -28,10 +30,11 @@ void AddStartingDefaults(const v1::JobSpec& job, v1::JobSpec& defaults) {
   if (!StartsWell(job)) return;
   const int64_t steps = std::max<int64_t>(job.stop().steps(), 1);
   // A short job does little but imitate, which gives more for its steps than rewards do.
-  const int64_t first = job.optimizer().has_critic_first_steps()
-                            ? job.optimizer().critic_first_steps()
-                        : job.has_imitation() ? std::min(kImitationSteps, steps - steps / 4)
-                                              : std::min(kFineTuningCriticSteps, steps / 4);
+  const int64_t usual = job.has_imitation() ? std::min(kImitationSteps, steps - steps / 4)
+                        : job.has_sac()     ? std::min(kSoftCriticSteps, steps / 2)
+                                            : std::min(kFineTuningCriticSteps, steps / 4);
+  const int64_t first =
+      job.optimizer().has_critic_first_steps() ? job.optimizer().critic_first_steps() : usual;
   defaults.mutable_optimizer()->set_critic_first_steps(first);
   if (job.has_sac()) defaults.mutable_sac()->set_target_entropy_share(kEntropyShare);
   if (!job.has_imitation()) return;
