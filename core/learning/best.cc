@@ -45,11 +45,11 @@ bool JudgeTrainingReturn(const v1::JobSpec& spec, int64_t rollout_steps, v1::Tal
   const int64_t spacing = kPointsPerCandidate * PointSpacing(spec.stop().steps());
   const int64_t begun = tally.steps() - rollout_steps;
   const bool candidate = begun % spacing < rollout_steps || ShouldStop(spec, tally);
-  const bool better = tally.has_rating() ? HasBestRating(tally)
-                                         : IsFairMean(spec.rollout(), tally) &&
-                                               !(tally.has_best() &&
-                                                 MeanReturn(tally) < tally.best().mean_return());
-  if (!candidate || !InLastStage(spec, tally) || !better) return false;
+  if (!candidate || !InLastStage(spec, tally)) return false;
+  const bool behind = tally.has_best() && MeanReturn(tally) < tally.best().mean_return();
+  const bool better =
+      tally.has_rating() ? HasBestRating(tally) : !behind && IsFairMean(spec.rollout(), tally);
+  if (!better) return false;
   TakeBest(tally);
   return true;
 }

@@ -7,6 +7,7 @@ import sys
 from typing import Any
 
 from eligo_bridge import making
+from eligo_bridge.batch import word
 from eligo_bridge.copies import Copies
 from eligo_bridge.faults import Fault, Lack, require
 from eligo_bridge.options import options_of
@@ -20,7 +21,7 @@ def with_tables(copies: type[Copies]) -> type[Copies]:
     class Tables(copies):  # type: ignore[misc, valid-type]
         def make_one(self) -> Table:
             env = make_game(self.spec["pettingzoo"], self.source.pickled, options_of(self.spec))
-            own, self.mask_setting = self.spec["action_mask"].rpartition("_")[2].lower(), "info"
+            own, self.mask_setting = word(self.spec["action_mask"]), "info"
             limit = int(self.spec.get("max_episode_steps", 0))
             return kind_of(env)(env, own, limit, list(self.reductions), self.in_trial)
 
