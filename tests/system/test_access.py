@@ -241,7 +241,7 @@ def test_a_peer_that_talks_nonsense_harms_no_job(eligo, cluster):
     cluster.reach(job_id, lambda job: job["updates"] > 0)
 
     def hello(**fields):
-        return {"message": {"hello": {"protocol_version": 5, "slots": 1} | fields}}
+        return {"message": {"hello": {"protocol_version": 6, "slots": 1} | fields}}
 
     def forged(request):
         return {"message": {"request": request, "job_id": job_id, "failure": {"kind": "KIND_JOB"}}}
@@ -249,7 +249,7 @@ def test_a_peer_that_talks_nonsense_harms_no_job(eligo, cluster):
     heartbeat = {"message": {"heartbeat": {}}}
     for frames, logged in [
         ([heartbeat], "must begin with a hello"),
-        ([hello(protocol_version=99)], "speaks protocol 99, and the server speaks protocol 5"),
+        ([hello(protocol_version=99)], "speaks protocol 99, and the server speaks protocol 6"),
         ([hello(slots=2**31 - 1)], "1 to 4096 threads"),
         ([hello(), heartbeat | {"chunk": {"sizes": [2**62]}}], "pass the limit"),
         ([hello(), heartbeat | {"chunk": {"sizes": [2**63, 2**63]}}], "pass the limit"),
