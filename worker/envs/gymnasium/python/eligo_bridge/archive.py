@@ -13,6 +13,7 @@ from eligo_bridge.faults import Fault, Lack
 
 MAX_BYTES = 256 << 20
 MAX_FILES = 20_000
+DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeDecodeError)
 
 
 def unpack(archive: Path) -> Path:
@@ -31,7 +32,7 @@ def unpack(archive: Path) -> Path:
                     path = Path(zipped.extract(member, partial))
                     if member.external_attr >> 16 & stat.S_IXUSR:
                         path.chmod(0o755)
-        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        except DAMAGE as error:
             raise Fault(f"env.code is no whole zip archive: {error}") from None
         except OSError as error:
             raise Lack(f"env.code cannot be unpacked: {error}") from None

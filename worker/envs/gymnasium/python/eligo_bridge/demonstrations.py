@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import json
 import zipfile
-import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
 
-from eligo_bridge.archive import unpack
+from eligo_bridge.archive import DAMAGE, unpack
 from eligo_bridge.faults import Fault, require
 from eligo_bridge.lessons import FIRST, Array, Lessons, refuse_rows
 
@@ -98,7 +98,7 @@ def read(path: Path) -> dict[str, Any]:
             names = zipped.namelist()
             if all(name.endswith(".npy") for name in names):
                 return {name[: -len(".npy")]: read_array(zipped, name) for name in names}
-    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError) as error:
+    except (OSError, *DAMAGE) as error:
         raise Fault(f"it is no whole .npz file, as numpy.savez writes: {error}") from None
     if not {"metadata.json", "data/metadata.json"} & set(names):
         raise Fault(
@@ -113,7 +113,7 @@ def read_array(zipped: zipfile.ZipFile, name: str) -> Any:
     try:
         with zipped.open(name) as file:
             return np.lib.format.read_array(file, allow_pickle=False)
-    except (ValueError, MemoryError, OverflowError) as error:
+    except (ValueError, TypeError, SyntaxError, TokenError, MemoryError, OverflowError) as error:
         if not name.startswith(("observations", "action", *ENDINGS)):
             return None
         raise Fault(

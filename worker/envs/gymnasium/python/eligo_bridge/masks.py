@@ -82,6 +82,9 @@ def flattener(space: Any, where: str, highest: dict[str, int] | None) -> Callabl
     by_key = {key: flattener(part, f"{where}[{key!r}]", highest) for key, part in parts}
 
     def flags(mask: Any) -> Any:
+        is_flat = type(mask) is np.ndarray and mask.shape == (options,) and mask.itemsize == 1
+        if is_flat and not mask.tobytes().translate(None, b"\0\1"):
+            return mask.view(bool)
         if mask is None or not options:
             return np.ones(options, bool)
         if parts and is_nested(mask) and len(mask) == len(parts):

@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from eligo_bridge import masks
+from eligo_bridge.copies import NUMBERS
 from eligo_bridge.faults import Fault
 from eligo_bridge.observations import observation_writer
 from eligo_bridge.precision import Precision
@@ -62,13 +63,15 @@ class Seat:
     def find_mask(self, observation: Any, info: Any) -> Any:
         for source in self.sources:
             holder = observation if source == "observation" else info
+            if type(holder) is np.ndarray:
+                continue  # Asking a Mapping takes much longer.
             if isinstance(holder, (dict, Mapping)) and holder.get(masks.KEY) is not None:
                 return holder[masks.KEY]
         return None
 
     def reward(self, amount: Any) -> None:
         try:
-            self.head[1] += float(amount if np.isscalar(amount) else np.asarray(amount).item())
+            self.head[1] += float(amount if type(amount) in NUMBERS else np.asarray(amount).item())
         except (TypeError, ValueError):
             raise Fault(
                 f"the reward of {self.agent!r} must be one number, not {amount!r}"

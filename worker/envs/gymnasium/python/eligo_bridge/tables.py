@@ -105,7 +105,8 @@ class Table(gymnasium.Env, ABC):  # type: ignore[misc]
 
     def _clear(self) -> None:
         self.infos: list[Any] = []
-        self.mask[:] = True
+        if self.masked:
+            self.mask.fill(True)
         for seat in self.seats.values():
             seat.head[0] = seat.head[1] = 0.0
 
@@ -121,8 +122,8 @@ class Table(gymnasium.Env, ABC):  # type: ignore[misc]
         elif self.state_space is not None:
             with suppress(Exception):  # One without agents may have none, and then the last serves.
                 self.write_state(0, self.env.state())
-        if not math.isfinite(self.row.sum(dtype=np.float64)):
-            raise Fault(f"{self._name_non_finite()} is not finite")
+        if not math.isfinite(np.vdot(self.row, self.row)):  # It is quick, but can overflow.
+            self._refuse_non_finite()
         info = {masks.KEY: self.mask} if self.masked else {}
         for key in self.metrics if any(self.infos) else ():
             if given := [
@@ -132,12 +133,13 @@ class Table(gymnasium.Env, ABC):  # type: ignore[misc]
                 info[key] = mean if math.isfinite(mean) else given
         return self.row, info
 
-    def _name_non_finite(self) -> str:
+    def _refuse_non_finite(self) -> None:
         for agent, seat in self.seats.items():
             for name, values in (("reward", seat.head), ("observation", seat.values)):
                 if not np.isfinite(values).all():
-                    return f"the {name} of {agent!r}"
-        return "state()"
+                    raise Fault(f"the {name} of {agent!r} is not finite")
+        if not np.isfinite(self.state).all():
+            raise Fault("state() is not finite")
 
 
 class ParallelTable(Table):
