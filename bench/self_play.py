@@ -34,7 +34,7 @@ def tic_tac_toe(train: Callable[..., eligo.Run]) -> dict[str, str]:
 
 
 def connect_four(train: Callable[..., eligo.Run]) -> dict[str, str]:
-    run = train("classic/connect_four-v3", steps=2.5e6)
+    run = train("classic/connect_four-v3", steps=3e6)
     opponents = {"random": "random", "depth 2": games.look_ahead}
     return {
         f"Wins against {name}": f"{(run.evaluate(1000, opponent=opponent).wins or 0) / 10}%"
@@ -43,7 +43,7 @@ def connect_four(train: Callable[..., eligo.Run]) -> dict[str, str]:
 
 
 def kuhn_poker(train: Callable[..., eligo.Run]) -> dict[str, str]:
-    run = train(games.KuhnPoker, steps=3e5)
+    run = train(games.KuhnPoker, steps=1e6)
     model = onnxruntime.InferenceSession(run.export(run.path / "policy.onnx", parts=True))
 
     def bets(agent: str, card: int, history: int) -> float:
@@ -56,29 +56,31 @@ def kuhn_poker(train: Callable[..., eligo.Run]) -> dict[str, str]:
     return {"Exploitability": f"{games.exploitability(bets):.4f}"}
 
 
-def own_speed(name: str) -> float:
-    """Decisions for each second of CPU time, with random actions that are drawn beforehand."""
+def own_speed(name: str, copies: int = 16) -> float:
+    """Decisions a second in a plain loop, with random actions that are drawn beforehand."""
     import mpe2  # noqa: F401
 
-    env = pettingzoo.make("parallel", name)
-    actions = {agent: env.action_space(agent).sample() for agent in env.possible_agents}
-    began, decisions = time.process_time(), 0
-    for seed in range(200):
-        env.reset(seed=seed)
-        while env.agents:
-            decisions += len(env.step(actions)[0])
-    return decisions / (time.process_time() - began)
+    envs = [pettingzoo.make("parallel", name) for _ in range(copies)]
+    agents = envs[0].possible_agents
+    actions = [{agent: envs[0].action_space(agent).sample() for agent in agents} for _ in range(99)]
+    for env in envs:
+        env.reset(seed=0)
+    began, decisions = time.perf_counter(), 0
+    for step, env in enumerate(envs * (10_000 // copies)):
+        decisions += len(env.step(actions[step % len(actions)])[0])
+        if not env.agents:
+            env.reset(seed=step)
+    return decisions / (time.perf_counter() - began)
 
 
 def team(name: str) -> Callable[[Callable[..., eligo.Run]], dict[str, str]]:
     def suite(train: Callable[..., eligo.Run]) -> dict[str, str]:
-        began = children_seconds()
-        run = train(f"mpe2:{name}", steps=2e5)
-        speed = run.job.steps / (children_seconds() - began)
+        run = train(f"mpe2:{name}", steps=1e6, threads=1)
+        alone = own_speed(name)
         return {
             "Training return": f"{run.job.mean_return:.3g}",
             "Greedy return": f"{run.evaluate(200).mean_return:.3g}",
-            "Share of its own speed": f"{speed / own_speed(name):.2f}",
+            "Share of its own speed": f"{run.job.steps_per_second / alone:.2f}",
         }
 
     return suite
@@ -93,9 +95,9 @@ SUITES = {
 def measure(suite: str, seed: int, settings: dict[str, Any]) -> dict[str, str]:
     times: dict[str, str] = {}
 
-    def train(game: Any, steps: float) -> eligo.Run:
+    def train(game: Any, **own: Any) -> eligo.Run:
         began, clock = children_seconds(), time.monotonic()
-        run = eligo.train(game, out=folder, seed=seed, quiet=True, **{"steps": steps} | settings)
+        run = eligo.train(game, out=folder, seed=seed, quiet=True, **own | settings)
         times["Seconds"] = f"{time.monotonic() - clock:.0f}"
         times["CPU seconds"] = f"{children_seconds() - began:.0f}"
         return run

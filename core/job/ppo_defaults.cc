@@ -35,8 +35,10 @@ constexpr std::string_view kForGames = R"(
     }
     optimizer { beta2: 0.99 max_gradient_norm: 0.5 })";
 constexpr int64_t kDecisionsOfTable = 64;  // In a rollout.
-constexpr double kRivalsEntropyWeight = 0.2;
-constexpr double kLastRivalsEntropyWeight = 0.05;
+constexpr int64_t kLargestMinibatchOfGame = 512;
+constexpr double kLongGamesRate = 1.5e-3;
+constexpr double kRivalsEntropyWeight = 0.15;
+constexpr double kLastRivalsEntropyWeight = 0.09;
 
 // With few steps to spend, a job learns after each few, and for longer from each.
 struct Regime {
@@ -175,6 +177,10 @@ v1::JobSpec PpoDefaults(const v1::JobSpec& job) {
     // Python steps a shard's tables in one call, and a decision is cheaper than a step.
     regime.envs = static_cast<int>(regime.samples / kDecisionsOfTable);
     regime.epochs = regime.epochs * 2 / 5;
+    // Each update packs the larger model's weights anew, so there are fewer.
+    regime.minibatch = std::min(regime.samples / 4, kLargestMinibatchOfGame);
+    // A mixed strategy settles only under a rate that falls slowly, which a long job's does anyway.
+    if (regime.budget == INT64_MAX) regime.learning_rate = kLongGamesRate;
   }
   SetSizes(job, regime, defaults);
   SetExploration(job, *defaults.mutable_ppo());

@@ -296,7 +296,10 @@ absl::StatusOr<v1::JobSpec> ResolveJob(v1::JobSpec spec) {
       !given.has_max_share()) {
     spec.mutable_evaluation()->set_max_share(kDefaultEvaluationShare);
   }
+  // A game's discount follows from the game, which only a worker sees.
+  const bool open_gamma = spec.env().has_pettingzoo() && spec.has_ppo() && !spec.ppo().has_gamma();
   ELIGO_RETURN_IF_ERROR(ResolveMessage(spec, ""));
+  if (open_gamma) spec.mutable_ppo()->clear_gamma();
   ELIGO_RETURN_IF_ERROR(CheckMetrics(spec.env()));
   if (spec.env().has_builtin() || spec.env().has_plugin()) {
     ELIGO_RETURN_IF_ERROR(DropGymnasiumFields(*spec.mutable_env(), spec.imitation().has_teacher()));

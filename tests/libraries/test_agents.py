@@ -11,6 +11,7 @@ import onnxruntime
 import pytest
 from harness import settings
 from manual import block, blocks
+from safetensors.numpy import load_file
 
 HERE = Path(__file__).parent
 ROLLOUT = 3 * 2 * 8
@@ -135,6 +136,14 @@ def test_from_python_with_each_kind_of_opponent(scripts):
     assert against_cautious == [40, 0, 0, 1] and 20 < against_chance[0] < 40
 
 
+def test_a_sweep_ranks_rivals_by_their_return_against_chance(eligo):
+    job = tiny(eligo, rollouts=80)
+    swept = eligo.json("sweep", job, "--seeds=1", "--vary=optimizer.learning_rate=[1e-9, 3e-2]")
+    learned, untrained = swept["results"]
+    assert learned["settings"] == {"optimizer.learning_rate": 3e-2}
+    assert learned["score"] > max(untrained["score"], 0.5)
+
+
 def test_a_team_with_different_spaces_learns_on_a_server(eligo, cluster, scripts):
     cluster.worker("--allow-env=code:*", threads=2)
     roles, score, steps, returns, refusal = scripts.answer(f"""
@@ -171,6 +180,29 @@ def test_the_registrys_ids_and_a_modules_function(scripts):
         [["player"], True],
         [["hunter", "prey"], True],
     ]
+
+
+def test_a_board_gets_a_convolution_and_a_discount_that_fits_its_game(eligo, package):
+    def train(game, *flags):
+        job = eligo.job(bare=True, env={"pettingzoo": game}, stop={"steps": 1})
+        run = eligo.folder / eligo.json("train", job, *flags)["run_dir"]
+        return run / "policy.safetensors", rows(run / "progress.csv")[-1].get("ppo/gamma")
+
+    path, gamma = train("classic/connect_four-v3")
+    assert 0.68 < float(gamma) < 0.76  # A random game has about 21 moves.
+    assert load_file(path)["player/board0.0.weight"].shape == (32, 2, 7, 7)
+    assert float(train("tabletop:Nim")[1]) == pytest.approx(0.99)
+    assert train("classic/tictactoe-v3", "--set=ppo.gamma=0.5")[1] is None
+
+    eligo.run("export", path, "--onnx=four.onnx")
+    boards = np.random.default_rng(0).integers(0, 2, (20, 6, 7, 2))
+    flat = np.float32([[*[1] * 7, *board.ravel(), 1, 0] for board in boards])
+    model = onnxruntime.InferenceSession(eligo.folder / "four.onnx")
+    actions = model.run(None, {"observation": flat, "mask": np.ones((20, 7), bool)})[0]
+    policy = package.Policy(path)
+    seen = [{"observation": board, "action_mask": np.ones(7)} for board in boards]
+    assert [policy(each, agent="player_0") for each in seen] == actions.tolist()
+    assert len(set(actions)) > 1
 
 
 def test_the_manual_trains_a_game_and_plays_against_it(eligo, scripts):

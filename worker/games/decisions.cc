@@ -34,11 +34,10 @@ bool GoesOn(const v1::Decision& decision) {
 
 }  // namespace
 
-DecisionCollector::DecisionCollector(const Game& game, int shard, double gamma)
+DecisionCollector::DecisionCollector(const Game& game, int shard)
     : game_(game),
       range_(RangeOf(game.table, shard)),
       samples_(static_cast<size_t>(range_.count) * game.table.config.steps),
-      gamma_(gamma),
       learner_(PolicyMind::Create(game, range_)),
       pool_(game, range_),
       tables_(range_.count),
@@ -118,6 +117,7 @@ absl::Status DecisionCollector::Collect(const Snapshot& snapshot, std::span<cons
   report.mutable_episodes()->DeleteSubrange(0, std::max(0, report.episodes_size() - kept));
   for (int env = 0; env < range_.count; ++env)
     report.set_running_steps(report.running_steps() + episodes_[env].length);
+  if (!game_.table.spec.ppo().has_gamma() && game_.rivals) figures_["ppo/gamma"] = {game_.gamma, 1};
   if (game_.self_play) figures_[kRatingFigure] = {pool_.Rating(), 1};
   for (const v1::Decision& decision : rollout_)
     figures_[kEntropyFigure].Add({-decision.log_probability(), 1});
@@ -199,7 +199,7 @@ void DecisionCollector::Follow(int env) {
                           : status == SeatStatus::kTruncated ? Ending::kTruncated
                                                              : Ending::kTerminated;
     open->set_ending(static_cast<int>(ending));
-    open->set_discounted_return(gamma_ * table.discounted_returns(seat) + open->reward());
+    open->set_discounted_return(game_.gamma * table.discounted_returns(seat) + open->reward());
     table.set_discounted_returns(seat, ending == Ending::kNone ? open->discounted_return() : 0);
     if (ending != Ending::kTerminated) {
       open->mutable_next_observation()->Resize(open->observation_size(), 0);

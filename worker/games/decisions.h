@@ -18,7 +18,7 @@ namespace eligo {
 class DecisionCollector {
  public:
   // The game must outlive it.
-  DecisionCollector(const Game& game, int shard, double gamma);
+  DecisionCollector(const Game& game, int shard);
 
   // About how many bytes it takes, and its saved state.
   static double EstimateMemory(const Game& game);
@@ -62,7 +62,6 @@ class DecisionCollector {
   const Game& game_;
   const EnvRange range_;
   const size_t samples_;
-  const double gamma_;
   std::optional<Match> match_;
   const std::unique_ptr<PolicyMind> learner_;
   Opponents pool_;

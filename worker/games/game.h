@@ -48,6 +48,7 @@ struct Game {
 
   bool rivals = false;  // As a blueprint has it.
   bool self_play = false;
+  double gamma = 1;  // The job may leave it out.
 };
 
 }  // namespace eligo

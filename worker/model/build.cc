@@ -413,7 +413,7 @@ absl::Status CheckCriticOnly(const Graph& graph, std::span<const ObservationPart
 }
 
 absl::StatusOr<Graph> Build(const v1::ModelSpec& model, const v1::Task& task, DataType type,
-                            const CriticOptions& critic) {
+                            const CriticOptions& critic, bool in_game) {
   const Shape observation(task.observation_shape().begin(), task.observation_shape().end());
   const auto& sizes = task.discrete().sizes();
   const int64_t amounts = ContinuousOf(task).low_size();
@@ -426,7 +426,8 @@ absl::StatusOr<Graph> Build(const v1::ModelSpec& model, const v1::Task& task, Da
   ELIGO_RETURN_IF_ERROR(CheckShapeLimits("the observation has", observation));
   ELIGO_RETURN_IF_ERROR(CheckShapeLimits("the task's actions need", {actor_size}));
 
-  ELIGO_ASSIGN_OR_RETURN(const ModelInputs inputs, ModelInputs::Of(task, critic.own_parts));
+  ELIGO_ASSIGN_OR_RETURN(const ModelInputs inputs,
+                         ModelInputs::Of(task, critic.own_parts, in_game));
   ELIGO_ASSIGN_OR_RETURN(const v1::GraphSpec spec,
                          ExpandModel(model, actor_size, inputs, critic.deep));
   ELIGO_ASSIGN_OR_RETURN(const NodeNames names, NodeNames::Create(spec));
@@ -447,8 +448,8 @@ absl::StatusOr<Graph> Build(const v1::ModelSpec& model, const v1::Task& task, Da
 }  // namespace
 
 absl::StatusOr<Graph> BuildGraph(const v1::ModelSpec& model, const v1::Task& task, DataType type,
-                                 const CriticOptions& critic) {
-  absl::StatusOr<Graph> graph = Build(model, task, type, critic);
+                                 const CriticOptions& critic, bool in_game) {
+  absl::StatusOr<Graph> graph = Build(model, task, type, critic, in_game);
   if (!graph.ok()) return Annotate(graph.status(), "model");
   return graph;
 }

@@ -19,6 +19,6 @@ struct CriticOptions {
 // Takes the model of a resolved job. Quick whatever its sizes, since it allocates no tensor. Fails
 // with InvalidArgument, naming the node or the limit.
 absl::StatusOr<Graph> BuildGraph(const v1::ModelSpec& model, const v1::Task& task, DataType type,
-                                 const CriticOptions& critic = {});
+                                 const CriticOptions& critic = {}, bool in_game = false);
 
 }  // namespace eligo

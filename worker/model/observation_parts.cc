@@ -16,7 +16,8 @@ ObservationPart PartOf(const v1::Space& space, std::string key, int64_t start, S
           .shape = std::move(shape),
           .has_parts = HasParts(space),
           .real = space.dtype().starts_with("float"),
-          .image = space.box().image()};
+          .image = space.box().image(),
+          .bytes = space.dtype() == "bool" || space.dtype().ends_with("int8")};
 }
 
 // Lists the space's parts, at every depth, and returns the shape that it has in a model. A policy

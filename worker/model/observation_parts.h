@@ -27,6 +27,7 @@ struct ObservationPart {
   bool has_parts = false;
   bool real = true;  // Of floating-point numbers.
   bool image = false;
+  bool bytes = false;  // Of flags, or of integers of 8 bits.
 };
 
 // Fails, naming the keys that there are.

@@ -213,8 +213,8 @@ absl::StatusOr<ObservationUses> ObservationUses::Of(const v1::JobSpec& spec, con
   if (by_use) uses.raw.resize(size);
   const int64_t frames = CountFrames(task);
   for (const ObservationPart& array : ObservationArrays(task)) {
-    const bool raw =
-        (by_use && !array.real) || (spec.model().convolve_images() && IsConvolved(array));
+    const bool raw = (by_use && !array.real) || (spec.model().convolve_images() &&
+                                                 IsConvolved(array, spec.env().has_pettingzoo()));
     if (!raw) continue;
     uses.raw.resize(size);
     for (int64_t first = array.start; first < size; first += size / frames) {

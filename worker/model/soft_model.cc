@@ -274,7 +274,8 @@ absl::StatusOr<Graph> BuildJobGraph(const v1::JobSpec& spec, const v1::Task& tas
   const auto& own_parts = spec.env().critic_only();
   ELIGO_ASSIGN_OR_RETURN(
       Graph base, BuildGraph(spec.model(), task, wide ? DataType::kFloat64 : DataType::kFloat32,
-                             {{own_parts.begin(), own_parts.end()}, /*deep=*/spec.has_sac()}));
+                             {{own_parts.begin(), own_parts.end()}, /*deep=*/spec.has_sac()},
+                             spec.env().has_pettingzoo()));
   if (!spec.has_sac()) return base;
   ELIGO_RETURN_IF_ERROR(CheckSoftActions(task));
   if (spec.sac().critic_hidden().values_size() > kMaxNodes / 8) {

@@ -200,9 +200,7 @@ template <typename Real>
 class GameShard final : public Shard {
  public:
   GameShard(std::shared_ptr<const Game> game, int index)
-      : game_(std::move(game)),
-        spec_(game_->table.spec),
-        collector_(*game_, index, spec_.ppo().gamma()) {}
+      : game_(std::move(game)), spec_(game_->table.spec), collector_(*game_, index) {}
 
   absl::Status Start(const Buffer& saved) {
     for (int role = 0; role < std::ssize(game_->roles); ++role) {
@@ -285,7 +283,7 @@ class GameShard final : public Shard {
     for (RoleLearner<Real>& role : roles_)
       ELIGO_RETURN_IF_ERROR(role.FindValues(values, next_values));
 
-    const double gamma = spec_.ppo().gamma();
+    const double gamma = game_->gamma;
     std::vector<double> advantages(samples);
     std::vector<double> targets(samples);
     double td_error_sum = 0;
