@@ -24,6 +24,7 @@
 #include "server/access/users.h"
 #include "server/coordinator/coordinator.h"
 #include "server/store/checkpoint_file.h"
+#include "tests/fuzz/game_target.h"
 #include "tests/server/simulation/memory_store.h"
 #include "tests/support/queue_executor.h"
 #include "tests/support/toy_job.h"
@@ -378,6 +379,7 @@ constexpr Target kTargets[] = {{"job", ReadJob, JobSeeds},
                                {"checkpoint", ReadCheckpoint, CheckpointSeeds},
                                {"shard", ReadShardState, ShardStateSeeds},
                                {"replay", ReadReplay, ReplaySeeds},
+                               {"game", ReadGame, GameSeeds},
                                {"chunks", ReadChunks, ChunkSeeds},
                                {"worker", ReadWorker, WorkerSeeds}};
 
