@@ -36,7 +36,7 @@ class UseFollower {
       }
       if (follows) {
         result.sources =
-            std::visit([this](const auto& op) { return Follow(op); }, node().operation);
+            std::visit([this](const auto& op) { return this->Follow(op); }, node().operation);
       }
       results_.push_back(std::move(result));
     }
