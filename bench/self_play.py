@@ -18,7 +18,7 @@ import onnxruntime
 import pettingzoo
 from results import Rows, table
 
-TEAMS = ("mpe/simple_spread-v4", "mpe/simple_speaker_listener-v4")
+TEAMS = {"mpe/simple_spread-v4": 2.1e6, "mpe/simple_speaker_listener-v4": 1e6}  # With their steps.
 
 
 def children_seconds() -> float:
@@ -75,7 +75,7 @@ def own_speed(name: str, copies: int = 16) -> float:
 
 def team(name: str) -> Callable[[Callable[..., eligo.Run]], dict[str, str]]:
     def suite(train: Callable[..., eligo.Run]) -> dict[str, str]:
-        run = train(f"mpe2:{name}", steps=1e6, threads=1)
+        run = train(f"mpe2:{name}", steps=TEAMS[name], threads=1)
         alone = own_speed(name)
         return {
             "Training return": f"{run.job.mean_return:.3g}",
