@@ -18,7 +18,7 @@ import onnxruntime
 import pettingzoo
 from results import Rows, table
 
-TEAMS = {"mpe/simple_spread-v4": 2.1e6, "mpe/simple_speaker_listener-v4": 1e6}  # With their steps.
+TEAMS = {"mpe/simple_spread-v4": 2.1e6, "mpe/simple_speaker_listener-v4": 5e5}  # With their steps.
 
 
 def children_seconds() -> float:

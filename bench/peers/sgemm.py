@@ -27,7 +27,7 @@ def flops_per_second(blas: ctypes.CDLL, size: int, seconds: float = 0.3) -> floa
 def main() -> None:
     # OpenBLAS takes some AVX-512 CPUs for older ones, and then runs at half its best rate.
     if "avx512vl" in Path("/proc/cpuinfo").read_text().split():
-        os.environ.setdefault("OPENBLAS_CORETYPE", "SkylakeX")
+        os.environ["OPENBLAS_CORETYPE"] = "SkylakeX"
     blas = ctypes.CDLL(str(Path(sys.prefix) / "lib" / "libopenblas.so.0"))
     blas.openblas_set_num_threads(1)
     blas.openblas_get_config.restype = ctypes.c_char_p
