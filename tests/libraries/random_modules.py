@@ -21,7 +21,7 @@ ACTIVATIONS = [
 FUNCTIONS = [
     lambda x: 1 - x / 3,
     lambda x: x / (2 + x.abs()),
-    lambda x: (x * x + 1).sqrt() - (x**2 + 2).log(),
+    lambda x: (9 * x * x + 1).sqrt() - (x**2 + 2).log(),
     lambda x: x.clamp(-0.7, 0.9).exp(),
     lambda x: torch.where(x > 0.1, x, 0.5 * x.flip(1)),
     lambda x: torch.maximum(x, x.roll(1, 2)),
@@ -84,16 +84,41 @@ def layer(draw, rows, features):
     )
 
 
-def random_module(seed):
-    """With its observation space."""
-    draw = random.Random(seed)
-    torch.manual_seed(seed)
-    shape = (draw.randint(2, 6), draw.randint(2, 18))
-    steps, x = [nn.Linear(shape[1], draw.randint(2, 18))], torch.zeros(2, *shape)
+def spread(x):
+    """How much of the values differs from one sample to the next."""
+    return float((x - x.mean(0)).norm() / x.norm())
+
+
+def standardizing(x):
+    mean, deviation = x.mean(0), (x - x.mean(0)).std()
+    return Step(lambda x, _: (x - mean) / deviation, nn.Identity())
+
+
+def chain(draw, seed, x):
+    module = nn.Sequential(nn.Linear(x.shape[2], draw.randint(2, 18)))
     # Each function comes once in any so many seeds.
     chosen = [FUNCTIONS[seed % len(FUNCTIONS)], *draw.sample(FUNCTIONS, 2)]
-    for function in chosen:
-        steps.append(Step(lambda x, _, function=function: function(x), nn.Identity()))
-        steps.append(layer(draw, *nn.Sequential(*steps)(x).shape[1:]))
-        steps.append(ACTIVATIONS[(seed + len(steps)) % len(ACTIVATIONS)]())
-    return nn.Sequential(*steps), reals(*shape)
+    for place, function in enumerate(chosen):
+        module.append(Step(lambda x, _, function=function: function(x), nn.Identity()))
+        module.append(layer(draw, *module(x).shape[1:]))
+        module.append(ACTIVATIONS[(seed + 3 * place) % len(ACTIVATIONS)]())
+        module.append(standardizing(module(x)))
+    return module
+
+
+@torch.no_grad()
+def random_module(seed):
+    """With its observation space. Every step of it keeps the samples apart.
+
+    Most chains soon give nearly the same values for every sample. A function then takes only one
+    branch, early gradients vanish, and what is left to compare is float32's rounding, which puts
+    even PyTorch's own result 1e-5 from the true one.
+    """
+    draw = random.Random(seed)
+    torch.manual_seed(seed)
+    for _ in range(100):
+        x = torch.randn(64, draw.randint(2, 6), draw.randint(2, 18))
+        module = chain(draw, seed, x)
+        if all(spread(module[: last + 1](x)) > 0.1 for last in range(len(module))):
+            return module, reals(*x.shape[1:])
+    raise AssertionError("every chain collapsed")
