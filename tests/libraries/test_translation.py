@@ -11,7 +11,8 @@ import safetensors.numpy
 import torch
 from gymnasium import spaces
 from harness import BIN
-from networks import NETWORKS
+from networks import NETWORKS, Function
+from observed import reals
 from random_modules import FUNCTIONS, random_module
 from torch.utils._pytree import tree_map
 from translating import task_of, translated
@@ -119,6 +120,22 @@ def test_a_known_network_is_the_same(name, eligo, package):
     assert translation.masks == (masks if "rows" in getattr(space, "spaces", ()) else [])
     scaled = {"nature": ["observation"], "image and vector": ["observation:image"]}
     assert translation.graph["module"]["scaled_images"] == scaled.get(name, [])
+
+
+def test_signs_zeros_and_odd_constants_are_the_same(eligo, package):
+    """The translator's own check draws no negative observation."""
+
+    def forward(m, x):
+        x = m.linear(x).tanh()
+        parts = [x**0, x**9, (x - 2) ** -10, x ** torch.arange(6.0), x.relu() ** torch.arange(6.0)]
+        parts += [x.relu() ** 1.5, 2**x, x.abs() ** x, torch.celu(x, -2)]
+        parts += [x.norm(0, 1, True), x.norm(-torch.inf, 1, True), x.relu().norm(3, 1, True)]
+        hidden = x.detach()[..., None].masked_fill(x[..., None] < 0, -torch.inf)
+        parts += [hidden.logsumexp(2).clamp(min=-1), (x.detach() / 0).clamp(-1, 1)]
+        return torch.cat(parts, 1)
+
+    torch.manual_seed(0)
+    expect_the_same(Function(forward, linear=torch.nn.Linear(6, 6)), reals(6), eligo, package)
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("RANDOM_MODULES", len(FUNCTIONS)))))

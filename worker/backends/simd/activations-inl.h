@@ -161,9 +161,7 @@ struct Clamp {
   }
 };
 
-struct Flat {
-  static HWY_INLINE Vector Slope(Vector /*y*/) { return Zero(); }
-};
+struct Flat {};
 struct Trunc : Flat {
   static HWY_INLINE Vector Value(Vector x) { return hn::Trunc(x); }
 };
@@ -193,6 +191,15 @@ void ActivateWith(Function function, Index rows, Index size, In in, Out out) {
 }
 
 template <typename Function>
+HWY_INLINE Vector ErrorThrough(Function function, Vector error, Vector at) {
+  if constexpr (std::is_base_of_v<Flat, Function>) {
+    return Zero();  // Even of an infinite error, which a slope of 0 would turn into NaN.
+  } else {
+    return hn::Mul(error, function.Slope(at));
+  }
+}
+
+template <typename Function>
 void ActivateBackwardWith(Function function, Index rows, Index size, In at, In error, Out in_error,
                           bool accumulate) {
   for (Index row = 0; row < rows; ++row) {
@@ -203,11 +210,11 @@ void ActivateBackwardWith(Function function, Index rows, Index size, In at, In e
     // Four vectors a turn, or the loop's own instructions would be the limit.
     for (; !accumulate && j + 4 * kLanes <= size; j += 4 * kLanes) {
       ELIGO_UNROLLED for (Index k = 0; k < 4 * kLanes; k += kLanes) {
-        Store(hn::Mul(Load(from + j + k), function.Slope(Load(point + j + k))), to + j + k);
+        Store(ErrorThrough(function, Load(from + j + k), Load(point + j + k)), to + j + k);
       }
     }
     for (; j < size; j += kLanes) {
-      StoreOrAdd(hn::Mul(Load(from + j), function.Slope(Load(point + j))), to + j, kLanes,
+      StoreOrAdd(ErrorThrough(function, Load(from + j), Load(point + j)), to + j, kLanes,
                  accumulate);
     }
   }

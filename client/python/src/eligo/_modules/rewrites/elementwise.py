@@ -62,23 +62,31 @@ def _floor(x: Tensor) -> Tensor:
 def _divide(a: Any, b: Any, rounding_mode: str | None = None) -> Tensor:
     if rounding_mode is not None:
         raise Untranslatable("it rounds a quotient")
-    return a * (1 / b if not isinstance(b, Tensor) else b.float().reciprocal())
+    if isinstance(b, Tensor):
+        return a * b.float().reciprocal()
+    return a * (1 / b if b else math.inf)
 
 
 def _power(x: Any, exponent: Any) -> Tensor:
-    if isinstance(exponent, Tensor):
-        return (exponent * torch.as_tensor(x).log()).exp()
-    if exponent < 0:
-        return _power(x, -exponent).reciprocal()
-    if exponent == 0.5:
-        return x.sqrt()
-    if exponent in range(1, 9):
-        return math.prod([x] * (int(exponent) - 1), start=x.clone())
-    return (exponent * x.log()).exp()
+    if not isinstance(exponent, Tensor):
+        if exponent < 0:
+            return _power(x, -exponent).reciprocal()
+        if exponent == 0.5:
+            return x.sqrt()
+        if exponent in range(1, 9):
+            return math.prod([x] * (int(exponent) - 1), start=x.clone())
+    x, exponent = torch.as_tensor(x).float(), torch.as_tensor(exponent).float()
+    # The logarithm must see neither a 0 nor the sign of a base whose power is real.
+    zero, whole = (x == 0) & (exponent >= 0), exponent == exponent.trunc()
+    size = (exponent * torch.where(zero, 1, torch.where(whole, x.abs(), x)).log()).exp()
+    negative = (x < 0) & (exponent / 2 != (exponent / 2).trunc())
+    at_zero = x * (exponent == 1) + (exponent == 0)
+    return torch.where(zero, at_zero, torch.where(negative, -size, size))
 
 
 def _elu(x: Tensor, alpha: float = 1, scale: float = 1, input_scale: float = 1) -> Tensor:
-    return scale * torch.where(x > 0, x, alpha * functional.elu(input_scale * x))
+    expm1 = functional.elu if input_scale > 0 else torch.expm1  # Neither overflows where x > 0.
+    return scale * torch.where(x > 0, x, alpha * expm1(input_scale * x))
 
 
 def _nan_to_num(x: Tensor, nan: Any = None, posinf: Any = None, neginf: Any = None) -> Tensor:

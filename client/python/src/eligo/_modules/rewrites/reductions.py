@@ -22,14 +22,16 @@ def _variance(x: Tensor, dim: Any = None, *, correction: Any = None, keepdim: bo
 
 
 def _norm(x: Tensor, ord: Any = 2, dim: Any = None, keepdim: bool = False, **_: Any) -> Tensor:
-    if ord == math.inf:
-        return x.abs().amax(dim, keepdim)
+    if ord in (math.inf, -math.inf):
+        return x.abs().amax(dim, keepdim) if ord > 0 else x.abs().amin(dim, keepdim)
+    if ord == 0:
+        return x.bool().float().sum(dim, keepdim)
     ord = 2 if ord is None else ord
     return ((x if ord == 2 else x.abs()) ** ord).sum(dim, keepdim) ** (1 / ord)
 
 
 def _logsumexp(x: Tensor, dim: Any, keepdim: bool = False) -> Tensor:
-    largest = x.amax(dim, keepdim=True).detach()
+    largest = x.amax(dim, keepdim=True).detach().clamp(min=torch.finfo(x.dtype).min)
     return ((x - largest).exp().sum(dim, keepdim=True).log() + largest).sum(dim, keepdim)
 
 
