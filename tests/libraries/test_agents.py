@@ -182,6 +182,16 @@ def test_the_registrys_ids_and_a_modules_function(scripts):
     ]
 
 
+def test_an_old_version_of_a_games_id_is_named(scripts):
+    (said,) = scripts.answer("""
+        try:
+            eligo.train("classic/go-v1", steps=1)
+        except eligo.Error as error:
+            answer(str(error))
+    """)
+    assert "'classic/go' not found. Available version: v" in said
+
+
 def test_a_board_gets_a_convolution_and_a_discount_that_fits_its_game(eligo, package):
     def train(game, *flags):
         job = eligo.job(bare=True, env={"pettingzoo": game}, stop={"steps": 1})

@@ -53,4 +53,9 @@ def _find_id(name: str) -> Any:
             maker: Any = partial(pettingzoo.make, kind, spec)
             maker.__name__ = own
             return maker
-    return None
+    # So that PettingZoo, and not Gymnasium, says what is wrong with the id.
+    namespace = own[: own.rfind("/") + 1]
+    known = getattr(pettingzoo, "aec_registry", ())
+    return (
+        name if namespace and not module and any(k.startswith(namespace) for k in known) else None
+    )
