@@ -12,6 +12,7 @@
 #include "worker/export/onnx_policy.h"
 #include "worker/games/decisions.h"
 #include "worker/games/scoring.h"
+#include "worker/games/survey.h"
 #include "worker/starting/first_weights.h"
 #include "worker/starting/guidance.h"
 
@@ -81,7 +82,7 @@ absl::StatusOr<std::shared_ptr<const PreparedJob>> PrepareGame(const v1::JobSpec
   ELIGO_RETURN_IF_ERROR(AddStages(spec, table));
   ELIGO_ASSIGN_OR_RETURN(Game game, Game::Create(std::move(table), device));
   // A flaw may be what keeps random play from telling.
-  if (absl::Status found = FindRivalry(game); !found.ok()) {
+  if (absl::Status found = SurveyGame(game); !found.ok()) {
     ELIGO_RETURN_IF_ERROR(RefuseFlaws(spec, tried.flaws));
     return found;
   }

@@ -19,9 +19,4 @@ Opponent PolicyOpponent(Policy policy, bool sample);
 // that seat's. Without one it has every seat, and the return is their mean.
 Evaluator::Playing PlayingAgainst(Opponent opponent);
 
-// Sets `rivals`, `self_play` and `gamma`. Unless the job settles them, it plays a few random games
-// to see how long they are and whether the returns add up to 0. Under `auto`, it fails with
-// InvalidArgument if they cannot tell.
-absl::Status FindRivalry(Game& game);
-
 }  // namespace eligo
