@@ -68,6 +68,8 @@ def _divide(a: Any, b: Any, rounding_mode: str | None = None) -> Tensor:
 
 
 def _power(x: Any, exponent: Any) -> Tensor:
+    if not isinstance(x, Tensor) and x > 0:
+        return (exponent * math.log(x)).exp()
     if not isinstance(exponent, Tensor):
         if exponent < 0:
             return _power(x, -exponent).reciprocal()
