@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "core/base/status_macros.h"
-#include "core/base/text.h"
 #include "core/base/vectorize.h"
 #include "worker/games/match.h"
 

@@ -55,7 +55,7 @@ def _find_id(name: str) -> Any:
             return maker
     # So that PettingZoo, and not Gymnasium, says what is wrong with the id.
     namespace = own[: own.rfind("/") + 1]
-    known = getattr(pettingzoo, "aec_registry", ())
-    return (
-        name if namespace and not module and any(k.startswith(namespace) for k in known) else None
-    )
+    if module or not namespace:
+        return None
+    ids = getattr(pettingzoo, "aec_registry", ())
+    return name if any(each.startswith(namespace) for each in ids) else None
